@@ -1,0 +1,1 @@
+"""Row blocks, threads, compiled loops and Dask: all heavy work passes through here."""

@@ -1,0 +1,1 @@
+"""Tables in; predictions and model files out."""
