@@ -1,0 +1,94 @@
+"""Dates and times as people write them, turned into days since 1970 (UTC)."""
+
+from collections import Counter
+
+import polars as pl
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = f"(?:{'|'.join(_MONTHS)})[a-z]*"
+_DATE = (
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    rf"(?<first>[0-9]{{4}}|[0-9]{{1,2}}|{_MONTH})(?:st|nd|rd|th)?(?<mark>[-/. ]) ?"
+    rf"(?<second>[0-9]{{1,2}}|{_MONTH})(?:st|nd|rd|th)?(?:[-/.,] ?| )"
+    r"(?<third>[0-9]{4}|[0-9]{1,2})"
+)
+_TIME = (
+    r"(?<hour>[0-2]?[0-9]):(?<minute>[0-5][0-9])(?::(?<seconds>[0-6][0-9](?:\.[0-9]+)?))?"
+    r" ?(?<half>[ap]m)? ?(?:z|utc|gmt)?"
+    r"(?:(?<zone_sign>[-+])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?"
+)
+_MICROSECONDS_A_DAY = 86_400e6
+
+
+def parse_dates(cells: pl.Series, order: str) -> pl.Series:
+    """Each cell in days, or null where it is no date. `order` settles the likes of 01/02/03."""
+    if cells.dtype == pl.Time:
+        cells = cells.cast(pl.Duration("us"))
+    if cells.dtype == pl.Duration:
+        return cells.dt.total_microseconds() / _MICROSECONDS_A_DAY
+    if cells.dtype.is_temporal():
+        return cells.dt.epoch("us") / _MICROSECONDS_A_DAY
+    days = pl.when(pl.col("first").is_null() & pl.col("hour").is_not_null()).then(0)
+    return _fields(cells).select(days.otherwise(_days(order)) + _day_fraction()).to_series()
+
+
+def is_date(text: pl.Series) -> pl.Series:
+    """Whether each cell is a date with its day and month in one order or the other."""
+    return parse_dates(text, "dmy").is_not_null() | parse_dates(text, "mdy").is_not_null()
+
+
+def order_evidence(text: pl.Series) -> Counter[str]:
+    """Count cells by the order that they need: 'dmy', 'mdy', or '?' where the two disagree."""
+    day_first, month_first = (parse_dates(text, order) for order in ("dmy", "mdy"))
+    unsure = day_first != month_first
+    # Those who write dates with points put the day first.
+    dotted = unsure & text.str.contains(r"^\s*[0-9]+\.")
+    cases = {
+        "dmy": (day_first.is_not_null() & month_first.is_null()) | dotted,
+        "mdy": month_first.is_not_null() & day_first.is_null(),
+        "?": unsure,
+    }
+    return Counter({case: int(found.sum()) for case, found in cases.items()})
+
+
+def _fields(cells: pl.Series) -> pl.DataFrame:
+    text = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
+    # A month on its own stands for its first day.
+    text = text.str.replace(r"^([12][0-9]{3}[-/][01][0-9])$", "${1}-01")
+    text = text.str.replace(rf"^({_MONTH})[- ]([0-9]{{4}})$", "1 ${1} ${2}")
+    pattern = f"^(?:{_DATE})?(?:(?:^|t|,? +){_TIME})?$"
+    return text.str.extract_groups(pattern).struct.unnest()
+
+
+def _days(order: str) -> pl.Expr:
+    first, second, third = pl.col("first"), pl.col("second"), pl.col("third")
+    year_first = (first.str.len_bytes() == 4) & first.str.contains("^[0-9]")
+    if order == "ymd":
+        year_first |= first.str.contains("^[0-9]") & (third.str.len_bytes() < 4)
+    month_first = first.str.contains("^[a-z]")
+    if order == "mdy":
+        month_first |= ~year_first & second.str.contains("^[0-9]")
+    year = pl.when(year_first).then(first).otherwise(third)
+    month = pl.when(month_first).then(first).otherwise(second)
+    day = pl.when(year_first).then(third).when(month_first).then(second).otherwise(first)
+
+    century = (
+        pl.when(year.str.len_bytes() == 4)
+        .then(pl.lit(""))
+        .when(year.str.len_bytes() == 2)
+        .then(pl.when(year < "69").then(pl.lit("20")).otherwise(pl.lit("19")))
+    )
+    month = month.str.head(3).replace({name: str(n) for n, name in enumerate(_MONTHS, start=1)})
+    iso = pl.concat_str(century + year, month, day, separator="-")
+    return iso.str.to_date("%Y-%m-%d", strict=False).cast(pl.Int32)
+
+
+def _day_fraction() -> pl.Expr:
+    def field(name: str) -> pl.Expr:
+        return pl.col(name).cast(pl.Float64).fill_null(0)
+
+    half = pl.col("half")
+    hour = (field("hour") % 12 + 12 * (half == "pm")).fill_null(field("hour"))
+    zone = field("zone_hour") * 60 + field("zone_minute")
+    zone = pl.when(pl.col("zone_sign") == "-").then(-zone).otherwise(zone)
+    return ((hour * 60 + field("minute") - zone) * 60 + field("seconds")) / 86_400

@@ -1,0 +1,201 @@
+"""Finding the table among titles, comments, units, totals and footnotes."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from statistics import mode
+
+from eigenfit._files.tables.options import ReadOptions
+from eigenfit._files.tables.records import Record
+from eigenfit._files.tables.wording import counted
+
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|.*[°%/²³µ$€£].*|[-=_ :]+|units?|deg\w*|years?|days?|[kcmn]?[mgsl][23]?|[kf]"
+    r"|[khm]?pa|m?bar|[km]?wh?|k?hz|pp[mb]|nt|min|usd|eur|utc|count",
+    re.IGNORECASE,
+)
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean)\b.{0,20}", re.I)
+_MOST_HEADING_ROWS = 4
+_MOST_DETAIL_ROWS = 50
+
+
+@dataclass(frozen=True)
+class Layout:
+    headings: tuple[str, ...]  # One for each column, and empty where it has none.
+    header_line: int | None
+    first_line: int  # Of the data.
+    value_columns: frozenset[int]
+
+    def is_footer(self, record: Record, above: Sequence[Record]) -> bool:
+        """Whether the last record is a note or a total, and unlike the records above it."""
+        label = record.filled[0]
+        column = record.cells.index(label)
+        if column not in record.words or any(label in other.cells for other in above):
+            return False
+        if _SUMMARY.fullmatch(label):
+            return column in self.value_columns or record.words == {column}
+        if len(record.cells) < len(self.headings):
+            return len(record.values) <= len(record.words) and (
+                column in self.value_columns or not record.values or label.endswith(":")
+            )
+        if len(self.headings) == 1 or len(record.values) > len(self.value_columns) / 2:
+            return False
+        lone_word = len(record.filled) == 1 and column in self.value_columns
+        overlong = len(record.cells) > len(self.headings) and record.extent > len(self.headings)
+        return lone_word or overlong or (":" in label and len(record.filled) <= 2)
+
+
+def find_layout(records: Sequence[Record], options: ReadOptions, source: str) -> Layout:
+    """Tell the header from the data in the first records of a file."""
+    body = _Body.of(records)
+    start = body.first_row(records)
+    if options.header is False:
+        start = 0 if options.skip_rows is not None else start
+        header = None
+    elif options.skip_rows is not None and (options.header or start):
+        header = body.aligned(records[0])
+    else:
+        header = body.best_header(records[:start])
+        if header is None and (options.header or body.is_numbered_header(records[start:])):
+            header = records[start]
+
+    if header is None:
+        return Layout(("",) * body.extent, None, records[start].line, body.value_columns)
+    if len(header.cells) < body.extent or (records[-1] != header and header.extent > body.length):
+        raise ValueError(
+            f"{source} has {counted(header.extent, 'name')} on line {header.line}, above rows of "
+            f"{counted(body.length, 'cell')}. Put quotes around cells that hold the delimiter, or "
+            "settle the layout with --delimiter, --skip-rows or --no-header."
+        )
+    first_line = header.line + 1
+    for record in records[:start]:
+        if record.line >= first_line:
+            if record.values and not record.is_comment:
+                break
+            if not (record.is_comment or record.words & body.value_columns or _is_units(record)):
+                break
+            first_line = record.line + 1
+    headings = header.cells[: max(header.extent, body.extent)]
+    return Layout(headings, header.line, first_line, body.value_columns)
+
+
+@dataclass(frozen=True)
+class _Body:
+    """What the rows of data look like."""
+
+    rows: Sequence[Record]
+    length: int
+    extent: int
+    value_columns: frozenset[int]
+
+    @classmethod
+    def of(cls, records: Sequence[Record]) -> "_Body":
+        plain = [record for record in records if not record.is_comment] or records
+        valued = [record for record in plain if record.values] or plain
+        # Each cell has a vote, so a few full rows outweigh many lines of `key, value`.
+        length = mode(len(record.cells) for record in valued for _ in record.cells)
+        rows = [record for record in valued if len(record.cells) == length]
+        later = rows[len(rows) // 4 :]
+        values = Counter(column for row in later for column in row.values)
+        words = Counter(column for row in later for column in row.words)
+        value_columns = frozenset(j for j, count in values.items() if count >= words[j])
+        return cls(later, length, max(row.extent for row in rows), value_columns)
+
+    def fits(self, record: Record) -> bool:
+        return self.extent <= len(record.cells) and record.extent <= self.length
+
+    def first_row(self, records: Sequence[Record]) -> int:
+        """The index of the first record that is surely data."""
+        if not self.value_columns:
+            fitting = (i for i, r in enumerate(records) if self.fits(r) and not r.is_comment)
+            return min(next(fitting, 0) + 1, len(records) - 1)
+        start = self._after_details(records)
+        solid = (i for i in range(start, len(records)) if self._is_solid(records[i]))
+        first = next(solid, start)
+        while first and self._is_sparse_data(records[first - 1]):
+            first -= 1
+        return first
+
+    def best_header(self, above: Sequence[Record]) -> Record | None:
+        """Of the records above the data, the one that names the most columns."""
+        plain = [record for record in above if not record.is_comment][-_MOST_HEADING_ROWS:]
+        named = [r for r in map(self.aligned, plain) if len(r.filled) > self.extent / 2]
+        comments = [self.aligned(r) for r in above[-_MOST_HEADING_ROWS:] if r.is_comment]
+        candidates = (
+            [record for record in named if self.fits(record)]
+            or [record for record in comments if len(record.cells) == self.length]
+            # Names that touch the data and do not match it are worth an error; a title is not.
+            or [r for r in named if r.line == above[-1].line and r.extent >= self.extent - 1 > 1]
+        )
+        return max(
+            candidates,
+            key=lambda r: (not _is_units(r), len(set(r.filled)), r.line),
+            default=None,
+        )
+
+    def aligned(self, header: Record) -> Record:
+        """Put names over their columns: NumPy writes '#' before them, and R skips row names."""
+        cells = header.cells
+        if cells[0] == "#" and len(cells) > self.length:
+            cells = cells[1:]
+        elif header.is_comment and cells[0] != "#":
+            cells = (cells[0].lstrip("# "), *cells[1:])
+        elif 1 < len(cells) == self.extent - 1 and self._has_row_names():
+            cells = ("", *cells)
+        return replace(header, cells=cells)
+
+    def is_numbered_header(self, records: Sequence[Record]) -> bool:
+        """Whether a first record full of numbers is names, such as years or 0, 1, 2, target."""
+        first = records[0]
+        numbers = [first.cells[column] for column in sorted(first.values)]
+        if first.words & self.value_columns and all(map(str.isdecimal, numbers)):
+            return _counts_up(numbers) or len(numbers) > 3
+        if len(numbers) < 2 or not _counts_up(numbers):
+            return False
+        below = (row.cells[column] for row in records[1:] for column in row.values)
+        is_years = len(numbers) > 2 and 1800 < int(numbers[0]) < 2200
+        is_positions = numbers[0] in ("0", "1") and not any(map(str.isdecimal, below))
+        return is_years or (is_positions and len(records) > 1)
+
+    def _after_details(self, records: Sequence[Record]) -> int:
+        """Pass over lines of `key, value`, which can look like data, if names follow them."""
+        for index, record in enumerate(records[:-1][:_MOST_DETAIL_ROWS]):
+            names_all = self.value_columns <= record.words and len(record.filled) == self.extent
+            if names_all and self._is_solid(records[index + 1]):
+                return index
+            if self._is_solid(record) and (len(record.filled) > 2 or 0 in record.values):
+                break
+            if names_all and index == 0 and self.extent == 2:
+                break
+        return 0
+
+    def _is_solid(self, record: Record) -> bool:
+        n_values = len(record.values & self.value_columns)
+        return not record.is_comment and n_values > len(self.value_columns) / 2
+
+    def _is_sparse_data(self, record: Record) -> bool:
+        """Whether a record with blanks or a stray word is still a row of the table."""
+        if not self.fits(record) or record.is_comment:
+            return False
+        labels = record.words - self.value_columns
+        if any(row.cells[j] == record.cells[j] for row in self.rows for j in labels):
+            return bool(self.value_columns - record.words) or len(self.value_columns) == 1
+        return bool(record.values) and not record.words
+
+    def _has_row_names(self) -> bool:
+        names = [row.cells[0] for row in self.rows]
+        is_labels = 0 not in self.value_columns or all(map(str.isdecimal, names))
+        is_distinct = len(set(names)) == len(names) > 1
+        return is_distinct and is_labels and (0 not in self.value_columns or _counts_up(names))
+
+
+def _is_units(record: Record) -> bool:
+    return sum(bool(_UNIT.fullmatch(cell)) for cell in record.filled) > len(record.filled) / 2
+
+
+def _counts_up(cells: Sequence[str]) -> bool:
+    if not all(cell.isdecimal() and len(cell) < 19 for cell in cells):
+        return False
+    return all(after == before + 1 for before, after in pairwise(map(int, cells)))

@@ -1,0 +1,61 @@
+"""Naming columns, and finding the one that the user means."""
+
+import difflib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+from eigenfit._files.tables.limits import check_width
+from eigenfit._files.tables.wording import listed, quoted
+
+
+def column_names(headings: Sequence[str], source: str) -> tuple[str, ...]:
+    """Tidy names. A column with no heading is named by its position, counting from 1."""
+    check_width(len(headings), source)
+    names = [" ".join(heading.split()) for heading in headings]
+    counts = Counter(filter(None, names))
+    if repeated := [name for name, count in counts.items() if count > 1]:
+        raise ValueError(
+            f"{source} has more than one column named {listed(repeated)}. Rename them, or if "
+            "those are not the names, say where the table starts with --skip-rows or --no-header."
+        )
+    return tuple(
+        name or (f"unnamed {position}" if str(position) in counts else str(position))
+        for position, name in enumerate(names, start=1)
+    )
+
+
+def words(name: str) -> str:
+    """A name in lower case, with one space for each break between words: 'siteID' is 'site id'."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
+
+
+def find_name(wanted: str, names: Sequence[str], source: str, noun: str = "column") -> str:
+    """The name that `wanted` means: itself, or else the only one that differs just in style."""
+    if wanted in names:
+        return wanted
+    for simplify in (_without_case, _without_spacing):
+        matches = [name for name in names if simplify(name) == simplify(wanted)]
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            raise ValueError(
+                f"{quoted(wanted)} could mean any of {listed(matches)} in {source}. "
+                "Spell it exactly."
+            )
+    by_key = {_without_spacing(name): name for name in names}
+    nearest = difflib.get_close_matches(_without_spacing(wanted), by_key, n=1)
+    guess = f" Did you mean {quoted(by_key[nearest[0]])}?" if nearest else ""
+    raise ValueError(
+        f"{source} has no {noun} {quoted(wanted)}.{guess} Its {noun}s are {listed(names, 20)}."
+    )
+
+
+def _without_case(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def _without_spacing(name: str) -> str:
+    return re.sub(r"[ _-]", "", _without_case(name))

@@ -1,0 +1,46 @@
+"""What the user can say about a file that does not speak for itself."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
+
+DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]
+
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """One field for each command-line flag of the same name. None means: work it out."""
+
+    missing: tuple[str, ...] = ()
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    skip_rows: int | None = None
+    sheet: str | None = None
+    date_order: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise ValueError(
+                f"--delimiter takes one character, 'tab' or 'space', not {self.delimiter!r}."
+            )
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
+        if self.date_order not in (None, *get_args(DateOrder)):
+            raise ValueError(f"--date-order takes dmy, mdy or ymd, not {self.date_order!r}.")
+        if self.skip_rows is not None and self.skip_rows < 0:
+            raise ValueError(f"--skip-rows takes a number of rows, not {self.skip_rows}.")
+        if self.encoding is not None:
+            try:
+                "a".encode(self.encoding)
+            except (LookupError, ValueError):
+                raise ValueError(
+                    f"--encoding takes a name such as utf-8 or cp1252, not {self.encoding!r}."
+                ) from None
+
+    @property
+    def separator(self) -> str | None:
+        """The character that `delimiter` names."""
+        return self.delimiter and _DELIMITER_NAMES.get(self.delimiter.lower(), self.delimiter)
