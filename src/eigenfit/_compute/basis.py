@@ -1,0 +1,82 @@
+"""Finite sets of functions, and the one pass that sums their normal equations.
+
+Harmonics, landmarks and random features are all a `Basis`, and all are fitted from `moments`.
+"""
+
+import operator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from eigenfit._compute.blas import add_gram, mirror_lower
+from eigenfit._compute.memory import Budget
+from eigenfit._compute.rows import Block, Rows, map_rows
+from eigenfit._types import Array
+
+
+class Basis(Protocol):
+    @property
+    def size(self) -> int: ...
+
+    def fill(self, X: Array, out: Array) -> None:
+        """Write the functions' values into `out`, of shape (size, rows) and contiguous.
+
+        Functions run down and rows across, so that loops vectorise over rows.
+        """
+
+
+def evaluate(basis: Basis, X: Array) -> Array:
+    """The (size, rows) values of a basis."""
+    values = np.empty((basis.size, len(X)))
+    basis.fill(X, values)
+    return values
+
+
+def combine(basis: Basis, coefficients: Array, X: Array, budget: Budget) -> Array:
+    """Σ_j coefficients[j] φ_j(x), a block of rows at a time: (rows, columns of coefficients)."""
+    result: Array = map_rows(
+        lambda block, _: evaluate(basis, block).T @ coefficients,
+        X,
+        columns=coefficients.shape[1],
+        block_rows=budget.block_rows(basis.size),
+        label="Evaluating",
+    )
+    return result
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Σ w z zᵀ over the rows, where z holds the basis, then the constant 1, then the targets."""
+
+    matrix: Array
+    size: int
+
+    def subset(self, functions: slice) -> "Moments":
+        kept = np.r_[np.arange(self.size)[functions], self.size : len(self.matrix)]
+        return Moments(self.matrix[np.ix_(kept, kept)], len(range(self.size)[functions]))
+
+
+def moments(rows: Rows, basis: Basis, budget: Budget) -> Moments:
+    size = basis.size
+
+    def add_block(total: Array | None, block: Block) -> Array:
+        z = np.empty((size + 1 + block.y.shape[1], len(block.X)))
+        if len(block.X):
+            basis.fill(block.X, z[:size])
+        z[size], z[size + 1 :] = 1, block.y.T
+        if (block.weights != 1).any():
+            z *= np.sqrt(block.weights)
+        total = np.zeros((len(z), len(z))) if total is None else total
+        add_gram(total, z)
+        return total
+
+    block_rows = budget.block_rows(size)
+    total: Array = rows.fold(
+        add_block,
+        operator.add,
+        label="Summing over rows",
+        block_rows=block_rows,
+        workers=budget.workers(2 * size * (size + block_rows)),
+    )
+    return Moments(mirror_lower(np.array(total)), size)

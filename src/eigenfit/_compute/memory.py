@@ -1,0 +1,104 @@
+"""The memory budget: where it comes from, and the block sizes and refusals that follow."""
+
+import re
+from dataclasses import dataclass
+from numbers import Real
+from pathlib import Path
+
+import psutil
+
+FLOAT_BYTES = 8
+_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+_BLOCK_BYTES = 16 * 10**6  # larger blocks leave the cache and gain nothing
+_CACHE_BYTES = 256 * 10**6
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The bytes that a fit's working arrays may take, beyond the data itself."""
+
+    size: int
+
+    @classmethod
+    def of(cls, max_memory: int | float | str | None) -> "Budget":
+        """Read bytes, or a size such as "2GB". None means half of what the machine allows."""
+        if max_memory is None:
+            return cls(_machine_limit() // 2)
+        size = _parse(max_memory) if isinstance(max_memory, str) else max_memory
+        if not isinstance(size, Real) or not 1 <= float(size) < float("inf"):
+            raise ValueError(
+                "max_memory must be a positive number of bytes, or a size such as '500MB' or "
+                f"'2GB'; got {max_memory!r}."
+            )
+        return cls(int(float(size)))
+
+    def fits(self, floats: float) -> bool:
+        return floats * FLOAT_BYTES <= self.size
+
+    def require(self, floats: float, purpose: str, remedy: str) -> None:
+        """Refuse work that cannot fit, before anything is allocated."""
+        if not self.fits(floats):
+            raise ValueError(
+                f"{purpose} needs about {_format(floats * FLOAT_BYTES)} of memory, but max_memory "
+                f"allows {_format(self.size)}. {remedy}, or raise max_memory."
+            )
+
+    def may_cache(self, floats: float) -> bool:
+        """Whether to keep an array that could also be recomputed block by block."""
+        return floats * FLOAT_BYTES <= min(self.size // 4, _CACHE_BYTES)
+
+    def block_rows(self, floats_per_row: int) -> int:
+        """How many rows to handle at a time."""
+        rows = min(self.size // 16, _BLOCK_BYTES) // (FLOAT_BYTES * max(floats_per_row, 1))
+        return max(1, min(rows, 2**16))
+
+    def workers(self, floats_each: float) -> int:
+        """How many threads may each hold this much at once."""
+        return max(1, int(self.size / (FLOAT_BYTES * max(floats_each, 1))))
+
+
+def _parse(text: str) -> float | None:
+    match = re.fullmatch(r"\s*(\d+\.?\d*(?:e\d+)?)\s*([kmgt]?)(i?)b?\s*", text.lower())
+    if match is None:
+        return None
+    return float(float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2]])
+
+
+def _format(size: float) -> str:
+    for unit, power in (("TB", 4), ("GB", 3), ("MB", 2)):
+        if size >= 1000**power:
+            return f"{size / 1000**power:,.1f} {unit}"
+    return f"{size / 1000:,.1f} kB"
+
+
+def _machine_limit() -> int:
+    """The least of physical memory, the container's limit and the address space left."""
+    limits = [psutil.virtual_memory().total, *_cgroup_limits()]
+    if hasattr(psutil, "RLIMIT_AS"):
+        process = psutil.Process()
+        address_space = process.rlimit(psutil.RLIMIT_AS)[0]
+        if address_space != psutil.RLIM_INFINITY:
+            limits.append(max(address_space - process.memory_info().vms, 2))
+    return int(min(limits))
+
+
+def _cgroup_limits(root: Path = Path("/")) -> list[int]:
+    """The limits of this process's control groups and their ancestors, in either version."""
+    groups = [Path(line.split(":", 2)[-1]) for line in _read(root / "proc/self/cgroup").split()]
+    folders = {Path("/"), *groups, *(parent for group in groups for parent in group.parents)}
+    texts = [
+        _read(root / mount / str(folder).lstrip("/") / name).strip()
+        for folder in folders
+        for mount, name in (
+            ("sys/fs/cgroup", "memory.max"),
+            ("sys/fs/cgroup/memory", "memory.limit_in_bytes"),
+        )
+    ]
+    return [int(text) for text in texts if text.isdigit()]
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""

@@ -1,0 +1,136 @@
+"""The one level of parallelism: a thread pool, inside which BLAS runs serially."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_local = threading.local()
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _Shared:
+    """The process's pool, and its hold on BLAS. Concurrent fits share both."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="eigenfit")
+        self.holders = 0
+        self.limit = ExitStack()
+        self.threads_before = 1
+
+
+_shared = _Shared()
+if hasattr(os, "register_at_fork"):
+    # A forked child inherits the pool without its threads.
+    os.register_at_fork(after_in_child=lambda: _Shared.__init__(_shared))
+
+
+def thread_count() -> int:
+    """How many threads may work, obeying threadpoolctl and OMP_NUM_THREADS."""
+    if getattr(_local, "serial", False):
+        return 1
+    with _shared.lock:
+        if _shared.holders:
+            return _shared.threads_before
+        limits = [os.cpu_count() or 1, *(pool["num_threads"] for pool in _blas().info())]
+    requested = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if requested.isdigit() and int(requested) > 0:
+        limits.append(int(requested))
+    return int(min(limits))
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. The last holder to leave restores the user's setting."""
+    with _shared.lock:
+        if not _shared.holders:
+            _shared.threads_before = thread_count()
+            _shared.limit.enter_context(_blas().limit(limits=1))
+        _shared.holders += 1
+    try:
+        yield
+    finally:
+        with _shared.lock:
+            _shared.holders -= 1
+            if not _shared.holders:
+                _shared.limit.close()
+
+
+def serially(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call `function` as one worker among others: it starts no threads of its own."""
+    before, _local.serial = getattr(_local, "serial", False), True
+    try:
+        return function(*arguments)
+    finally:
+        _local.serial = before
+
+
+def thread_map(
+    function: Callable[[Item], Result], items: Iterable[Item], *, workers: int | None = None
+) -> Iterator[Result]:
+    """Yield `function(item)` in order, with at most `workers` items in hand at a time."""
+    items = list(items)
+    workers = min(thread_count(), workers or len(items), len(items))
+    if workers <= 1:
+        yield from map(function, items)
+        return
+    pending: deque[Future[Result]] = deque()
+    with serial_blas():
+        for item in items:
+            if len(pending) == workers:
+                yield pending.popleft().result()
+            pending.append(_shared.pool.submit(serially, function, item))
+        while pending:
+            yield pending.popleft().result()
+
+
+def thread_fold(
+    step: Callable[[Result | None, Item], Result],
+    items: Sequence[Item],
+    *,
+    workers: int | None = None,
+) -> list[Result]:
+    """Deal the items out in turn, and return what each thread folded from its share.
+
+    The deal is fixed, so that a sum comes out the same on every run.
+    """
+    workers = max(1, min(thread_count(), workers or len(items), len(items)))
+    stop = threading.Event()
+
+    def fold(first: int) -> Result | None:
+        total = None
+        for item in items[first::workers]:
+            if stop.is_set():
+                break
+            total = step(total, item)
+        return total
+
+    try:
+        return [total for total in thread_map(fold, range(workers)) if total is not None]
+    finally:
+        stop.set()  # after an error or Ctrl-C, the other threads need not finish
+
+
+def thread_each(function: Callable[[Item], object], items: Sequence[Item]) -> None:
+    """Call `function` on every item, for its effect."""
+    thread_fold(lambda _, item: function(item), items)
+
+
+def spans(length: int, size: int) -> list[slice]:
+    """Cut `range(length)` into consecutive slices of at most `size`."""
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
