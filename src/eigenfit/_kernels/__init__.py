@@ -1,0 +1,1 @@
+"""Kernels: their formulas, and their matrices a tile at a time."""

@@ -1,0 +1,74 @@
+"""What depends on the degree alone: dimensions, Legendre polynomials and NTK eigenvalues."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import gammaln
+
+from eigenfit._arguments import finite, integer
+from eigenfit._types import Array
+
+
+def harmonic_dimension(d: int, degree: int) -> int:
+    """N(d, l): the number of independent harmonics of one degree on the unit sphere in R^d."""
+    d, degree = integer("d", d, 2), integer("degree", degree, 0)
+    return projection_rank(d, degree) - (projection_rank(d, degree - 1) if degree else 0)
+
+
+def projection_rank(d: int, degree: int) -> int:
+    """m_l = N(d, 0) + … + N(d, l): the dimension of the polynomials of at most this degree."""
+    d, degree = integer("d", d, 2), integer("degree", degree, 0)
+    return math.comb(d + degree - 1, d - 1) + math.comb(d + degree - 2, d - 1)
+
+
+def degree_within(d: int, rank: float) -> int:
+    """The highest degree whose harmonics number at most `rank`, or 0."""
+    degree = 0
+    while projection_rank(d, degree + 1) <= rank:
+        degree += 1
+    return degree
+
+
+def column_degrees(d: int, degree: int) -> Array:
+    """The degree of each harmonic, in column order."""
+    return np.repeat(np.arange(degree + 1), [harmonic_dimension(d, k) for k in range(degree + 1)])
+
+
+def legendre(d: int, degree: int, t: ArrayLike) -> Array:
+    """The Legendre polynomial P_l of the sphere in R^d, scaled so that P_l(1) = 1."""
+    d, degree = integer("d", d, 2), integer("degree", degree, 0)
+    t = finite("t", np.array(t, dtype=np.float64))
+    lower, value = np.ones_like(t), t
+    for k in range(1, degree):
+        lower, value = value, ((2 * k + d - 2) * t * value - k * lower) / (k + d - 2)
+    return value if degree else lower
+
+
+def ntk_eigenvalues(d: int, max_degree: int, *, augmented: bool = True) -> Array:
+    """μ_0 … μ_max: the NTK's eigenvalue on each degree, under the uniform probability measure.
+
+    Without the augmented feature the kernel is uᵀv K⁽⁰⁾, which vanishes on odd degrees from 3.
+    """
+    d, max_degree = integer("d", d, 2), integer("max_degree", max_degree, 0)
+    step = _step_kernel_eigenvalues(d, max_degree + 1)
+    # Multiplying by t mixes each Legendre polynomial with its two neighbours (equation 134).
+    k = np.arange(1, max_degree + 1)
+    slope = np.append(step[1], (k * step[k - 1] + (k + d - 2) * step[k + 1]) / (2 * k + d - 2))
+    return np.asarray(step[:-1] + slope if augmented else slope)
+
+
+def _step_kernel_eigenvalues(d: int, max_degree: int) -> Array:
+    """The eigenvalues s_k² of K⁽⁰⁾, from appendix C.4."""
+    t = np.arange(1, (max_degree + 1) // 2 + 1)
+    log_s = (
+        gammaln(d / 2)
+        + gammaln(2 * t - 1)
+        - gammaln(t)
+        - gammaln(t + (d - 1) / 2)
+        - (2 * t - 1) * math.log(2)
+        - math.log(math.pi) / 2
+    )
+    eigenvalues = np.zeros(max_degree + 1)
+    eigenvalues[0], eigenvalues[1::2] = 1 / 4, np.exp(2 * log_s)
+    return eigenvalues
