@@ -1,0 +1,1 @@
+"""One decomposition prices every setting: spectra, filters, leave-one-out and selection."""

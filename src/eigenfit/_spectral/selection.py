@@ -1,0 +1,202 @@
+"""Choosing a kernel and its scale, for every estimator and every route.
+
+Each kernel is tried on a few hundred rows, walking its scale downhill until the best value is
+bracketed. The better kernels go on to a larger sample, and only the finalists to all the rows.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from eigenfit._compute.progress import task
+from eigenfit._compute.threads import thread_map
+from eigenfit._kernels.formulas import FORMULAS
+from eigenfit._kernels.kernel import Kernel, KernelName
+from eigenfit._spectral.data import TrainingSet
+from eigenfit._spectral.filters import Filter
+from eigenfit._spectral.routes import Route
+from eigenfit._spectral.spectrum import WORKSPACE
+from eigenfit._spectral.tuning import Fit
+from eigenfit._types import Array
+from eigenfit._warnings import warn
+
+AUTO_KERNELS = ("ntk", "rbf", "matern52", "laplace", "laplace_l1")
+
+_FIRST_SIZE = 400
+_SECOND_SIZE = 1500  # the largest decomposition that is cheap enough to repeat freely
+_SURVIVORS = 3
+_PLATEAU = 1e-3  # a smaller gain in squared error does not justify another step
+_MAX_OCTAVES = 14  # from the starting scale
+_FINALIST_FLOPS = 2e11  # past this for a pass, only the winner meets all the rows
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One line of the table of what was tried."""
+
+    kernel: Kernel
+    rows: int
+    filter: Filter
+    mean_square: Array
+
+
+def starting_kernels(
+    names: Iterable[KernelName], length_scale: float | None, data: TrainingSet
+) -> list[Kernel]:
+    """Each kernel at the given scale, or at the typical size of a centred row."""
+    sample = data.sample
+    centred = sample.X - np.average(sample.X, axis=0, weights=sample.weights)
+    spreads = np.sqrt(np.average(centred**2, axis=0, weights=sample.weights))
+    kernels = []
+    for name in names:
+        kernel = Kernel(name, length_scale or 1.0, lifts=data.scaling.geometry == "table")
+        if length_scale is None and kernel.has_scale:
+            size = np.linalg.norm(spreads, ord=1 if FORMULAS[str(name)].l1 else 2)
+            kernel = _scaled(replace(kernel, length_scale=float(size)), 0)
+        kernels.append(kernel)
+    return kernels
+
+
+def select(route: Route, kernels: Sequence[Kernel], *, tune_scale: bool) -> tuple[Fit, list[Trial]]:
+    """The best fit on all the rows, and the table of every fit tried."""
+    tuned = {kernel.name: kernel for kernel in kernels if tune_scale and kernel.has_scale}
+    trials: list[Trial] = []
+    pilots: dict[KernelName, Fit] = {}
+    if tuned or len(kernels) > 1:
+        for size in _screening_sizes(route):
+            screen = _Round(route.shrunk(size), tuned, pilots, trials)
+            screen.walk(kernels, octaves=1 if pilots else 2)
+            leaders = screen.leaders()[:_SURVIVORS]
+            kernels = [screen.interpolate(fit) for fit in leaders]
+            pilots = {fit.kernel.name: fit for fit in leaders}
+    final = _Round(route, tuned, pilots, trials)
+    if _is_cheap(route):
+        final.walk(kernels, octaves=1)
+        final.run([final.interpolate(fit) for fit in final.leaders()[:2]])
+    elif _pass_flops(route) <= _FINALIST_FLOPS:
+        final.run(kernels[:2])
+    else:
+        final.run(kernels[:1])
+    best = final.leaders()[0]
+    if (
+        best.kernel.name in tuned
+        and abs(_octaves(best.kernel, tuned[best.kernel.name])) >= _MAX_OCTAVES - 1
+    ):
+        warn(
+            f"The best length scale, {best.kernel.length_scale:.3g}, lies at the edge of the range "
+            "searched. Look for outliers among the inputs, or set length_scale yourself."
+        )
+    return best, trials
+
+
+def _pass_flops(route: Route) -> float:
+    return route.data.distinct * route.size**2
+
+
+def _is_cheap(route: Route) -> bool:
+    return _pass_flops(route) <= _SECOND_SIZE**3
+
+
+def _screening_sizes(route: Route) -> list[int]:
+    if _is_cheap(route):
+        return [_FIRST_SIZE] if route.size > 1.5 * _FIRST_SIZE else []
+    second = min(route.size // 2, _SECOND_SIZE if route.size > 2000 else 1000)
+    if second < 1.5 * _FIRST_SIZE:
+        return [min(route.size, _FIRST_SIZE)]
+    return [_FIRST_SIZE, second]
+
+
+@dataclass
+class _Round:
+    """The fits made on one set of rows."""
+
+    route: Route
+    origins: dict[KernelName, Kernel]  # where each kernel whose scale is tuned began
+    pilots: dict[KernelName, Fit]
+    trials: list[Trial]
+    fits: dict[Kernel, Fit] = field(default_factory=dict)
+
+    def run(self, kernels: Iterable[Kernel]) -> None:
+        new = [kernel for kernel in dict.fromkeys(kernels) if kernel not in self.fits]
+        data, size = self.route.data, self.route.size
+        # Small decompositions do not scale over threads, so they run side by side.
+        workers = (
+            data.budget.workers(2 * WORKSPACE * size * len(data.sample))
+            if data.is_all_sampled
+            else 1
+        )
+
+        def fit(kernel: Kernel) -> Fit:
+            return self.route.fit(kernel, self.pilots.get(kernel.name))
+
+        with task(f"Fitting kernels on {data.count:,} rows", len(new)) as advance:
+            for result in thread_map(fit, new, workers=workers):
+                self.fits[result.kernel] = result
+                self.trials.append(
+                    Trial(result.kernel, data.count, result.tuned.filter, result.tuned.mean_square)
+                )
+                advance(1)
+
+    def walk(self, kernels: Sequence[Kernel], *, octaves: float) -> None:
+        """Try each scale and its neighbours, and go on while the best lies at an edge."""
+        steps = (0, -octaves, octaves)
+        frontier = [
+            _scaled(kernel, step) if step else kernel
+            for kernel in kernels
+            for step in (steps if kernel.name in self.origins else steps[:1])
+        ]
+        while frontier:
+            self.run(frontier)
+            frontier = [wider for fit in self.leaders() if (wider := self._widen(fit, octaves))]
+
+    def leaders(self) -> list[Fit]:
+        """Each kernel's best fit, best first."""
+        best: dict[KernelName, Fit] = {}
+        for fit in sorted(self.fits.values(), key=lambda fit: fit.tuned.score):
+            best.setdefault(fit.kernel.name, fit)
+        return list(best.values())
+
+    def interpolate(self, best: Fit) -> Kernel:
+        """The lowest point of a parabola through the best scale and its neighbours."""
+        below, above = self._neighbours(best)
+        if below is None or above is None or best.tuned.score <= 0:
+            return best.kernel
+        x = [_octaves(fit.kernel, best.kernel) for fit in (below, best, above)]
+        curvature, slope, _ = np.polyfit(
+            x, np.log([fit.tuned.score for fit in (below, best, above)]), 2
+        )
+        return _scaled(best.kernel, -slope / (2 * curvature)) if curvature > 1e-9 else best.kernel
+
+    def _widen(self, best: Fit, octaves: float) -> Kernel | None:
+        below, above = self._neighbours(best)
+        inner = below or above
+        if (
+            inner is None
+            or (below and above)
+            or best.tuned.score >= inner.tuned.score * (1 - _PLATEAU)
+        ):
+            return None
+        wider = _scaled(best.kernel, octaves if below else -octaves)
+        return wider if abs(_octaves(wider, self.origins[wider.name])) <= _MAX_OCTAVES else None
+
+    def _neighbours(self, fit: Fit) -> tuple[Fit | None, Fit | None]:
+        """The same kernel's fits at the next scale down and the next scale up."""
+        others = {
+            k.length_scale: other for k, other in self.fits.items() if k.name == fit.kernel.name
+        }
+        below = max((scale for scale in others if scale < fit.kernel.length_scale), default=None)
+        above = min((scale for scale in others if scale > fit.kernel.length_scale), default=None)
+        return others[below] if below else None, others[above] if above else None
+
+
+def _scaled(kernel: Kernel, octaves: float) -> Kernel:
+    """Scales lie on a fixed grid, so that rounding in the data cannot move them."""
+    return replace(
+        kernel, length_scale=2 ** (round(4 * (math.log2(kernel.length_scale) + octaves)) / 4)
+    )
+
+
+def _octaves(kernel: Kernel, origin: Kernel) -> float:
+    return math.log2(kernel.length_scale / origin.length_scale)
