@@ -1,0 +1,1 @@
+"""Gradient Descent with Projection: the network, its projections, its training, its degree."""

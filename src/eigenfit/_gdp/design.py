@@ -1,0 +1,133 @@
+"""What to train on: the rows on a sphere, the subspace, and the number of steps."""
+
+import math
+from dataclasses import dataclass, replace
+
+from eigenfit._compute.rows import read
+from eigenfit._gdp.degree import DegreeSelection, find_degree, require_rows, warn_if_saturated
+from eigenfit._gdp.network import Sites
+from eigenfit._gdp.projection import (
+    Projection,
+    eigenvector_projection,
+    harmonic_projection,
+    landmark_projection,
+)
+from eigenfit._kernels.kernel import Kernel
+from eigenfit._spectral.data import TrainingSet
+from eigenfit._spectral.routes import basis_size_within, default_route, require_basis
+from eigenfit._spectral.selection import select, starting_kernels
+from eigenfit._spectral.spectrum import WORKSPACE
+from eigenfit._spectral.tuning import FilterChoice, Fit
+from eigenfit._sphere.degrees import degree_within, projection_rank
+from eigenfit._sphere.harmonics import Harmonics
+from eigenfit._types import Array
+
+_QUICK_ITERATION_FLOPS = 4e10  # n² r, for one product with the kernel
+_QUICK_ITERATION_ROWS = 16_000
+_QUICK_DENSE_ROWS = 5000
+_MAX_AUTO_RANK = 1500
+_LANDMARKS = 2000
+
+
+@dataclass(frozen=True)
+class _LazySites:
+    X: Array
+    data: TrainingSet
+    lift: Kernel
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def __getitem__(self, rows: slice, /) -> Array:
+        return self.lift.embed(self.data.scaling.inputs(read(self.X, rows)))
+
+
+@dataclass(frozen=True)
+class Design:
+    data: TrainingSet
+    lift: Kernel  # its `embed` puts scaled rows on the sphere
+    degree: int | None = None
+    rank: int | None = None
+    selection: DegreeSelection | None = None
+    tuned: Fit | None = None  # the infinite-width fit that chose the settings, if one did
+
+    @classmethod
+    def of(cls, data: TrainingSet, degree: int | None, rank: int | None) -> "Design":
+        """The settings that the user fixed. A rank overrides a degree."""
+        design = cls(data, starting_kernels(["ntk"], None, data)[0])
+        if rank is not None:
+            require_rows(data, rank, f"rank={rank}")
+            degree = degree_within(design.d, rank)
+            return replace(
+                design,
+                rank=rank,
+                degree=degree if projection_rank(design.d, degree) == rank else None,
+            )
+        if degree is not None:
+            require_rows(data, projection_rank(design.d, degree), f"degree={degree}")
+            return design.at_degree(degree)
+        return design
+
+    @property
+    def d(self) -> int:
+        return self.data.d + self.lift.lifts
+
+    def at_degree(self, degree: int) -> "Design":
+        return replace(self, degree=degree, rank=projection_rank(self.d, degree))
+
+    def with_rank(self, width: int | None, *, whole_degrees: bool) -> "Design":
+        """On the sphere the rank follows from the degree; on a table, from prediction error."""
+        design = self
+        if self.lift.lifts:
+            # A network holds a fit close to its limit only with several neurons to a direction.
+            limit = min(
+                _MAX_AUTO_RANK, (width or math.inf) / 4, basis_size_within(self.data.budget)
+            )
+            design = self.tuning(FilterChoice("cutoff", self.rank, limit))
+            if self.rank is None and design.tuned is not None:
+                design = replace(design, rank=int(design.tuned.setting))
+                if whole_degrees:
+                    design = design.at_degree(
+                        degree_within(self.d, max(design.rank or 0, self.d + 1))
+                    )
+        elif self.rank is None:
+            selection, _ = find_degree(self.data, None)
+            warn_if_saturated(selection)
+            design = replace(self.at_degree(selection.degree), selection=selection)
+        if whole_degrees and design.degree is None:
+            below = degree_within(self.d, design.rank or 0)
+            raise ValueError(
+                f"The harmonic projection takes whole degrees, and rank={design.rank} is none: use "
+                f"{projection_rank(self.d, below)} or {projection_rank(self.d, below + 1)}, or "
+                "projection='ntk'."
+            )
+        return design
+
+    def tuning(self, choice: FilterChoice) -> "Design":
+        """Tune the filter, and a table's scale, on the network's infinite-width limit."""
+        # A given setting leaves at most the scale to choose, and a sample will do for that.
+        data = self.data if choice.setting is None else self.data.head(1500)
+        fit, _ = select(default_route(data, choice, intercept=False), [self.lift], tune_scale=True)
+        return replace(self, lift=fit.kernel, tuned=fit)
+
+    def sites(self, X: Array) -> Sites:
+        """The user's rows on the sphere: held if they are few, and read in place if not."""
+        sites = _LazySites(X, self.data, self.lift)
+        return sites[: len(X)] if self.data.budget.may_cache(4 * X.size) else sites
+
+    def projection(self, X: Sites, kind: str, *, tolerance: float) -> Projection:
+        n, rank, budget = len(X), self.rank or len(X), self.data.budget
+        if kind == "ntk" or (kind == "auto" and self._eigenvectors_are_quick(n, rank)):
+            return eigenvector_projection(X[:n], rank, budget, tolerance)
+        require_basis(budget, rank, "directions", "Lower the degree or the rank")
+        if self.degree is not None and (kind == "harmonic" or not self.lift.lifts):
+            return harmonic_projection(X, Harmonics(self.d, self.degree), budget)
+        size = max(rank, min(_LANDMARKS, 4 * rank, basis_size_within(budget)))
+        return landmark_projection(X, self.lift.embed(self.data.sample.X[:size]), rank, budget)
+
+    def _eigenvectors_are_quick(self, n: int, rank: int) -> bool:
+        fits = self.data.budget.fits
+        if n <= _QUICK_DENSE_ROWS and fits(WORKSPACE * n * n):
+            return True
+        quick = n <= _QUICK_ITERATION_ROWS and n * n * rank <= _QUICK_ITERATION_FLOPS
+        return quick and 10 * (rank + 8) < n and fits(20 * n * (rank + 8))

@@ -1,0 +1,124 @@
+"""The two-layer ReLU network of equation 1, and its passes over the training rows."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from eigenfit._compute.masks import WORD, activate, masked_sums
+from eigenfit._compute.memory import Budget
+from eigenfit._compute.threads import spans
+from eigenfit._types import Array
+
+
+class Sites(Protocol):
+    """Unit rows that are read a block at a time. An array will do."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: slice, /) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Network:
+    """√m f(x) = Σ signs · max(weights·x, 0) + Σ augmented_weights · 1{initial_weights·x ≥ 0}.
+
+    Neurons 2k and 2k + 1 start with equal weights and opposite signs, so f starts at zero.
+    """
+
+    initial_weights: Array
+    weights: Array
+    signs: Array
+    augmented_weights: Array
+
+    @classmethod
+    def symmetric(
+        cls, width: int, d: int, scale: float, dtype: str, rng: np.random.Generator
+    ) -> "Network":
+        weights = np.repeat(scale * rng.standard_normal((width // 2, d)), 2, axis=0).astype(dtype)
+        signs = np.outer(rng.choice([-1, 1], width // 2), [-1, 1]).ravel().astype(dtype)
+        return cls(weights, weights.copy(), signs, np.zeros(width, dtype))
+
+    @property
+    def width(self) -> int:
+        return len(self.signs)
+
+    def __call__(self, X: Array) -> Array:
+        return Passes(X, self, augmented=bool(self.augmented_weights.any()), budget=None).forward(
+            self
+        )
+
+    def moved(self, gradient: "Gradient", step: float) -> "Network":
+        return replace(
+            self,
+            weights=self.weights - step * gradient.weights,
+            augmented_weights=self.augmented_weights - step * gradient.augmented_weights,
+        )
+
+
+@dataclass(frozen=True)
+class Gradient:
+    weights: Array
+    augmented_weights: Array
+
+    @property
+    def squared_norm(self) -> float:
+        return float(np.sum(self.weights**2) + np.sum(self.augmented_weights**2))
+
+
+class Passes:
+    """Forward and backward passes over fixed rows, with no n × m array of floats.
+
+    Activation patterns are kept between passes if the budget has room for their bits, and are
+    recomputed otherwise. The augmented feature is computed once for each pair of neurons.
+    """
+
+    def __init__(self, X: Sites, start: Network, *, augmented: bool, budget: Budget | None) -> None:
+        self.X, self.augmented, self.dtype = X, augmented, start.weights.dtype
+        self.pairs = np.ascontiguousarray(start.initial_weights[::2])
+        floats_per_row = start.width // 32 + 2 * start.weights.shape[1]
+        block_rows = len(X) if budget is None else max(WORD, budget.block_rows(floats_per_row))
+        self.blocks = spans(len(X), block_rows)
+        self.keeps = budget is not None and budget.may_cache(len(X) * start.width / 32)
+        self._patterns: dict[tuple[str, int], Array] = {}
+
+    def forward(self, network: Network) -> Array:
+        outputs = np.empty(len(self.X))
+        paired = network.augmented_weights.reshape(-1, 2).sum(axis=1, keepdims=True)
+        for rows in self.blocks:
+            X = self._rows(rows)
+            outputs[rows], pattern = activate(X, network.weights, network.signs)
+            if self.keeps:
+                self._patterns["current", rows.start] = pattern
+            if self.augmented:
+                outputs[rows] += masked_sums(self._pattern("by row", rows, self.pairs, X), paired)[
+                    :, 0
+                ]
+        return outputs / math.sqrt(network.width)
+
+    def backward(self, network: Network, errors: Array) -> Gradient:
+        """Σ_i errors_i ∇f(x_i), at the network that last went forward."""
+        weights, paired = np.zeros_like(network.weights), np.zeros(len(self.pairs), self.dtype)
+        for rows in self.blocks:
+            X, column = self._rows(rows), errors[rows, None].astype(self.dtype)
+            weights += masked_sums(self._pattern("current", rows, X, network.weights), column * X)
+            if self.augmented:
+                paired += self.initial_sums(rows, column)[:, 0]
+        scale = 1 / math.sqrt(network.width)
+        return Gradient(weights * (scale * network.signs[:, None]), np.repeat(scale * paired, 2))
+
+    def initial_sums(self, rows: slice, values: Array) -> Array:
+        """For each pair of neurons, the sum of `values` over the rows that it first fired on."""
+        return masked_sums(self._pattern("initial", rows, self._rows(rows), self.pairs), values)
+
+    def _rows(self, rows: slice) -> Array:
+        return np.ascontiguousarray(self.X[rows], dtype=self.dtype)
+
+    def _pattern(self, kind: str, rows: slice, packed: Array, others: Array) -> Array:
+        pattern = self._patterns.get((kind, rows.start))
+        if pattern is None:
+            _, pattern = activate(packed, others, np.zeros(len(others), self.dtype))
+            if self.keeps:
+                self._patterns[kind, rows.start] = pattern
+        return pattern

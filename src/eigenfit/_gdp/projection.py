@@ -1,0 +1,135 @@
+"""The subspace of residuals that training may act on: the range of P = Q Qᵀ in equation 8."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from eigenfit._compute.basis import Basis, evaluate
+from eigenfit._compute.memory import Budget
+from eigenfit._compute.threads import spans, thread_fold, thread_map
+from eigenfit._gdp.network import Passes, Sites
+from eigenfit._kernels.kernel import Kernel, KernelColumns
+from eigenfit._spectral.landmarks import Landmarks
+from eigenfit._spectral.spectrum import Spectrum
+from eigenfit._spectral.top import top_spectrum
+from eigenfit._sphere.degrees import degree_within
+from eigenfit._sphere.harmonics import Harmonics
+from eigenfit._types import Array
+
+NTK = Kernel("ntk")
+_WEAKEST = 1e-11  # a weaker direction of a basis cannot be made orthonormal from its Gram matrix
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Q = (a basis at the rows) @ transform, with orthonormal columns. Q itself is not stored."""
+
+    values: Callable[[slice], Array]  # the basis at some rows: (size, rows)
+    blocks: list[slice]
+    transform: Array
+    # Those of QᵀKQ, where Q is made of the NTK's eigenvectors and so makes it diagonal.
+    eigenvalues: Array | None = None
+    # The columns that stand in for K, where the eigenvectors are those of its landmarks.
+    landmarks: KernelColumns | None = None
+
+    @property
+    def rank(self) -> int:
+        return int(self.transform.shape[1])
+
+    def __getitem__(self, rows: slice) -> Array:
+        """Some rows of Q."""
+        return np.asarray(self.values(rows).T @ self.transform)
+
+    def analyse(self, residuals: Array) -> Array:
+        """Qᵀu."""
+        parts = thread_map(lambda rows: self.values(rows) @ residuals[rows], self.blocks)
+        return np.asarray(sum(parts) @ self.transform)
+
+    def synthesise(self, coordinates: Array) -> Array:
+        """Qc."""
+        weights = self.transform @ coordinates
+        return np.concatenate(
+            list(thread_map(lambda rows: weights @ self.values(rows), self.blocks))
+        )
+
+    def diagonalising(self, compressed: Spectrum) -> "Projection":
+        """The same subspace, turned so that QᵀKQ is diagonal, less any part that K cannot move."""
+        rank = compressed.rank
+        transform = self.transform @ compressed.eigenvectors[:, :rank]
+        return replace(
+            self, transform=transform, eigenvalues=compressed.eigenvalues[:rank], landmarks=None
+        )
+
+
+def eigenvector_projection(X: Array, rank: int, budget: Budget, tolerance: float) -> Projection:
+    """The paper's projection, onto the top eigenvectors of the NTK at the rows."""
+    d = X.shape[1]
+    spectrum = top_spectrum(
+        NTK,
+        X,
+        rank,
+        budget,
+        guess=lambda: evaluate(Harmonics(d, degree_within(d, rank)), X).T,
+        tolerance=tolerance,
+        remedy="Use projection='auto' at a finite width",
+    )
+    vectors = spectrum.eigenvectors[:, : spectrum.rank]
+    eigenvalues = spectrum.eigenvalues[: spectrum.rank]
+    return Projection(
+        lambda rows: vectors[rows].T, [slice(0, len(X))], np.eye(spectrum.rank), eigenvalues
+    )
+
+
+def harmonic_projection(X: Sites, basis: Harmonics, budget: Budget) -> Projection:
+    """Onto the harmonics at the rows, which needs no n × n matrix."""
+    return _spanning(X, basis, budget)[0]
+
+
+def landmark_projection(X: Sites, candidates: Array, rank: int, budget: Budget) -> Projection:
+    """Onto the NTK's top eigenvectors as landmarks estimate them, at a cost linear in n."""
+    landmarks = Landmarks.of(NTK, candidates)
+    whitened, spectrum = _spanning(X, landmarks, budget, keep=False)
+    rank = min(rank, whitened.rank)
+    values, blocks = _values(X, landmarks.columns, budget, keep=True)
+    transform = landmarks.unwhiten(whitened.transform[:, :rank])
+    return Projection(values, blocks, transform, spectrum.eigenvalues[:rank], landmarks.columns)
+
+
+def network_kernel(projection: Projection, passes: Passes) -> Spectrum:
+    """QᵀKQ for the network's own kernel at its start, which is the Gram matrix of its gradients."""
+    d = passes.pairs.shape[1]
+    compressed = np.zeros((projection.rank, projection.rank))
+    for k in range(d + passes.augmented):
+        sums = np.zeros((len(passes.pairs), projection.rank))
+        for rows in passes.blocks:
+            factor = passes.X[rows][:, k, None] if k < d else 1.0
+            sums += passes.initial_sums(rows, factor * projection[rows])
+        compressed += sums.T @ sums / len(passes.pairs)
+    return Spectrum.of(compressed, len(passes.X))
+
+
+def _spanning(
+    X: Sites, basis: Basis, budget: Budget, *, keep: bool = True
+) -> tuple[Projection, Spectrum]:
+    values, blocks = _values(X, basis, budget, keep=keep)
+
+    def add_block(total: Array | None, rows: slice) -> Array:
+        block = values(rows)
+        return np.asarray(block @ block.T + (0 if total is None else total))
+
+    gram = sum(thread_fold(add_block, blocks, workers=budget.workers(4 * basis.size**2)))
+    spectrum = Spectrum.of(np.asarray(gram), len(X))
+    kept = spectrum.eigenvalues > _WEAKEST * spectrum.norm
+    transform = spectrum.eigenvectors[:, kept] / np.sqrt(spectrum.eigenvalues[kept])
+    return Projection(values, blocks, transform), spectrum
+
+
+def _values(
+    X: Sites, basis: Basis, budget: Budget, *, keep: bool
+) -> tuple[Callable[[slice], Array], list[slice]]:
+    blocks = spans(len(X), budget.block_rows(basis.size))
+    if keep and budget.may_cache(len(X) * basis.size):
+        values = evaluate(basis, X[: len(X)])
+        return lambda rows: values[:, rows], blocks
+    return lambda rows: evaluate(basis, X[rows]), blocks
