@@ -1,0 +1,1 @@
+"""Random features: their maps, their effective ridge, their theory and their plan."""

@@ -1,0 +1,111 @@
+"""The first two moments of the random-feature predictor, and real draws of it.
+
+With a = (K + α̃)⁻¹y and b = (K + α̃)⁻¹k(x), the mean is k(x)ᵀa, E‖θ‖² is α̃′ aᵀKa, and the variance
+is E‖θ‖²/P times K(x, x) − 2bᵀk(x) + bᵀKb.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from eigenfit._compute.basis import combine, evaluate
+from eigenfit._compute.memory import Budget
+from eigenfit._compute.progress import task
+from eigenfit._compute.rows import map_rows
+from eigenfit._compute.threads import thread_map
+from eigenfit._features.maps import RandomFeatures
+from eigenfit._features.ridge import effective_ridge, effective_ridge_derivative
+from eigenfit._kernels.kernel import Kernel, KernelColumns
+from eigenfit._spectral.filters import Ridge
+from eigenfit._spectral.spectrum import WORKSPACE, Spectrum
+from eigenfit._types import Array
+
+
+@dataclass(frozen=True)
+class KernelData:
+    kernel: Kernel
+    X: Array
+    y: Array
+    spectrum: Spectrum
+
+    @classmethod
+    def of(cls, kernel: Kernel, X: Array, y: Array) -> "KernelData":
+        return cls(kernel, X, y, Spectrum.of(kernel.gram(X), len(X)))
+
+    def sample(
+        self, X: Array, P: int, alpha: float, rngs: Sequence[np.random.Generator], *, gaussian: bool
+    ) -> Array:
+        """Predictions at X, from one draw of P features for each generator."""
+        n, rows, budget = len(self.X), np.vstack([self.X, X]), Budget.of(None)
+        floats = 3 * P * len(rows) + WORKSPACE * (len(rows) if gaussian else min(n, P)) ** 2
+        budget.require(
+            floats, f"Drawing {P:,} features on {len(rows):,} rows", "Use fewer of either"
+        )
+        if gaussian:
+            joint = Spectrum.of(self.kernel.gram(rows), len(rows))
+            root = (joint.eigenvectors * np.sqrt(joint.eigenvalues / P))[:, : joint.rank]
+
+        def predict(rng: np.random.Generator) -> Array:
+            if gaussian:
+                features = root @ rng.standard_normal((root.shape[1], P))
+            else:
+                features = evaluate(RandomFeatures.draw(self.kernel, X.shape[1], P, rng), rows).T
+            theta = _ridge_coefficients(features[:n], self.y, alpha)
+            advance(1)
+            return np.asarray(features[n:] @ theta)
+
+        with task("Drawing predictors", len(rngs)) as advance:
+            return np.array(list(thread_map(predict, rngs, workers=budget.workers(floats))))
+
+
+class Prediction:
+    """The theory at one number of features and one ridge."""
+
+    def __init__(self, data: KernelData, P: int, alpha: float) -> None:
+        self.data, self.P, self.columns = data, P, KernelColumns(data.kernel, data.X)
+        self.e, self.U = data.spectrum.eigenvalues, data.spectrum.eigenvectors
+        self.gain = data.spectrum.gain(Ridge(float(effective_ridge(self.e, alpha, P))))
+        self.a = self.gain * (data.y @ self.U)  # in the eigenvectors' coordinates
+        fit_norm = float(self.e @ self.a**2)
+        self.squared_norm = fit_norm and fit_norm * float(
+            effective_ridge_derivative(self.e, alpha, P)
+        )
+
+    def mean(self, X: Array) -> Array:
+        return combine(self.columns, self.U @ self.a[:, None], X, Budget.of(None))[:, 0]
+
+    def variance(self, X: Array) -> Array:
+        return self._scaled_residual(X, self.gain * (2 - self.e * self.gain))
+
+    def variance_lower_bound(self, X: Array) -> Array:
+        return self._scaled_residual(X, self.data.spectrum.gain(Ridge(0.0)))
+
+    def hat_matrix(self) -> Array:
+        return np.asarray((self.U * (self.e * self.gain)) @ self.U.T)
+
+    def _scaled_residual(self, X: Array, weights: Array) -> Array:
+        """E‖θ‖²/P times K(x, x) − k(x)ᵀ U diag(weights) Uᵀ k(x)."""
+
+        def residual(block: Array, _: int) -> Array:
+            explained = (evaluate(self.columns, block).T @ self.U) ** 2 @ weights
+            prior = self.data.kernel.diagonal(block)
+            return np.where(prior - explained > 1e-14 * prior, prior - explained, 0.0)[:, None]
+
+        block_rows = Budget.of(None).block_rows(len(self.e))
+        left = map_rows(residual, X, columns=1, block_rows=block_rows, label="Variance")[:, 0]
+        # At the peak the norm is infinite, yet every draw agrees on the training rows.
+        return np.asarray(
+            np.multiply(left, self.squared_norm / self.P, out=np.zeros(len(X)), where=left > 0)
+        )
+
+
+def _ridge_coefficients(features: Array, y: Array, alpha: float) -> Array:
+    n, P = features.shape
+    if not alpha:  # a Gram matrix would square a condition number that is already at its worst
+        return np.asarray(np.linalg.lstsq(features, y)[0])
+    spectrum = Spectrum.of(features @ features.T if n < P else features.T @ features, n)
+    V, gain = spectrum.eigenvectors, spectrum.gain(Ridge(alpha))
+    return np.asarray(
+        (V @ (gain * (y @ V))) @ features if n < P else V @ (gain * (y @ features @ V))
+    )
