@@ -1,3 +1,86 @@
-"""Regression with wide networks, kernels and random features."""
+"""Regression with wide networks, kernels and random features, tuned from one eigendecomposition.
+
+Everything public is named here, and is imported on first use.
+"""
+
+import importlib as _importlib
+import typing as _typing
+
+if _typing.TYPE_CHECKING:
+    from eigenfit._estimators.features import RandomFeatureRidge
+    from eigenfit._estimators.gdp import GDPRegressor
+    from eigenfit._estimators.harmonic import HarmonicRegressor, SphericalHarmonics, select_degree
+    from eigenfit._estimators.plan import plan_random_features
+    from eigenfit._estimators.spectral import SpectralRegressor
+    from eigenfit._estimators.theory import RandomFeatureTheory
+    from eigenfit._estimators.threshold import select_degree_by_threshold
+    from eigenfit._features.ridge import effective_ridge, effective_ridge_derivative, explicit_ridge
+    from eigenfit._kernels.kernel import kernel_matrix
+    from eigenfit._sphere.degrees import (
+        harmonic_dimension,
+        legendre,
+        ntk_eigenvalues,
+        projection_rank,
+    )
+    from eigenfit._sphere.points import from_lat_lon
+    from eigenfit._sphere.polynomials import make_spherical_polynomial
+    from eigenfit._warnings import EigenfitWarning
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "EigenfitWarning",
+    "GDPRegressor",
+    "HarmonicRegressor",
+    "RandomFeatureRidge",
+    "RandomFeatureTheory",
+    "SpectralRegressor",
+    "SphericalHarmonics",
+    "effective_ridge",
+    "effective_ridge_derivative",
+    "explicit_ridge",
+    "from_lat_lon",
+    "harmonic_dimension",
+    "kernel_matrix",
+    "legendre",
+    "make_spherical_polynomial",
+    "ntk_eigenvalues",
+    "plan_random_features",
+    "projection_rank",
+    "select_degree",
+    "select_degree_by_threshold",
+]
+
+_HOMES = {
+    "EigenfitWarning": "_warnings",
+    "harmonic_dimension": "_sphere.degrees",
+    "legendre": "_sphere.degrees",
+    "ntk_eigenvalues": "_sphere.degrees",
+    "projection_rank": "_sphere.degrees",
+    "from_lat_lon": "_sphere.points",
+    "make_spherical_polynomial": "_sphere.polynomials",
+    "kernel_matrix": "_kernels.kernel",
+    "effective_ridge": "_features.ridge",
+    "effective_ridge_derivative": "_features.ridge",
+    "explicit_ridge": "_features.ridge",
+    "GDPRegressor": "_estimators.gdp",
+    "HarmonicRegressor": "_estimators.harmonic",
+    "SphericalHarmonics": "_estimators.harmonic",
+    "select_degree": "_estimators.harmonic",
+    "select_degree_by_threshold": "_estimators.threshold",
+    "SpectralRegressor": "_estimators.spectral",
+    "RandomFeatureRidge": "_estimators.features",
+    "RandomFeatureTheory": "_estimators.theory",
+    "plan_random_features": "_estimators.plan",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'eigenfit' has no attribute {name!r}")
+    value = globals()[name] = getattr(_importlib.import_module(f"eigenfit.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

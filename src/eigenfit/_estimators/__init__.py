@@ -1,0 +1,1 @@
+"""The public estimators: validate, call the maths, and store the result."""

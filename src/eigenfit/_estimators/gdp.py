@@ -1,0 +1,252 @@
+"""The paper's network, trained by Gradient Descent with Projection."""
+
+from dataclasses import replace
+from typing import Any, Literal, Self, cast
+
+import numpy as np
+
+from eigenfit._arguments import (
+    choice,
+    generator,
+    integer,
+    integer_or_auto,
+    number,
+    number_or_auto,
+    sampling_seed,
+)
+from eigenfit._compute.memory import Budget
+from eigenfit._compute.rows import ArrayRows, is_dask, read
+from eigenfit._compute.threads import serial_blas, spans
+from eigenfit._estimators.base import Diagnostics, Predictor, Regressor
+from eigenfit._estimators.inputs import training_rows
+from eigenfit._gdp.design import Design
+from eigenfit._gdp.limit import step_speeds, train_limit
+from eigenfit._gdp.network import Network, Passes, Sites
+from eigenfit._gdp.projection import Projection, network_kernel
+from eigenfit._gdp.threshold import paper_steps
+from eigenfit._gdp.training import MAX_PLAIN_STEPS, Schedule, train
+from eigenfit._spectral.data import prepare
+from eigenfit._spectral.filters import GradientDescent
+from eigenfit._spectral.routes import QUICK_EXACT_ROWS
+from eigenfit._spectral.tuning import Expansion, FilterChoice
+from eigenfit._sphere.degrees import degree_within
+from eigenfit._types import Array, Seed
+from eigenfit._warnings import warn
+
+_SCORED_ROWS = 2000
+
+
+class GDPRegressor(Regressor):
+    """A two-layer ReLU network whose gradient steps are projected onto the low degrees.
+
+    The defaults train to convergence with preconditioning. For Algorithm 1 to the letter, pass
+    projection="ntk", precondition=False and normalize_y=False, with n_steps and learning_rate.
+
+    Parameters
+    ----------
+    degree : int or "auto"
+        "auto" uses `select_degree` on the sphere. On a table it picks a rank by prediction error.
+    rank : int or None
+        The dimension of the projection. It overrides `degree`.
+    width : even int, or None for the infinite-width limit
+    projection : "ntk", "harmonic", "auto" or None
+        "ntk" is the paper's, and "auto" uses it while it is quick. None is plain gradient
+        descent, stopped early and never preconditioned.
+    precondition : bool
+    n_steps : int, "auto" (to convergence) or "paper" (n / d^degree)
+    learning_rate : float or "auto"
+        "auto" shortens the step when it overshoots. A given rate that diverges is an error.
+    init_scale : float
+        κ, the standard deviation of the initial weights.
+    augmented : bool
+        Whether the network has the paper's augmented feature.
+    normalize_y : bool
+        Train on the centred and scaled target.
+    geometry : "sphere", "table" or "auto"
+    dtype : "float64" or "float32"
+        Of the network's passes. Solves are always in float64.
+    max_memory : bytes, a size such as "2GB", or None for half of the machine's
+    random_state : int, generator or None
+    verbose : bool
+        Show progress and the time remaining on standard error.
+
+    Attributes
+    ----------
+    degree_ : int, or None where the projection is not that of a degree
+    rank_, n_steps_, geometry_ : what was used
+    loss_curve_ : half the mean squared training error after each step, in y's units
+    network_ : at finite width, with initial_weights, weights, signs and augmented_weights
+    cv_rmse_, cv_method_ : the validation error, and how it was obtained
+    """
+
+    def __init__(
+        self,
+        degree: int | Literal["auto"] = "auto",
+        *,
+        rank: int | None = None,
+        width: int | None = 8192,
+        projection: str | None = "auto",
+        precondition: bool = True,
+        n_steps: int | Literal["auto", "paper"] = "auto",
+        learning_rate: float | Literal["auto"] = "auto",
+        init_scale: float = 1.0,
+        augmented: bool = True,
+        normalize_y: bool = True,
+        geometry: str = "auto",
+        dtype: str = "float64",
+        max_memory: int | str | None = None,
+        random_state: Seed = None,
+        verbose: bool = False,
+    ) -> None:
+        self.degree = degree
+        self.rank = rank
+        self.width = width
+        self.projection = projection
+        self.precondition = precondition
+        self.n_steps = n_steps
+        self.learning_rate = learning_rate
+        self.init_scale = init_scale
+        self.augmented = augmented
+        self.normalize_y = normalize_y
+        self.geometry = geometry
+        self.dtype = dtype
+        self.max_memory = max_memory
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Choose the projection, and train the network."""
+        schedule = self._checked_schedule()
+        degree = integer_or_auto("degree", self.degree, 0)
+        rank = None if self.rank is None else integer("rank", self.rank, 1, also=", or None")
+        if is_dask(X):
+            raise ValueError(
+                "GDPRegressor trains on one machine. Pass X.compute() or a memory-mapped array, "
+                "or use HarmonicRegressor, which takes Dask arrays."
+            )
+        with self._begin_fit():
+            rows = cast(ArrayRows, training_rows(self, X, y, None, multi_output=False)[0])
+            data = prepare(
+                rows,
+                budget=Budget.of(self.max_memory),
+                geometry=self.geometry,
+                sample_size=max(QUICK_EXACT_ROWS, rank or 0),
+                seed=sampling_seed(self.random_state),
+                centre_y=self.normalize_y,
+            )
+            design, schedule = self._settle(Design.of(data, degree, rank), schedule)
+            scaling = (
+                data.scaling if self.normalize_y else replace(data.scaling, y_scale=np.ones(1))
+            )
+            sites, targets = design.sites(rows.X), scaling.targets(read(rows.y, slice(None)))[:, 0]
+            function, projection, losses = self._train(design, schedule, sites, targets)
+
+        self.degree_, self.geometry_ = design.degree, scaling.geometry
+        self.rank_ = len(targets) if projection is None else projection.rank
+        self.loss_curve_ = losses * scaling.y_scale**2
+        self._degree_selection = design.selection
+        predictor = Predictor(scaling, function, lift=design.lift)
+        if self.projection is None and design.tuned is not None:
+            self._record_score(data, design.tuned.tuned, design.tuned.spectrum)
+            self.cv_method_ = "approximate leave-one-out of the infinite-width limit"
+        elif projection is not None:
+            self._score(predictor, rows, projection, schedule, data.budget)
+        self._predictor = predictor
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """Predict. On a Dask array the result is lazy."""
+        return self._predict(X)
+
+    def _checked_schedule(self) -> Schedule:
+        choice("projection", self.projection, ("auto", "ntk", "harmonic", None))
+        choice("dtype", getattr(self.dtype, "__name__", str(self.dtype)), ("float64", "float32"))
+        number("init_scale", self.init_scale)
+        if self.width is not None and integer("width", self.width, 2, also=", or None") % 2:
+            raise ValueError(
+                f"width must be even, since the neurons start in pairs; {self.width} is odd. "
+                f"Use {self.width + 1}."
+            )
+        n_steps = None
+        if self.n_steps not in ("auto", "paper"):
+            n_steps = integer("n_steps", self.n_steps, 1, also=", 'auto' or 'paper'")
+        rate = number_or_auto("learning_rate", self.learning_rate)
+        return Schedule(self.precondition and self.projection is not None, n_steps, rate)
+
+    def _settle(self, design: Design, schedule: Schedule) -> tuple[Design, Schedule]:
+        """Fill in the rank and the steps that were left to the data."""
+        if self.projection is not None or self.n_steps == "paper":
+            design = design.with_rank(self.width, whole_degrees=self.projection == "harmonic")
+        if self.n_steps == "paper":
+            degree = degree_within(design.d, design.rank or 1)
+            schedule = replace(schedule, n_steps=paper_steps(design.data.count, design.d, degree))
+        if self.projection is None:
+            limit = np.inf if self.width is None else MAX_PLAIN_STEPS // 4
+            stopping = FilterChoice(
+                "gradient_descent", schedule.n_steps, limit, min(schedule.rate, 1)
+            )
+            design = replace(design.tuning(stopping), rank=None)
+            if schedule.n_steps is None and design.tuned is not None:
+                schedule = replace(schedule, n_steps=int(design.tuned.setting))
+                if schedule.n_steps == limit:
+                    warn(
+                        f"Plain gradient descent was still improving at its limit of {limit:,} "
+                        "steps. Give n_steps, or use a projection or width=None."
+                    )
+        return design, schedule
+
+    def _train(
+        self, design: Design, schedule: Schedule, X: Sites, y: Array
+    ) -> tuple[Expansion | Network, Projection | None, Array]:
+        budget = design.data.budget
+        # Exact eigenvectors are for following the paper; the defaults only need them close.
+        tolerance = 1e-9 if not schedule.precondition or len(y) <= 1000 else 1e-3
+        if self.width is None:
+            subspace = design.projection(X, self.projection or "ntk", tolerance=tolerance)
+            limit = train_limit(X, y, subspace, schedule, augmented=self.augmented, budget=budget)
+            self.n_steps_ = limit.n_steps
+            return limit.expansion, limit.projection, limit.losses
+
+        floats = self.width * (8 * design.d + (design.rank or 0))
+        budget.require(floats, f"A network of width {self.width:,}", "Lower the width")
+        rng = generator(self.random_state)
+        start = Network.symmetric(self.width, design.d, self.init_scale, self.dtype, rng)
+        passes = Passes(X, start, augmented=self.augmented, budget=budget)
+        projection = None
+        if self.projection is not None:
+            projection = design.projection(X, self.projection, tolerance=tolerance)
+            if projection.eigenvalues is None or not self.augmented:
+                projection = projection.diagonalising(network_kernel(projection, passes))
+        with serial_blas():
+            self.network_, losses = train(start, passes, y, projection, schedule)
+        self.n_steps_ = len(losses)
+        return self.network_, projection, losses
+
+    def _score(
+        self,
+        predictor: Predictor,
+        rows: ArrayRows,
+        projection: Projection,
+        schedule: Schedule,
+        budget: Budget,
+    ) -> None:
+        """Correct the training residuals of evenly spaced rows by the projection's leverages."""
+        n, e = len(rows.y), cast(Array, projection.eigenvalues)
+        speeds = step_speeds(e, n, schedule)
+        passed = np.ones(len(e))
+        if schedule.n_steps is not None:
+            passed = speeds * GradientDescent(self.n_steps_, min(schedule.rate, 1)).gain(speeds, n)
+        stride = -(-n // _SCORED_ROWS)
+        block_rows = budget.block_rows(
+            predictor.floats_per_row(with_std=False) + len(projection.transform)
+        )
+        blocks = [slice(part.start, part.stop, stride) for part in spans(n, stride * block_rows)]
+        truth = read(rows.y, slice(0, n, stride))
+        fitted = np.vstack([predictor(read(rows.X, part), 0, with_std=False) for part in blocks])
+        leverage = np.concatenate([projection[part] ** 2 @ passed for part in blocks])
+        residuals = (truth - fitted) / np.maximum(1 - leverage, 1e-3)[:, None]
+        self.cv_rmse_ = float(np.sqrt(np.mean(residuals**2)))
+        self.cv_method_ = "approximate leave-one-out"
+        self._diagnostics = Diagnostics(
+            truth, truth - residuals, np.ones(len(truth)), e / n, passed
+        )

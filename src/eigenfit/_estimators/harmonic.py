@@ -1,0 +1,193 @@
+"""Spherical harmonics: the transformer, the regressor, and the test for their degree."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
+
+from eigenfit._arguments import integer, integer_or_auto, number, number_or_auto, sampling_seed
+from eigenfit._compute.basis import evaluate
+from eigenfit._compute.memory import Budget
+from eigenfit._compute.rows import Rows, map_rows
+from eigenfit._estimators.base import Predictor, Regressor
+from eigenfit._estimators.inputs import training_rows
+from eigenfit._gdp.degree import (
+    SIGNIFICANCE,
+    DegreeSelection,
+    find_degree,
+    harmonic_moments,
+    warn_if_saturated,
+)
+from eigenfit._spectral.data import TrainingSet, prepare
+from eigenfit._spectral.harmonic import fit_harmonics
+from eigenfit._spectral.routes import QUICK_EXACT_ROWS
+from eigenfit._sphere.degrees import column_degrees, harmonic_dimension
+from eigenfit._sphere.harmonics import Harmonics
+from eigenfit._sphere.points import on_sphere
+from eigenfit._types import Array
+
+
+class SphericalHarmonics(TransformerMixin, BaseEstimator):
+    """Real harmonics at unit rows, orthonormal under the uniform probability measure.
+
+    Columns are in order of degree. At d = 3, degree l starts at column l², and its orders run
+    0, cos 1, sin 1, cos 2, sin 2, and so on.
+    """
+
+    def __init__(self, degree: int) -> None:
+        self.degree = degree
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the rows, and note their number of coordinates."""
+        self._sites(X, reset=True)
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """The harmonics at each row. Nothing is learnt, so this needs no `fit`."""
+        X, budget = self._sites(X, reset=False), Budget.of(None)
+        basis = Harmonics(X.shape[1], self.degree)
+        if not budget.fits(len(X) * basis.size):
+            raise ValueError(
+                f"{len(X):,} rows of {basis.size:,} harmonics would not fit in memory. Transform "
+                "fewer rows at a time, lower the degree, or use HarmonicRegressor."
+            )
+        values: Array = map_rows(
+            lambda block, _: evaluate(basis, block).T,
+            X,
+            columns=basis.size,
+            block_rows=budget.block_rows(basis.size),
+            label="Evaluating harmonics",
+        )
+        return values
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Y_l_j for the j-th harmonic of degree l, counting from 0."""
+        d = self.n_features_in_ if input_features is None else len(input_features)
+        degrees = range(self.degree + 1)
+        return np.array(
+            [f"Y_{k}_{j}" for k in degrees for j in range(harmonic_dimension(d, k))], object
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        return tags
+
+    def _sites(self, X: Any, *, reset: bool) -> Array:
+        integer("degree", self.degree, 0)
+        least = 2 if reset or not hasattr(self, "n_features_in_") else 1
+        return on_sphere(
+            validate_data(self, X, reset=reset, dtype=np.float64, ensure_min_features=least)
+        )
+
+
+class HarmonicRegressor(Regressor):
+    """Spherical harmonics fitted to scattered sites, damped so that gaps stay sane.
+
+    This is ridge regression with the kernel of equation 6, which weights degree l by the NTK's
+    eigenvalue μ_l. Degree 0 is not penalised.
+
+    Parameters
+    ----------
+    degree : int or "auto"
+        "auto" uses `select_degree`.
+    alpha : float or "auto"
+        0 is least squares. "auto" maximises the marginal likelihood.
+    max_degree : int or None
+        The highest degree that "auto" tries.
+    max_memory : bytes, a size such as "2GB", or None for half of the machine's
+    verbose : bool
+        Show progress and the time remaining on standard error.
+
+    Attributes
+    ----------
+    degree_, alpha_ : what was chosen
+    coef_ : the coefficients, in the column order of `SphericalHarmonics`
+    power_spectrum_ : the sum of each degree's squared coefficients
+    noise_std_ : the estimated noise of a row of average weight
+    cv_rmse_, cv_method_ : the validation error, and how it was obtained
+    """
+
+    def __init__(
+        self,
+        degree: int | Literal["auto"] = "auto",
+        *,
+        alpha: float | Literal["auto"] = "auto",
+        max_degree: int | None = None,
+        max_memory: int | str | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.degree = degree
+        self.alpha = alpha
+        self.max_degree = max_degree
+        self.max_memory = max_memory
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to unit rows, as an array, a data frame or a Dask array."""
+        degree = integer_or_auto("degree", self.degree, 0)
+        alpha = number_or_auto("alpha", self.alpha, zero=True)
+        max_degree = _checked_max_degree(self.max_degree)
+        with self._begin_fit():
+            rows, _ = training_rows(self, X, y, sample_weight, multi_output=False)
+            data = _on_the_sphere(rows, Budget.of(self.max_memory))
+            selection = None
+            if degree is None:
+                selection, sums = find_degree(data, max_degree)
+                warn_if_saturated(selection)
+                degree = selection.degree
+            else:
+                sums = harmonic_moments(data, degree, setting="degree")
+            fit = fit_harmonics(data, Harmonics(data.d, degree), sums, alpha)
+
+        y_scale = data.scaling.y_scale.item()
+        self.degree_, self.alpha_, self.geometry_ = degree, fit.alpha, "sphere"
+        self.coef_ = y_scale * fit.expansion.coefficients[:, 0]
+        self.coef_[0] += data.scaling.y_centre.item()
+        self.power_spectrum_ = np.bincount(column_degrees(data.d, degree), self.coef_**2)
+        self.noise_std_ = float(y_scale * np.sqrt(fit.noise_variance))
+        self._degree_selection = selection
+        self._record_score(data, fit.tuned, fit.spectrum)
+        self._predictor = Predictor(data.scaling, fit.expansion, fit.variance)
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Predict. `return_std` adds a new measurement's standard deviation, noise included."""
+        return self._predict(X, return_std=return_std)
+
+
+def select_degree(
+    X: Any,
+    y: Any,
+    *,
+    max_degree: int | None = None,
+    significance: float = SIGNIFICANCE,
+    sample_weight: Any = None,
+) -> DegreeSelection:
+    """The highest degree that measurements at unit rows show, by an F-test on each degree.
+
+    `significance` bounds the chance of reporting too high a degree. The sites need not be
+    uniform. The result has `.degree`, `.saturated`, and each degree's `.f_statistics` and
+    `.p_values`, with the `.threshold` that these were held to.
+    """
+    if number("significance", significance) >= 1:
+        raise ValueError(f"significance is a probability, and must be below 1; got {significance}.")
+    max_degree = _checked_max_degree(max_degree)
+    rows, _ = training_rows(None, X, y, sample_weight, multi_output=False)
+    return find_degree(_on_the_sphere(rows, Budget.of(None)), max_degree, significance)[0]
+
+
+def _checked_max_degree(max_degree: int | None) -> int | None:
+    return None if max_degree is None else integer("max_degree", max_degree, 0, also=", or None")
+
+
+def _on_the_sphere(rows: Rows, budget: Budget) -> TrainingSet:
+    return prepare(
+        rows,
+        budget=budget,
+        geometry="sphere",
+        sample_size=QUICK_EXACT_ROWS,
+        seed=sampling_seed(None),
+    )

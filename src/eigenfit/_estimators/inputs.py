@@ -1,0 +1,66 @@
+"""From whatever a user passes to arrays of the right shape. Values are checked block by block."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array, check_X_y, column_or_1d
+from sklearn.utils.validation import validate_data
+
+from eigenfit._compute.rows import Rows, is_dask, rows_of
+
+# Keeping the type and skipping the scan for NaN leaves a memory-mapped array where it is.
+_IN_PLACE = {"dtype": "numeric", "ensure_all_finite": False}
+
+
+def training_rows(
+    estimator: BaseEstimator | None, X: Any, y: Any, sample_weight: Any, *, multi_output: bool
+) -> tuple[Rows, bool]:
+    """The rows, and whether y was one-dimensional. `estimator` learns the columns' names."""
+    if is_dask(X):  # scikit-learn's checks would gather it on the client
+        X, y = _with_known_rows(_dask_matrix(X)), _with_known_rows(y)
+        if estimator is not None:
+            validate_data(estimator, X, y, skip_check_array=True)
+        if y.ndim not in (1, 2) or len(y) != len(X) or not len(X):
+            raise ValueError(f"X and y must have the same rows; got {X.shape} and {y.shape}.")
+        if y.ndim == 2 and not multi_output:
+            y = y[:, 0] if y.shape[1] == 1 else column_or_1d(np.empty((0, y.shape[1])))
+    elif estimator is None:
+        X, y = check_X_y(X, y, multi_output=multi_output, y_numeric=True, **_IN_PLACE)
+    else:
+        X, y = validate_data(
+            estimator, X, y, multi_output=multi_output, y_numeric=True, **_IN_PLACE
+        )
+    if not is_dask(y):
+        y = check_array(y, ensure_2d=False, input_name="y", **_IN_PLACE)
+    weights = None if sample_weight is None else _weights(sample_weight, len(X))
+    return rows_of(X, y[:, None] if y.ndim == 1 else y, weights), y.ndim == 1
+
+
+def prediction_rows(estimator: BaseEstimator, X: Any) -> Any:
+    if is_dask(X):
+        return validate_data(estimator, _dask_matrix(X), reset=False, skip_check_array=True)
+    return validate_data(estimator, X, reset=False, **_IN_PLACE)
+
+
+def _weights(sample_weight: Any, n: int) -> Any:
+    weights = _with_known_rows(sample_weight)
+    if weights.ndim == 0:
+        weights = np.broadcast_to(weights, n)
+    if weights.shape != (n,):
+        raise ValueError(
+            f"sample_weight must have the shape ({n},), one value a row; got {weights.shape}."
+        )
+    return weights
+
+
+def _dask_matrix(X: Any) -> Any:
+    if X.ndim != 2 or X.dtype.kind not in "fiub":
+        raise ValueError(f"X must be a 2D array of real numbers; got {X.ndim}D, of {X.dtype}.")
+    return X
+
+
+def _with_known_rows(array: Any) -> Any:
+    if not is_dask(array):
+        return np.asarray(array)
+    return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array

@@ -1,0 +1,132 @@
+"""How many random features a data set needs, before any are fitted."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from eigenfit._arguments import choice, generator, number, number_or_auto, sampling_seed
+from eigenfit._compute.memory import Budget
+from eigenfit._estimators.features import RandomFeatureRidge
+from eigenfit._estimators.inputs import training_rows
+from eigenfit._features.plan import error_model
+from eigenfit._kernels.formulas import NAMES
+from eigenfit._spectral.data import prepare
+from eigenfit._spectral.routes import ExactRoute, exact_rows_within
+from eigenfit._spectral.selection import select, starting_kernels
+from eigenfit._spectral.tuning import FilterChoice
+from eigenfit._types import Array, Seed
+from eigenfit._warnings import warn
+
+_PRACTICAL_FEATURES = 200_000
+_CURVE_POINTS = 60
+
+
+@dataclass(frozen=True)
+class RandomFeaturePlan:
+    """A number of features, the ridge to use with them, and the predicted curve.
+
+    Attributes
+    ----------
+    n_components, alpha, kernel, length_scale : the settings that `estimator` uses
+    tolerance, reached : what was asked, and whether a practical number of features achieves it
+    predicted_mse : the predicted mean squared error at these settings
+    kernel_mse : the leave-one-out mean squared error of the best kernel ridge
+    curve_components, curve_mse, curve_alpha : the least error, and its ridge, for each count
+    planned_rows : the rows that the plan was made from; fewer than were given, if it is a sample
+    """
+
+    n_components: int
+    alpha: float
+    kernel: str
+    length_scale: float
+    tolerance: float
+    reached: bool
+    predicted_mse: float
+    kernel_mse: float
+    planned_rows: int
+    curve_components: Array = field(repr=False)
+    curve_mse: Array = field(repr=False)
+    curve_alpha: Array = field(repr=False)
+    _settings: dict[str, Any] = field(repr=False)
+
+    def estimator(self) -> RandomFeatureRidge:
+        """An unfitted model with the planned settings."""
+        return RandomFeatureRidge(
+            self.kernel,
+            length_scale=self.length_scale,
+            n_components=self.n_components,
+            alpha=self.alpha,
+            **self._settings,
+        )
+
+
+def plan_random_features(
+    X: Any,
+    y: Any,
+    *,
+    kernel: str = "rbf",
+    length_scale: float | Literal["auto"] = "auto",
+    tolerance: float = 0.05,
+    geometry: str = "auto",
+    standardize: bool = True,
+    random_state: Seed = None,
+) -> RandomFeaturePlan:
+    """The fewest random features whose error is within `tolerance` of the best kernel ridge.
+
+    The error is the mean squared error on new rows, averaged over draws of the features. Past
+    5,000 different rows the plan is made from a sample, and a warning says what that changes.
+    """
+    choice("kernel", kernel, NAMES)
+    scale, tolerance = number_or_auto("length_scale", length_scale), number("tolerance", tolerance)
+    rows, _ = training_rows(None, X, y, None, multi_output=False)
+    budget, seed = Budget.of(None), sampling_seed(random_state)
+    size = exact_rows_within(budget)
+    everything = prepare(
+        rows, budget=budget, geometry=geometry, sample_size=size, seed=seed, standardize=standardize
+    )
+    data = everything.head(size)
+    if data.count < everything.count:
+        warn(
+            f"The plan was made from {data.count:,} of the {everything.count:,} rows, so it "
+            "promises the accuracy of kernel ridge on that many. Fitting all the rows will do "
+            "better than that, but matching kernel ridge on all of them may take more features."
+        )
+    route = ExactRoute(data, FilterChoice("ridge"), intercept=True)
+    (chosen,) = starting_kernels([kernel], scale, data)
+    if scale is None and chosen.has_scale:
+        chosen = select(route, [chosen], tune_scale=True)[0].kernel
+    model = error_model(route.decompose(chosen), chosen, tolerance, generator(seed))
+
+    units, best = data.scaling.y_scale.item() ** 2, float(model.kernel_error.min())
+    needed = float(model.features_needed((1 + tolerance) * best).min()) if best > 0 else 1
+    P = max(1, math.ceil(min(needed, _PRACTICAL_FEATURES)))
+    error, alpha = model.best(P)
+    if needed > P:
+        warn(
+            f"No practical number of features comes within {tolerance:.0%} of kernel ridge: "
+            f"{P:,} are predicted to lose {error / best - 1:.0%}. Loosen the tolerance, try "
+            "another kernel, or use SpectralRegressor."
+        )
+    counts = np.union1d(np.geomspace(1, 16 * P, _CURVE_POINTS).astype(int), [P])
+    errors, alphas = np.transpose([model.best(count) for count in counts])
+    return RandomFeaturePlan(
+        n_components=P,
+        alpha=alpha,
+        kernel=kernel,
+        length_scale=chosen.length_scale,
+        tolerance=tolerance,
+        reached=needed <= P,
+        predicted_mse=units * error,
+        kernel_mse=units * best,
+        planned_rows=data.count,
+        curve_components=counts,
+        curve_mse=units * errors,
+        curve_alpha=alphas,
+        _settings={
+            "geometry": data.scaling.geometry,
+            "standardize": standardize,
+            "random_state": random_state,
+        },
+    )

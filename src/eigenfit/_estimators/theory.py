@@ -1,0 +1,115 @@
+"""What random features will do, worked out from the kernel alone."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from eigenfit._arguments import choice, finite, generator, integer, number
+from eigenfit._compute.memory import Budget
+from eigenfit._features.theory import KernelData, Prediction
+from eigenfit._kernels.kernel import KernelName, given_kernel, given_rows
+from eigenfit._spectral.routes import require_exact
+from eigenfit._types import Array, Seed
+
+
+class RandomFeatureTheory(BaseEstimator):
+    """The mean and variance of the random-feature predictor, with no model trained.
+
+    X and y are taken as given: no scaling and no intercept. Every method takes the keywords
+    `n_components` and `alpha`. The formulas assume Gaussian features; `sample` draws real
+    predictors to hold them against. At the variance peak, the variance is infinite.
+
+    Parameters
+    ----------
+    kernel : a name that `kernel_matrix` takes, or a function k(X, Y)
+    length_scale : float
+
+    Attributes
+    ----------
+    eigenvalues_ : those of K, in descending order, as `effective_ridge` takes them
+    """
+
+    def __init__(self, kernel: KernelName = "rbf", *, length_scale: float = 1.0) -> None:
+        self.kernel = kernel
+        self.length_scale = length_scale
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Decompose the kernel matrix of X."""
+        kernel = given_kernel(self.kernel, self.length_scale)
+        X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, copy=True)
+        require_exact(Budget.of(None), len(X), "Use a sample of the rows")
+        self._data = KernelData.of(kernel, given_rows(kernel, "X", X), y.astype(np.float64))
+        self.eigenvalues_ = self._data.spectrum.eigenvalues
+        return self
+
+    def mean(self, X: Any, *, n_components: int, alpha: float) -> Array:
+        """The mean prediction at each row: kernel ridge at the effective ridge."""
+        return self._at(n_components, alpha).mean(self._rows(X))
+
+    def variance(self, X: Any, *, n_components: int, alpha: float) -> Array:
+        """The variance of the prediction at each row, over draws of the features."""
+        return self._at(n_components, alpha).variance(self._rows(X))
+
+    def variance_lower_bound(self, X: Any, *, n_components: int, alpha: float) -> Array:
+        """The variance that remains once the features are fixed on the training rows."""
+        return self._at(n_components, alpha).variance_lower_bound(self._rows(X))
+
+    def squared_bias(self, X: Any, y: Any, *, n_components: int, alpha: float) -> float:
+        """The mean squared error of the mean predictor."""
+        mean, y = (
+            self.mean(X, n_components=n_components, alpha=alpha),
+            np.asarray(y, dtype=np.float64),
+        )
+        if y.shape != mean.shape:
+            raise ValueError(f"y must have the shape {mean.shape}, one value a row; got {y.shape}.")
+        return float(np.mean((mean - finite("y", y)) ** 2))
+
+    def risk(self, X: Any, y: Any, *, n_components: int, alpha: float) -> float:
+        """The expected mean squared error: the squared bias plus the mean variance."""
+        bias = self.squared_bias(X, y, n_components=n_components, alpha=alpha)
+        return bias + float(self.variance(X, n_components=n_components, alpha=alpha).mean())
+
+    def squared_norm(self, *, n_components: int, alpha: float) -> float:
+        """E‖θ‖², for features scaled by 1/√n_components."""
+        return self._at(n_components, alpha).squared_norm
+
+    def hat_matrix(self, *, n_components: int, alpha: float) -> Array:
+        """The expected map from y to the predictions on the training rows."""
+        return self._at(n_components, alpha).hat_matrix()
+
+    def sample(
+        self,
+        X: Any,
+        *,
+        n_components: int,
+        alpha: float,
+        n_draws: int = 100,
+        features: str = "gaussian",
+        random_state: Seed = None,
+    ) -> Array:
+        """Train `n_draws` real predictors, and return their predictions: (n_draws, rows).
+
+        `features` is "gaussian", for draws of a Gaussian process on the training and new rows
+        together, or "estimator", for the features of `RandomFeatureRidge`.
+        """
+        X = self._rows(X)
+        choice("features", features, ("gaussian", "estimator"))
+        if features == "estimator" and callable(self.kernel):
+            raise ValueError("Only a named kernel has a feature map. Use features='gaussian'.")
+        rngs = generator(random_state).spawn(integer("n_draws", n_draws, 1))
+        P, alpha = _settings(n_components, alpha)
+        return self._data.sample(X, P, alpha, rngs, gaussian=features == "gaussian")
+
+    def _rows(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return given_rows(self._data.kernel, "X", validate_data(self, X, reset=False))
+
+    def _at(self, n_components: int, alpha: float) -> Prediction:
+        check_is_fitted(self)
+        return Prediction(self._data, *_settings(n_components, alpha))
+
+
+def _settings(n_components: int, alpha: float) -> tuple[int, float]:
+    return integer("n_components", n_components, 1), number("alpha", alpha, zero=True)
