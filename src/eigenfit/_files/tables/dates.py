@@ -1,7 +1,5 @@
 """Dates and times as people write them, turned into days since 1970 (UTC)."""
 
-from collections import Counter
-
 import polars as pl
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -28,6 +26,11 @@ def parse_dates(cells: pl.Series, order: str) -> pl.Series:
         return cells.dt.total_microseconds() / _MICROSECONDS_A_DAY
     if cells.dtype.is_temporal():
         return cells.dt.epoch("us") / _MICROSECONDS_A_DAY
+    if not cells.str.contains("[0-9]").any():
+        return pl.Series(dtype=pl.Float64).extend_constant(None, len(cells))
+    iso = cells.str.extract(r"^([0-9]{4}-[0-9]{2}-[0-9]{2})$")
+    if iso.null_count() == cells.null_count():
+        return iso.str.to_date("%Y-%m-%d", strict=False).cast(pl.Int32).cast(pl.Float64)
     days = pl.when(pl.col("first").is_null() & pl.col("hour").is_not_null()).then(0)
     return _fields(cells).select(days.otherwise(_days(order)) + _day_fraction()).to_series()
 
@@ -37,22 +40,25 @@ def is_date(text: pl.Series) -> pl.Series:
     return parse_dates(text, "dmy").is_not_null() | parse_dates(text, "mdy").is_not_null()
 
 
-def order_evidence(text: pl.Series) -> Counter[str]:
-    """Count cells by the order that they need: 'dmy', 'mdy', or '?' where the two disagree."""
+def order_evidence(text: pl.Series) -> pl.Series:
+    """For each cell, the order that it needs, if any: 'dmy', 'mdy', or '?' where both fit."""
+    text = text.str.extract(r"^((?:[a-zA-Z]+,? )?[0-9]{1,2}[-/. ] ?[0-9]{1,2}[-/. ] ?[0-9]+)")
     day_first, month_first = (parse_dates(text, order) for order in ("dmy", "mdy"))
-    unsure = day_first != month_first
     # Those who write dates with points put the day first.
-    dotted = unsure & text.str.contains(r"^\s*[0-9]+\.")
-    cases = {
-        "dmy": (day_first.is_not_null() & month_first.is_null()) | dotted,
-        "mdy": month_first.is_not_null() & day_first.is_null(),
-        "?": unsure,
-    }
-    return Counter({case: int(found.sum()) for case, found in cases.items()})
+    dotted = text.str.contains(r"^[0-9]+\.") & day_first.is_not_null()
+    return pl.select(
+        pl.when(day_first.eq_missing(month_first))
+        .then(None)
+        .when(month_first.is_null() | dotted)
+        .then(pl.lit("dmy"))
+        .when(day_first.is_null())
+        .then(pl.lit("mdy"))
+        .otherwise(pl.lit("?"))
+    ).to_series()
 
 
 def _fields(cells: pl.Series) -> pl.DataFrame:
-    text = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
+    text = cells.str.strip_chars().str.to_lowercase()
     # A month on its own stands for its first day.
     text = text.str.replace(r"^([12][0-9]{3}[-/][01][0-9])$", "${1}-01")
     text = text.str.replace(rf"^({_MONTH})[- ]([0-9]{{4}})$", "1 ${1} ${2}")

@@ -8,7 +8,6 @@ import polars as pl
 
 from eigenfit._files.tables.cells import labels
 from eigenfit._files.tables.limits import batch_rows
-from eigenfit._files.tables.names import find_name
 from eigenfit._files.tables.preparation import CategoryInput, DateInput, NumberInput, Preparation
 from eigenfit._files.tables.readers import DateReader, NumberReader, date_readers, number_readers
 from eigenfit._files.tables.table import Batch, Table
@@ -109,7 +108,7 @@ class Encoder:
 def _locate(name: str, preparation: Preparation, table: Table) -> str:
     n_trained, n_given = preparation.n_unnamed_columns, len(table.columns)
     if table.has_header or n_trained in (None, n_given) or not name.isdecimal():
-        return find_name(name, table.columns, table.name)
+        return table.find(name)
     # Names that are only positions shift when the target is left out.
     if n_given + 1 == n_trained and name != preparation.target:
         return str(int(name) - (int(name) > int(preparation.target)))

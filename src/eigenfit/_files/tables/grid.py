@@ -73,7 +73,7 @@ class _Rows:
     def among(self, blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         line, text = pl.col("line"), pl.col("text")
         header_line, first_line = self.layout.header_line, self.layout.first_line
-        is_comment = text.str.contains(r"^\s*#[ #]") | (
+        is_comment = text.str.contains(r"^\s*#[ #\x00]") | (
             text.str.contains(r"^\s*#") & _N_CELLS.ne(len(self.layout.headings))
         )
         header: list[str] = []
@@ -121,7 +121,7 @@ class _Rows:
             yield f"Skipped {counted(count, self.unit)} {reason}, {where} {self.unit} {line}."
         if self.layout.header_line is None:
             yield (
-                "Found no header, so the columns are named 1, 2, ... "
+                "Found no header, so the columns are named by number. "
                 "If the first row does hold names, pass --header."
             )
 

@@ -39,6 +39,8 @@ def kind_of(cells: pl.Series, missing: tuple[str, ...]) -> Kind:
         return Kind.NUMBER
     if cells.dtype.is_temporal():
         return Kind.DATE
+    if cells.dtype == pl.String and cells.cast(pl.Float64, strict=False).count() > 0.9 * len(cells):
+        return Kind.NUMBER
     text = tidy(cells, missing).drop_nulls()
     if text.is_empty():
         return Kind.EMPTY

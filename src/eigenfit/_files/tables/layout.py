@@ -16,7 +16,7 @@ _UNIT = re.compile(
     r"|[khm]?pa|m?bar|[km]?wh?|k?hz|pp[mb]|nt|min|usd|eur|utc|count",
     re.IGNORECASE,
 )
-_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean)\b.{0,20}", re.I)
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean)\b:?", re.IGNORECASE)
 _MOST_HEADING_ROWS = 4
 _MOST_DETAIL_ROWS = 50
 
@@ -34,8 +34,10 @@ class Layout:
         column = record.cells.index(label)
         if column not in record.words or any(label in other.cells for other in above):
             return False
+        if _SUMMARY.match(label) and column in self.value_columns:
+            return True
         if _SUMMARY.fullmatch(label):
-            return column in self.value_columns or record.words == {column}
+            return record.words == {column}
         if len(record.cells) < len(self.headings):
             return len(record.values) <= len(record.words) and (
                 column in self.value_columns or not record.values or label.endswith(":")
@@ -50,6 +52,8 @@ class Layout:
 def find_layout(records: Sequence[Record], options: ReadOptions, source: str) -> Layout:
     """Tell the header from the data in the first records of a file."""
     body = _Body.of(records)
+    if len(records) == 1 and not body.value_columns and options.header is not False:
+        raise ValueError(f"{source} has a header but no rows. Check that it was saved in full.")
     start = body.first_row(records)
     if options.header is False:
         start = 0 if options.skip_rows is not None else start
@@ -131,7 +135,7 @@ class _Body:
         )
         return max(
             candidates,
-            key=lambda r: (not _is_units(r), len(set(r.filled)), r.line),
+            key=lambda r: (not _is_units(r), not r.values, len(set(r.filled)), r.line),
             default=None,
         )
 

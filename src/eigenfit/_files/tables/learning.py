@@ -114,6 +114,8 @@ class _Learner:
     def learn(self, site: Sequence[str]) -> tuple[Input, ...]:
         """The inputs, learnt from the rows that have a target, a weight and any `site`."""
         self.notices = []
+        if any(isinstance(r, NumberReader) and r.decimal == "," for r in self.readers.values()):
+            self.notices.append("Read numbers with a decimal comma, so 1,5 is one and a half.")
         self._keep_rows_with([*self.outcomes, *site])
         self._note_numbers([self.roles.target])
         reasons = {name: None if name in site else self._fault(name) for name in self.candidates}

@@ -14,6 +14,8 @@ def column_names(headings: Sequence[str], source: str) -> tuple[str, ...]:
     """Tidy names. A column with no heading is named by its position, counting from 1."""
     check_width(len(headings), source)
     names = [" ".join(heading.split()) for heading in headings]
+    # Polars takes some names for patterns. A space after them stops that, and changes no match.
+    names = [f"{name} " if re.fullmatch(r"\*|\^.*\$", name) else name for name in names]
     counts = Counter(filter(None, names))
     if repeated := [name for name, count in counts.items() if count > 1]:
         raise ValueError(

@@ -1,7 +1,5 @@
 """Numbers as people write them."""
 
-from collections import Counter
-
 import polars as pl
 
 _PLAIN_CHARACTERS = dict(
@@ -25,7 +23,9 @@ def parse_numbers(cells: pl.Series, decimal: str) -> pl.Series:
     text = cells.cast(pl.String)
     swapped = text if decimal == "." else text.str.replace_many([".", ","], [",", "."])
     values = swapped.cast(pl.Float64, strict=False)
-    rest = (values.is_null() & text.is_not_null()).arg_true()
+    if values.null_count() == text.null_count():
+        return values
+    rest = (values.is_null() & text.str.contains(r"\d")).arg_true()
     if rest.is_empty():
         return values
     return values.scatter(rest, _parse_bare(_bare(text.gather(rest)), decimal))
@@ -36,23 +36,23 @@ def is_number(text: pl.Series) -> pl.Series:
     return parse_numbers(text, ".").is_not_null() | parse_numbers(text, ",").is_not_null()
 
 
-def decimal_evidence(text: pl.Series) -> Counter[str]:
-    """Count cells by the decimal mark that they need.
+def decimal_evidence(text: pl.Series) -> pl.Series:
+    """For each cell, the decimal mark that it needs, if any.
 
-    The keys are '.' and ',', and '.?' and ',?' for the likes of 1.234 and 1,234, where the mark
+    That is '.' or ',', or else '.?' or ',?' for the likes of 1.234 and 1,234, where the mark
     might as well separate thousands.
     """
-    marked = text.filter(text.str.contains_any([".", ","]))
-    bare = _bare(marked)
+    bare = _bare(text)
     point, comma = (_parse_bare(bare, mark).is_not_null() for mark in ".,")
-    has_point = bare.str.contains(".", literal=True)
-    cases = {
-        ".": point & ~comma,
-        ",": comma & ~point,
-        ".?": point & comma & has_point,
-        ",?": point & comma & ~has_point,
-    }
-    return Counter({case: int(found.sum()) for case, found in cases.items()})
+    doubt = bare.str.extract("([.,])") + "?"
+    return pl.select(
+        pl.when(point & comma)
+        .then(doubt)
+        .when(point)
+        .then(pl.lit("."))
+        .when(comma)
+        .then(pl.lit(","))
+    ).to_series()
 
 
 def _bare(text: pl.Series) -> pl.Series:

@@ -14,7 +14,7 @@ from eigenfit._files.tables.options import ReadOptions
 from eigenfit._files.tables.table import Batch, Table
 
 MAGIC = b"PAR1"
-_MOST_COLUMN_GROUPS = 12
+_PACKED_BYTES_AT_ONCE = 1 << 26
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ class Slice:
         }
         # To give any part of a row group, Polars holds the whole of each column asked for, still
         # compressed. Asking for a few columns at a time keeps huge row groups affordable.
-        step = len(stored) // _MOST_COLUMN_GROUPS + 1
         with _explained(self.path):
+            step = max(1, len(self.positions) * _PACKED_BYTES_AT_ONCE // self.path.stat().st_size)
             rows = _scan(self.path).slice(self.start, self.n_rows)
             for first in range(0, len(stored), step):
                 group = stored[first : first + step]
@@ -71,23 +71,32 @@ def read_parquet(path: Path, source: str, options: ReadOptions) -> Table:
     path = path.absolute()
     files = _files_in(path, source) if path.is_dir() else [path]
     slices: list[Slice] = []
-    columns: tuple[str, ...] = ()
+    first: dict[str, str] = {}
     n_before = 0
     for file in files:
         with _explained(file):
-            headings = _scan(file).collect_schema().names()
+            schema = _scan(file).collect_schema()
             height = _scan(file).select(pl.len()).collect().item()
-        positions = {name: j for j, name in enumerate(column_names(headings, source))}
+        names = column_names(schema.names(), source)
         partition = _partition(file.relative_to(path))
-        names = tuple(positions | partition)
-        columns = columns or names
-        if set(names) != set(columns):
+        families = dict(zip(names, map(_family, schema.dtypes()), strict=True))
+        families |= {name: _family(pl.String()) for name in partition if name not in families}
+        first = first or families
+        if families.keys() != first.keys() or any(
+            len({family, first[name]} - {"Null"}) > 1 for name, family in families.items()
+        ):
             raise ValueError(
-                f"{file} has other columns than {files[0]}. Keep one table in each folder."
+                f"{file} and {files[0]} differ in the names or types of their columns. "
+                "Keep one table in each folder."
             )
-        slices += Slice(file, positions, partition, 0, height, n_before).split(len(names))
+        positions = {name: position for position, name in enumerate(names)}
+        slices += Slice(file, positions, partition, 0, height, n_before).split(len(first))
         n_before += height
-    return Table(source, columns, n_before, SliceReader(tuple(slices)), options)
+    return Table(source, tuple(first), n_before, SliceReader(tuple(slices)), options)
+
+
+def _family(dtype: pl.DataType) -> str:
+    return "number" if dtype.is_numeric() else str(dtype)
 
 
 def _files_in(folder: Path, source: str) -> list[Path]:

@@ -13,6 +13,7 @@ from eigenfit._files.tables.cells import as_text
 from eigenfit._files.tables.encoder import Encoded, Encoder
 from eigenfit._files.tables.numbers import is_number
 from eigenfit._files.tables.preparation import CategoryInput, DateInput, NumberInput, Preparation
+from eigenfit._files.tables.readers import DateReader
 from eigenfit._files.tables.table import Batch, Table
 from eigenfit._files.tables.wording import counted, listed, quoted
 from eigenfit._types import Array
@@ -150,6 +151,9 @@ class _Run:
         n_trained = self.preparation.n_unnamed_columns
         if not self.table.has_header and len(self.table.columns) + 1 == n_trained:
             notices.append("Took the columns to be those of the training file without the target.")
+        for reader in self.encoder.readers.values():
+            if isinstance(reader, DateReader) and reader.order:
+                notices.append(f"Read dates in {quoted(reader.name)} in the order {reader.order}.")
         if self.siteless.n_rows:
             notices.append(f"Gave no prediction for {self.siteless} with no latitude or longitude.")
         for column in self.preparation.inputs:

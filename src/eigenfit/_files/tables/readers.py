@@ -1,8 +1,9 @@
 """Reading a column as floats, once the whole of it has shown how it is written."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -15,7 +16,7 @@ from eigenfit._files.tables.wording import quoted
 from eigenfit._types import Array
 
 _OTHER_MARK = {".": ",", ",": "."}
-_WITNESS_ROWS = 1000
+_WITNESS_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -28,17 +29,20 @@ class NumberReader:
         """The column's numbers, with NaN for blanks."""
         cells = batch.cells[self.name]
         parsed = parse_numbers(cells if cells.dtype.is_numeric() else as_text(cells), self.decimal)
-        values = parsed.to_numpy()
-        if self.missing:
-            values = np.where(np.isin(values, self._numeric_codes(cells.dtype)), np.nan, values)
         expected = "a finite number" if self.decimal == "." else "a number with a decimal comma"
-        return _checked(values, parsed, batch, self.name, self.missing, expected)
+        values = _checked(parsed.to_numpy(), batch, self.name, self.missing, expected)
+        if not self.missing:
+            return values
+        codes = _numeric_codes(self.missing, self.decimal, single=cells.dtype == pl.Float32)
+        return np.where(np.isin(values, codes), np.nan, values)
 
-    def _numeric_codes(self, dtype: pl.DataType) -> Array:
-        codes = pl.Series(self.missing)
-        numbers = parse_numbers(codes, self.decimal).fill_null(parse_numbers(codes, "."))
-        # In single precision, -999.9 is another number.
-        return (numbers.cast(dtype) if dtype == pl.Float32 else numbers).to_numpy()
+
+@lru_cache
+def _numeric_codes(missing: tuple[str, ...], decimal: str, *, single: bool) -> Array:
+    codes = pl.Series(missing)
+    numbers = parse_numbers(codes, decimal).fill_null(parse_numbers(codes, "."))
+    # In single precision, -999.9 is another number.
+    return (numbers.cast(pl.Float32) if single else numbers).to_numpy()
 
 
 @dataclass(frozen=True)
@@ -53,14 +57,14 @@ class DateReader:
         dates = cells if cells.dtype.is_temporal() else tidy(cells, self.missing)
         parsed = parse_dates(dates, self.order or "dmy")
         expected = f"a date in the order {self.order}" if self.order else "a date"
-        return _checked(parsed.to_numpy(), parsed, batch, self.name, self.missing, expected)
+        return _checked(parsed.to_numpy(), batch, self.name, self.missing, expected)
 
 
 def _checked(
-    values: Array, parsed: pl.Series, batch: Batch, name: str, missing: Sequence[str], expected: str
+    values: Array, batch: Batch, name: str, missing: Sequence[str], expected: str
 ) -> Array:
     """Make sure that each cell which gave no finite value is a blank."""
-    suspects = (parsed.is_null() | parsed.is_infinite()).arg_true().to_numpy()
+    suspects = np.flatnonzero(~np.isfinite(values))
     if not len(suspects):
         return values
     text = tidy(batch.cells[name].gather(suspects), missing)
@@ -83,8 +87,6 @@ def number_readers(
     evidence = _gather(table, names, missing, decimal_evidence, decisive=(".", ","))
     readers, elsewhere = {}, None
     for name, seen in evidence.items():
-        if table.delimiter is None:  # A sheet's own numbers always come with a point.
-            seen["."] += seen.pop(".?", 0)
         if seen["."] or seen[","]:
             decimal = _likelier_decimal(seen)
         elif seen.total():
@@ -105,13 +107,18 @@ def _likelier_decimal(seen: Counter[str]) -> str:
 
 def _marks_in_use(table: Table, missing: Sequence[str]) -> list[str]:
     """The decimal marks that the first rows of any column of numbers leave no doubt about."""
-    marks = set()
-    for cells in next(table.read(table.columns)).cells.head(_WITNESS_ROWS):
-        if cells.dtype == pl.String:
-            text = tidy(cells, missing).drop_nulls()
-            seen = decimal_evidence(text)
-            marks |= {m for m in ".," if seen[m] and not parse_numbers(text, m).has_nulls()}
-    return sorted(marks)
+    cells = next(table.read(table.columns)).cells.head(_WITNESS_ROWS).select(pl.col(pl.String))
+    evidence = _weigh(cells, missing, decimal_evidence)
+
+    def is_witness(name: str, mark: str) -> bool:
+        text = tidy(cells[name], missing).drop_nulls()
+        return not parse_numbers(text, mark).has_nulls()
+
+    return [
+        mark
+        for mark in ".,"
+        if any(is_witness(name, mark) for name, seen in evidence.items() if seen[mark])
+    ]
 
 
 def _infer_decimal(table: Table, name: str, mark: str, elsewhere: Sequence[str]) -> str:
@@ -159,20 +166,39 @@ def _gather(
     table: Table,
     names: Sequence[str],
     missing: Sequence[str],
-    weigh: Callable[[pl.Series], Counter[str]],
+    judge: Callable[[pl.Series], pl.Series],
     decisive: Sequence[str],
 ) -> dict[str, Counter[str]]:
     """Weigh the cells of each column of text, reading no further than it takes to decide."""
     evidence: dict[str, Counter[str]] = {name: Counter() for name in names}
     undecided = list(names)
     for batch in table.read(names) if names else ():
-        for part in (batch[:_WITNESS_ROWS], batch[_WITNESS_ROWS:]):
-            undecided = [name for name in undecided if _is_text(part.cells[name].dtype)]
-            for name in undecided:
-                evidence[name] += weigh(tidy(part.cells[name], missing))
+        for cells in (batch.cells.head(_WITNESS_ROWS), batch.cells.slice(_WITNESS_ROWS)):
+            undecided = [name for name in undecided if _is_text(cells[name].dtype)]
+            for name, seen in _weigh([cells[name] for name in undecided], missing, judge).items():
+                evidence[name] += seen
             undecided = [name for name in undecided if not any(map(evidence[name].get, decisive))]
         if not undecided:
             break
+    return evidence
+
+
+def _weigh(
+    columns: Iterable[pl.Series], missing: Sequence[str], judge: Callable[[pl.Series], pl.Series]
+) -> dict[str, Counter[str]]:
+    """Count the verdicts on each column's cells, judging all at once since tables can be wide."""
+    texts = {column.name: as_text(column) for column in columns}
+    evidence: dict[str, Counter[str]] = {name: Counter() for name in texts}
+    if texts:
+        names, stacked = list(texts), pl.concat(texts.values())
+        # A plain integer has nothing to tell, and there may be millions.
+        rows = stacked.cast(pl.Int64, strict=False).is_null().arg_true()
+        owners = rows // (len(stacked) // len(names) or 1)
+        verdicts = pl.DataFrame(
+            {"owner": owners, "verdict": judge(tidy(stacked.gather(rows), missing))}
+        )
+        for owner, verdict, count in verdicts.drop_nulls().group_by(pl.all()).len().iter_rows():
+            evidence[names[owner]][verdict] = count
     return evidence
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from eigenfit._files.tables.names import find_name, words
+from eigenfit._files.tables.names import words
 from eigenfit._files.tables.table import Table
 from eigenfit._files.tables.wording import quoted
 
@@ -36,17 +36,14 @@ class Roles:
     def matched(self, table: Table) -> "Roles":
         """The same roles under the table's own names, checked against one another."""
 
-        def one(name: str) -> str:
-            return find_name(name, table.columns, table.name)
-
         def optional(name: str | None) -> str | None:
-            return None if name is None else one(name)
+            return None if name is None else table.find(name)
 
         def each(names: Sequence[str]) -> tuple[str, ...]:
-            return tuple(dict.fromkeys(map(one, names)))
+            return tuple(dict.fromkeys(map(table.find, names)))
 
         roles = Roles(
-            target=one(self.target),
+            target=table.find(self.target),
             inputs=each(self.inputs),
             ignore=each(self.ignore),
             categorical=each(self.categorical),

@@ -25,7 +25,7 @@ def draw_sample(table: Table, columns: Sequence[str]) -> tuple[Batch, Array]:
         first, last = np.searchsorted(positions, [start, start + len(batch)])
         part = batch[positions[first:last] - start]
         # Picked strings point into their batch, and would keep all of it alive unless copied.
-        parts.append(Batch(pl.DataFrame(map(_copied, part.cells)), part.lines, part.unit))
+        parts.append(Batch(pl.DataFrame([*map(_copied, part.cells)]), part.lines, part.unit))
         start += len(batch)
     cells = pl.concat([part.cells for part in parts], how="vertical_relaxed", rechunk=True)
     return Batch(cells, np.concatenate([part.lines for part in parts]), parts[0].unit), positions

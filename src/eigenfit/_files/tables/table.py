@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from eigenfit._compute.progress import task
+from eigenfit._files.tables.names import find_name
 from eigenfit._files.tables.options import ReadOptions
 from eigenfit._types import Array
 
@@ -50,6 +51,17 @@ class Table:
     def __post_init__(self) -> None:
         if not self.n_rows or not self.columns:
             raise ValueError(f"{self.name} has no rows of data. Check that it was saved in full.")
+
+    def find(self, name: str) -> str:
+        """The column that `name` means."""
+        try:
+            return find_name(name, self.columns, self.name)
+        except ValueError as error:
+            # The name may be right and the layout misjudged, so tell how the file was read.
+            doubts = list(self.notices)
+            if self.delimiter and (doubts or len(self.columns) == 1):
+                doubts.append("--skip-rows and --delimiter change how the file is read.")
+            raise ValueError(" ".join([str(error), *doubts])) from None
 
     def batches(self, columns: Sequence[str], label: str) -> Iterator[Batch]:
         """Read `columns` from top to bottom, reporting progress under `label`."""

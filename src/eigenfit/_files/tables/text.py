@@ -22,6 +22,7 @@ from eigenfit._files.tables.table import Table
 _BLOCK_CHARACTERS = 1 << 22
 # Rarest within cells first, which is how a tie is broken. A space stands for any run of blanks.
 _DELIMITERS = ("\t", ";", "|", ",", " ")
+_MARKUP_OR_JSON = re.compile(r'\s*(<(\?xml|!doctype|html|table)|[\s\[]*\{\s*"[^"]*"\s*:)', re.I)
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -80,9 +81,8 @@ def _likely_encodings(path: Path) -> list[str]:
 
 def _check_is_text(lines: Sequence[str], source: str) -> None:
     head = "\n".join(lines[:HEAD_RECORDS])[:4096]
-    if len(re.findall(r"[\x01-\x08\x0e-\x19]", head)) > len(head) / 50 or re.match(
-        r'\s*(<[?!a-z].*>|[{\[]\s*[{"].*":)', head, re.DOTALL
-    ):
+    n_controls = len(re.findall(r"[\x01-\x08\x0e-\x19]", head))
+    if n_controls > len(head) / 50 or _MARKUP_OR_JSON.match(head):
         raise ValueError(f"{source} does not hold a table. Save it as CSV, xlsx or Parquet.")
 
 
@@ -95,14 +95,17 @@ class _Lines:
         self.n_read = 0
 
     def __iter__(self) -> Iterator[str]:
-        while lines := self.block(0):
+        while lines := self._read(0):
             yield lines[0]
 
     def skip(self, n_lines: int) -> None:
         for _ in islice(self, n_lines):
             pass
 
-    def block(self, n_characters: int = _BLOCK_CHARACTERS) -> list[str]:
+    def block(self) -> list[str]:
+        return self._read(_BLOCK_CHARACTERS)
+
+    def _read(self, n_characters: int) -> list[str]:
         """At least this many characters, up to the end of a line."""
         text = self._stream.read(n_characters) + self._stream.readline(MAX_LINE_CHARACTERS + 1)
         if not text:
@@ -132,39 +135,41 @@ def _take_declared_delimiter(lines: list[str]) -> str | None:
 
 def _sniff(lines: Sequence[str], source: str, missing: Sequence[str]) -> str:
     """The delimiter that makes the most convincing table of the first lines."""
-    head = list(islice((line for line in lines if line.strip()), HEAD_RECORDS))
+    head = list(islice((line for line in lines if line.strip(" \t,;|")), HEAD_RECORDS))
     head = [line for line in head if not line.startswith("#")] or head
-    present = [mark for mark in _DELIMITERS if any(mark in line for line in head)]
+    merits = {
+        mark: _merit(head, mark, source, missing)
+        for mark in _DELIMITERS
+        if any(mark in line for line in head)
+    }
     # The spaces in a lone column of dates separate nothing.
-    if head[1:] and is_date(pl.Series(head[1:])).all():
-        present = [mark for mark in _DELIMITERS if mark not in head[-1]][:1]
-    if len(present) < 2:
-        return present[0] if present else ","
-    return max(present, key=lambda mark: _merit(head, mark, source, missing))
+    if any(merits.values()) and not is_date(pl.Series(head[1:] or head)).all():
+        return max(merits, key=merits.__getitem__)
+    return next((mark for mark in ",\t|" if mark not in merits), ",")
 
 
 def _merit(
     head: Sequence[str], delimiter: str, source: str, missing: Sequence[str]
 ) -> tuple[bool, ...]:
+    """Signs that the delimiter is right, the weightiest first. Empty if it separates nothing."""
     rows = [next(_reader([line], delimiter), []) for line in head]
     length = mode(len(row) for row in rows[len(rows) // 2 :])
     if length < 2:
-        return (False,)
+        return ()
     if length > MAX_COLUMNS and delimiter != " ":
         check_width(length, source)
     fitting = [i for i, row in enumerate(rows) if len(row) == length]
     shown = fitting[:1] + fitting[1:][-20:]
     records = examine(block_of(shown, [SEPARATOR.join(rows[i]) for i in shown]), missing)
     if not records:
-        return (False,)
+        return ()
     body = records[1:] or records
-    return (
-        len(fitting) > 0.6 * (len(rows) - fitting[0]),
-        sum(bool(record.values) for record in body) > len(body) / 2,
-        len(records[0].words) > len(body[-1].words),
-        not any(record.words for record in body),
-        fitting[0] == 0,
-    )
+    is_regular = len(fitting) > 0.6 * (len(rows) - fitting[0])
+    has_values = sum(bool(record.values) for record in body) > len(body) / 2
+    splits_gaps = not all(any("  " in cell for cell in record.cells) for record in body)
+    has_header = len(records[0].words) > len(body[-1].words)
+    has_only_values = not any(record.words for record in body)
+    return is_regular, has_values, splits_gaps, has_header, has_only_values, fitting[0] == 0
 
 
 def _blocks(first: list[str], lines: _Lines, delimiter: str) -> Iterator[pl.DataFrame]:

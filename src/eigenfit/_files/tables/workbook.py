@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from functools import reduce
 from pathlib import Path
-from typing import IO
+from typing import IO, Literal
 
 import fastexcel
 import polars as pl
@@ -107,14 +107,25 @@ def _choose_sheet(workbook: fastexcel.ExcelReader, source: str, wanted: str | No
 
 def _cells(workbook: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
     """Every cell as text, from the first row of the sheet."""
-    texts = workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
-    floats = workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
+
+    def load(dtype: Literal["string", "float", "boolean"]) -> pl.DataFrame:
+        sheet = workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
+        return sheet.to_polars()
+
+    texts = load("string")
     columns = []
-    for text, exact in zip(texts, floats, strict=True):
+    for text, exact in zip(texts, load("float"), strict=True):
         # As text, numbers come rounded to nine decimal places.
         rounded = (text.cast(pl.Float64, strict=False) != exact).fill_null(False)
         text = exact.cast(pl.String).zip_with(rounded, text).fill_null("")
         columns.append(text.str.replace(r"^([0-9-]{10}) 00:00:00$", "${1}"))
+    if any(text.str.contains("[0-9],[0-9]").any() for text in texts):
+        # Beside text such as 1,5, a true 1.234 could pass for thousands, where 1.2340 cannot.
+        # Only true numbers can be read as booleans.
+        columns = [
+            text.zip_with(truth.is_null(), text.str.replace(r"^(-?[0-9]+\.[0-9]{3})$", "${1}0"))
+            for text, truth in zip(columns, load("boolean"), strict=True)
+        ]
     return pl.DataFrame(columns)
 
 
