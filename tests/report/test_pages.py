@@ -1,0 +1,206 @@
+"""The pages, read as a browser reads them."""
+
+import base64
+import os
+import shutil
+import subprocess
+from html.parser import HTMLParser
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.exceptions import NotFittedError
+
+import eigenfit
+from eigenfit._report import fit_page, plan_page
+from eigenfit._report.globe import Window
+from eigenfit._report.page import rounded
+from eigenfit._report.sample import MAX_ROWS, Sample
+
+pytestmark = pytest.mark.filterwarnings("error", "ignore::eigenfit.EigenfitWarning")
+
+AWKWARD = '<script>alert("x")</script><img src=x> $\\frac{$ {{ 7 * 7 }} 温度 🌡'
+ALWAYS = {"What was chosen, and why", "How well it predicts", "What the filter keeps"}
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.images, self.texts = [], [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        if tag == "img":
+            self.images.append(dict(attributes))
+
+    def handle_data(self, data):
+        if data.strip():
+            self.texts.append((self.tags[-1], data.strip()))
+
+    def within(self, tag):
+        return [text for parent, text in self.texts if parent == tag]
+
+
+def sphere():
+    return eigenfit.make_spherical_polynomial(150, 3, 2, noise_std=0.1, random_state=0)[:2]
+
+
+def table(n=80):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, 2))
+    return X, np.sin(2 * X[:, 0]) + X[:, 1] + 0.2 * rng.standard_normal(n)
+
+
+def quick_kernel():
+    return eigenfit.SpectralRegressor("rbf", length_scale=1.0)
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "extra", "figures"),
+    [
+        (eigenfit.GDPRegressor(width=64), sphere, {"The map", "The degree", "Training"}, 5),
+        (eigenfit.GDPRegressor(width=None, projection=None), table, {"Training"}, 3),
+        (eigenfit.HarmonicRegressor(), sphere, {"The map", "The degree"}, 5),
+        (eigenfit.SpectralRegressor("rbf", filter="cutoff", n_landmarks=30), table, set(), 2),
+        (eigenfit.RandomFeatureRidge(n_components=30, random_state=0), table, set(), 2),
+    ],
+    ids=["network", "plain descent", "harmonics", "kernel", "features"],
+)
+def test_each_model_gets_its_own_sections(model, data, extra, figures):
+    X, y = data()
+    html = fit_page(model.fit(X, y), X, y)
+    page = Page(html)
+    assert set(page.within("h2")) == ALWAYS | extra
+    assert page.within("dd")[0] == rounded(model.cv_rmse_)
+    assert model.cv_method_ in html
+    assert len(page.images) == figures
+    for image in page.images:
+        assert image["alt"]
+        assert base64.b64decode(image["src"].removeprefix("data:image/png;base64,"))[1:4] == b"PNG"
+    assert not {"script", "link", "iframe", "a"} & set(page.tags)
+    assert len(html) < 1_000_000
+
+
+def test_the_held_out_error_is_kept_apart_from_the_error_on_the_given_rows():
+    X, y = table()
+    model = eigenfit.SpectralRegressor("laplace", length_scale=1.0, alpha=1e-3).fit(X, y)
+    _, held_out, _, given = Page(fit_page(model, X, y)).within("td")[-4:]
+    assert held_out == rounded(model.cv_rmse_)
+    assert given == rounded(np.sqrt(np.mean((model.predict(X) - y) ** 2)))
+    assert float(given) < float(held_out) / 10
+
+
+def test_a_plan_shows_its_count_and_its_curve():
+    plan = eigenfit.plan_random_features(*table(), length_scale=1.0, random_state=0)
+    page = Page(plan_page(plan, target=AWKWARD, notes=[AWKWARD]))
+    assert page.within("dd")[0] == f"{plan.n_components:,}"
+    assert page.within("li") == [AWKWARD]
+    assert len(page.images) == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "rows", "constant"),
+    [
+        (eigenfit.GDPRegressor(width=16), 20, True),
+        (eigenfit.HarmonicRegressor(), 20, True),
+        (eigenfit.HarmonicRegressor(), 3, False),
+    ],
+)
+def test_degenerate_fits_on_the_sphere_get_a_page(model, rows, constant):
+    X, y = (values[:rows] for values in sphere())
+    y = np.full(rows, 7.0) if constant else y
+    page = Page(fit_page(model.fit(X, y), X, y))
+    assert set(page.within("h2")) >= ALWAYS
+    assert "nan" not in " ".join(page.within("dd") + page.within("td")).replace("%", "").split()
+
+
+def test_a_zero_kernel_and_a_constant_plan_get_a_page():
+    X, y = table(10)
+    model = eigenfit.SpectralRegressor(lambda A, B: 0 * A @ B.T, fit_intercept=False)
+    assert "nothing to filter" in fit_page(model.fit(X, y), X, y)
+    assert Page(plan_page(eigenfit.plan_random_features(X, np.ones(10)))).images
+
+
+def test_names_stay_text_and_settings_stay_put():
+    X, y = table()
+    frame = pd.DataFrame(X, columns=["$a", "<b>"], index=np.arange(len(X))[::-1] + 500)
+    targets = pd.DataFrame({AWKWARD: y, "second\ud800": -y})
+    model, settings = quick_kernel().fit(frame, targets), mpl.rcParams.copy()
+    html = fit_page(model, frame, targets, target=AWKWARD, notes=[AWKWARD])
+    page = Page(html.encode().decode())
+    assert page.within("h1") == [f"A model of {AWKWARD}"]
+    assert page.within("li") == [AWKWARD]
+    assert AWKWARD in page.within("td")
+    assert AWKWARD in page.images[0]["alt"]
+    assert len(page.images) == 3
+    assert "script" not in page.tags
+    assert dict.items(mpl.rcParams) == dict.items(settings)
+
+
+@pytest.mark.parametrize("kind", ["list", "polars", "mapped", "dask"])
+def test_the_sample_is_bounded_spread_out_and_aligned(kind, tmp_path):
+    n = 4 * MAX_ROWS
+    X = np.column_stack([np.arange(n), np.arange(n) % 4]).astype(float)
+    y, model = 2 * X[:, 0], quick_kernel()
+    if kind == "polars":
+        X, y = pl.DataFrame(X, schema=["a", "b"]), pl.Series(y)
+    model.fit(X[::401], y[::401])
+    if kind == "list":
+        X, y = X.tolist(), y.tolist()
+    elif kind == "mapped":
+        np.save(tmp_path / "X.npy", X)
+        X = np.load(tmp_path / "X.npy", mmap_mode="r")
+    elif kind == "dask":
+        array = pytest.importorskip("dask.array")
+        X = array.from_array(X, chunks=(3000, 2))
+        X = X[X[:, 0] >= 0]  # which leaves the number of rows unknown
+    sample = Sample.of(model, X, y)
+    assert (len(sample.X), sample.drawn_from) == (MAX_ROWS, n)
+    assert np.ptp(sample.X[:, 0]) > 0.99 * n
+    assert set(sample.X[:, 1]) == {0, 1, 2, 3}
+    np.testing.assert_array_equal(sample.truth[:, 0], 2 * sample.X[:, 0])
+
+
+def test_mismatched_arguments_are_refused():
+    X, y = table()
+    with pytest.raises(NotFittedError):
+        fit_page(quick_kernel(), X, y)
+    model = quick_kernel().fit(X, y)
+    for bad, message in [(y[1:], "same rows"), (X, "as many columns"), (y * np.nan, "NaN")]:
+        with pytest.raises(ValueError, match=message):
+            fit_page(model, X, bad)
+
+
+def test_a_regional_map_closes_in_even_across_the_date_line():
+    window = Window.around(np.array([-20.0, -15.0]), np.array([175.0, -175.0]))
+    assert 170 < window.west < 175
+    assert 185 < window.east < 190
+    world = Window.around(np.zeros(6), np.arange(-150.0, 180, 60))
+    assert world.extent == (-180, 180, -90, 90)
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_chromium_decodes_every_figure_and_fits_the_page_to_a_phone(tmp_path):
+    X, y = table()
+    html = fit_page(quick_kernel().fit(X, y), X, y, target=AWKWARD, notes=["x" * 300])
+    (tmp_path / "report.html").write_text(html, encoding="utf-8")
+    # The page allows no scripts, so it is measured from a frame around it.
+    (tmp_path / "frame.html").write_text(
+        """<iframe src="report.html" width="400" onload="
+        const page = this.contentDocument, root = page.documentElement;
+        const drawn = [...page.images].filter(image => image.naturalWidth > 0).length;
+        document.title = [drawn, page.scripts.length, root.scrollWidth <= root.clientWidth];
+        "></iframe>"""
+    )
+    command = [
+        *("chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run"),
+        *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
+        *("--allow-file-access-from-files", f"--user-data-dir={tmp_path / 'profile'}"),
+        *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
+        *("--dump-dom", (tmp_path / "frame.html").as_uri()),
+    ]
+    shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
+    assert Page(shown.stdout).within("title") == ["2,0,true"]
