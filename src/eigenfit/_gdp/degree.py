@@ -106,8 +106,9 @@ def _test(
     ridge = _RIDGE * _norm(gram)
     gram.flat[:: size + 1] += ridge
     upper = scipy.linalg.cholesky(gram.T, overwrite_a=True, check_finite=False)
+    # Solved, since multiplying by the inverse would be too coarse for noise-free data.
+    effects = scipy.linalg.solve_triangular(upper, sums.matrix[:size, -1], trans="T")
     inverse = scipy.linalg.lapack.dtrtri(upper, overwrite_c=True)[0].T
-    effects = inverse @ sums.matrix[:size, -1]
     gains = np.bincount(degrees, effects**2)
     freedom = np.bincount(degrees, 1 - ridge * np.einsum("ij,ij->i", inverse, inverse)).clip(1)
     starts = np.searchsorted(degrees, np.arange(max_degree + 1))

@@ -1,7 +1,7 @@
 """Choosing a kernel and its scale, for every estimator and every route.
 
 Each kernel is tried on a few hundred rows, walking its scale downhill until the best value is
-bracketed. The better kernels go on to a larger sample, and only the finalists to all the rows.
+bracketed. A larger sample ranks the kernels, and only the finalists meet all the rows.
 """
 
 import math
@@ -26,7 +26,8 @@ AUTO_KERNELS = ("ntk", "rbf", "matern52", "laplace", "laplace_l1")
 
 _FIRST_SIZE = 400
 _SECOND_SIZE = 1500  # the largest decomposition that is cheap enough to repeat freely
-_SURVIVORS = 3
+_REFINED = 3  # kernels whose scale is walked again on more rows
+_FINALISTS = 2
 _PLATEAU = 1e-3  # a smaller gain in squared error does not justify another step
 _MAX_OCTAVES = 14  # from the starting scale
 _FINALIST_FLOPS = 2e11  # past this for a pass, only the winner meets all the rows
@@ -64,21 +65,18 @@ def select(route: Route, kernels: Sequence[Kernel], *, tune_scale: bool) -> tupl
     tuned = {kernel.name: kernel for kernel in kernels if tune_scale and kernel.has_scale}
     trials: list[Trial] = []
     pilots: dict[KernelName, Fit] = {}
-    if tuned or len(kernels) > 1:
-        for size in _screening_sizes(route):
-            screen = _Round(route.shrunk(size), tuned, pilots, trials)
-            screen.walk(kernels, octaves=1 if pilots else 2)
-            leaders = screen.leaders()[:_SURVIVORS]
-            kernels = [screen.interpolate(fit) for fit in leaders]
-            pilots = {fit.kernel.name: fit for fit in leaders}
+    for size in _screening_sizes(route) if tuned or len(kernels) > 1 else []:
+        screen = _Round(route.shrunk(size), tuned, pilots, trials)
+        screen.explore(kernels)
+        leaders = sorted(screen.leaders(), key=screen.outlook)
+        kernels = [screen.interpolate(fit) for fit in leaders]
+        pilots = {fit.kernel.name: fit for fit in leaders}
     final = _Round(route, tuned, pilots, trials)
     if _is_cheap(route):
-        final.walk(kernels, octaves=1)
-        final.run([final.interpolate(fit) for fit in final.leaders()[:2]])
-    elif _pass_flops(route) <= _FINALIST_FLOPS:
-        final.run(kernels[:2])
+        final.explore(kernels)
+        final.run([final.interpolate(fit) for fit in final.leaders()[:_FINALISTS]])
     else:
-        final.run(kernels[:1])
+        final.run(kernels[: _FINALISTS if _pass_flops(route) <= _FINALIST_FLOPS else 1])
     best = final.leaders()[0]
     if (
         best.kernel.name in tuned
@@ -139,7 +137,24 @@ class _Round:
                 )
                 advance(1)
 
-    def walk(self, kernels: Sequence[Kernel], *, octaves: float) -> None:
+    def explore(self, kernels: Sequence[Kernel]) -> None:
+        """At first walk every kernel in long steps. Later try each, and walk only the best."""
+        if not self.pilots:
+            self._walk(kernels, octaves=2)
+            return
+        if len(kernels) > _REFINED:
+            self.run(kernels)
+            kernels = [fit.kernel for fit in self.leaders()[:_REFINED]]
+        self._walk(kernels, octaves=1)
+
+    def outlook(self, fit: Fit) -> float:
+        """The score, with credit for having gained from more rows: rough kernels start slowly."""
+        pilot = self.pilots.get(fit.kernel.name)
+        if pilot is None or not pilot.tuned.score:
+            return fit.tuned.score
+        return fit.tuned.score * math.sqrt(fit.tuned.score / pilot.tuned.score)
+
+    def _walk(self, kernels: Sequence[Kernel], *, octaves: float) -> None:
         """Try each scale and its neighbours, and go on while the best lies at an edge."""
         steps = (0, -octaves, octaves)
         frontier = [
