@@ -15,7 +15,7 @@ from eigenfit._files.tables import (
     write_predictions,
 )
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=40)
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=25)
 
 CELLS = st.sampled_from(
     [

@@ -158,6 +158,9 @@ def test_a_workbook_keeps_every_digit(tmp_path):
         ("brand,y\nShell,1\nTotal,2\nEsso,3\nTotal,4\n", ("brand", "y"), 4),
         ('pipe,y\n5" steel,1\n"Big" one,2\n', ("pipe", "y"), 2),
         ("colour,y\n#ff0000,1\n#00ff00,2\n", ("colour", "y"), 2),
+        ("x,y\n1,2\n3,4\n5,7\n\nNotes\nx is in m, y in s\n", ("x", "y"), 3),
+        ("t,v,y\ncelsius,knots,tonnes\n1,2,3\n4,5,7\n", ("t", "v", "y"), 2),
+        ("*,^a$\n1,2\n", ("* ", "^a$ "), 1),
         ("x,y\n1,2\n3,4\n(2 rows)\n", ("x", "y"), 2),
     ],
 )

@@ -26,10 +26,9 @@ def parse_dates(cells: pl.Series, order: str) -> pl.Series:
         return cells.dt.total_microseconds() / _MICROSECONDS_A_DAY
     if cells.dtype.is_temporal():
         return cells.dt.epoch("us") / _MICROSECONDS_A_DAY
-    if not cells.str.contains("[0-9]").any():
-        return pl.Series(dtype=pl.Float64).extend_constant(None, len(cells))
+    # Often the only cells that could be dates are plain ISO ones, which are quick to read.
     iso = cells.str.extract(r"^([0-9]{4}-[0-9]{2}-[0-9]{2})$")
-    if iso.null_count() == cells.null_count():
+    if iso.count() == cells.str.contains("[0-9]{2}").sum():
         return iso.str.to_date("%Y-%m-%d", strict=False).cast(pl.Int32).cast(pl.Float64)
     days = pl.when(pl.col("first").is_null() & pl.col("hour").is_not_null()).then(0)
     return _fields(cells).select(days.otherwise(_days(order)) + _day_fraction()).to_series()

@@ -13,7 +13,8 @@ from eigenfit._files.tables.wording import counted
 
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[°%/²³µ$€£].*|[-=_ :]+|units?|deg\w*|years?|days?|[kcmn]?[mgsl][23]?|[kf]"
-    r"|[khm]?pa|m?bar|[km]?wh?|k?hz|pp[mb]|nt|min|usd|eur|utc|count",
+    r"|[khm]?pa|m?bar|[km]?wh?|k?hz|pp[mb]|nt|min|usd|eur|utc|count"
+    r"|celsius|kelvin|fahrenheit|percent|knots|inches|feet|(\w*(met(er|re)|gram)|tonne|second)s?",
     re.IGNORECASE,
 )
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean)\b:?", re.IGNORECASE)
@@ -44,9 +45,10 @@ class Layout:
             )
         if len(self.headings) == 1 or len(record.values) > len(self.value_columns) / 2:
             return False
-        lone_word = len(record.filled) == 1 and column in self.value_columns
+        misplaced = record.words & self.value_columns
+        is_prose = not record.values and len(misplaced) >= min(2, len(record.filled))
         overlong = len(record.cells) > len(self.headings) and record.extent > len(self.headings)
-        return lone_word or overlong or (":" in label and len(record.filled) <= 2)
+        return is_prose or overlong or (":" in label and len(record.filled) <= 2)
 
 
 def find_layout(records: Sequence[Record], options: ReadOptions, source: str) -> Layout:

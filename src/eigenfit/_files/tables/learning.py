@@ -201,7 +201,8 @@ class _Learner:
     def _quantity(self, name: str) -> NumberInput | DateInput:
         values, extent, reader = self.values[name], self.extents[name], self.readers[name]
         filled = values[~np.isnan(values)]
-        median = float(np.quantile(filled, 0.5)) if len(filled) else extent.minimum
+        # Halved, the two middle values cannot overflow when they are added.
+        median = 2 * float(np.median(filled / 2)) if len(filled) else extent.minimum
         blanks = f"Filled {counted(extent.n_blank, 'blank')} in {quoted(name)} with the median"
         if isinstance(reader, DateReader):
             order = f", in the order {reader.order}" if reader.order else ""

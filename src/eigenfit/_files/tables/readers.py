@@ -125,6 +125,8 @@ def _infer_decimal(table: Table, name: str, mark: str, elsewhere: Sequence[str])
     """The decimal mark of a column in which `mark` is always followed by three digits."""
     if len(elsewhere) == 1:
         return elsewhere[0]
+    if elsewhere and table.delimiter is None:  # The points are those of a sheet's true numbers.
+        return ","
     if table.delimiter == "," or (mark == "." and table.delimiter != ";"):
         return "."
     raise ValueError(
@@ -189,11 +191,11 @@ def _weigh(
     """Count the verdicts on each column's cells, judging all at once since tables can be wide."""
     texts = {column.name: as_text(column) for column in columns}
     evidence: dict[str, Counter[str]] = {name: Counter() for name in texts}
-    if texts:
+    if any(map(len, texts.values())):
         names, stacked = list(texts), pl.concat(texts.values())
         # A plain integer has nothing to tell, and there may be millions.
         rows = stacked.cast(pl.Int64, strict=False).is_null().arg_true()
-        owners = rows // (len(stacked) // len(names) or 1)
+        owners = rows // (len(stacked) // len(names))
         verdicts = pl.DataFrame(
             {"owner": owners, "verdict": judge(tidy(stacked.gather(rows), missing))}
         )
