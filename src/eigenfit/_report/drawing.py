@@ -5,12 +5,12 @@ a font for every script and a dollar sign is not mathematics.
 """
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
+from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, NullLocator
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 BLUE, ORANGE, GREEN, PINK, AMBER, SKY = COLOURS = (
@@ -49,11 +49,20 @@ def describe(axes: Axes, title: str, x: str, y: str, *, legend: bool = True) -> 
         axes.legend(fontsize=8.5, labelcolor=INK, facecolor="white", edgecolor="none")
 
 
-def mark(axis: Axis, values: Sequence[float]) -> None:
+def mark(axis: Axis, values: Iterable[float]) -> None:
     """Tick these values only, as plain numbers, which a short logarithmic axis needs."""
-    axis.set_major_locator(FixedLocator(values))
+    axis.set_major_locator(FixedLocator(list(values)))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
     axis.set_minor_locator(NullLocator())
+
+
+def logarithmic(axes: Axes, x_ticks: Iterable[float]) -> None:
+    """Put a finished panel on logarithmic axes, with plain numbers wherever they stay short."""
+    axes.loglog()
+    mark(axes.xaxis, x_ticks)
+    low, high = axes.get_ylim()
+    if high < 1000 * low:
+        mark(axes.yaxis, LogLocator(subs=(1, 2, 5)).tick_values(low, high))
 
 
 def png(figure: Figure) -> bytes:

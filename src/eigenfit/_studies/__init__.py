@@ -1,0 +1,45 @@
+"""The papers' claims, put to the test on generated data through the public interface.
+
+Each study is a module whose `run` returns its curves, its figure and its verdicts.
+"""
+
+from pathlib import Path
+
+from eigenfit._compute.progress import task
+from eigenfit._studies import (
+    augmentation,
+    degree_rules,
+    double_descent,
+    effective_ridge,
+    eigenvalues,
+    risk,
+    rivals,
+    sinusoid,
+    width,
+)
+from eigenfit._studies.output import make_folder, write_page, write_study
+
+__all__ = ["reproduce"]
+
+STUDIES = (
+    risk,
+    rivals,
+    width,
+    eigenvalues,
+    augmentation,
+    degree_rules,
+    sinusoid,
+    effective_ridge,
+    double_descent,
+)
+
+
+def reproduce(out: Path, *, quick: bool) -> Path:
+    """Run every study, write its figure and its CSV in `out`, and return the page's path."""
+    make_folder(out)
+    written = []
+    with task("Studies", len(STUDIES)) as advance:
+        for module in STUDIES:
+            written.append(write_study(out, module.run(quick=quick)))
+            advance(1)
+    return write_page(out, written, quick=quick)
