@@ -15,7 +15,9 @@ if _typing.TYPE_CHECKING:
     from eigenfit._estimators.theory import RandomFeatureTheory
     from eigenfit._estimators.threshold import select_degree_by_threshold
     from eigenfit._features.ridge import effective_ridge, effective_ridge_derivative, explicit_ridge
+    from eigenfit._files.models import load, save
     from eigenfit._kernels.kernel import kernel_matrix
+    from eigenfit._report.write import write_report
     from eigenfit._sphere.degrees import (
         harmonic_dimension,
         legendre,
@@ -43,15 +45,21 @@ __all__ = [
     "harmonic_dimension",
     "kernel_matrix",
     "legendre",
+    "load",
     "make_spherical_polynomial",
     "ntk_eigenvalues",
     "plan_random_features",
     "projection_rank",
+    "save",
     "select_degree",
     "select_degree_by_threshold",
+    "write_report",
 ]
 
 _HOMES = {
+    "load": "_files.models",
+    "save": "_files.models",
+    "write_report": "_report.write",
     "EigenfitWarning": "_warnings",
     "harmonic_dimension": "_sphere.degrees",
     "legendre": "_sphere.degrees",

@@ -146,8 +146,8 @@ class GDPRegressor(Regressor):
         self.loss_curve_ = losses * scaling.y_scale**2
         self._degree_selection = design.selection
         predictor = Predictor(scaling, function, lift=design.lift)
-        if self.projection is None and design.tuned is not None:
-            self._record_score(data, design.tuned.tuned, design.tuned.spectrum)
+        if design.stopping is not None:
+            self._record_score(data, design.stopping.tuned, design.stopping.spectrum)
             self.cv_method_ = "approximate leave-one-out of the infinite-width limit"
         elif projection is not None:
             self._score(predictor, rows, projection, schedule, data.budget)
@@ -182,12 +182,11 @@ class GDPRegressor(Regressor):
             schedule = replace(schedule, n_steps=paper_steps(design.data.count, design.d, degree))
         if self.projection is None:
             limit = np.inf if self.width is None else MAX_PLAIN_STEPS // 4
-            stopping = FilterChoice(
-                "gradient_descent", schedule.n_steps, limit, min(schedule.rate, 1)
-            )
-            design = replace(design.tuning(stopping), rank=None)
-            if schedule.n_steps is None and design.tuned is not None:
-                schedule = replace(schedule, n_steps=int(design.tuned.setting))
+            rate = min(schedule.rate, 1)
+            stopping = design.tune(FilterChoice("gradient_descent", schedule.n_steps, limit, rate))
+            design = replace(design, rank=None, stopping=stopping)
+            if schedule.n_steps is None:
+                schedule = replace(schedule, n_steps=int(stopping.setting))
                 if schedule.n_steps == limit:
                     warn(
                         f"Plain gradient descent was still improving at its limit of {limit:,} "

@@ -45,6 +45,25 @@ def explicit_ridge(
     return _broadcast(_invert, eigenvalues, "effective_alpha", effective_alpha, n_components)
 
 
+def extrapolated_ridge(e: Array, n: int, alpha: float, P: int, *, fallback_freedom: float) -> float:
+    """The effective ridge on n rows, from the eigenvalues e of a sample of s of them.
+
+    Rows are random too: s rows with ridge λ have the degrees of freedom df that n rows have with
+    ridge λ (n − df) / (s − df). Each λ so gives one point of the map from α to α̃.
+    """
+    ridges = np.geomspace(1e-16, 1e6, 1500) * (e.max() or 1)
+    left = (ridges[:, None] / (e + ridges[:, None])).sum(axis=1)
+    freedom = len(e) - left
+    effective = ridges * (n - freedom) / left
+    explicit = effective * (1 - freedom / P)
+    if alpha >= explicit[0]:
+        reachable = slice(max(np.count_nonzero(explicit <= 0) - 1, 0), None)
+        return alpha + float(
+            np.interp(alpha, explicit[reachable], (effective - explicit)[reachable])
+        )
+    return alpha / max(1 - fallback_freedom / P, 1 / P)
+
+
 def _broadcast(
     function: Callable[[Array, int, Array, Array], Array],
     eigenvalues: ArrayLike,

@@ -10,18 +10,19 @@ from eigenfit._compute.blas import add_gram, mirror_lower
 from eigenfit._compute.progress import task
 from eigenfit._compute.threads import spans, thread_fold
 from eigenfit._features.maps import RandomFeatures
-from eigenfit._features.ridge import effective_ridge
+from eigenfit._features.ridge import effective_ridge, extrapolated_ridge
 from eigenfit._kernels.kernel import Kernel
 from eigenfit._spectral.data import TrainingSet
 from eigenfit._spectral.filters import Filter, Ridge
-from eigenfit._spectral.problems import DualProblem, HeldOut, PrimalProblem
-from eigenfit._spectral.routes import ExactRoute, exact_rows_within, scored_rows
+from eigenfit._spectral.problems import DualProblem, HeldOut, PrimalProblem, gram_eigenvalues
+from eigenfit._spectral.routes import exact_rows_within, scored_rows
 from eigenfit._spectral.tuning import Expansion, FilterChoice, Fit, Tuned
 from eigenfit._types import Array
 from eigenfit._warnings import warn
 
 _SCREENING_FEATURES_PER_ROW = 8  # more would cost time and barely move the best scale
-_EXACT_EFFECTIVE_ROWS = 2000
+_EXACT_EFFECTIVE_ROWS = 2500
+_SAMPLED_EFFECTIVE_ROWS = 1500
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,9 @@ class FeatureRoute:
                         {filter: problem.solve(filter) for filter in filters}.__getitem__
                     )
                 advance(1)
-        tuned = Tuned.best(filters, HeldOut(held_out.sample, residuals, correction))
+        tuned = Tuned.best(
+            filters, HeldOut(held_out.sample, residuals, correction), problem.spectrum
+        )
         weights, intercepts = zip(*(solve(tuned.filter) for solve in solvers), strict=True)
         coefficients = np.vstack(
             [self._on_features(*pair) for pair in zip(draws, weights, strict=True)]
@@ -121,18 +124,17 @@ class FeatureRoute:
         return spans(self.n_components, self.data.budget.block_rows(self.size))
 
     def effective_alpha(self, fit: Fit) -> float:
-        """From K's eigenvalues while they are quick to get, or else from the features' own."""
+        """From K's eigenvalues while they are quick to get, and past that from a sample's."""
         data, P, alpha = self.data, self.n_components, fit.setting
-        if data.is_all_sampled and data.distinct <= min(
-            _EXACT_EFFECTIVE_ROWS, exact_rows_within(data.budget)
-        ):
-            exact = ExactRoute(data, self.choice, self.intercept).decompose(fit.kernel)
-            return float(effective_ridge(exact.spectrum.eigenvalues, alpha, P))
-        # 1/α̃ is the limit of the Stieltjes transform (1/P) tr (ΦᵀΦ + α)⁻¹.
-        e = fit.spectrum.eigenvalues[: fit.spectrum.rank]
-        if not alpha:
-            return 0.0 if len(e) < P else float(P / np.sum(1 / e))
-        return float(P / (np.sum(1 / (e + alpha)) + (P - len(e)) / alpha))
+        is_quick = data.distinct <= _EXACT_EFFECTIVE_ROWS
+        size = _EXACT_EFFECTIVE_ROWS if is_quick else _SAMPLED_EFFECTIVE_ROWS
+        sample = data.sample[: min(size, exact_rows_within(data.budget))]
+        e = gram_eigenvalues(fit.kernel.gram(sample.X), sample.weights, intercept=self.intercept)
+        if len(sample) == data.distinct:
+            return float(effective_ridge(e, alpha, P))
+        # The features' own degrees of freedom stand in where the sample has too few to show.
+        freedom = float(np.sum(1 - fit.spectrum.leaves(Ridge(alpha))))
+        return extrapolated_ridge(e, data.distinct, alpha, P, fallback_freedom=freedom)
 
     def warn_near_peak(self, fit: Fit) -> None:
         """The variance peaks when a fit needs all its features to pass through all its rows."""

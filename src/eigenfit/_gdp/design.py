@@ -49,7 +49,7 @@ class Design:
     degree: int | None = None
     rank: int | None = None
     selection: DegreeSelection | None = None
-    tuned: Fit | None = None  # the infinite-width fit that chose the settings, if one did
+    stopping: Fit | None = None  # for plain gradient descent, its fit at infinite width
 
     @classmethod
     def of(cls, data: TrainingSet, degree: int | None, rank: int | None) -> "Design":
@@ -78,18 +78,15 @@ class Design:
     def with_rank(self, width: int | None, *, whole_degrees: bool) -> "Design":
         """On the sphere the rank follows from the degree; on a table, from prediction error."""
         design = self
-        if self.lift.lifts:
+        if self.rank is None and self.lift.lifts:
             # A network holds a fit close to its limit only with several neurons to a direction.
             limit = min(
                 _MAX_AUTO_RANK, (width or math.inf) / 4, basis_size_within(self.data.budget)
             )
-            design = self.tuning(FilterChoice("cutoff", self.rank, limit))
-            if self.rank is None and design.tuned is not None:
-                design = replace(design, rank=int(design.tuned.setting))
-                if whole_degrees:
-                    design = design.at_degree(
-                        degree_within(self.d, max(design.rank or 0, self.d + 1))
-                    )
+            rank = int(self.tune(FilterChoice("cutoff", limit=limit)).setting)
+            design = replace(self, rank=rank)
+            if whole_degrees:
+                design = self.at_degree(degree_within(self.d, max(rank, self.d + 1)))
         elif self.rank is None:
             selection, _ = find_degree(self.data, None)
             warn_if_saturated(selection)
@@ -103,12 +100,12 @@ class Design:
             )
         return design
 
-    def tuning(self, choice: FilterChoice) -> "Design":
-        """Tune the filter, and a table's scale, on the network's infinite-width limit."""
-        # A given setting leaves at most the scale to choose, and a sample will do for that.
+    def tune(self, choice: FilterChoice) -> Fit:
+        """Tune the filter on the network's infinite-width limit."""
+        # With the setting given, only the score is wanted, and a sample will do for that.
         data = self.data if choice.setting is None else self.data.head(1500)
-        fit, _ = select(default_route(data, choice, intercept=False), [self.lift], tune_scale=True)
-        return replace(self, lift=fit.kernel, tuned=fit)
+        fit, _ = select(default_route(data, choice, intercept=False), [self.lift], tune_scale=False)
+        return fit
 
     def sites(self, X: Array) -> Sites:
         """The user's rows on the sphere: held if they are few, and read in place if not."""

@@ -114,7 +114,7 @@ def prepare(
     choice("geometry", geometry, ("auto", "sphere", "table"))
     summary, d = summarise(rows, budget), rows.shape[1]
     if geometry == "auto":
-        geometry = "sphere" if d > 1 and summary.length_error <= LENGTH_TOLERANCE else "table"
+        geometry = detect_geometry(summary)
     if geometry == "sphere" and d < 2:
         raise ValueError("A sphere needs at least 2 coordinates, but X has 1 feature(s).")
     scaling = _scaling(summary, geometry, standardize, centre_y)
@@ -138,6 +138,11 @@ def prepare(
     if geometry == "sphere":
         _warn_if_one_sided(sample.X)
     return data
+
+
+def detect_geometry(summary: Summary) -> str:
+    is_unit = len(summary.X.mean) > 1 and summary.length_error <= LENGTH_TOLERANCE
+    return "sphere" if is_unit else "table"
 
 
 def _scaling(summary: Summary, geometry: str, standardize: bool, centre_y: bool) -> Scaling:

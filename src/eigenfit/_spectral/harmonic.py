@@ -74,7 +74,7 @@ def fit_harmonics(
         prior * spectrum.eigenvectors * spread,
         noise * (1 + 1 / data.count),
     )
-    tuned = Tuned.best([ridge], held_out)
+    tuned = Tuned.best([ridge], held_out, spectrum)
     return HarmonicFit(expansion, variance, ridge.alpha, noise, tuned, spectrum.without_vectors())
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from eigenfit._compute.basis import Moments
 from eigenfit._compute.sample import Sample
 from eigenfit._spectral.filters import Filter
-from eigenfit._spectral.spectrum import Spectrum
+from eigenfit._spectral.spectrum import Spectrum, clipped
 from eigenfit._types import Array
 
 
@@ -82,6 +82,15 @@ class DualProblem:
             return coefficients, np.zeros(coefficients.shape[1])
         coefficients -= np.outer(weights, coefficients.sum(axis=0) / n)  # zero but for rounding
         return coefficients, weights @ self.sample.y / n - self.mean_column @ coefficients
+
+
+def gram_eigenvalues(gram: Array, weights: Array, *, intercept: bool) -> Array:
+    """The eigenvalues of a `DualProblem`, at half the cost."""
+    norm = weights @ np.diag(gram)
+    if intercept:
+        gram = gram - np.average(gram, axis=0, weights=weights)
+        gram -= np.average(gram, axis=1, weights=weights)[:, None]
+    return clipped(np.linalg.eigvalsh(gram * np.sqrt(np.outer(weights, weights))), norm)
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ class ExactRoute:
     def fit(self, kernel: Kernel, pilot: Fit | None) -> Fit:
         problem = self.decompose(kernel)
         filters = self.choice.candidates(problem.spectrum)
-        tuned = Tuned.best(filters, problem.held_out(filters))
+        tuned = Tuned.best(filters, problem.held_out(filters), problem.spectrum)
         basis = KernelColumns(kernel, self.data.sample.X)
         expansion = Expansion(basis, *problem.solve(tuned.filter))
         return Fit(kernel, expansion, tuned, problem.spectrum.without_vectors())
@@ -95,7 +95,7 @@ class LandmarkRoute:
         filters = self.choice.candidates(problem.spectrum)
         is_all = len(sample) == self.data.distinct
         held_out = problem.held_out(filters, sample, evaluate(whitened, sample.X), is_all=is_all)
-        tuned = Tuned.best(filters, held_out)
+        tuned = Tuned.best(filters, held_out, problem.spectrum)
         coefficients, intercept = problem.solve(tuned.filter)
         expansion = Expansion(whitened.columns, whitened.unwhiten(coefficients), intercept)
         return Fit(whitened.columns.kernel, expansion, tuned, problem.spectrum.without_vectors())
@@ -104,7 +104,7 @@ class LandmarkRoute:
 def scored_rows(data: TrainingSet, size: int) -> Sample:
     """The rows that a fit on `size` functions leaves out in turn: all, or as many as is quick."""
     wanted = QUICK_EXACT_ROWS if data.distinct <= max(QUICK_EXACT_ROWS, 20 * size) else 2000
-    return data.sample[: max(2, min(wanted, data.budget.size // (FLOAT_BYTES * 4 * size)))]
+    return data.sample[: max(2, min(wanted, data.budget.size // (FLOAT_BYTES * 6 * size)))]
 
 
 def exact_rows_within(budget: Budget) -> int:

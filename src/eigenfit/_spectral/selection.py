@@ -28,6 +28,7 @@ _FIRST_SIZE = 400
 _SECOND_SIZE = 1500  # the largest decomposition that is cheap enough to repeat freely
 _REFINED = 3  # kernels whose scale is walked again on more rows
 _FINALISTS = 2
+_NO_SIGNAL = 0.9  # a score this close to the variance says nothing about the scale
 _PLATEAU = 1e-3  # a smaller gain in squared error does not justify another step
 _MAX_OCTAVES = 14  # from the starting scale
 _FINALIST_FLOPS = 2e11  # past this for a pass, only the winner meets all the rows
@@ -68,7 +69,7 @@ def select(route: Route, kernels: Sequence[Kernel], *, tune_scale: bool) -> tupl
     for size in _screening_sizes(route) if tuned or len(kernels) > 1 else []:
         screen = _Round(route.shrunk(size), tuned, pilots, trials)
         screen.explore(kernels)
-        leaders = sorted(screen.leaders(), key=screen.outlook)
+        leaders = screen.ranking()
         kernels = [screen.interpolate(fit) for fit in leaders]
         pilots = {fit.kernel.name: fit for fit in leaders}
     final = _Round(route, tuned, pilots, trials)
@@ -84,7 +85,8 @@ def select(route: Route, kernels: Sequence[Kernel], *, tune_scale: bool) -> tupl
     ):
         warn(
             f"The best length scale, {best.kernel.length_scale:.3g}, lies at the edge of the range "
-            "searched. Look for outliers among the inputs, or set length_scale yourself."
+            "searched. A huge scale suggests a nearly linear target, and a tiny one outliers among "
+            "the inputs. Set length_scale to go further."
         )
     return best, trials
 
@@ -139,24 +141,38 @@ class _Round:
 
     def explore(self, kernels: Sequence[Kernel]) -> None:
         """At first walk every kernel in long steps. Later try each, and walk only the best."""
-        if not self.pilots:
-            self._walk(kernels, octaves=2)
+        if all(pilot.tuned.score > _NO_SIGNAL for pilot in self.pilots.values()):
+            # In few dimensions, structure can hide far below the data's size: look down to the
+            # spacing of the rows.
+            data = self.route.data
+            spacing = math.log2(len(data.sample)) / (data.d - (data.scaling.geometry == "sphere"))
+            starts = [self.origins.get(kernel.name, kernel) for kernel in kernels]
+            self._walk(starts, octaves=2, steps_down=max(1, int(spacing / 2)))
             return
         if len(kernels) > _REFINED:
             self.run(kernels)
             kernels = [fit.kernel for fit in self.leaders()[:_REFINED]]
-        self._walk(kernels, octaves=1)
+        self._walk(kernels, octaves=1, steps_down=1)
 
-    def outlook(self, fit: Fit) -> float:
-        """The score, with credit for having gained from more rows: rough kernels start slowly."""
-        pilot = self.pilots.get(fit.kernel.name)
-        if pilot is None or not pilot.tuned.score:
-            return fit.tuned.score
-        return fit.tuned.score * math.sqrt(fit.tuned.score / pilot.tuned.score)
+    def ranking(self) -> list[Fit]:
+        """The best fit, then the others with a little credit for gaining faster from more rows.
 
-    def _walk(self, kernels: Sequence[Kernel], *, octaves: float) -> None:
+        Rough kernels start slowly, and often overtake smooth ones.
+        """
+        best, *others = self.leaders()
+
+        def shrinkage(fit: Fit) -> float:
+            pilot = self.pilots.get(fit.kernel.name)
+            return fit.tuned.score / pilot.tuned.score if pilot and pilot.tuned.score else 1.0
+
+        def outlook(fit: Fit) -> float:
+            return fit.tuned.score * min(max(shrinkage(fit) / (shrinkage(best) or 1), 0.95), 1)
+
+        return [best, *sorted(others, key=outlook)]
+
+    def _walk(self, kernels: Sequence[Kernel], *, octaves: int, steps_down: int) -> None:
         """Try each scale and its neighbours, and go on while the best lies at an edge."""
-        steps = (0, -octaves, octaves)
+        steps = [0, octaves, *range(-octaves * steps_down, 0, octaves)]
         frontier = [
             _scaled(kernel, step) if step else kernel
             for kernel in kernels

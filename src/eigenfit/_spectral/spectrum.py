@@ -69,6 +69,10 @@ class Spectrum:
             leaves[self.rank :] = 1
         return leaves
 
+    def fragility(self, filter: Filter) -> float:
+        """About how much rounding moves a fit, as a share of its residuals."""
+        return self.rounding * float(self.gain(filter).max(initial=0))
+
     def _would_amplify_noise(self, filter: Filter) -> bool:
         """Such a filter stops at the numerical rank, as a pseudo-inverse does."""
         return bool(filter.leaves(np.array([self.rounding]), self.n)[0] < 0.25)

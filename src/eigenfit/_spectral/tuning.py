@@ -14,6 +14,7 @@ from eigenfit._spectral.spectrum import Spectrum
 from eigenfit._types import Array
 
 _PER_DECADE = 4
+_MAX_WOBBLE = 1e-6  # what rounding may do to a tuned fit, for a target of unit spread
 _TIE = 1e-4  # scores this close are equal, and the smoother fit wins
 
 
@@ -77,9 +78,12 @@ class Tuned:
     residuals: Array  # leave-one-out, on the first rows of the sample
 
     @classmethod
-    def best(cls, filters: Sequence[Filter], held_out: HeldOut) -> "Tuned":
+    def best(cls, filters: Sequence[Filter], held_out: HeldOut, spectrum: Spectrum) -> "Tuned":
         mean_square = held_out.mean_square
         scores = np.nan_to_num(mean_square.mean(axis=1), nan=np.inf, posinf=np.inf)
+        # A huge scale with a tiny ridge may score well and yet predict with only a few digits.
+        wobble = np.sqrt(scores) * [spectrum.fragility(filter) for filter in filters]
+        scores[1:][wobble[1:] > _MAX_WOBBLE] = np.inf
         best = int(np.argmax(scores <= scores.min() * (1 + _TIE)))
         return cls(filters[best], mean_square[best], held_out.residuals[:, best].copy())
 

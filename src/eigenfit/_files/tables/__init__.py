@@ -10,12 +10,17 @@ Bad input raises `ValueError`. Whatever was done to the data comes back as notic
 which may quote the user's text and so need escaping wherever they are shown.
 """
 
-from eigenfit._files.tables.arrays import TrainingArrays, cluster_arrays, training_arrays
+from eigenfit._files.tables.arrays import (
+    TrainingArrays,
+    cluster_arrays,
+    require_parquet,
+    training_arrays,
+)
 from eigenfit._files.tables.frames import wrap_frame
 from eigenfit._files.tables.learning import learn_preparation
 from eigenfit._files.tables.opening import open_table
 from eigenfit._files.tables.options import ReadOptions
-from eigenfit._files.tables.predictions import predict_table, write_predictions
+from eigenfit._files.tables.predictions import encode_table, predict_table, write_predictions
 from eigenfit._files.tables.preparation import CategoryInput, DateInput, NumberInput, Preparation
 from eigenfit._files.tables.roles import Roles
 from eigenfit._files.tables.table import Table
@@ -30,9 +35,11 @@ __all__ = [
     "Table",
     "TrainingArrays",
     "cluster_arrays",
+    "encode_table",
     "learn_preparation",
     "open_table",
     "predict_table",
+    "require_parquet",
     "training_arrays",
     "wrap_frame",
     "write_predictions",

@@ -52,18 +52,19 @@ def training_arrays(table: Table, preparation: Preparation) -> TrainingArrays:
     return TrainingArrays(X, y[:n_rows], None if weights is None else weights[:n_rows])
 
 
-def cluster_arrays(table: Table, preparation: Preparation) -> tuple[Any, Any, Any | None]:
-    """X, y and weights as Dask arrays, whose chunks the workers read and encode themselves."""
+def require_parquet(table: Table) -> SliceReader:
     if not isinstance(table.read, SliceReader):
         raise ValueError(
             f"--scheduler needs Parquet files that the workers can read, and {table.name} is not "
             "one. Convert it to Parquet, or leave out --scheduler."
         )
-    try:
-        import dask
-        import dask.array as da
-    except ImportError as error:
-        raise ValueError("--scheduler needs Dask: pip install 'eigenfit[dask]'.") from error
+    return table.read
+
+
+def cluster_arrays(table: Table, preparation: Preparation) -> tuple[Any, Any, Any | None]:
+    """X, y and weights as Dask arrays, whose chunks the workers read and encode themselves."""
+    import dask
+    import dask.array as da
 
     encoder = Encoder.of(preparation, table, training=True)
     n_columns = len(preparation.encoded_names)
@@ -71,7 +72,7 @@ def cluster_arrays(table: Table, preparation: Preparation) -> tuple[Any, Any, An
     shared = dask.delayed(encoder, traverse=False)
     parts = [
         dask.delayed(piece, traverse=False)
-        for part in table.read.slices
+        for part in require_parquet(table).slices
         for piece in part.split(n_columns)
     ]
     heights = dask.compute(*(dask.delayed(_count_rows)(part, shared) for part in parts))

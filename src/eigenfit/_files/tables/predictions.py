@@ -37,6 +37,20 @@ def predict_table(
     return np.concatenate(results), run.notices()
 
 
+def encode_table(table: Table, preparation: Preparation) -> Array:
+    """The matrix of every row of `table`, which must all be usable."""
+    encoder, parts = Encoder.of(preparation, table, training=False), []
+    for batch in table.batches(list(encoder.columns.values()), "Encoding rows"):
+        encoded = encoder.encode(batch)
+        if not encoded.usable.all():
+            place = batch.place(int(encoded.usable.argmin()))
+            raise ValueError(
+                f"{table.name} has no latitude or longitude on {place}. Drop that row."
+            )
+        parts.append(encoded.X)
+    return np.concatenate(parts)
+
+
 def write_predictions(
     table: Table,
     preparation: Preparation,

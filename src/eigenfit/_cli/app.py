@@ -1,0 +1,182 @@
+"""The commands' signatures. Each imports its work when run, so that --help is quick.
+
+Flags about the file are gathered by name from the context, in `inputs.py`.
+"""
+
+import os
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from eigenfit import __version__
+from eigenfit._cli import flags
+from eigenfit._cli.output import running
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+class Model(StrEnum):
+    auto = "auto"
+    gdp = "gdp"
+    harmonic = "harmonic"
+    kernel = "kernel"
+    features = "features"
+
+
+def main() -> None:
+    # Polars reads its limit once, at import, and ignores the usual variable.
+    if os.environ.get("OMP_NUM_THREADS", "").isdigit():
+        os.environ.setdefault("POLARS_MAX_THREADS", os.environ["OMP_NUM_THREADS"])
+    app(prog_name="eigenfit")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"eigenfit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _eigenfit(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    """Regression with wide networks, kernels and random features, with nothing to tune."""
+
+
+@app.command()
+def demo() -> None:
+    """Find the degree of a generated polynomial, and learn it with the network."""
+    with running():
+        from eigenfit._cli.demo import run
+
+        run()
+
+
+@app.command()
+def fit(
+    context: typer.Context,
+    file: flags.File,
+    target: flags.Target,
+    out: Annotated[Path, typer.Option(help="Where to save the model.", metavar="MODEL")],
+    model: Annotated[Model, typer.Option(help="The kind of model.")] = Model.auto,
+    degree: Annotated[
+        int | None, typer.Option(help="The degree, if you know it.", min=0, metavar="N")
+    ] = None,
+    kernel: flags.Kernel = None,
+    components: Annotated[
+        int | None, typer.Option(help="The number of random features.", min=1, metavar="P")
+    ] = None,
+    max_memory: Annotated[
+        str | None, typer.Option(help="A limit on working memory, such as 2GB.", metavar="SIZE")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(help="Fit on this Dask cluster, from Parquet.", metavar="ADDRESS")
+    ] = None,
+    report: flags.Report = None,
+    seed: flags.Seed = 0,
+    as_json: flags.Json = False,
+    weights: flags.Weights = None,
+    lat: flags.Lat = None,
+    lon: flags.Lon = None,
+    inputs: flags.Inputs = None,
+    ignore: flags.Ignore = None,
+    categorical: flags.Categorical = None,
+    missing: flags.Missing = None,
+    delimiter: flags.Delimiter = None,
+    decimal: flags.Decimal = None,
+    encoding: flags.Encoding = None,
+    header: flags.Header = None,
+    skip_rows: flags.SkipRows = None,
+    sheet: flags.Sheet = None,
+    date_order: flags.DateOrder = None,
+) -> None:
+    """Fit a model to a file, and save it."""
+    with running():
+        from eigenfit._cli.candidates import Request
+        from eigenfit._cli.fit import run
+        from eigenfit._cli.inputs import Source
+
+        request = Request(
+            model.value, degree, kernel, components, weights, scheduler, max_memory, seed
+        )
+        run(Source(file, context.params), request, out, report, as_json=as_json)
+
+
+@app.command()
+def predict(
+    context: typer.Context,
+    model: Annotated[Path, typer.Argument(help="A model saved by fit.", metavar="MODEL")],
+    file: flags.File,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="Write here, and not to standard output.", metavar="FILE.csv"),
+    ] = None,
+    std: Annotated[
+        bool, typer.Option("--std", help="Add each prediction's standard deviation.")
+    ] = False,
+    missing: flags.Missing = None,
+    delimiter: flags.Delimiter = None,
+    decimal: flags.Decimal = None,
+    encoding: flags.Encoding = None,
+    header: flags.Header = None,
+    skip_rows: flags.SkipRows = None,
+    sheet: flags.Sheet = None,
+    date_order: flags.DateOrder = None,
+) -> None:
+    """Write a file's columns as CSV, with a prediction for each row."""
+    with running():
+        from eigenfit._cli.inputs import Source
+        from eigenfit._cli.predict import run
+
+        run(model, Source(file, context.params), out, with_std=std)
+
+
+@app.command()
+def plan(
+    context: typer.Context,
+    file: flags.File,
+    target: flags.Target,
+    tolerance: Annotated[
+        float, typer.Option(help="The share of squared error that may be lost.")
+    ] = 0.05,
+    kernel: flags.Kernel = "rbf",
+    report: flags.Report = None,
+    seed: flags.Seed = 0,
+    as_json: flags.Json = False,
+    lat: flags.Lat = None,
+    lon: flags.Lon = None,
+    inputs: flags.Inputs = None,
+    ignore: flags.Ignore = None,
+    categorical: flags.Categorical = None,
+    missing: flags.Missing = None,
+    delimiter: flags.Delimiter = None,
+    decimal: flags.Decimal = None,
+    encoding: flags.Encoding = None,
+    header: flags.Header = None,
+    skip_rows: flags.SkipRows = None,
+    sheet: flags.Sheet = None,
+    date_order: flags.DateOrder = None,
+) -> None:
+    """Work out how many random features a file needs."""
+    with running():
+        from eigenfit._cli.inputs import Source
+        from eigenfit._cli.plan import run
+
+        run(Source(file, context.params), str(kernel), tolerance, seed, report, as_json=as_json)
+
+
+@app.command()
+def reproduce(
+    out: Annotated[Path, typer.Option(help="Where to write the results.", metavar="FOLDER")],
+    quick: Annotated[bool, typer.Option("--quick", help="Use small sizes and few seeds.")] = False,
+) -> None:
+    """Test the claims of both papers, and write figures, tables and a page."""
+    with running():
+        from eigenfit._cli.output import printable
+        from eigenfit._studies import reproduce
+
+        print(printable(str(reproduce(out, quick=quick))))

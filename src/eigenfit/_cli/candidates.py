@@ -1,0 +1,82 @@
+"""The models that the flags of `fit` ask for."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from eigenfit._arguments import choice
+from eigenfit._compute.memory import Budget
+from eigenfit._estimators.base import Regressor
+from eigenfit._estimators.features import RandomFeatureRidge
+from eigenfit._estimators.gdp import GDPRegressor
+from eigenfit._estimators.harmonic import HarmonicRegressor
+from eigenfit._estimators.spectral import SpectralRegressor
+from eigenfit._kernels.formulas import NAMES
+
+# The models that can use each flag.
+_USERS = {
+    "degree": ("harmonic", "gdp"),
+    "kernel": ("kernel", "features"),
+    "components": ("features",),
+    "weights": ("harmonic", "kernel", "features"),
+    "scheduler": ("harmonic", "kernel", "features"),
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    degree: int | None
+    kernel: str | None
+    components: int | None
+    weights: str | None
+    scheduler: str | None
+    max_memory: str | None
+    seed: int
+
+    def __post_init__(self) -> None:
+        """Refuse flags that do not go together, before any file is read."""
+        if self.kernel is not None:
+            choice("--kernel", self.kernel, NAMES)
+        Budget.of(self.max_memory)
+        for flag, users in _USERS.items():
+            if getattr(self, flag) is not None and not set(self._kinds) & set(users):
+                raise ValueError(
+                    f"The {self._kinds[0]} model cannot use --{flag}. Leave it out, or choose "
+                    f"--model {' or '.join(users)}."
+                )
+
+    @property
+    def _kinds(self) -> tuple[str, ...]:
+        """Simplest first. A flag that only one kind can use chooses it."""
+        if self.model != "auto":
+            return (self.model,)
+        if self.components is not None:
+            return ("features",)
+        if self.kernel is not None:
+            return ("kernel",)
+        return ("harmonic", "kernel") if self.degree is None else ("harmonic",)
+
+    def candidates(self, geometry: str) -> dict[str, Regressor]:
+        kinds = [kind for kind in self._kinds if kind != "harmonic" or geometry == "sphere"]
+        if not kinds:
+            raise ValueError(
+                f"{'--degree' if self.model == 'auto' else 'The harmonic model'} needs sites on a "
+                "sphere: a latitude and a longitude, or rows of unit length. Name them with --lat "
+                "and --lon, or use --model kernel or gdp for a table."
+            )
+        return {kind: self._build(kind, geometry) for kind in kinds}
+
+    def _build(self, kind: str, geometry: str) -> Regressor:
+        flags = {"degree": self.degree, "kernel": self.kernel, "n_components": self.components}
+        settings: dict[str, Any] = {
+            name: value for name, value in flags.items() if value is not None
+        }
+        if kind == "harmonic":
+            return HarmonicRegressor(**settings, max_memory=self.max_memory)
+        model = {"gdp": GDPRegressor, "kernel": SpectralRegressor, "features": RandomFeatureRidge}[
+            kind
+        ]
+        regressor: Regressor = model(
+            **settings, geometry=geometry, max_memory=self.max_memory, random_state=self.seed
+        )
+        return regressor

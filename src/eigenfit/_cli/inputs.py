@@ -1,0 +1,135 @@
+"""From a file and its flags to the arrays that a model is fitted on."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from eigenfit._compute.memory import Budget
+from eigenfit._compute.rows import rows_of
+from eigenfit._compute.summary import summarise
+from eigenfit._files.atomic import atomic_write
+from eigenfit._files.table_model import model_inputs
+from eigenfit._files.tables import (
+    NumberInput,
+    Preparation,
+    ReadOptions,
+    Roles,
+    Table,
+    cluster_arrays,
+    learn_preparation,
+    open_table,
+    require_parquet,
+    training_arrays,
+)
+from eigenfit._spectral.data import detect_geometry
+
+_CONNECT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Dataset:
+    X: Any
+    y: Any
+    weights: Any
+    n_rows: int  # of positive weight
+    geometry: str
+    preparation: Preparation
+    notices: list[str]
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    flags: Mapping[str, Any]  # all of a command's, by name
+
+    def open(self) -> AbstractContextManager[Table]:
+        options = {field.name: self.flags[field.name] for field in fields(ReadOptions)}
+        options["missing"] = tuple(options["missing"] or ())
+        return open_table(self.path, ReadOptions(**options))
+
+    @contextmanager
+    def dataset(self, scheduler: str | None = None) -> Iterator[Dataset]:
+        with self.open() as table:
+            preparation, notices = learn_preparation(table, self._roles(table))
+            _check_latitude(preparation)
+            with _cluster(scheduler, table) if scheduler else nullcontext():
+                X, y, weights = (cluster_arrays if scheduler else training_arrays)(
+                    table, preparation
+                )
+                X = model_inputs(preparation, X)
+                summary = summarise(rows_of(X, y[:, None], weights), Budget.of(None))
+                # One-hot columns have unit length too, and are no sphere.
+                is_numeric = all(isinstance(column, NumberInput) for column in preparation.inputs)
+                geometry = detect_geometry(summary) if is_numeric else "table"
+                yield Dataset(X, y, weights, summary.count, geometry, preparation, notices)
+
+    def _roles(self, table: Table) -> Roles:
+        def names(flag: str) -> tuple[str, ...]:
+            """Split at commas, unless a comma is part of a column's name."""
+            lists = (
+                [text] if text in table.columns else text.split(",")
+                for text in self.flags[flag] or ()
+            )
+            return tuple(name for names in lists for name in names if name.strip())
+
+        return Roles(
+            target=self.flags["target"],
+            inputs=names("inputs"),
+            ignore=names("ignore"),
+            categorical=names("categorical"),
+            weights=self.flags.get("weights"),
+            lat=self.flags["lat"],
+            lon=self.flags["lon"],
+        )
+
+
+def writing(
+    path: Path | None, *, sparing: Iterable[Path]
+) -> AbstractContextManager[BinaryIO | None]:
+    """Open an output before the work starts, so that a bad path fails at once."""
+    if path is None:
+        return nullcontext()
+    for other in sparing:
+        if path.resolve() == other.resolve() or (
+            path.is_file() and other.exists() and path.samefile(other)
+        ):
+            raise ValueError(
+                f"Writing {path} would overwrite another file in use. Choose another name."
+            )
+    return atomic_write(path)
+
+
+def _check_latitude(preparation: Preparation) -> None:
+    column = preparation.inputs[0]
+    if (
+        preparation.on_globe
+        and isinstance(column, NumberInput)
+        and max(column.maximum, -column.minimum) > 90
+    ):
+        raise ValueError(
+            f"The latitude {column.name!r} runs from {column.minimum:g} to {column.maximum:g}, "
+            "beyond ±90°. If latitude and longitude are swapped, name them with --lat and --lon; "
+            "if it is a colatitude, use 90 minus it; if a value means blank, give it to --missing."
+        )
+
+
+@contextmanager
+def _cluster(address: str, table: Table) -> Iterator[None]:
+    require_parquet(table)
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise ValueError(
+            "--scheduler needs Dask. Install eigenfit with its extra 'dask'."
+        ) from error
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError, TypeError) as error:
+        raise ValueError(
+            f"Cannot reach a Dask scheduler at {address}: {error}. Check that it is running, and "
+            "that the address is like tcp://HOST:8786."
+        ) from error
+    with client:
+        yield

@@ -1,0 +1,37 @@
+"""The report from Python."""
+
+import os
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+
+from eigenfit._estimators.base import Regressor
+from eigenfit._estimators.plan import RandomFeaturePlan
+from eigenfit._files.atomic import atomic_write
+from eigenfit._files.table_model import TableModel
+from eigenfit._report.fit import fit_page
+from eigenfit._report.plan import plan_page
+
+
+def write_report(model: Any, X: Any, y: Any, path: str | os.PathLike[str]) -> None:
+    """Write one self-contained HTML page that explains a fitted model.
+
+    X and y may be the training rows or new ones. `model` may also be a pipeline that ends in one
+    of eigenfit's regressors, or a plan from `plan_random_features`, which needs no rows.
+    """
+    name = getattr(y, "name", None)
+    target = name if isinstance(name, str) and name and not hasattr(y, "dask") else "y"
+    if isinstance(model, Pipeline):
+        model, X = model[-1], model[:-1].transform(X) if len(model) > 1 else X
+    if isinstance(model, TableModel):
+        model, X, target = model.estimator, model.matrix(X), model.preparation.target
+    if isinstance(model, RandomFeaturePlan):
+        page = plan_page(model, target=target)
+    elif isinstance(model, Regressor):
+        page = fit_page(model, X, y, target=target)
+    else:
+        raise ValueError(
+            f"write_report takes an eigenfit regressor or a plan, not a {type(model).__name__}."
+        )
+    with atomic_write(path) as stream:
+        stream.write(page.encode())

@@ -1,0 +1,92 @@
+"""One small model of each kind. Run this file once for each new format version.
+
+It writes tests/fixtures/v<N>/, whose files then never change: later releases must open them.
+"""
+
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_regressor
+
+import eigenfit as ef
+from eigenfit._cli.app import app
+from eigenfit._files.models.schema import VERSION
+
+import oracles
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def examples(folder):
+    """Each model by name, with rows to try it on."""
+    X, y, _ = ef.make_spherical_polynomial(30, 3, 1, noise_std=0.1, random_state=0)
+    T, t = oracles.table(30)
+    frame = pd.DataFrame(
+        {
+            "size": T[:, 0],
+            "kind": ["a", "b", "c"] * 10,
+            "day": [f"2024-03-{k % 28 + 1:02}" for k in range(30)],
+            "y": t,
+        }
+    )
+    globe = pd.DataFrame({"lat": 90 * X[:, 2], "lon": 180 * X[:, 0], "y": y})
+    models = {
+        "gdp": (ef.GDPRegressor(width=32, dtype="float32", random_state=0).fit(X, y), X),
+        "gdp_limit": (ef.GDPRegressor(width=None).fit(T, t), T),
+        "harmonic": (ef.HarmonicRegressor().fit(X, y), X),
+        "spectral": (ef.SpectralRegressor("matern52").fit(T, np.c_[t, y]), T),
+        "landmarks": (
+            ef.SpectralRegressor(
+                "laplace_l1", n_landmarks=9, random_state=np.random.default_rng(0)
+            ).fit(T, t),
+            T,
+        ),
+        "fourier_features": (
+            ef.RandomFeatureRidge(n_components=10, n_estimators=2, random_state=0).fit(T, t),
+            T,
+        ),
+        "ntk_features": (
+            ef.RandomFeatureRidge(
+                "ntk", n_components=50, random_state=np.random.RandomState(0)
+            ).fit(X, y),
+            X,
+        ),
+        "theory": (ef.RandomFeatureTheory("laplace").fit(T[:10], t[:10]), T),
+        "spherical_harmonics": (ef.SphericalHarmonics(2).fit(X), X),
+    }
+    for name, rows in {"table": frame, "globe": globe}.items():
+        rows.to_csv(folder / "rows.csv", index=False)
+        app(
+            ["fit", str(folder / "rows.csv"), "--target", "y", "--out", str(folder / name)],
+            standalone_mode=False,
+        )
+        models[name] = ef.load(folder / name), rows
+    return models
+
+
+def outputs(model, rows):
+    """Everything that a model says about some rows."""
+    if isinstance(model, ef.SphericalHarmonics):
+        return model.transform(rows)
+    if not is_regressor(model):
+        return np.array(
+            [method(rows, n_components=5, alpha=0.1) for method in (model.mean, model.variance)]
+        )
+    if isinstance(model, ef.GDPRegressor | ef.RandomFeatureRidge):
+        return model.predict(rows)
+    return np.array(model.predict(rows, return_std=True))
+
+
+if __name__ == "__main__":
+    target = FIXTURES / f"v{VERSION}"
+    target.mkdir()
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, (model, rows) in examples(Path(scratch)).items():
+            ef.save(model, target / f"{name}.eigenfit")
+            few = rows[-4:]
+            inputs = few.to_dict("list") if isinstance(few, pd.DataFrame) else few.tolist()
+            expected = {"rows": inputs, "outputs": outputs(model, few).tolist()}
+            (target / f"{name}.json").write_text(json.dumps(expected) + "\n")

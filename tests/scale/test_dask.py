@@ -1,0 +1,82 @@
+import os
+import signal
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+
+import eigenfit as ef
+from eigenfit._compute.progress import listening
+
+da = pytest.importorskip("dask.array")
+
+MODELS = [
+    ef.HarmonicRegressor(max_degree=6),
+    ef.SpectralRegressor("matern52", n_landmarks=120),
+    ef.RandomFeatureRidge(n_components=120, random_state=0),
+]
+
+
+@pytest.fixture(scope="module")
+def data():
+    X, y, _ = ef.make_spherical_polynomial(12_000, 3, 3, noise_std=0.2, random_state=0)
+    return X, y, np.arange(12_000) % 4
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_a_cluster_gives_the_local_answer_without_gathering_rows(model, data, cluster, monkeypatch):
+    X, y, weights = data
+    lazy = da.from_array(X, chunks=(1700, 2))
+    with cluster.get_client(), monkeypatch.context() as patch:
+        patch.delattr(da.Array, "__array__")
+        patch.setattr(da.Array, "compute", None)
+        fitted = clone(model).fit(lazy, da.from_array(y, chunks=5000), weights)
+        predictions = fitted.predict(lazy)
+        patch.undo()
+        assert_allclose(
+            predictions.compute(), clone(model).fit(X, y, weights).predict(X), atol=1e-6, rtol=0
+        )
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_a_worker_may_die_during_the_fit(model, data, cluster):
+    X, y, _ = data
+    with cluster.get_client() as client:
+        client.wait_for_workers(2)
+        victims, killed = list(client.run(os.getpid).values())[:1], []
+
+        @contextmanager
+        def kill_during_the_sums(label, total):
+            def advance(_):
+                if label == "Summing over rows" and victims:
+                    killed.append(victims.pop())
+                    os.kill(killed[0], signal.SIGKILL)
+
+            yield advance
+
+        with listening(kill_during_the_sums):
+            fitted = clone(model).fit(da.from_array(X, chunks=(500, 3)), y)
+    assert killed
+    assert_allclose(fitted.predict(X), clone(model).fit(X, y).predict(X), atol=1e-6, rtol=0)
+
+
+def test_unknown_and_empty_chunks_on_the_local_scheduler(data):
+    X, y, _ = data
+    kept = np.arange(len(y)) >= 3500
+    mask = da.from_array(kept, chunks=3000)
+    lazy_X, lazy_y = da.from_array(X, chunks=(3000, 3))[mask], da.from_array(y, chunks=3000)[mask]
+    assert ef.select_degree(lazy_X, lazy_y, max_degree=6).degree == 3
+    model = ef.HarmonicRegressor(3).fit(lazy_X, lazy_y)
+    expected = ef.HarmonicRegressor(3).fit(X[kept], y[kept]).predict(X[kept], return_std=True)
+    assert_allclose(da.compute(*model.predict(lazy_X, return_std=True)), expected)
+
+
+def test_bad_rows_and_the_network_are_refused_clearly(data):
+    X, y = data[0].copy(), data[1]
+    with pytest.raises(ValueError, match="one machine"):
+        ef.GDPRegressor().fit(da.from_array(X), y)
+    X[7001, 2] = np.nan
+    with pytest.raises(ValueError, match="NaN in row 7001"):
+        ef.HarmonicRegressor().fit(da.from_array(X, chunks=(1000, 3)), y)
