@@ -22,7 +22,7 @@ BLUE, ORANGE, GREEN, PINK, AMBER, SKY = COLOURS = (
     "#56b4e9",
 )
 INK, GREY, _GRID = "#1f2933", "#7b8794", "#e8ebee"
-_WIDTH, _DOTS_PER_INCH = 10, 140
+_WIDTH, _DOTS_PER_INCH = 10, 120
 
 
 def panels(

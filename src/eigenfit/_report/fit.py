@@ -163,7 +163,7 @@ def _filter(diagnostics: Diagnostics) -> Iterator[Block]:
         "The fit splits the target along the eigenvectors of its kernel matrix K, and passes a "
         "share of each. Those with small eigenvalues are rough, and carry mostly noise. Over the "
         f"{len(passed):,} that were computed, the shares add up to {rounded(passed.sum(), 3)}: "
-        "the model's effective number of parameters."
+        "the model's effective number of parameters, apart from any unpenalised constant."
     )
     order = np.argsort(-eigenvalues)
     yield Picture(

@@ -17,7 +17,7 @@ _SERIES = "With the augmented feature", "Without it"
 
 
 def run(*, quick: bool) -> Study:
-    sizes, width, seeds = ([125, 500], 256, 3) if quick else ([250, 500, 1000, 2000], 1024, 6)
+    sizes, width, seeds = ([125, 300], 256, 2) if quick else ([250, 500, 1000, 2000], 1024, 4)
     samples = sweep("The augmented feature", partial(_trial, width), sizes, seeds)
     augmented, plain = risks = curves("risk", _SERIES, "n", sizes, samples[:, 0])
     shares = samples[:, 1:, :, -1].swapaxes(1, 2) / _ENERGY

@@ -26,8 +26,8 @@ _NOISE = 0.1
 
 
 def run(*, quick: bool) -> Study:
-    sizes, noises = ([125, 500], [0.3, 3]) if quick else ([125, 250, 500, 1000, 2000], [0.3, 1, 3])
-    rows, seeds = (250, 3) if quick else (2000, 12)
+    sizes, noises = ([125, 250], [0.3, 3]) if quick else ([125, 250, 500, 1000, 2000], [0.3, 1, 3])
+    rows, seeds = (250, 3) if quick else (2000, 10)
     settings = [(n, _NOISE) for n in sizes] + [(rows, noise) for noise in noises]
     figure, grid = panels(len(_CASES), 2, height=5.4, share_y=True)
     by_n, by_noise = [], []

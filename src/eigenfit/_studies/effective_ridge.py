@@ -20,7 +20,7 @@ _RIDGES = "Kernel ridge at α", "Kernel ridge at α̃"
 
 def run(*, quick: bool) -> Study:
     counts = [5, 15, 45] if quick else [5, 10, 20, 40, 80, 160]
-    draws, seeds = (200, 3) if quick else (2000, 8)
+    draws, seeds = (200, 3) if quick else (1000, 8)
     problem = Problem.draw(_N, _D, _DEGREE, _NOISE, 0, test_rows=100)
     e, U = np.linalg.eigh(eigenfit.kernel_matrix(problem.X, kernel="rbf", length_scale=_SCALE))
     samples = sweep("The mean predictor", partial(_distances, problem, draws), counts, seeds)

@@ -106,7 +106,7 @@ def _figure(methods: list[Curve], steps: list[Curve]) -> Figure:
         )
     left.set_xticks(methods[0].x, [str(setting).replace(", ", "\n") for setting in _SETTINGS])
     left.grid(visible=False, axis="x")
-    left.margins(y=0.2)
+    left.margins(y=0.35)
     for curve, colour in zip(steps, COLOURS[::-1], strict=False):
         curve.draw(right, colour)
     logarithmic(right, _MULTIPLES)

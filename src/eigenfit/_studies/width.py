@@ -16,7 +16,7 @@ _D, _DEGREE, _NOISE, _STEPS, _TEST_ROWS = 5, 2, 0.5, 200, 400
 
 def run(*, quick: bool) -> Study:
     widths = [64, 256, 1024, 4096] if quick else [64, 256, 1024, 4096, 16384, 65536]
-    n, seeds = (200, 4) if quick else (500, 6)
+    n, seeds = (100, 3) if quick else (500, 4)
     kernel_gaps, network_gaps = sweep("Wider networks", partial(_gaps, n), widths, seeds)
     m = np.array(widths)
     kernel = Curve("largest gap between the kernels", "Measured", "width", m, kernel_gaps)
