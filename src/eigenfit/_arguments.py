@@ -77,18 +77,18 @@ def matrix(name: str, values: Any) -> Array:
     return finite(name, array)
 
 
-def generator(random_state: Seed) -> np.random.Generator:
-    if isinstance(random_state, np.random.RandomState):
-        return np.random.default_rng(random_state.randint(2**31 - 1))
-    if not isinstance(random_state, np.random.Generator | None):
-        integer("random_state", random_state, 0, also=", a NumPy generator or None")
-    return np.random.default_rng(random_state)
+def generator(random_state: Seed, purpose: str) -> np.random.Generator:
+    """One seed gives each purpose its own stream, or random weights would copy random rows."""
+    return np.random.default_rng([fixed_seed(random_state), *purpose.encode()])
 
 
 def fixed_seed(random_state: Seed) -> int:
     """A seed to use several times over: the one given, or one drawn from what was given."""
-    rng = generator(random_state)
-    return int(random_state) if isinstance(random_state, Integral) else int(rng.integers(2**63))
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31 - 1))
+    if isinstance(random_state, np.random.Generator | None):
+        return int(np.random.default_rng(random_state).integers(2**63))
+    return integer("random_state", random_state, 0, also=", a NumPy generator or None")
 
 
 def sampling_seed(random_state: Seed) -> int:

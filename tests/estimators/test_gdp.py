@@ -107,6 +107,22 @@ def test_defaults_find_the_degree_and_come_near_the_minimax_rate():
     assert np.mean(ratios) < 1.35
 
 
+@pytest.mark.parametrize("width", [None, 4096])
+def test_without_the_augmented_feature_only_the_cubic_part_is_missed(width):
+    X, y, target = ef.make_spherical_polynomial(1000, 3, 3, noise_std=0.5, random_state=0)
+    model, new = (
+        ef.GDPRegressor(3, width=width, augmented=False, random_state=0).fit(X, y),
+        oracles.sites(2000, 3),
+    )
+    assert np.mean((model.predict(new) - target(new)) ** 2) == pytest.approx(0.25, abs=0.05)
+
+
+def test_one_seed_for_data_and_network_gives_unrelated_draws():
+    X = oracles.sites(100, 5, seed=0)
+    weights = ef.GDPRegressor(1, width=64, random_state=0).fit(X, X[:, 0]).network_.initial_weights
+    assert (oracles.unit(weights) @ X.T).max() < 0.9999
+
+
 def test_float32_follows_float64(data):
     single, double = (
         ef.GDPRegressor(2, width=512, dtype=t, random_state=0).fit(*data)

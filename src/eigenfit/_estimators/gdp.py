@@ -22,7 +22,7 @@ from eigenfit._estimators.inputs import training_rows
 from eigenfit._gdp.design import Design
 from eigenfit._gdp.limit import step_speeds, train_limit
 from eigenfit._gdp.network import Network, Passes, Sites
-from eigenfit._gdp.projection import Projection, network_kernel
+from eigenfit._gdp.projection import Projection, learnable_directions, network_kernel
 from eigenfit._gdp.threshold import paper_steps
 from eigenfit._gdp.training import MAX_PLAIN_STEPS, Schedule, train
 from eigenfit._spectral.data import prepare
@@ -142,7 +142,7 @@ class GDPRegressor(Regressor):
             function, projection, losses = self._train(design, schedule, sites, targets)
 
         self.degree_, self.geometry_ = design.degree, scaling.geometry
-        self.rank_ = len(targets) if projection is None else projection.rank
+        self.rank_ = design.rank or len(targets)
         self.loss_curve_ = losses * scaling.y_scale**2
         self._degree_selection = design.selection
         predictor = Predictor(scaling, function, lift=design.lift)
@@ -208,14 +208,20 @@ class GDPRegressor(Regressor):
 
         floats = self.width * (8 * design.d + (design.rank or 0))
         budget.require(floats, f"A network of width {self.width:,}", "Lower the width")
-        rng = generator(self.random_state)
+        rng = generator(self.random_state, "network")
         start = Network.symmetric(self.width, design.d, self.init_scale, self.dtype, rng)
         passes = Passes(X, start, augmented=self.augmented, budget=budget)
         projection = None
         if self.projection is not None:
             projection = design.projection(X, self.projection, tolerance=tolerance)
             if projection.eigenvalues is None or not self.augmented:
-                projection = projection.diagonalising(network_kernel(projection, passes))
+                most = learnable_directions(
+                    design.d,
+                    projection.rank,
+                    augmented=self.augmented,
+                    to_convergence=schedule.converges,
+                )
+                projection = projection.diagonalising(network_kernel(projection, passes), most)
         with serial_blas():
             self.network_, losses = train(start, passes, y, projection, schedule)
         self.n_steps_ = len(losses)

@@ -97,7 +97,7 @@ def plan_random_features(
     (chosen,) = starting_kernels([kernel], scale, data)
     if scale is None and chosen.has_scale:
         chosen = select(route, [chosen], tune_scale=True)[0].kernel
-    model = error_model(route.decompose(chosen), chosen, tolerance, generator(seed))
+    model = error_model(route.decompose(chosen), chosen, tolerance, generator(seed, "pilots"))
 
     units, best = data.scaling.y_scale.item() ** 2, float(model.kernel_error.min())
     needed = float(model.features_needed((1 + tolerance) * best).min()) if best > 0 else 1

@@ -98,7 +98,7 @@ class RandomFeatureTheory(BaseEstimator):
         choice("features", features, ("gaussian", "estimator"))
         if features == "estimator" and callable(self.kernel):
             raise ValueError("Only a named kernel has a feature map. Use features='gaussian'.")
-        rngs = generator(random_state).spawn(integer("n_draws", n_draws, 1))
+        rngs = generator(random_state, "draws").spawn(integer("n_draws", n_draws, 1))
         P, alpha = _settings(n_components, alpha)
         return self._data.sample(X, P, alpha, rngs, gaussian=features == "gaussian")
 

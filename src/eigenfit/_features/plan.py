@@ -27,7 +27,8 @@ _PILOTS_PER_ROUND = 2**15
 _SCORED_PER_ROUND = 48
 _ROUNDS = (6, 40)
 _RELATIVE_ERROR = 0.04  # the standard error wanted of V
-_MAX_RIDGES = 28
+_PER_DECADE = 24
+_NEAR_KNOTS, _FAR_KNOTS = 6, 12
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,9 @@ class ErrorModel:
 
     def best(self, P: int) -> tuple[float, float]:
         """The least predicted error of P features, and the explicit ridge that gives it."""
-        room = np.maximum(P - self.squared_freedom, 1e-300)
-        errors = np.where(self.freedom <= P, self.kernel_error + self.variance / room, np.inf)
+        reachable = self.freedom <= P
+        room = np.where(reachable, P - self.squared_freedom, 1.0)
+        errors = np.where(reachable, self.kernel_error + self.variance / room, np.inf)
         i = int(errors.argmin())
         return float(errors[i]), float(self.ridges[i] * (1 - self.freedom[i] / P))
 
@@ -58,18 +60,24 @@ def error_model(
     problem: DualProblem, kernel: Kernel, tolerance: float, rng: np.random.Generator
 ) -> ErrorModel:
     spectrum = problem.spectrum
-    ridges = ridge_grid(spectrum)
+    ridges = ridge_grid(spectrum, per_decade=_PER_DECADE)
     errors = problem.held_out([Ridge(alpha) for alpha in ridges]).mean_square[:, 0]
-    kept = _useful(errors, tolerance)
-    ridges, errors = ridges[kept], errors[kept]
+    # Below the best ridge, both the bias and the variance only grow.
+    ridges, errors = ridges[: errors.argmin() + 1], errors[: errors.argmin() + 1]
     passed = spectrum.eigenvalues[:, None] / (spectrum.eigenvalues[:, None] + ridges)
     freedoms = passed.sum(axis=0), (passed**2).sum(axis=0)
 
-    pilots = _Pilots(problem, kernel, [Ridge(alpha) for alpha in ridges])
+    knots = _knots(errors, tolerance)
+    pilots = _Pilots(problem, kernel, [Ridge(alpha) for alpha in ridges[knots]])
+
+    def between_knots(variance: Array) -> Array:
+        logarithms = np.log(np.maximum(variance, 1e-300))
+        return np.asarray(np.exp(np.interp(np.arange(len(ridges)), knots, logarithms)))
+
     rounds: list[Array] = []
     with task("Measuring the features' variance", None) as advance:
         while True:
-            rounds += thread_map(pilots.estimate, rng.spawn(2))
+            rounds += map(between_knots, thread_map(pilots.estimate, rng.spawn(2)))
             advance(2)
             model = ErrorModel(ridges, errors, np.mean(rounds, axis=0), *freedoms)
             i = model.features_needed((1 + tolerance) * errors.min()).argmin()
@@ -79,15 +87,11 @@ def error_model(
                 return model
 
 
-def _useful(errors: Array, tolerance: float) -> Array:
-    """Indices into the falling ridges. Below the best one, both bias and variance only grow.
-
-    They are dense where the plan will land, and sparse along the rest of the curve.
-    """
-    best = int(errors.argmin())
-    first = int(np.argmax(errors <= (1 + tolerance) * errors[best]))
-    near = np.linspace(max(first - 1, 0), best, _MAX_RIDGES // 2)
-    far = np.linspace(min(8, first), first, _MAX_RIDGES // 2)
+def _knots(errors: Array, tolerance: float) -> Array:
+    """The ridges at which V is measured: closely where the plan will land, and loosely before."""
+    first = int(np.argmax(errors <= (1 + tolerance) * errors[-1]))
+    far = np.linspace(min(3 * _PER_DECADE, first), first, _FAR_KNOTS)
+    near = np.linspace(first, len(errors) - 1, _NEAR_KNOTS)
     return np.unique(np.rint([0, *far, *near]).astype(int))
 
 

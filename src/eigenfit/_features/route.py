@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from eigenfit._arguments import generator
 from eigenfit._compute.basis import evaluate, moments
 from eigenfit._compute.blas import add_gram, mirror_lower
 from eigenfit._compute.progress import task
@@ -50,7 +51,7 @@ class FeatureRoute:
 
     def fit(self, kernel: Kernel, pilot: Fit | None) -> Fit:
         """Fit each draw, and choose the one ridge that serves their average best."""
-        rng = np.random.default_rng(self.seed)
+        rng = generator(self.seed, "features")
         draws = [
             RandomFeatures.draw(kernel, self.data.d, self.n_components, rng)
             for _ in range(self.n_draws)

@@ -9,7 +9,7 @@ from eigenfit._compute.basis import combine
 from eigenfit._compute.memory import FLOAT_BYTES, Budget
 from eigenfit._compute.threads import spans
 from eigenfit._gdp.network import Sites
-from eigenfit._gdp.projection import NTK, Projection
+from eigenfit._gdp.projection import NTK, Projection, learnable_directions
 from eigenfit._gdp.training import TOLERANCE, Schedule
 from eigenfit._kernels.kernel import Kernel, KernelColumns
 from eigenfit._spectral.filters import GradientDescent
@@ -44,7 +44,10 @@ def train_limit(
         outputs_gram, outputs_y = None, targets  # KQ = Q diag(e)
     else:
         compressed, images_gram, images_y = _compress(kernel, X, y, projection, budget)
-        projection = projection.diagonalising(compressed)
+        most = learnable_directions(
+            X[:1].shape[1], projection.rank, augmented=augmented, to_convergence=schedule.converges
+        )
+        projection = projection.diagonalising(compressed, most)
         e, targets = compressed.eigenvalues[: projection.rank], projection.analyse(y)
         to_outputs = compressed.eigenvectors[:, : projection.rank] / e
         outputs_gram, outputs_y = to_outputs.T @ images_gram @ to_outputs, images_y @ to_outputs

@@ -13,7 +13,7 @@ from eigenfit._kernels.kernel import Kernel, KernelColumns
 from eigenfit._spectral.landmarks import Landmarks
 from eigenfit._spectral.spectrum import Spectrum
 from eigenfit._spectral.top import top_spectrum
-from eigenfit._sphere.degrees import degree_within
+from eigenfit._sphere.degrees import column_degrees, degree_within
 from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array
 
@@ -53,9 +53,9 @@ class Projection:
             list(thread_map(lambda rows: weights @ self.values(rows), self.blocks))
         )
 
-    def diagonalising(self, compressed: Spectrum) -> "Projection":
-        """The same subspace, turned so that QᵀKQ is diagonal, less any part that K cannot move."""
-        rank = compressed.rank
+    def diagonalising(self, compressed: Spectrum, most: int) -> "Projection":
+        """The same subspace, turned so that QᵀKQ is diagonal, and cut to its `most` strongest."""
+        rank = min(compressed.rank, most)
         transform = self.transform @ compressed.eigenvectors[:, :rank]
         return replace(
             self, transform=transform, eigenvalues=compressed.eigenvalues[:rank], landmarks=None
@@ -94,6 +94,19 @@ def landmark_projection(X: Sites, candidates: Array, rank: int, budget: Budget) 
     values, blocks = _values(X, landmarks.columns, budget, keep=True)
     transform = landmarks.unwhiten(whitened.transform[:, :rank])
     return Projection(values, blocks, transform, spectrum.eigenvalues[:rank], landmarks.columns)
+
+
+def learnable_directions(d: int, rank: int, *, augmented: bool, to_convergence: bool) -> int:
+    """The rank for a pseudo-inverse of QᵀKQ.
+
+    Without the augmented feature, odd degrees from 3 have eigenvalues only by sampling error.
+    A few steps leave them alone, but converging on them would ruin the fit.
+    """
+    if augmented or not to_convergence:
+        return rank
+    degree = degree_within(d, rank)
+    degrees = np.append(column_degrees(d, degree), np.full(rank, degree + 1))[:rank]
+    return int(np.count_nonzero((degrees < 3) | (degrees % 2 == 0)))
 
 
 def network_kernel(projection: Projection, passes: Passes) -> Spectrum:

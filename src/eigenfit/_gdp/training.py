@@ -34,6 +34,11 @@ class Schedule:
     def rate(self) -> float:
         return self.fixed_rate or (_PRECONDITIONED_RATE if self.precondition else LEARNING_RATE)
 
+    @property
+    def converges(self) -> bool:
+        """Whether even the weakest direction will be learnt."""
+        return self.precondition or self.n_steps is None
+
     def diverged(self, evidence: str) -> ValueError:
         return ValueError(
             f"Training diverged with learning_rate={self.rate:g}: {evidence}. Use a smaller "

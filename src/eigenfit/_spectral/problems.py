@@ -50,10 +50,10 @@ class DualProblem:
         mean_column, norm, shift = None, 0.0, 0.0
         if intercept:
             mean_column = weights @ gram / n
-            norm = abs(weights @ mean_column)
             # Centring leaves the constant direction at zero, among any others. Moving it well
             # below zero makes it the first eigenvector, to be dropped.
             shift = (abs(weights @ np.diag(gram)) or 1.0) / (n * len(sample))
+            norm = max(abs(weights @ mean_column), n * shift)
             gram -= mean_column
             gram -= (mean_column - weights @ mean_column / n + shift)[:, None]
         if (weights != 1).any():

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from eigenfit._arguments import generator
 from eigenfit._compute.memory import Budget
 from eigenfit._compute.progress import task
 from eigenfit._compute.threads import serial_blas, spans, thread_fold
@@ -60,7 +61,7 @@ def top_spectrum(
     budget.require(floats, f"Finding {rank:,} eigenvectors on {n:,} rows", remedy)
     multiply: Callable[[Array], Array] = partial(kernel_product, kernel, X, budget=budget)
     start = guess()
-    spare = np.random.default_rng(0).standard_normal((n, width - start.shape[1]))
+    spare = generator(0, "spare vectors").standard_normal((n, width - start.shape[1]))
     # The small products between passes are not worth waking BLAS's threads, which then spin.
     with serial_blas():
         return _iterate(multiply, np.hstack([start, spare]), rank, tolerance)

@@ -45,7 +45,7 @@ def make_spherical_polynomial(
     choice("spectrum", spectrum, ("flat", "rkhs"))
     basis = Harmonics(integer("d", d, 2), integer("degree", degree, 0))
     Budget.of(None).require(10 * basis.size, f"Degree {degree} at d = {d}", "Lower the degree")
-    rng = generator(random_state)
+    rng = generator(random_state, "polynomial")
     degrees = column_degrees(d, degree)
     coefficients = rng.standard_normal(basis.size)
     if spectrum == "flat":
