@@ -8,7 +8,7 @@ import numpy as np
 from harness import heading, measure, product_rate, rms, row
 
 N = WIDTH = 4096
-RANK, RATE, STEPS = 65, 0.5, 10
+RANK, RATE, STEPS = 65, 0.5, 20
 
 
 def problem(d, dtype):

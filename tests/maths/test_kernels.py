@@ -63,7 +63,7 @@ def test_feature_inner_products_converge_to_the_kernel(name):
 
 
 @pytest.mark.parametrize(
-    ("n", "m", "d"), [(1, 2, 3), (77, 45, 3), (1100, 1030, 10), (300, 270, 40)]
+    ("n", "m", "d"), [(1, 2, 3), (77, 45, 3), (1100, 1030, 10), (300, 270, 40), (530, 515, 140)]
 )
 def test_bit_patterns_match_dense_products(n, m, d):
     rng = np.random.default_rng(0)

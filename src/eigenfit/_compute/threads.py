@@ -1,12 +1,13 @@
 """The one level of parallelism: a thread pool, inside which BLAS runs serially."""
 
+import operator
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, reduce
 from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
@@ -109,7 +110,7 @@ def thread_fold(
 
     The deal is fixed, so that a sum comes out the same on every run.
     """
-    workers = max(1, min(thread_count(), workers or len(items), len(items)))
+    workers = min(thread_count(), workers or len(items), len(items)) if len(items) > 1 else 1
     stop = threading.Event()
 
     def fold(first: int) -> Result | None:
@@ -120,10 +121,28 @@ def thread_fold(
             total = step(total, item)
         return total
 
-    try:
-        return [total for total in thread_map(fold, range(workers)) if total is not None]
-    finally:
-        stop.set()  # after an error or Ctrl-C, the other threads need not finish
+    if workers == 1:
+        return [total for total in [fold(0)] if total is not None]
+    with serial_blas():
+        try:
+            # The caller takes a share: it is already awake, and waking a thread is slow.
+            others = [_shared.pool.submit(serially, fold, first) for first in range(1, workers)]
+            totals = [serially(fold, 0), *(future.result() for future in others)]
+        finally:
+            stop.set()  # after an error or Ctrl-C, the other threads need not finish
+    return [total for total in totals if total is not None]
+
+
+def thread_sum(
+    function: Callable[[Item], Result], items: Sequence[Item], *, workers: int | None = None
+) -> Result:
+    """The sum of `function(item)` over at least one item."""
+
+    def add(total: Any, item: Item) -> Any:
+        return function(item) if total is None else total + function(item)
+
+    total: Result = reduce(operator.add, thread_fold(add, items, workers=workers))
+    return total
 
 
 def thread_each(function: Callable[[Item], object], items: Sequence[Item]) -> None:

@@ -16,7 +16,7 @@ from eigenfit._arguments import (
 )
 from eigenfit._compute.memory import Budget
 from eigenfit._compute.rows import ArrayRows, is_dask, read
-from eigenfit._compute.threads import serial_blas, spans
+from eigenfit._compute.threads import spans
 from eigenfit._estimators.base import Diagnostics, Predictor, Regressor
 from eigenfit._estimators.inputs import training_rows
 from eigenfit._gdp.design import Design
@@ -222,8 +222,7 @@ class GDPRegressor(Regressor):
                     to_convergence=schedule.converges,
                 )
                 projection = projection.diagonalising(network_kernel(projection, passes), most)
-        with serial_blas():
-            self.network_, losses = train(start, passes, y, projection, schedule)
+        self.network_, losses = train(start, passes, y, projection, schedule)
         self.n_steps_ = len(losses)
         return self.network_, projection, losses
 

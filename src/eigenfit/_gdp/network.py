@@ -8,8 +8,10 @@ import numpy as np
 
 from eigenfit._compute.masks import WORD, activate, masked_sums
 from eigenfit._compute.memory import Budget
-from eigenfit._compute.threads import spans
+from eigenfit._compute.threads import spans, thread_count, thread_each, thread_sum
 from eigenfit._types import Array
+
+_MIN_THREADED = 2**20  # row-neuron pairs; fewer are not worth waking a thread
 
 
 class Sites(Protocol):
@@ -62,6 +64,11 @@ class Gradient:
     weights: Array
     augmented_weights: Array
 
+    def __add__(self, other: "Gradient") -> "Gradient":
+        return Gradient(
+            self.weights + other.weights, self.augmented_weights + other.augmented_weights
+        )
+
     @property
     def squared_norm(self) -> float:
         return float(np.sum(self.weights**2) + np.sum(self.augmented_weights**2))
@@ -77,16 +84,20 @@ class Passes:
     def __init__(self, X: Sites, start: Network, *, augmented: bool, budget: Budget | None) -> None:
         self.X, self.augmented, self.dtype = X, augmented, start.weights.dtype
         self.pairs = np.ascontiguousarray(start.initial_weights[::2])
-        floats_per_row = start.width // 32 + 2 * start.weights.shape[1]
-        block_rows = len(X) if budget is None else max(WORD, budget.block_rows(floats_per_row))
+        block_rows = len(X)
+        if budget is not None:
+            threads = thread_count() if len(X) * start.width >= _MIN_THREADED else 1
+            floats_per_row = start.width // 32 + 2 * start.weights.shape[1]
+            block_rows = min(-(-len(X) // threads), max(WORD, budget.block_rows(floats_per_row)))
         self.blocks = spans(len(X), block_rows)
         self.keeps = budget is not None and budget.may_cache(len(X) * start.width / 32)
         self._patterns: dict[tuple[str, int], Array] = {}
 
     def forward(self, network: Network) -> Array:
         outputs = np.empty(len(self.X))
-        paired = network.augmented_weights.reshape(-1, 2).sum(axis=1, keepdims=True)
-        for rows in self.blocks:
+        paired = (network.augmented_weights[::2] + network.augmented_weights[1::2])[:, None]
+
+        def fill(rows: slice) -> None:
             X = self._rows(rows)
             outputs[rows], pattern = activate(X, network.weights, network.signs)
             if self.keeps:
@@ -95,18 +106,22 @@ class Passes:
                 outputs[rows] += masked_sums(self._pattern("by row", rows, self.pairs, X), paired)[
                     :, 0
                 ]
+
+        thread_each(fill, self.blocks)
         return outputs / math.sqrt(network.width)
 
     def backward(self, network: Network, errors: Array) -> Gradient:
         """Σ_i errors_i ∇f(x_i), at the network that last went forward."""
-        weights, paired = np.zeros_like(network.weights), np.zeros(len(self.pairs), self.dtype)
-        for rows in self.blocks:
-            X, column = self._rows(rows), errors[rows, None].astype(self.dtype)
-            weights += masked_sums(self._pattern("current", rows, X, network.weights), column * X)
+        scaled = (errors / math.sqrt(network.width)).astype(self.dtype)[:, None]
+
+        def of_block(rows: slice) -> Gradient:
+            X, paired = self._rows(rows), np.zeros(len(self.pairs), self.dtype)
+            sums = masked_sums(self._pattern("current", rows, X, network.weights), scaled[rows] * X)
             if self.augmented:
-                paired += self.initial_sums(rows, column)[:, 0]
-        scale = 1 / math.sqrt(network.width)
-        return Gradient(weights * (scale * network.signs[:, None]), np.repeat(scale * paired, 2))
+                paired = self.initial_sums(rows, scaled[rows])[:, 0]
+            return Gradient(sums * network.signs[:, None], np.repeat(paired, 2))
+
+        return thread_sum(of_block, self.blocks)
 
     def initial_sums(self, rows: slice, values: Array) -> Array:
         """For each pair of neurons, the sum of `values` over the rows that it first fired on."""

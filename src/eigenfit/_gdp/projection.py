@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from eigenfit._compute.basis import Basis, evaluate
 from eigenfit._compute.memory import Budget
-from eigenfit._compute.threads import spans, thread_fold, thread_map
+from eigenfit._compute.threads import spans, thread_map, thread_sum
 from eigenfit._gdp.network import Passes, Sites
 from eigenfit._kernels.kernel import Kernel, KernelColumns
 from eigenfit._spectral.landmarks import Landmarks
@@ -43,8 +44,8 @@ class Projection:
 
     def analyse(self, residuals: Array) -> Array:
         """Qᵀu."""
-        parts = thread_map(lambda rows: self.values(rows) @ residuals[rows], self.blocks)
-        return np.asarray(sum(parts) @ self.transform)
+        sums = thread_sum(lambda rows: self.values(rows) @ residuals[rows], self.blocks)
+        return np.asarray(sums @ self.transform)
 
     def synthesise(self, coordinates: Array) -> Array:
         """Qc."""
@@ -112,12 +113,16 @@ def learnable_directions(d: int, rank: int, *, augmented: bool, to_convergence: 
 def network_kernel(projection: Projection, passes: Passes) -> Spectrum:
     """QᵀKQ for the network's own kernel at its start, which is the Gram matrix of its gradients."""
     d = passes.pairs.shape[1]
+
+    def gradients(k: int, rows: slice) -> Array:
+        """With respect to coordinate k of each pair's weights; k = d is the augmented weight."""
+        return passes.initial_sums(
+            rows, (passes.X[rows][:, k, None] if k < d else 1.0) * projection[rows]
+        )
+
     compressed = np.zeros((projection.rank, projection.rank))
     for k in range(d + passes.augmented):
-        sums = np.zeros((len(passes.pairs), projection.rank))
-        for rows in passes.blocks:
-            factor = passes.X[rows][:, k, None] if k < d else 1.0
-            sums += passes.initial_sums(rows, factor * projection[rows])
+        sums = thread_sum(partial(gradients, k), passes.blocks)
         compressed += sums.T @ sums / len(passes.pairs)
     return Spectrum.of(compressed, len(passes.X))
 
@@ -127,12 +132,13 @@ def _spanning(
 ) -> tuple[Projection, Spectrum]:
     values, blocks = _values(X, basis, budget, keep=keep)
 
-    def add_block(total: Array | None, rows: slice) -> Array:
+    def gram(rows: slice) -> Array:
         block = values(rows)
-        return np.asarray(block @ block.T + (0 if total is None else total))
+        return np.asarray(block @ block.T)
 
-    gram = sum(thread_fold(add_block, blocks, workers=budget.workers(4 * basis.size**2)))
-    spectrum = Spectrum.of(np.asarray(gram), len(X))
+    spectrum = Spectrum.of(
+        thread_sum(gram, blocks, workers=budget.workers(4 * basis.size**2)), len(X)
+    )
     kept = spectrum.eigenvalues > _WEAKEST * spectrum.norm
     transform = spectrum.eigenvectors[:, kept] / np.sqrt(spectrum.eigenvalues[kept])
     return Projection(values, blocks, transform), spectrum

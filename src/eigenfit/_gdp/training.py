@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenfit._compute.progress import task
+from eigenfit._compute.threads import serial_blas
 from eigenfit._gdp.network import Network, Passes
 from eigenfit._gdp.projection import Projection
 from eigenfit._spectral.filters import LEARNING_RATE
@@ -54,6 +55,7 @@ class _State:
     objective: float
 
 
+@serial_blas()  # between passes, BLAS's own threads would only spin
 def train(
     start: Network, passes: Passes, y: Array, projection: Projection | None, schedule: Schedule
 ) -> tuple[Network, Array]:

@@ -103,7 +103,7 @@ class LandmarkRoute:
 
 def scored_rows(data: TrainingSet, size: int) -> Sample:
     """The rows that a fit on `size` functions leaves out in turn: all, or as many as is quick."""
-    wanted = QUICK_EXACT_ROWS if data.distinct <= max(QUICK_EXACT_ROWS, 20 * size) else 2000
+    wanted = QUICK_EXACT_ROWS if data.distinct <= max(QUICK_EXACT_ROWS, 10 * size) else 2000
     return data.sample[: max(2, min(wanted, data.budget.size // (FLOAT_BYTES * 6 * size)))]
 
 
