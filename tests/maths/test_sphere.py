@@ -6,6 +6,9 @@ from numpy.testing import assert_allclose
 from scipy import integrate, special
 
 import eigenfit as ef
+from eigenfit._compute.memory import Budget
+from eigenfit._compute.rows import ArrayRows
+from eigenfit._sphere.rings import moments_by_rings
 
 import oracles
 from shared_data import shared_path
@@ -62,6 +65,15 @@ def test_harmonics_are_orthonormal_under_exact_quadrature():
     X = ef.from_lat_lon(np.degrees(np.arcsin(heights))[:, None], np.arange(0, 360, 20))
     Y = ef.SphericalHarmonics(8).fit_transform(X)
     assert_allclose(Y.T * np.repeat(weights / 36, 18) @ Y, np.eye(81), atol=1e-12)
+
+
+@pytest.mark.parametrize("degree", [0, 1, 14])
+def test_sums_by_rings_match_plain_sums(degree):
+    X = np.vstack([np.eye(3), -np.eye(3), oracles.unit(oracles.sites(300, 3) + 0.5)])
+    y, weights = np.cos(5 * X[:, :1]), np.linspace(0.1, 2, len(X))
+    z = np.hstack([ef.SphericalHarmonics(degree).transform(X), np.ones_like(y), y])
+    sums = moments_by_rings(ArrayRows(X, y, weights), degree, Budget.of("2MB"))
+    assert_allclose(sums.matrix, z.T * weights @ z, atol=1e-10)
 
 
 def test_columns_follow_the_geodesists_convention():

@@ -102,7 +102,7 @@ class RandomFeatureRidge(Regressor):
             fit, trials = select(route, kernels, tune_scale=length_scale is None)
 
         self.length_scale_, self.geometry_ = fit.kernel.length_scale, data.scaling.geometry
-        self.alpha_ = fit.setting
+        self.alpha_ = fit.tuned.setting
         self.effective_alpha_ = route.effective_alpha(fit)
         self.cv_results_ = results_table(trials, "alpha", data.scaling)
         self._record_score(data, fit.tuned, fit.spectrum)

@@ -186,7 +186,7 @@ class GDPRegressor(Regressor):
             stopping = design.tune(FilterChoice("gradient_descent", schedule.n_steps, limit, rate))
             design = replace(design, rank=None, stopping=stopping)
             if schedule.n_steps is None:
-                schedule = replace(schedule, n_steps=int(stopping.setting))
+                schedule = replace(schedule, n_steps=int(stopping.tuned.setting))
                 if schedule.n_steps == limit:
                     warn(
                         f"Plain gradient descent was still improving at its limit of {limit:,} "

@@ -99,7 +99,7 @@ def plan_random_features(
         chosen = select(route, [chosen], tune_scale=True)[0].kernel
     model = error_model(route.decompose(chosen), chosen, tolerance, generator(seed, "pilots"))
 
-    units, best = data.scaling.y_scale.item() ** 2, float(model.kernel_error.min())
+    units, best = data.scaling.y_scale.item() ** 2, float(model.kernel_error[-1])
     needed = float(model.features_needed((1 + tolerance) * best).min()) if best > 0 else 1
     P = max(1, math.ceil(min(needed, _PRACTICAL_FEATURES)))
     error, alpha = model.best(P)

@@ -20,7 +20,7 @@ from eigenfit._features.maps import RandomFeatures
 from eigenfit._kernels.kernel import Kernel
 from eigenfit._spectral.filters import Ridge
 from eigenfit._spectral.problems import DualProblem
-from eigenfit._spectral.tuning import ridge_grid
+from eigenfit._spectral.tuning import FilterChoice, Tuned, ridge_grid
 from eigenfit._types import Array
 
 _PILOTS_PER_ROUND = 2**15
@@ -33,7 +33,7 @@ _NEAR_KNOTS, _FAR_KNOTS = 6, 12
 
 @dataclass(frozen=True)
 class ErrorModel:
-    """Each array runs over a grid of effective ridges."""
+    """Each array runs over effective ridges, which fall to that of the best kernel ridge."""
 
     ridges: Array
     kernel_error: Array  # LOO(α̃)
@@ -60,10 +60,12 @@ def error_model(
     problem: DualProblem, kernel: Kernel, tolerance: float, rng: np.random.Generator
 ) -> ErrorModel:
     spectrum = problem.spectrum
-    ridges = ridge_grid(spectrum, per_decade=_PER_DECADE)
-    errors = problem.held_out([Ridge(alpha) for alpha in ridges]).mean_square[:, 0]
+    candidates = FilterChoice("ridge").candidates(spectrum)
+    best = Tuned.best(candidates, problem.held_out(candidates), spectrum).setting
     # Below the best ridge, both the bias and the variance only grow.
-    ridges, errors = ridges[: errors.argmin() + 1], errors[: errors.argmin() + 1]
+    ridges = ridge_grid(spectrum, per_decade=_PER_DECADE)
+    ridges = np.append(ridges[ridges > 1.01 * best], best)
+    errors = problem.held_out([Ridge(alpha) for alpha in ridges]).mean_square[:, 0]
     passed = spectrum.eigenvalues[:, None] / (spectrum.eigenvalues[:, None] + ridges)
     freedoms = passed.sum(axis=0), (passed**2).sum(axis=0)
 
@@ -80,7 +82,7 @@ def error_model(
             rounds += map(between_knots, thread_map(pilots.estimate, rng.spawn(2)))
             advance(2)
             model = ErrorModel(ridges, errors, np.mean(rounds, axis=0), *freedoms)
-            i = model.features_needed((1 + tolerance) * errors.min()).argmin()
+            i = model.features_needed((1 + tolerance) * errors[-1]).argmin()
             standard_error = np.std(rounds, axis=0, ddof=1)[i] / np.sqrt(len(rounds))
             settled = standard_error <= _RELATIVE_ERROR * model.variance[i]
             if len(rounds) >= _ROUNDS[0 if settled else 1]:

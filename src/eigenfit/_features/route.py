@@ -126,7 +126,7 @@ class FeatureRoute:
 
     def effective_alpha(self, fit: Fit) -> float:
         """From K's eigenvalues while they are quick to get, and past that from a sample's."""
-        data, P, alpha = self.data, self.n_components, fit.setting
+        data, P, alpha = self.data, self.n_components, fit.tuned.setting
         is_quick = data.distinct <= _EXACT_EFFECTIVE_ROWS
         size = _EXACT_EFFECTIVE_ROWS if is_quick else _SAMPLED_EFFECTIVE_ROWS
         sample = data.sample[: min(size, exact_rows_within(data.budget))]
@@ -139,7 +139,12 @@ class FeatureRoute:
 
     def warn_near_peak(self, fit: Fit) -> None:
         """The variance peaks when a fit needs all its features to pass through all its rows."""
-        rows, P, spectrum, alpha = self.data.distinct, self.n_components, fit.spectrum, fit.setting
+        rows, P, spectrum, alpha = (
+            self.data.distinct,
+            self.n_components,
+            fit.spectrum,
+            fit.tuned.setting,
+        )
         freedom = np.sum(1 - spectrum.leaves(Ridge(alpha))) + self.intercept
         ridgeless = self.choice.setting is not None and alpha < 1e4 * spectrum.rounding
         if (min(rows, P) if ridgeless else freedom) >= 0.8 * max(rows, P):

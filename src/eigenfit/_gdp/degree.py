@@ -16,6 +16,7 @@ from eigenfit._spectral.data import TrainingSet
 from eigenfit._spectral.routes import basis_size_within, require_basis
 from eigenfit._sphere.degrees import column_degrees, degree_within, projection_rank
 from eigenfit._sphere.harmonics import Harmonics
+from eigenfit._sphere.rings import moments_by_rings
 from eigenfit._types import Array
 from eigenfit._warnings import warn
 
@@ -23,6 +24,7 @@ SIGNIFICANCE = 1e-3
 _USUAL_RANK = 2000
 _WIDENED_RANK = 4000
 _WIDENED_FLOPS = 1e11
+_RINGS_FLOPS, _RINGS_DEGREE = 4e9, 12  # below either, the plain sum is as quick
 _RIDGE = 1e-13  # of the normal matrix's norm
 
 
@@ -57,6 +59,8 @@ def harmonic_moments(
     rank = projection_rank(data.d, degree)
     require_rows(data, rank + spare_rows, f"{setting}={degree}")
     require_basis(data.budget, rank, f"harmonics, up to degree {degree},", f"Lower {setting}")
+    if data.d == 3 and data.count * rank**2 > _RINGS_FLOPS and degree >= _RINGS_DEGREE:
+        return moments_by_rings(data.rows, degree, data.budget)
     return moments(data.rows, Harmonics(data.d, degree), data.budget)
 
 
@@ -103,7 +107,7 @@ def _test(
 ) -> DegreeSelection:
     size, degrees = sums.size, column_degrees(data.d, max_degree)
     gram, total = sums.matrix[:size, :size].copy(), sums.matrix[-1, -1]
-    ridge = _RIDGE * _norm(gram)
+    ridge = _RIDGE * _norm(gram) * max(1, np.sqrt(size / _USUAL_RANK))
     gram.flat[:: size + 1] += ridge
     upper = scipy.linalg.cholesky(gram.T, overwrite_a=True, check_finite=False)
     # Solved, since multiplying by the inverse would be too coarse for noise-free data.

@@ -83,7 +83,7 @@ class Design:
             limit = min(
                 _MAX_AUTO_RANK, (width or math.inf) / 4, basis_size_within(self.data.budget)
             )
-            rank = int(self.tune(FilterChoice("cutoff", limit=limit)).setting)
+            rank = int(self.tune(FilterChoice("cutoff", limit=limit)).tuned.setting)
             design = replace(self, rank=rank)
             if whole_degrees:
                 design = self.at_degree(degree_within(self.d, max(rank, self.d + 1)))

@@ -83,10 +83,10 @@ class LandmarkRoute:
         # Only a ridge says how much rounding a fit can bear, and it is not known before the pass.
         guess = self.choice.setting
         if guess is None:
-            guess = pilot.setting / 3 if pilot else 1e-3 * weight / self.data.count
+            guess = pilot.tuned.setting / 3 if pilot else 1e-3 * weight / self.data.count
         landmarks = whitened.cheapest(weight, guess)
         fit = self._fit(landmarks, whitened)
-        if not landmarks.is_accurate(weight, fit.setting + fit.spectrum.eigenvalues[-1]):
+        if not landmarks.is_accurate(weight, fit.tuned.setting + fit.spectrum.eigenvalues[-1]):
             fit = self._fit(whitened, whitened)
         return fit
 

@@ -88,6 +88,11 @@ class Tuned:
         return cls(filters[best], mean_square[best], held_out.residuals[:, best].copy())
 
     @property
+    def setting(self) -> float:
+        """The filter's ridge, steps or rank."""
+        return float(astuple(self.filter)[0])
+
+    @property
     def score(self) -> float:
         """Targets are standardised, so that each counts the same."""
         return float(self.mean_square.mean())
@@ -101,8 +106,3 @@ class Fit:
     expansion: Expansion
     tuned: Tuned
     spectrum: Spectrum  # without its eigenvectors
-
-    @property
-    def setting(self) -> float:
-        """The filter's ridge, steps or rank."""
-        return float(astuple(self.tuned.filter)[0])
