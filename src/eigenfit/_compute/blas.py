@@ -6,16 +6,12 @@ BLAS reads our row-major arrays as their transposes; each call below is written 
 import ctypes
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numba.extending import get_cython_function_address
 
 from eigenfit._types import Array
-
-_PREFIXES = {
-    np.dtype(np.float64): ("d", ctypes.c_double),
-    np.dtype(np.float32): ("s", ctypes.c_float),
-}
 
 
 @cache
@@ -26,13 +22,11 @@ def _routine(name: str, n_arguments: int) -> Callable[..., None]:
 
 def _call(name: str, *arguments: bytes | int | float | Array) -> None:
     """Pass everything by reference. A matrix stands for its address and its leading dimension."""
-    (dtype,) = {argument.dtype for argument in arguments if isinstance(argument, np.ndarray)}
-    prefix, scalar = _PREFIXES[dtype]
     pointers: list[object] = []
     for argument in arguments:
         if isinstance(argument, np.ndarray):
-            if not argument.flags.c_contiguous:
-                raise ValueError("BLAS needs contiguous rows.")
+            if not argument.flags.c_contiguous or argument.dtype != np.float64:
+                raise ValueError("BLAS needs contiguous rows of float64.")
             pointers += [
                 argument.ctypes.data,
                 ctypes.byref(ctypes.c_int(max(argument.shape[1], 1))),
@@ -40,30 +34,30 @@ def _call(name: str, *arguments: bytes | int | float | Array) -> None:
         elif isinstance(argument, bytes):
             pointers.append(ctypes.c_char_p(argument))
         else:
-            value = scalar(argument) if isinstance(argument, float) else ctypes.c_int(argument)
-            pointers.append(ctypes.byref(value))
-    _routine(prefix + name, len(pointers))(*pointers)
+            scalar: Any = ctypes.c_double if isinstance(argument, float) else ctypes.c_int
+            pointers.append(ctypes.byref(scalar(argument)))
+    _routine(name, len(pointers))(*pointers)
 
 
 def add_gram(total: Array, block: Array) -> None:
     """total += block @ block.T, in the lower triangle only: half the work of a product."""
-    _call("syrk", b"U", b"T", block.shape[0], block.shape[1], 1.0, block, 1.0, total)
+    _call("dsyrk", b"U", b"T", block.shape[0], block.shape[1], 1.0, block, 1.0, total)
 
 
 def solve_lower(lower: Array, block: Array) -> None:
     """block ← lower⁻¹ @ block."""
-    _call("trsm", b"R", b"U", b"N", b"N", block.shape[1], block.shape[0], 1.0, lower, block)
+    _call("dtrsm", b"R", b"U", b"N", b"N", block.shape[1], block.shape[0], 1.0, lower, block)
 
 
 def multiply_lower(lower: Array, block: Array) -> None:
     """block ← lower @ block."""
-    _call("trmm", b"R", b"U", b"N", b"N", block.shape[1], block.shape[0], 1.0, lower, block)
+    _call("dtrmm", b"R", b"U", b"N", b"N", block.shape[1], block.shape[0], 1.0, lower, block)
 
 
 def subtract_product(total: Array, left: Array, right: Array) -> None:
     """total −= left @ right."""
     rows, columns = total.shape
-    _call("gemm", b"N", b"N", columns, rows, left.shape[1], -1.0, right, left, 1.0, total)
+    _call("dgemm", b"N", b"N", columns, rows, left.shape[1], -1.0, right, left, 1.0, total)
 
 
 def mirror_lower(matrix: Array) -> Array:

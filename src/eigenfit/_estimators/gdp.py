@@ -20,15 +20,14 @@ from eigenfit._compute.threads import spans
 from eigenfit._estimators.base import Diagnostics, Predictor, Regressor
 from eigenfit._estimators.inputs import training_rows
 from eigenfit._gdp.design import Design
-from eigenfit._gdp.limit import step_speeds, train_limit
-from eigenfit._gdp.network import Network, Passes, Sites
-from eigenfit._gdp.projection import Projection, learnable_directions, network_kernel
+from eigenfit._gdp.fitting import Trained, fit_limit, fit_network, share_learnt
+from eigenfit._gdp.network import Network, Sites
+from eigenfit._gdp.projection import Projection
 from eigenfit._gdp.threshold import paper_steps
-from eigenfit._gdp.training import MAX_PLAIN_STEPS, Schedule, train
+from eigenfit._gdp.training import MAX_PLAIN_STEPS, Schedule
 from eigenfit._spectral.data import prepare
-from eigenfit._spectral.filters import GradientDescent
 from eigenfit._spectral.routes import QUICK_EXACT_ROWS
-from eigenfit._spectral.tuning import Expansion, FilterChoice
+from eigenfit._spectral.tuning import FilterChoice
 from eigenfit._sphere.degrees import degree_within
 from eigenfit._types import Array, Seed
 from eigenfit._warnings import warn
@@ -139,18 +138,20 @@ class GDPRegressor(Regressor):
                 data.scaling if self.normalize_y else replace(data.scaling, y_scale=np.ones(1))
             )
             sites, targets = design.sites(rows.X), scaling.targets(read(rows.y, slice(None)))[:, 0]
-            function, projection, losses = self._train(design, schedule, sites, targets)
+            trained = self._train(design, schedule, sites, targets)
 
         self.degree_, self.geometry_ = design.degree, scaling.geometry
         self.rank_ = design.rank or len(targets)
-        self.loss_curve_ = losses * scaling.y_scale**2
+        self.n_steps_, self.loss_curve_ = trained.n_steps, trained.losses * scaling.y_scale**2
+        if isinstance(trained.function, Network):
+            self.network_ = trained.function
         self._degree_selection = design.selection
-        predictor = Predictor(scaling, function, lift=design.lift)
+        predictor = Predictor(scaling, trained.function, lift=design.lift)
         if design.stopping is not None:
             self._record_score(data, design.stopping.tuned, design.stopping.spectrum)
             self.cv_method_ = "approximate leave-one-out of the infinite-width limit"
-        elif projection is not None:
-            self._score(predictor, rows, projection, schedule, data.budget)
+        elif trained.projection is not None:
+            self._score(predictor, rows, trained.projection, schedule, data.budget)
         self._predictor = predictor
         return self
 
@@ -194,37 +195,16 @@ class GDPRegressor(Regressor):
                     )
         return design, schedule
 
-    def _train(
-        self, design: Design, schedule: Schedule, X: Sites, y: Array
-    ) -> tuple[Expansion | Network, Projection | None, Array]:
-        budget = design.data.budget
-        # Exact eigenvectors are for following the paper; the defaults only need them close.
-        tolerance = 1e-9 if not schedule.precondition or len(y) <= 1000 else 1e-3
+    def _train(self, design: Design, schedule: Schedule, X: Sites, y: Array) -> Trained:
         if self.width is None:
-            subspace = design.projection(X, self.projection or "ntk", tolerance=tolerance)
-            limit = train_limit(X, y, subspace, schedule, augmented=self.augmented, budget=budget)
-            self.n_steps_ = limit.n_steps
-            return limit.expansion, limit.projection, limit.losses
-
+            return fit_limit(design, schedule, X, y, kind=self.projection, augmented=self.augmented)
         floats = self.width * (8 * design.d + (design.rank or 0))
-        budget.require(floats, f"A network of width {self.width:,}", "Lower the width")
+        design.data.budget.require(floats, f"A network of width {self.width:,}", "Lower the width")
         rng = generator(self.random_state, "network")
         start = Network.symmetric(self.width, design.d, self.init_scale, self.dtype, rng)
-        passes = Passes(X, start, augmented=self.augmented, budget=budget)
-        projection = None
-        if self.projection is not None:
-            projection = design.projection(X, self.projection, tolerance=tolerance)
-            if projection.eigenvalues is None or not self.augmented:
-                most = learnable_directions(
-                    design.d,
-                    projection.rank,
-                    augmented=self.augmented,
-                    to_convergence=schedule.converges,
-                )
-                projection = projection.diagonalising(network_kernel(projection, passes), most)
-        self.network_, losses = train(start, passes, y, projection, schedule)
-        self.n_steps_ = len(losses)
-        return self.network_, projection, losses
+        return fit_network(
+            start, design, schedule, X, y, kind=self.projection, augmented=self.augmented
+        )
 
     def _score(
         self,
@@ -236,10 +216,7 @@ class GDPRegressor(Regressor):
     ) -> None:
         """Correct the training residuals of evenly spaced rows by the projection's leverages."""
         n, e = len(rows.y), cast(Array, projection.eigenvalues)
-        speeds = step_speeds(e, n, schedule)
-        passed = np.ones(len(e))
-        if schedule.n_steps is not None:
-            passed = speeds * GradientDescent(self.n_steps_, min(schedule.rate, 1)).gain(speeds, n)
+        passed = share_learnt(e, n, schedule)
         stride = -(-n // _SCORED_ROWS)
         block_rows = budget.block_rows(
             predictor.floats_per_row(with_std=False) + len(projection.transform)
