@@ -3,6 +3,7 @@
 import multiprocessing
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from sklearn.base import clone
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import eigenfit as ef
-from eigenfit._compute.threads import thread_map
+from eigenfit._compute.threads import serial_blas, thread_map
 
 import oracles
 
@@ -156,6 +157,15 @@ def test_thread_limits_are_obeyed_and_left_as_they_were(model, sphere, monkeypat
 def test_omp_num_threads_is_obeyed(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert set(thread_map(lambda _: threading.get_ident(), range(8))) == {threading.get_ident()}
+
+
+def test_blas_is_restored_when_the_first_fit_to_start_is_not_the_last_to_end():
+    before, overlap = threadpool_info(), ExitStack()
+    with ThreadPoolExecutor(1) as other:
+        with serial_blas():
+            other.submit(overlap.enter_context, serial_blas()).result()
+        other.submit(overlap.close).result()
+    assert threadpool_info() == before
 
 
 def _score(seed):

@@ -30,9 +30,7 @@ class _Shared:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="eigenfit")
-        self.holders = 0
-        self.limit = ExitStack()
-        self.threads_before = 1
+        self.threads_before: int | None = None  # set while BLAS is held
 
 
 _shared = _Shared()
@@ -46,7 +44,7 @@ def thread_count() -> int:
     if getattr(_local, "serial", False):
         return 1
     with _shared.lock:
-        if _shared.holders:
+        if _shared.threads_before:
             return _shared.threads_before
         limits = [os.cpu_count() or 1, *(pool["num_threads"] for pool in _blas().info())]
     requested = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
@@ -57,19 +55,23 @@ def thread_count() -> int:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. The last holder to leave restores the user's setting."""
+    """Hold BLAS to one thread, unless it is held already.
+
+    The first holder restores the user's setting, even if others are still at work, because
+    threadpoolctl lets only the thread that set a limit lift it.
+    """
+    limit = ExitStack()
     with _shared.lock:
-        if not _shared.holders:
+        if is_first := not _shared.threads_before:
             _shared.threads_before = thread_count()
-            _shared.limit.enter_context(_blas().limit(limits=1))
-        _shared.holders += 1
+            limit.enter_context(_blas().limit(limits=1))
     try:
         yield
     finally:
-        with _shared.lock:
-            _shared.holders -= 1
-            if not _shared.holders:
-                _shared.limit.close()
+        if is_first:
+            with _shared.lock:
+                limit.close()
+                _shared.threads_before = None
 
 
 def serially(function: Callable[..., Result], *arguments: Any) -> Result:
