@@ -85,12 +85,14 @@ class DualProblem:
 
 
 def gram_eigenvalues(gram: Array, weights: Array, *, intercept: bool) -> Array:
-    """The eigenvalues of a `DualProblem`, at half the cost."""
+    """The eigenvalues of a `DualProblem`, at half the cost. This overwrites `gram`."""
     norm = weights @ np.diag(gram)
     if intercept:
-        gram = gram - np.average(gram, axis=0, weights=weights)
-        gram -= np.average(gram, axis=1, weights=weights)[:, None]
-    return clipped(np.linalg.eigvalsh(gram * np.sqrt(np.outer(weights, weights))), norm)
+        gram -= weights @ gram / weights.sum()
+        gram -= (gram @ weights / weights.sum())[:, None]
+    gram *= np.sqrt(weights)
+    gram *= np.sqrt(weights)[:, None]
+    return clipped(np.linalg.eigvalsh(gram), norm)
 
 
 @dataclass(frozen=True)

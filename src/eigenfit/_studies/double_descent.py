@@ -31,7 +31,8 @@ _FEATURES = {"Gaussian features": "gaussian", "Fourier features": "estimator"}
 
 def run(*, quick: bool) -> Study:
     counts = [20, 60, 80, 100, 320] if quick else [10, 20, 40, 56, 68, 80, 92, 112, 160, 320, 640]
-    draws, seeds = (30, 3) if quick else (100, 8)
+    # A claim below is judged in standard errors, which a handful of seeds would not pin down.
+    draws, seeds = (12, 12) if quick else (50, 16)
     problem = Problem.draw(_N, _D, _DEGREE, _NOISE, 0, test_rows=150)
     theory = eigenfit.RandomFeatureTheory("rbf", length_scale=_SCALE).fit(problem.X, problem.y)
     X, ratios = problem.X_test, np.array(counts) / _N
