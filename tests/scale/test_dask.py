@@ -10,6 +10,8 @@ from sklearn.base import clone
 import eigenfit as ef
 from eigenfit._compute.progress import listening
 
+import oracles
+
 da = pytest.importorskip("dask.array")
 
 MODELS = [
@@ -60,6 +62,14 @@ def test_a_worker_may_die_during_the_fit(model, data, cluster):
             fitted = clone(model).fit(da.from_array(X, chunks=(500, 3)), y)
     assert killed
     assert_allclose(fitted.predict(X), clone(model).fit(X, y).predict(X), atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize(("d", "scale"), [(3, 2), (5, 5), (10, 8)])
+def test_chunking_does_not_move_an_ill_conditioned_fit(d, scale):
+    X, y = oracles.table(8000, d=d)
+    model = ef.SpectralRegressor("rbf", length_scale=scale, n_landmarks=300)
+    chunked = clone(model).fit(da.from_array(X, chunks=(1300, d)), y)
+    assert_allclose(chunked.predict(X), model.fit(X, y).predict(X), atol=1e-6, rtol=0)
 
 
 def test_unknown_and_empty_chunks_on_the_local_scheduler(data):

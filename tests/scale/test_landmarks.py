@@ -13,6 +13,7 @@ from eigenfit._compute.memory import Budget
 from eigenfit._compute.rows import ArrayRows
 from eigenfit._compute.sample import draw_sample
 from eigenfit._kernels.kernel import Kernel
+from eigenfit._spectral import routes
 from eigenfit._spectral.landmarks import Landmarks
 
 import oracles
@@ -37,8 +38,18 @@ def test_any_share_of_elimination_gives_the_whitened_moments(lead):
     assert_allclose(sums.matrix, z @ z.T, atol=1e-9)
 
 
+@pytest.mark.parametrize("noise", [0, 0.3])
+def test_the_short_way_gives_the_safe_ways_fit(noise, monkeypatch):
+    X, y = oracles.table(4000, d=6, noise=noise)
+    model = ef.SpectralRegressor("rbf", length_scale=3, n_landmarks=300)
+    safe = model.fit(X, y).predict(X)
+    monkeypatch.setattr(routes, "_SHORT_WAY_FLOPS", 0)
+    assert 0 < np.abs(model.fit(X, y).predict(X) - safe).max() < 1e-5
+
+
 @pytest.mark.parametrize("scale", [0.7, 2])
-def test_a_tiny_ridge_is_as_accurate_as_a_dense_whitened_solve(scale):
+def test_a_tiny_ridge_is_as_accurate_as_a_dense_whitened_solve(scale, monkeypatch):
+    monkeypatch.setattr(routes, "_SHORT_WAY_FLOPS", 0)  # as in a large fit
     X, new = (
         np.random.default_rng(seed).uniform(-1, 1, (n, 3)) for seed, n in [(0, 6000), (1, 500)]
     )

@@ -52,7 +52,7 @@ def extrapolated_ridge(e: Array, n: int, alpha: float, P: int, *, fallback_freed
     ridge λ (n − df) / (s − df). Each λ so gives one point of the map from α to α̃.
     """
     ridges = np.geomspace(1e-16, 1e6, 1500) * (e.max() or 1)
-    left = (ridges[:, None] / (e + ridges[:, None])).sum(axis=1)
+    left = np.array([np.sum(ridge / (e + ridge)) for ridge in ridges])
     freedom = len(e) - left
     effective = ridges * (n - freedom) / left
     explicit = effective * (1 - freedom / P)

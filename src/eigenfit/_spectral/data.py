@@ -14,6 +14,8 @@ from eigenfit._sphere.points import LENGTH_TOLERANCE, on_sphere
 from eigenfit._types import Array
 from eigenfit._warnings import warn
 
+_SCALING_BITS = 34
+
 
 @dataclass(frozen=True)
 class Scaling:
@@ -150,9 +152,19 @@ def _scaling(summary: Summary, geometry: str, standardize: bool, centre_y: bool)
     y_centre = y.centre if centre_y else np.zeros_like(y.centre)
     if geometry == "table" and standardize and X.varies.any():
         columns = np.flatnonzero(X.varies)
-        return Scaling(geometry, columns, X.centre[columns], X.spread[columns], y_centre, y.spread)
+        centre, spread = _repeatable(X.centre[columns], X.spread[columns])
+        return Scaling(geometry, columns, centre, spread, y_centre, y.spread)
     d = len(X.mean)
     return Scaling(geometry, np.arange(d), np.zeros(d), np.ones(d), y_centre, y.spread)
+
+
+def _repeatable(centre: Array, spread: Array) -> tuple[Array, Array]:
+    """Round off the last bits, which depend on how the rows were cut into blocks.
+
+    Those bits would decide which of several nearly dependent landmarks is kept.
+    """
+    step = np.ldexp(1.0, np.maximum(np.frexp(spread)[1] - _SCALING_BITS, np.finfo(float).minexp))
+    return np.rint(centre / step) * step, np.maximum(np.rint(spread / step), 1) * step
 
 
 def _warn_if_one_sided(sites: Array) -> None:

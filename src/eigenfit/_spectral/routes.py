@@ -16,6 +16,7 @@ from eigenfit._spectral.tuning import Expansion, FilterChoice, Fit, Tuned
 
 QUICK_EXACT_ROWS = 5000
 _LANDMARK_FLOPS = 3e11  # what a pass over the rows may cost by default
+_SHORT_WAY_FLOPS = 5e10  # a lighter pass would give up digits to save under a second
 _LANDMARK_RANGE = (1000, 4000)
 _PRIMAL_WORKSPACE = WORKSPACE + 2  # the sums, and a factor or a second thread's share
 
@@ -77,9 +78,9 @@ class LandmarkRoute:
 
     def fit(self, kernel: Kernel, pilot: Fit | None) -> Fit:
         whitened = Landmarks.of(kernel, self.data.sample.X[: self.size])
-        weight = self.data.sample.weights.sum() * self.data.distinct / len(self.data.sample)
-        if self.choice.kind != "ridge":
+        if self.choice.kind != "ridge" or self.data.count * self.size**2 <= _SHORT_WAY_FLOPS:
             return self._fit(whitened, whitened)
+        weight = self.data.sample.weights.sum() * self.data.distinct / len(self.data.sample)
         # Only a ridge says how much rounding a fit can bear, and it is not known before the pass.
         guess = self.choice.setting
         if guess is None:
