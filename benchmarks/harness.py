@@ -97,9 +97,8 @@ def rms(values):
 def smooth_table(n, d=10, noise=0.1, seed=0):
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((n, d))
-    return X, np.sin(X[:, 0]) + X[:, 1] * X[:, 2] / 2 + np.cos(
-        X[:, 3]
-    ) + noise * rng.standard_normal(n)
+    target = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] / 2 + np.cos(X[:, 3])
+    return X, target + noise * rng.standard_normal(n)
 
 
 def data_file(name):

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
@@ -152,6 +153,12 @@ def test_thread_limits_are_obeyed_and_left_as_they_were(model, sphere, monkeypat
     monkeypatch.delattr(ThreadPoolExecutor, "submit")
     with threadpool_limits(1):
         assert_allclose(clone(model).fit(*sphere).predict(sphere[0]), expected, atol=1e-6)
+
+
+def test_text_in_a_frame_is_refused_with_a_remedy():
+    frame = pl.DataFrame({"size": [1.0, 2.0, 3.0], "colour": ["red", "blue", "red"]})
+    with pytest.raises(ValueError, match=r"holds text.*'red'.*OneHotEncoder"):
+        ef.SpectralRegressor().fit(frame, [1, 2, 3])
 
 
 def test_omp_num_threads_is_obeyed(monkeypatch):

@@ -1,5 +1,7 @@
 """From whatever a user passes to arrays of the right shape. Values are checked block by block."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,20 @@ from eigenfit._compute.rows import Rows, is_dask, rows_of
 _IN_PLACE = {"dtype": "numeric", "ensure_all_finite": False}
 
 
+@contextmanager
+def _explaining_text() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        if "could not convert string" not in str(error):
+            raise
+        raise ValueError(
+            f"The data holds text where numbers are needed ({error}). Encode that column first, "
+            "as with scikit-learn's OneHotEncoder, or use `eigenfit fit`, which does so."
+        ) from error
+
+
+@_explaining_text()
 def training_rows(
     estimator: BaseEstimator | None, X: Any, y: Any, sample_weight: Any, *, multi_output: bool
 ) -> tuple[Rows, bool]:
@@ -37,6 +53,7 @@ def training_rows(
     return rows_of(X, y[:, None] if y.ndim == 1 else y, weights), y.ndim == 1
 
 
+@_explaining_text()
 def prediction_rows(estimator: BaseEstimator, X: Any) -> Any:
     if is_dask(X):
         return validate_data(estimator, _dask_matrix(X), reset=False, skip_check_array=True)
