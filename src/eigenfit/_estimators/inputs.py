@@ -50,14 +50,19 @@ def training_rows(
     if not is_dask(y):
         y = check_array(y, ensure_2d=False, input_name="y", **_IN_PLACE)
     weights = None if sample_weight is None else _weights(sample_weight, len(X))
-    return rows_of(X, y[:, None] if y.ndim == 1 else y, weights), y.ndim == 1
+    return rows_of(_unboxed(X), y[:, None] if y.ndim == 1 else y, weights), y.ndim == 1
 
 
 @_explaining_text()
 def prediction_rows(estimator: BaseEstimator, X: Any) -> Any:
     if is_dask(X):
         return validate_data(estimator, _dask_matrix(X), reset=False, skip_check_array=True)
-    return validate_data(estimator, X, reset=False, **_IN_PLACE)
+    return _unboxed(validate_data(estimator, X, reset=False, **_IN_PLACE))
+
+
+def _unboxed(X: Any) -> Any:
+    """A frame of mixed types can come through scikit-learn's checks as Python objects."""
+    return X.astype(np.float64) if X.dtype == object else X
 
 
 def _weights(sample_weight: Any, n: int) -> Any:
