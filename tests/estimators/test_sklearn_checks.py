@@ -16,6 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::eigenfit.EigenfitWarning")
     [
         ef.GDPRegressor(width=256),
         ef.SpectralRegressor(),
+        ef.SpectralRegressor("rbf", filter="cutoff"),
         ef.SpectralRegressor("laplace", n_landmarks=100),
         ef.RandomFeatureRidge(n_components=200),
     ]

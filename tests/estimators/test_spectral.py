@@ -125,8 +125,8 @@ def test_a_callable_that_is_no_kernel_is_refused(kernel, message, n_landmarks):
         ef.SpectralRegressor(kernel, n_landmarks=n_landmarks).fit(*oracles.table(30))
 
 
-def test_a_setting_of_another_filter_is_refused():
-    with pytest.raises(ValueError, match="rank sets filter='cutoff'"):
+def test_a_setting_of_another_filter_is_not_ignored_silently():
+    with pytest.warns(ef.EigenfitWarning, match="rank is ignored: it sets filter='cutoff'"):
         ef.SpectralRegressor(rank=5).fit(*oracles.table(30))
 
 

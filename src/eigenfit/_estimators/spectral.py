@@ -31,6 +31,7 @@ from eigenfit._spectral.selection import AUTO_KERNELS, select, starting_kernels
 from eigenfit._spectral.tuning import FilterChoice
 from eigenfit._spectral.uncertainty import KernelVariance
 from eigenfit._types import Seed
+from eigenfit._warnings import warn
 
 _SETTINGS = {"ridge": "alpha", "gradient_descent": "n_steps", "cutoff": "rank"}
 _VARIANCE_ROWS = 2000  # that shape the error bars of a landmark fit
@@ -151,9 +152,10 @@ class SpectralRegressor(Regressor):
         }
         for kind, value in values.items():
             if value is not None and kind != self.filter:
-                raise ValueError(
-                    f"{_SETTINGS[kind]} sets filter={kind!r}, but the filter is {self.filter!r}. "
-                    f"Change the filter, or leave {_SETTINGS[kind]} at 'auto'."
+                # No error: a search over filters, like scikit-learn's checks, sets alpha anyway.
+                warn(
+                    f"{_SETTINGS[kind]} is ignored: it sets filter={kind!r}, but the filter is "
+                    f"{self.filter!r}. Change the filter, or leave {_SETTINGS[kind]} at 'auto'."
                 )
         return FilterChoice(self.filter, values[self.filter])
 
