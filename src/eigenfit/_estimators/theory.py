@@ -58,10 +58,8 @@ class RandomFeatureTheory(BaseEstimator):
 
     def squared_bias(self, X: Any, y: Any, *, n_components: int, alpha: float) -> float:
         """The mean squared error of the mean predictor."""
-        mean, y = (
-            self.mean(X, n_components=n_components, alpha=alpha),
-            np.asarray(y, dtype=np.float64),
-        )
+        mean = self.mean(X, n_components=n_components, alpha=alpha)
+        y = np.asarray(y, dtype=np.float64)
         if y.shape != mean.shape:
             raise ValueError(f"y must have the shape {mean.shape}, one value a row; got {y.shape}.")
         return float(np.mean((mean - finite("y", y)) ** 2))

@@ -139,12 +139,8 @@ class FeatureRoute:
 
     def warn_near_peak(self, fit: Fit) -> None:
         """The variance peaks when a fit needs all its features to pass through all its rows."""
-        rows, P, spectrum, alpha = (
-            self.data.distinct,
-            self.n_components,
-            fit.spectrum,
-            fit.tuned.setting,
-        )
+        rows, P = self.data.distinct, self.n_components
+        spectrum, alpha = fit.spectrum, fit.tuned.setting
         freedom = np.sum(1 - spectrum.leaves(Ridge(alpha))) + self.intercept
         ridgeless = self.choice.setting is not None and alpha < 1e4 * spectrum.rounding
         if (min(rows, P) if ridgeless else freedom) >= 0.8 * max(rows, P):

@@ -68,9 +68,8 @@ class Prediction:
         self.gain = data.spectrum.gain(Ridge(float(effective_ridge(self.e, alpha, P))))
         self.a = self.gain * (data.y @ self.U)  # in the eigenvectors' coordinates
         fit_norm = float(self.e @ self.a**2)
-        self.squared_norm = fit_norm and fit_norm * float(
-            effective_ridge_derivative(self.e, alpha, P)
-        )
+        derivative = float(effective_ridge_derivative(self.e, alpha, P))  # infinite at the peak
+        self.squared_norm = fit_norm * derivative if fit_norm else 0.0
 
     def mean(self, X: Array) -> Array:
         return combine(self.columns, self.U @ self.a[:, None], X, Budget.of(None))[:, 0]

@@ -90,11 +90,8 @@ def _compress(
     rank = projection.rank
     floats_per_row = 8 * len(projection.transform)
     panels = spans(len(X), max(1, min(budget.size, 10**9) // (FLOAT_BYTES * floats_per_row)))
-    compressed, images_gram, images_y = (
-        np.zeros((rank, rank)),
-        np.zeros((rank, rank)),
-        np.zeros(rank),
-    )
+    compressed, images_gram = np.zeros((2, rank, rank))
+    images_y = np.zeros(rank)
     for rows in panels:
         Q = projection[rows]
         image = kernel_product(kernel, X[rows], Q, budget)

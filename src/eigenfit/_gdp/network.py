@@ -47,9 +47,8 @@ class Network:
         return len(self.signs)
 
     def __call__(self, X: Array) -> Array:
-        return Passes(X, self, augmented=bool(self.augmented_weights.any()), budget=None).forward(
-            self
-        )
+        passes = Passes(X, self, augmented=bool(self.augmented_weights.any()), budget=None)
+        return passes.forward(self)
 
     def moved(self, gradient: "Gradient", step: float) -> "Network":
         return replace(
@@ -103,9 +102,8 @@ class Passes:
             if self.keeps:
                 self._patterns["current", rows.start] = pattern
             if self.augmented:
-                outputs[rows] += masked_sums(self._pattern("by row", rows, self.pairs, X), paired)[
-                    :, 0
-                ]
+                initial = self._pattern("by row", rows, self.pairs, X)
+                outputs[rows] += masked_sums(initial, paired)[:, 0]
 
         thread_each(fill, self.blocks)
         return outputs / math.sqrt(network.width)

@@ -86,10 +86,8 @@ def train(
             trial = state_of(state.network.moved(gradient, rate))
             if schedule.fixed_rate is None and remaining > TOLERANCE * scale:
                 for _ in range(_MAX_HALVINGS):
-                    if (
-                        state.objective - trial.objective
-                        >= _SUFFICIENT * rate * gradient.squared_norm
-                    ):
+                    promised = rate * gradient.squared_norm
+                    if state.objective - trial.objective >= _SUFFICIENT * promised:
                         break
                     rate /= 2
                     trial = state_of(state.network.moved(gradient, rate))
@@ -105,10 +103,8 @@ def train(
             advance(1 if schedule.n_steps else float(np.nan_to_num(gained, posinf=0)))
     if state.objective > first.objective + 1e-12 * max(first.loss, 1e-8):
         raise schedule.diverged("the projected residual ended larger than it began")
-    if (
-        schedule.n_steps is None
-        and (left := np.linalg.norm(state.coordinates)) > 100 * TOLERANCE * scale
-    ):
+    left = np.linalg.norm(state.coordinates)
+    if schedule.n_steps is None and left > 100 * TOLERANCE * scale:
         warn(
             f"Training stopped after {len(losses):,} steps with {left / scale:.1%} of the "
             "projected residual left. Use a wider network or a lower rank, with "

@@ -79,10 +79,8 @@ def select(route: Route, kernels: Sequence[Kernel], *, tune_scale: bool) -> tupl
     else:
         final.run(kernels[: _FINALISTS if _pass_flops(route) <= _FINALIST_FLOPS else 1])
     best = final.leaders()[0]
-    if (
-        best.kernel.name in tuned
-        and abs(_octaves(best.kernel, tuned[best.kernel.name])) >= _MAX_OCTAVES - 1
-    ):
+    origin = tuned.get(best.kernel.name, best.kernel)
+    if abs(_octaves(best.kernel, origin)) >= _MAX_OCTAVES - 1:
         warn(
             f"The best length scale, {best.kernel.length_scale:.3g}, lies at the edge of the range "
             "searched. A huge scale suggests a nearly linear target, and a tiny one outliers among "

@@ -57,7 +57,7 @@ def _every_rank(spectrum: Spectrum, most: int) -> list[int]:
     """Ranks a few percent apart, and those at the widest gaps, where a degree may end."""
     e = spectrum.eigenvalues[: most + 1]
     gaps = np.argsort(e[1:] / np.maximum(e[:-1], spectrum.rounding))[:20] + 1
-    return np.union1d(np.rint(np.geomspace(1, most, 100)).astype(int), gaps).tolist()  # type: ignore[no-any-return]
+    return [int(rank) for rank in np.union1d(np.rint(np.geomspace(1, most, 100)), gaps)]
 
 
 @dataclass(frozen=True)
