@@ -108,6 +108,21 @@ def test_each_model_fits_a_table_and_loads_as_an_estimator(table, model, folder)
     assert "A model of price" in (folder / "again.html").read_text()
 
 
+def test_a_blank_among_unit_rows_costs_only_its_row():
+    X, y, _ = ef.make_spherical_polynomial(100, 3, 2, noise_std=0.05, random_state=0)
+    frame = pd.DataFrame(X, columns=["a", "b", "c"]).assign(y=y)
+    frame.loc[3, "b"] = np.nan
+    frame.to_csv("unit.csv", index=False)
+    result = fit("unit.csv", "y", "--model", "harmonic")
+    assert (result["degree"], result["rows"]) == (2, 99)
+    assert np.flatnonzero(predictions("unit.csv").prediction.isna()).tolist() == [3]
+    with pytest.warns(ef.EigenfitWarning, match="blank coordinate"):
+        assert np.isnan(ef.load("model").predict(frame)).sum() == 1
+    frame.loc[5, "a"] = 2
+    frame.to_csv("unit.csv", index=False)
+    assert "On line 7" in run("predict", "model", "unit.csv", status=2).stderr
+
+
 def test_flags_reach_the_model(table):
     table.assign(w=np.arange(150) % 3 / 2).to_csv("table.csv", index=False)
     result = fit(
@@ -189,7 +204,9 @@ def test_raw_files_fit_as_they_are(name, target, rows):
         ("predict model table.csv --out old.csv --std", "no standard deviations"),
         ("predict truncated table.csv --out old.csv", "damaged or truncated"),
         ("predict table.csv table.csv", "not an eigenfit model"),
-        ("plan table.csv --target price --tolerance 0", "tolerance must be"),
+        ("plan table.csv --target price --tolerance 0", "--tolerance must be"),
+        ("fit table.csv --target price --out model --max-memory lots", "--max-memory must"),
+        ("predict model table.csv --out new.xlsx", "written as CSV"),
     ],
 )
 @pytest.mark.usefixtures("table", "globe")

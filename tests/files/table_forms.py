@@ -1,8 +1,11 @@
 """One small table written in many ways, and the shortest route from a file to its arrays."""
 
+import bz2
 import csv
 import gzip
 import io
+import lzma
+import zipfile
 from dataclasses import dataclass, fields
 from datetime import date, timedelta
 
@@ -91,6 +94,27 @@ def workbook(sheets, corner=(0, 0)):
     return file.getvalue()
 
 
+def zipped(files):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
+    return file.getvalue()
+
+
+def summed(rows, label=None):
+    """A row of totals, with `label` in place of the first."""
+    columns = list(zip(*rows, strict=True))[1:]
+    numbers = [[cell for cell in cells if isinstance(cell, int | float)] for cells in columns]
+    return [label, *(round(sum(cells), 2) or None for cells in numbers)]
+
+
+def subtotalled(rows):
+    groups = [rows[1:9], rows[9:10], rows[10:]]
+    body = [row for group in groups for row in (*group, summed(group, "Group total"))]
+    return delimited([rows[0], *body, summed(rows[1:], "All")])
+
+
 def frame(rows):
     return pl.DataFrame(rows[1:], schema=rows[0], orient="row")
 
@@ -148,6 +172,22 @@ FORMS = {
     "group names": lambda rows: delimited([padded(["Inputs", None, "More"], rows), *rows]),
     "units": lambda rows: delimited([rows[0], ["(m)"] * len(rows[0]), *rows[1:]]),
     "totals": lambda rows: delimited([*rows, [*padded(["Total"], rows)[:-1], 123]]),
+    "bare totals": lambda rows: delimited([*rows, summed(rows[1:])], ";", number=grouped(".", ",")),
+    "totals on top": lambda rows: delimited([rows[0], summed(rows[1:]), *rows[1:]]),
+    "subtotals": subtotalled,
+    "statistics": lambda rows: delimited(
+        [*rows, [], *([name, *rows[2][1:]] for name in ("Min", "Max", "Std. dev."))]
+    ),
+    "aligned with spaces in cells": lambda rows: "".join(
+        "".join(f"{'NA' if cell is None else cell!s:>12}" for cell in row) + "\n" for row in rows
+    ),
+    "fortran exponents": lambda rows: delimited(
+        rows, number=lambda x: f"{x:.9E}".replace("E", "D")
+    ),
+    "invisible marks": lambda rows: delimited(rows, number="\u200e{}\u200b".format),
+    "shuffled pandas index": lambda rows: delimited(
+        [[n * 7 % 31 if n else "", *r] for n, r in enumerate(rows)]
+    ),
     "footnote": lambda rows: delimited(rows) + "\nSource: our own survey, 2023\n",
     "repeated header": lambda rows: delimited([*rows[:9], rows[0], *rows[9:]]),
     "empty rows": lambda rows: delimited([[], *rows[:4], [" "], padded([], rows), *rows[4:], []]),
@@ -164,6 +204,11 @@ FORMS = {
     "month first": dated("%m/%d/%y"),
     "month names": dated("%B %d, %Y"),
     "times and zones": dated("%Y-%m-%dT01:30:00+01:30"),
+    "stata dates": dated("%d%b%Y"),
+    "compact times": dated("%Y%m%dT000000Z"),
+    "bzip2": lambda rows: bz2.compress(delimited(rows).encode(), 1),
+    "xz": lambda rows: lzma.compress(delimited(rows).encode(), preset=0),
+    "zip": lambda rows: zipped({"a/": "", "a/b.csv": delimited(rows), "__MACOSX/a/._b.csv": "x"}),
     "gzip": lambda rows: gzip.compress(delimited(rows).encode()),
     "workbook": lambda rows: workbook({"data": rows}),
     "untidy workbook": lambda rows: workbook(

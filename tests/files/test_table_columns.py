@@ -106,6 +106,9 @@ def test_a_frequent_word_does_not_turn_numbers_into_categories(fit):
         ("2 Jan 1970 6:00 PM", 1.75),
         ("02.01.1970", 1),
         ("1970/02", 31),
+        ("02/1970", 31),
+        ("1970-Q2", 90),
+        ("Q2 1970", 90),
         ("1970-01-02T00:00:00.000-0600", 1.25),
         ("18:00:00", 0.75),
     ],
@@ -123,6 +126,27 @@ def test_likely_missing_codes_are_pointed_out(fit, name, code):
 
 def test_ordinary_extremes_are_not_taken_for_codes(fit):
     assert not fit({"a": np.linspace(-200, 50, N), "b": np.linspace(18, 99, N)}).said
+
+
+@pytest.mark.parametrize("unit", ["%", " kg", "°C", " EUR", " km/h", " W"])
+def test_numbers_may_share_a_unit(fit, unit):
+    found = fit({"x": [f"{x}{unit}" for x in X]})
+    np.testing.assert_array_equal(found.X[:, 0], X)
+    assert f"'12{unit.strip()}' is 12" in found.said
+
+
+def test_mixed_units_are_not_read_as_one(fit):
+    assert fit({"c": ["1 kg", "500 g", "2 kg"] * 20}).names[1:] == ("c=1 kg", "c=2 kg", "c=500 g")
+
+
+def test_labels_that_start_with_digits_stay_labels(fit):
+    assert fit({"c": ["2WD", "4WD", "FWD"] * 20}).names[1:] == ("c=2WD", "c=4WD", "c=FWD")
+
+
+def test_coordinates_may_have_compass_points(fit):
+    lat, lon = ["33.125S", "1.250 N"] * 30, ["10°30'36\"W", "5° 15' E"] * 30
+    found = fit({"x": None, "lat": lat, "lon": lon})
+    np.testing.assert_allclose(found.X[:2], [[-33.125, -10.51], [1.25, 5.25]])
 
 
 def test_weights(fit):

@@ -72,7 +72,7 @@ def test_missing_codes_and_the_order_of_dates_carry_over(predict):
 def test_a_row_without_a_site_gets_no_prediction(predict):
     rows, said = predict(delimited(sites()), "lon,lat\n350,1\n5,\n")
     assert [row[-1] for row in rows[1:]] == ["3501.0", ""]
-    assert said == "Gave no prediction for 1 row (on line 3) with no latitude or longitude."
+    assert said == "Gave no prediction for 1 row (on line 3) with a blank coordinate."
 
 
 def test_unnamed_columns_are_matched_with_or_without_the_target(predict):
@@ -81,6 +81,17 @@ def test_unnamed_columns_are_matched_with_or_without_the_target(predict):
         assert predict(training, new, target="1")[0][1][-1] == "32.0"
     with pytest.raises(ValueError, match="cannot be matched"):
         predict(training, "1,2,3,4\n", target="1")
+
+
+def test_columns_that_pandas_numbered_are_matched_by_position(predict):
+    assert predict("9,1,5\n7,3,2\n8,2,4\n", "0,1,2\n0.5,2.5,3.5\n", target="1")[0][1][-1] == "37.5"
+
+
+def test_empty_rows_and_units_are_mentioned(predict):
+    rows, said = predict(TRAINING, "x,c\n1%,a\n,\n2%,b\n,\n")
+    assert [row[-1] for row in rows[1:]] == ["11.0", "102.0"]
+    assert "Skipped 1 line of empty cells, at line 3" in said
+    assert "'12%' is 12" in said
 
 
 def test_added_columns_keep_their_names(predict):

@@ -63,7 +63,7 @@ def test_any_text_is_read_or_refused(folder, rows, delimiter):
 
 @seeded
 @given(
-    st.sampled_from(["tabs", "all quoted", "utf-16", "gzip", "workbook", "parquet"]),
+    st.sampled_from(["tabs", "all quoted", "utf-16", "gzip", "xz", "zip", "workbook", "parquet"]),
     st.floats(0, 1),
     st.binary(max_size=4),
     st.booleans(),

@@ -17,6 +17,7 @@ from files.table_forms import (
     saved,
     sites,
     workbook,
+    zipped,
 )
 
 from eigenfit._files.tables import (
@@ -25,13 +26,14 @@ from eigenfit._files.tables import (
     learn_preparation,
     limits,
     open_table,
-    opening,
     text,
     training_arrays,
+    unpacking,
     wrap_frame,
 )
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"
+XLS = Path(__file__).with_name("old.xls")
 TABLES = pytest.mark.parametrize("rows", [houses(), sites()], ids=["houses", "sites"])
 
 
@@ -127,6 +129,11 @@ def test_a_workbook_may_mix_true_numbers_with_numbers_as_text(tmp_path):
     assert np.c_[found.X, found.y].tolist() == [[1.5, 1234, 1.234], [2.5, 567, 5.678]]
 
 
+def test_an_old_excel_file():
+    found = prepare(XLS)
+    assert np.c_[found.X, found.y].tolist() == [[1.5, 1, 10], [2.25, 3, 20], [-3, 2, 40]]
+
+
 def test_a_workbook_keeps_every_digit(tmp_path):
     rows = [["x", "y"], [1e-12 / 3, 1.234], [2 / 3, 5.678]]
     found = prepare(saved(tmp_path, workbook({"data": rows})))
@@ -160,6 +167,9 @@ def test_a_workbook_keeps_every_digit(tmp_path):
         ("colour,y\n#ff0000,1\n#00ff00,2\n", ("colour", "y"), 2),
         ("x,y\n1,2\n3,4\n5,7\n\nNotes\nx is in m, y in s\n", ("x", "y"), 3),
         ("t,v,y\ncelsius,knots,tonnes\n1,2,3\n4,5,7\n", ("t", "v", "y"), 2),
+        ("x,y\n" + "".join(f"{2**n},{3 * 2**n}\n" for n in range(15)), ("x", "y"), 15),
+        ("x,y\n0,0\n1,0\n0,1\n0,0\n1,1\n", ("x", "y"), 5),
+        ("name,y\nAnn,1\nBo,2\nMax,4\n", ("name", "y"), 3),
         ("*,^a$\n1,2\n", ("* ", "^a$ "), 1),
         ("x,y\n1,2\n3,4\n(2 rows)\n", ("x", "y"), 2),
     ],
@@ -220,6 +230,10 @@ def test_evidence_for_the_decimal_mark_may_come_late(tmp_path):
         ("<!DOCTYPE html>\n<p>Not found</p>", "does not hold a table"),
         (np.random.default_rng(0).bytes(5000), "CSV, xlsx or Parquet"),
         (gzip.compress(delimited(houses()).encode())[:-30], "incomplete gzip"),
+        (FORMS["xz"](houses())[:-30], "incomplete xz"),
+        (zipped({"a.csv": "x,y", "b.csv": "x,y"}), "zip archive of 2 files"),
+        (XLS.read_bytes()[:1500], "damaged workbook"),
+        ("x,y\n12%,1\n0.3,2\n40%,4\n", "'0.3' on line 3, among percentages"),
         (parquet(houses())[:-30], "incomplete Parquet"),
         (workbook({"a": houses()})[:-30], "damaged workbook"),
         (workbook({"a": [], "b": []}), "is empty"),
@@ -250,7 +264,7 @@ def test_bad_options_name_their_flag(setting):
 
 
 def test_limits(tmp_path, monkeypatch):
-    monkeypatch.setattr(opening, "MAX_GZIP_BYTES", 1000)
+    monkeypatch.setattr(unpacking, "MAX_UNPACKED_BYTES", 1000)
     padded = tmp_path / "padded.xlsx"
     with zipfile.ZipFile(padded, "w") as archive:
         archive.writestr("xl/sharedStrings.xml", "")
@@ -259,6 +273,8 @@ def test_limits(tmp_path, monkeypatch):
         "1," * limits.MAX_COLUMNS + "1\n",
         "x,y\n" + "1" * 2 * limits.MAX_LINE_CHARACTERS,
         gzip.compress(b"1,2\n" * 1_000_000),
+        FORMS["bzip2"]([[1, 2]] * 50_000),
+        zipped({"a.csv": "1,2\n" * 1_000_000}),
         padded.read_bytes(),
         workbook({"a": [[1]]}, corner=(1_000_000, 16_000)),
     ):

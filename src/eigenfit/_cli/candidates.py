@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from eigenfit._arguments import choice
+from eigenfit._cli.output import calling_library
 from eigenfit._compute.memory import Budget
 from eigenfit._estimators.base import Regressor
 from eigenfit._estimators.features import RandomFeatureRidge
@@ -37,7 +38,8 @@ class Request:
         """Refuse flags that do not go together, before any file is read."""
         if self.kernel is not None:
             choice("--kernel", self.kernel, NAMES)
-        Budget.of(self.max_memory)
+        with calling_library():
+            Budget.of(self.max_memory)
         for flag, users in _USERS.items():
             if getattr(self, flag) is not None and not set(self._kinds) & set(users):
                 raise ValueError(

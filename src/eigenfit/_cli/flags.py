@@ -21,7 +21,10 @@ def _reading(*names: str, help: str, metavar: str | None = None) -> Any:
 
 
 File = Annotated[
-    Path, typer.Argument(help="CSV, TSV, spaced text, gzip, xlsx or Parquet.", metavar="FILE")
+    Path,
+    typer.Argument(
+        help="CSV, TSV, spaced text, Excel or Parquet, compressed or not.", metavar="FILE"
+    ),
 ]
 Kernel = Annotated[
     str | None,

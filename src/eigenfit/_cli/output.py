@@ -27,6 +27,9 @@ _IN_FLAGS = {
     "SpectralRegressor": "--model kernel",
     "HarmonicRegressor": "--model harmonic",
     " or a larger max_degree": "",
+    "Lower max_degree": "Give a lower --degree",
+    "kernel must": "--kernel must",
+    "tolerance must": "--tolerance must",
     "convert degrees with from_lat_lon": "give degrees with --lat and --lon",
     "fit a model with geometry='table'": "fit with --model kernel",
 }

@@ -24,6 +24,12 @@ class TableModel(RegressorMixin, BaseEstimator):
         self.estimator = estimator
         self.preparation = preparation
 
+    @property
+    def on_sphere(self) -> bool:
+        if not self.__sklearn_is_fitted__():
+            return self.preparation.on_globe
+        return self.estimator._predictor.scaling.geometry == "sphere"
+
     def fit(self, X: Any, y: Any) -> Self:
         """Refit to another frame, keeping the encoding of the columns."""
         self.estimator = clone(self.estimator).fit(self.matrix(X), y)
@@ -34,7 +40,7 @@ class TableModel(RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         predict = partial(self.predict_encoded, return_std=return_std)
         results, notices = predict_table(
-            wrap_frame(X), self.preparation, predict, with_std=return_std
+            wrap_frame(X), self.preparation, predict, with_std=return_std, on_sphere=self.on_sphere
         )
         for notice in notices:
             warn(notice)
@@ -51,7 +57,8 @@ class TableModel(RegressorMixin, BaseEstimator):
     def matrix(self, frame: Any) -> Array:
         """The rows of a frame as `estimator` takes them."""
         encoded: Array = model_inputs(
-            self.preparation, encode_table(wrap_frame(frame), self.preparation)
+            self.preparation,
+            encode_table(wrap_frame(frame), self.preparation, on_sphere=self.on_sphere),
         )
         return encoded
 

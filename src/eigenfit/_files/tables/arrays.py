@@ -22,7 +22,7 @@ class TrainingArrays(NamedTuple):
 
 def training_arrays(table: Table, preparation: Preparation) -> TrainingArrays:
     """Encode the usable rows. A large X is a read-only map of a file that goes when it does."""
-    encoder = Encoder.of(preparation, table, training=True)
+    encoder = Encoder.for_training(preparation, table)
     y = np.empty(table.n_rows)
     weights = None if preparation.weights is None else np.empty(table.n_rows)
     n_rows = 0
@@ -66,7 +66,7 @@ def cluster_arrays(table: Table, preparation: Preparation) -> tuple[Any, Any, An
     import dask
     import dask.array as da
 
-    encoder = Encoder.of(preparation, table, training=True)
+    encoder = Encoder.for_training(preparation, table)
     n_columns = len(preparation.encoded_names)
     # Left to itself, Dask would look inside these dataclasses for more tasks.
     shared = dask.delayed(encoder, traverse=False)

@@ -15,6 +15,7 @@ _TIME = (
     r" ?(?<half>[ap]m)? ?(?:z|utc|gmt)?"
     r"(?:(?<zone_sign>[-+])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?"
 )
+_EXPANDED = "${1}-${2}-${3} ${4}:${5}:${6}"
 _MICROSECONDS_A_DAY = 86_400e6
 
 
@@ -61,6 +62,14 @@ def _fields(cells: pl.Series) -> pl.DataFrame:
     # A month on its own stands for its first day.
     text = text.str.replace(r"^([12][0-9]{3}[-/][01][0-9])$", "${1}-01")
     text = text.str.replace(rf"^({_MONTH})[- ]([0-9]{{4}})$", "1 ${1} ${2}")
+    text = text.str.replace(r"^([01]?[0-9])/([12][0-9]{3})$", "${2}-${1}-01")
+    # So does a quarter.
+    text = text.str.replace(r"^q([1-4])[- ]?([12][0-9]{3})$", "${2}q${1}")
+    text = text.str.replace(r"^([12][0-9]{3})[- ]?q([1-4])$", "${1}<q${2}>")
+    text = text.str.replace_many({f"<q{n + 1}>": f"-{3 * n + 1}-1" for n in range(4)})
+    # Without separators: 31JAN2024 from SAS and Stata, and ISO's 20240131T120000.
+    text = text.str.replace(rf"^([0-9]{{1,2}})({_MONTH})([0-9]{{4}})\b", "${1} ${2} ${3}")
+    text = text.str.replace(r"^([0-9]{4})" + "([0-9]{2})" * 2 + "t" + "([0-9]{2})" * 3, _EXPANDED)
     pattern = f"^(?:{_DATE})?(?:(?:^|t|,? +){_TIME})?$"
     return text.str.extract_groups(pattern).struct.unnest()
 

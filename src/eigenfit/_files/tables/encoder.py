@@ -1,7 +1,7 @@
 """Applying a preparation to one table, whichever way that table is written."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from eigenfit._files.tables.preparation import CategoryInput, DateInput, NumberI
 from eigenfit._files.tables.readers import DateReader, NumberReader, date_readers, number_readers
 from eigenfit._files.tables.table import Batch, Table
 from eigenfit._files.tables.wording import counted
+from eigenfit._sphere.points import LENGTH_TOLERANCE
 from eigenfit._types import Array
 
 
@@ -32,11 +33,23 @@ class Encoder:
     columns: dict[str, str]  # From the preparation's names to the table's.
     readers: dict[str, NumberReader | DateReader]
     missing: tuple[str, ...]
+    on_sphere: bool  # The inputs are a site, in degrees or as a unit row, so none can be filled.
 
     @classmethod
-    def of(cls, preparation: Preparation, table: Table, *, training: bool) -> "Encoder":
+    def for_training(cls, preparation: Preparation, table: Table) -> "Encoder":
+        encoder = cls.of(preparation, table, [preparation.target, preparation.weights])
+        return replace(encoder, on_sphere=encoder.on_sphere or encoder._has_unit_rows(table))
+
+    @classmethod
+    def of(
+        cls,
+        preparation: Preparation,
+        table: Table,
+        outcomes: Sequence[str | None] = (),
+        *,
+        on_sphere: bool = False,
+    ) -> "Encoder":
         inputs = preparation.inputs
-        outcomes = [preparation.target, preparation.weights] if training else []
         numbers = [*filter(None, outcomes), *(c.name for c in inputs if isinstance(c, NumberInput))]
         columns = {
             name: _locate(name, preparation, table)
@@ -53,7 +66,7 @@ class Encoder:
             **number_readers(table, [columns[name] for name in numbers], missing),
             **date_readers(table, orders, missing),
         }
-        return cls(preparation, columns, readers, missing)
+        return cls(preparation, columns, readers, missing, on_sphere or preparation.on_globe)
 
     def pieces(self, batch: Batch) -> Iterator[Batch]:
         """Split a batch so that it stays small when categories widen it."""
@@ -76,15 +89,15 @@ class Encoder:
                 X[:, start] = np.where(gaps[column.name], column.median, values)
                 start += 1
         usable = np.ones(len(batch), dtype=bool)
-        if self.preparation.on_globe:
-            usable &= ~np.logical_or(*gaps.values())
+        if self.on_sphere:
+            usable &= ~np.any(list(gaps.values()), axis=0)
         return Encoded(X, gaps, usable)
 
     @property
     def required(self) -> list[str]:
         """The columns without which a row is of no use in training."""
         preparation = self.preparation
-        site = [column.name for column in preparation.inputs] if preparation.on_globe else []
+        site = [column.name for column in preparation.inputs] if self.on_sphere else []
         return [*filter(None, (preparation.target, preparation.weights)), *site]
 
     def training_rows(self, batch: Batch) -> Batch:
@@ -97,6 +110,23 @@ class Encoder:
     def labels(self, name: str, batch: Batch) -> pl.Series:
         return labels(batch.cells[self.columns[name]], self.missing)
 
+    def _has_unit_rows(self, table: Table) -> bool:
+        """Whether most training rows are complete, and all of those have unit length."""
+        inputs = self.preparation.inputs
+        if len(inputs) < 2 or not all(
+            isinstance(c, NumberInput) and max(c.maximum, -c.minimum) <= 1 + LENGTH_TOLERANCE
+            for c in inputs
+        ):
+            return False
+        n_rows = n_complete = 0
+        for batch in table.read(list(self.columns.values())):
+            rows = self.training_rows(batch)
+            lengths = np.sqrt(sum(self.values(column.name, rows) ** 2 for column in inputs))
+            if (np.abs(lengths - 1) > LENGTH_TOLERANCE).any():
+                return False
+            n_rows, n_complete = n_rows + len(rows), n_complete + np.isfinite(lengths).sum()
+        return bool(n_complete > n_rows / 2)
+
     def _codes(self, column: CategoryInput, batch: Batch) -> Array:
         """The position of each row's level, or -1."""
         levels = pl.Series(column.levels, dtype=pl.String).str.to_lowercase()
@@ -107,11 +137,15 @@ class Encoder:
 
 def _locate(name: str, preparation: Preparation, table: Table) -> str:
     n_trained, n_given = preparation.n_unnamed_columns, len(table.columns)
-    if table.has_header or n_trained in (None, n_given) or not name.isdecimal():
+    # pandas numbers unnamed columns from 0, and would be matched one column out.
+    from_zero = table.columns == tuple(map(str, range(n_given)))
+    if n_trained is None or not name.isdecimal() or (table.has_header and not from_zero):
         return table.find(name)
+    if n_given == n_trained:
+        return table.columns[int(name) - 1]
     # Names that are only positions shift when the target is left out.
     if n_given + 1 == n_trained and name != preparation.target:
-        return str(int(name) - (int(name) > int(preparation.target)))
+        return table.columns[int(name) - 1 - (int(name) > int(preparation.target))]
     raise ValueError(
         f"{table.name} has no header and {counted(n_given, 'column')}, so they cannot be matched "
         f"with the {n_trained} of the training file. Give it the same columns, with or without "

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import IO, Literal
 
 import polars as pl
@@ -13,11 +13,13 @@ from eigenfit._files.tables.names import column_names
 from eigenfit._files.tables.options import ReadOptions
 from eigenfit._files.tables.records import SEPARATOR, examine
 from eigenfit._files.tables.table import Batch, Table
+from eigenfit._files.tables.totals import lines_of_totals
 from eigenfit._files.tables.wording import counted, quoted
 
 HEAD_RECORDS = 1000
 _TAIL_RECORDS = 30
 _LINE = ""  # No column has this name.
+_IS_EMPTY = ~pl.col("text").str.contains(r"[^\s\x00]")
 _N_CELLS = pl.col("text").str.count_matches(SEPARATOR, literal=True) + 1
 
 
@@ -31,11 +33,11 @@ def read_grid(
     notices: Sequence[str],
 ) -> Table:
     """Gather blocks of records into a table, whose cells are kept in `scratch`."""
-    first = next((block for block in blocks if block.height), None)
+    first = next((block for block in blocks if block.remove(_IS_EMPTY).height), None)
     if first is None:
         remedy = "Lower --skip-rows." if options.skip_rows else "Check that it was saved in full."
         raise ValueError(f"{source} is empty. {remedy}")
-    head = first.head(HEAD_RECORDS)
+    head = first.remove(_IS_EMPTY).head(HEAD_RECORDS)
     check_width(head.select(_N_CELLS.max()).item(), source)
     layout = find_layout(examine(head, options.missing), options, source)
     names = column_names(layout.headings, source)
@@ -78,7 +80,12 @@ class _Rows:
         )
         header: list[str] = []
         held: list[pl.DataFrame] = []
-        for block in blocks:
+        ahead = list(islice(blocks, 2))
+        for block in chain(ahead, blocks):
+            # Empty rows within the table are counted, since they get no row of predictions.
+            last_line = block.remove(_IS_EMPTY)["line"].max() or 0
+            within = line.is_between(first_line, pl.lit(last_line))
+            block = self._skip(block, _IS_EMPTY & within, "of empty cells").remove(_IS_EMPTY)
             header = header or block.filter(line.eq_missing(header_line))["text"].to_list()
             block = block.filter(line.ne_missing(header_line))
             block = self._skip(block, line < (header_line or first_line), "above the table")
@@ -86,15 +93,15 @@ class _Rows:
             block = self._skip(block, is_comment, "of comments")
             if header and self.layout.value_columns:
                 block = self._skip(block, text == header[0], "repeating the header")
+            if len(ahead) == 1:
+                totals = lines_of_totals(block, self.layout.value_columns)
+                block = self._skip(block, line.is_in(totals), "of totals")
             # Footers can be told only at the end, so the last few records wait.
             block = pl.concat([*held, block])
             held = [block.tail(_TAIL_RECORDS)]
             if block.height > _TAIL_RECORDS:
                 yield block.head(-_TAIL_RECORDS)
-        tail = examine(held[0], self.missing)
-        while len(tail) > 1 and self.layout.is_footer(tail[-1], tail[:-1]):
-            tail.pop()
-        if tail:
+        if tail := self.layout.without_footer(examine(held[0], self.missing)):
             yield self._skip(held[0], line > tail[-1].line, "of totals or notes under the table")
 
     def split(self, block: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:

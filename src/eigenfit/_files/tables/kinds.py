@@ -10,10 +10,11 @@ from eigenfit._files.tables.cells import is_readable, tidy
 from eigenfit._files.tables.dates import is_date
 from eigenfit._files.tables.names import words
 from eigenfit._files.tables.numbers import is_number
+from eigenfit._files.tables.units import unit_of, without_unit
 from eigenfit._types import Array
 
 _IDENTIFIER_NAME = re.compile(
-    r"(.* )?(id|uid|uuid|guid|identifier)|id .*|index|idx|key|no|nr|unnamed \d+|index level \d+"
+    r"(.* )?(id|uid|uuid|guid|identifier|no|nr)|id .*|index|idx|key|unnamed \d+|index level \d+"
     r"|(row|record|serial|sample|case|obs|s|sl|sr) ?(id|no|nr|num|number|index)?"
 )
 _MEASURE_NAME = re.compile(
@@ -46,7 +47,19 @@ def kind_of(cells: pl.Series, missing: tuple[str, ...]) -> Kind:
         return Kind.EMPTY
     if _prevails(text, is_number(text)):
         return Kind.NUMBER
-    return Kind.DATE if _prevails(text, is_date(text)) else Kind.TEXT
+    if _prevails(text, is_date(text)):
+        return Kind.DATE
+    return Kind.NUMBER if _is_measure(text) else Kind.TEXT
+
+
+def _is_measure(text: pl.Series) -> bool:
+    """Whether these are numbers with a unit, as opposed to a few labels like 2WD, 4WD and FWD."""
+    unit = unit_of(text)
+    if unit is None:
+        return False
+    is_value = is_number(without_unit(text, unit))
+    is_varied = text.filter(is_value).n_unique() > _FEW
+    return is_value.all() or (is_varied and _prevails(text, is_value))
 
 
 def _prevails(text: pl.Series, is_value: pl.Series) -> bool:
@@ -58,8 +71,13 @@ def _prevails(text: pl.Series, is_value: pl.Series) -> bool:
 
 
 def is_named_identifier(name: str, cells: pl.Series) -> bool:
-    """Whether a column is called an identifier, has no fractions, and hardly repeats itself."""
-    if not _IDENTIFIER_NAME.fullmatch(words(name)) or not is_readable(cells.dtype):
+    """Whether a column is called an identifier, and looks like one."""
+    return bool(_IDENTIFIER_NAME.fullmatch(words(name))) and holds_keys(cells)
+
+
+def holds_keys(cells: pl.Series) -> bool:
+    """Whether a column has no fractions, and hardly repeats itself."""
+    if not is_readable(cells.dtype):
         return False
     text = tidy(cells).drop_nulls()
     has_fractions = text.str.contains(r"^-?[0-9]*[.,][0-9]*[1-9]").any()

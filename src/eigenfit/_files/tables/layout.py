@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from statistics import mode
 
 from eigenfit._files.tables.options import ReadOptions
@@ -18,6 +18,11 @@ _UNIT = re.compile(
     re.IGNORECASE,
 )
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean)\b:?", re.IGNORECASE)
+_STATISTIC = re.compile(
+    r"(total|sum|count|n|mean|average|avg|median|mode|min(imum)?|max(imum)?|range|var(iance)?"
+    r"|sd|st(d|andard)?\.? ?(dev(iation)?)?|[257][05]%)\.?:?",
+    re.IGNORECASE,
+)
 _MOST_HEADING_ROWS = 4
 _MOST_DETAIL_ROWS = 50
 
@@ -29,7 +34,22 @@ class Layout:
     first_line: int  # Of the data.
     value_columns: frozenset[int]
 
-    def is_footer(self, record: Record, above: Sequence[Record]) -> bool:
+    def without_footer(self, records: Sequence[Record]) -> Sequence[Record]:
+        """The last records of a file, less any notes, totals and statistics at their end."""
+        while len(records) > 1:
+            # One row called Max may be data. Beside another statistic, it is not.
+            last = takewhile(lambda record: _STATISTIC.fullmatch(record.filled[0]), records[:0:-1])
+            labels = [record.filled[0] for record in last]
+            above = {record.filled[0] for record in records[: len(records) - len(labels)]}
+            if len(set(labels) - above) == len(labels) > 1:
+                records = records[: -len(labels)]
+            elif self._is_footer(records[-1], records[:-1]):
+                records = records[:-1]
+            else:
+                break
+        return records
+
+    def _is_footer(self, record: Record, above: Sequence[Record]) -> bool:
         """Whether the last record is a note or a total, and unlike the records above it."""
         label = record.filled[0]
         column = record.cells.index(label)

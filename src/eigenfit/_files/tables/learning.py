@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from eigenfit._files.tables import kinds
 from eigenfit._files.tables.cells import labels
+from eigenfit._files.tables.encoder import Encoder
 from eigenfit._files.tables.kinds import Kind
 from eigenfit._files.tables.limits import MAX_COLUMNS
 from eigenfit._files.tables.preparation import (
@@ -17,14 +19,20 @@ from eigenfit._files.tables.preparation import (
     NumberInput,
     Preparation,
 )
-from eigenfit._files.tables.readers import DateReader, NumberReader, date_readers, number_readers
+from eigenfit._files.tables.readers import (
+    DateReader,
+    NumberReader,
+    date_readers,
+    number_readers,
+    unit_notices,
+)
 from eigenfit._files.tables.roles import Roles, site_among
 from eigenfit._files.tables.survey import draw_sample, survey_table
 from eigenfit._files.tables.table import Table
 from eigenfit._files.tables.wording import counted, listed, quoted
+from eigenfit._sphere.points import LENGTH_TOLERANCE
 
 MAX_LEVELS = 100
-_UNIT_LENGTH_TOLERANCE = 1e-3
 _CONSTANT = "the same in every row"
 _COUNTER = "a row counter (--inputs overrides this)"
 
@@ -54,6 +62,10 @@ def learn_preparation(table: Table, roles: Roles) -> tuple[Preparation, list[str
             f"With its categories encoded, {table.name} has more than the limit of "
             f"{MAX_COLUMNS:,} columns. Leave some out with --ignore or --inputs."
         )
+    has_blanks = any(learner.extents[c.name].n_blank for c in inputs if isinstance(c, NumberInput))
+    if has_blanks and Encoder.for_training(preparation, table).on_sphere:
+        # Filling a blank would take its row off the sphere.
+        preparation = replace(preparation, inputs=learner.learn([c.name for c in inputs]))
     return preparation, [*table.notices, *learner.notices, *_site_notices(table, roles, site)]
 
 
@@ -84,7 +96,7 @@ class _Learner:
         self.identifiers = {
             name
             for name in self.candidates
-            if name not in self.chosen and kinds.is_named_identifier(name, self.sample.cells[name])
+            if name not in self.chosen and self._is_identifier(name)
         }
         self.kinds = {
             name: self._kind(name)
@@ -98,6 +110,15 @@ class _Learner:
             **date_readers(table, dict.fromkeys(dates), self.missing),
         }
         self.notices: list[str] = []
+
+    def _is_identifier(self, name: str) -> bool:
+        cells = self.sample.cells[name]
+        # pandas and R save their row labels, however shuffled, in a first column with no name.
+        if self.table.has_header and name == self.table.columns[0] == "1":
+            others = self.table.columns[1:]
+            is_labels = "2" not in others and len(self.candidates) > 1 and kinds.holds_keys(cells)
+            return is_labels and kinds.kind_of(cells, self.missing) is Kind.NUMBER
+        return kinds.is_named_identifier(name, cells)
 
     def _kind(self, name: str) -> Kind:
         kind = kinds.kind_of(self.sample.cells[name], self.missing)
@@ -116,6 +137,7 @@ class _Learner:
         self.notices = []
         if any(isinstance(r, NumberReader) and r.decimal == "," for r in self.readers.values()):
             self.notices.append("Read numbers with a decimal comma, so 1,5 is one and a half.")
+        self.notices += unit_notices(self.readers.values())
         self._keep_rows_with([*self.outcomes, *site])
         self._note_numbers([self.roles.target])
         reasons = {name: None if name in site else self._fault(name) for name in self.candidates}
@@ -182,7 +204,8 @@ class _Learner:
         """Points on a sphere need every coordinate, even one that never changes."""
         columns = [self.values[name][:100] for name in self.candidates if name in self.values]
         lengths = np.hypot.reduce(columns, axis=0)
-        return len(columns) > 1 and bool(np.all(np.abs(lengths - 1) < _UNIT_LENGTH_TOLERANCE))
+        errors = np.abs(lengths[~np.isnan(lengths)] - 1)
+        return len(columns) > 1 and len(errors) > 0 and bool(np.all(errors <= LENGTH_TOLERANCE))
 
     def _note_numbers(self, names: Sequence[str]) -> None:
         suspects = defaultdict(list)

@@ -5,9 +5,9 @@ MAX_LINE_CHARACTERS = 1 << 24
 MAX_WORKBOOK_BYTES = 1 << 30
 MAX_SHEET_CELLS = 50_000_000
 
-# A gzip file may unpack to whichever of these is larger.
-MAX_GZIP_BYTES = 1 << 28
-MAX_GZIP_RATIO = 200
+# A compressed file may unpack to whichever of these is larger.
+MAX_UNPACKED_BYTES = 1 << 28
+MAX_UNPACKED_RATIO = 200
 
 _BATCH_CELLS = 1 << 22
 

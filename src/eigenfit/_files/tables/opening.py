@@ -1,39 +1,32 @@
 """Telling what a file is from its first bytes, and handing it to the right reader."""
 
-import gzip
 import os
 import shutil
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import SpooledTemporaryFile, TemporaryDirectory
 
 from eigenfit._files.tables import parquet
-from eigenfit._files.tables.limits import MAX_GZIP_BYTES, MAX_GZIP_RATIO
 from eigenfit._files.tables.options import ReadOptions
 from eigenfit._files.tables.table import Table
 from eigenfit._files.tables.text import read_text
-from eigenfit._files.tables.workbook import read_workbook
+from eigenfit._files.tables.unpacking import ZIP, packing_of, unpack
+from eigenfit._files.tables.workbook import XLS, read_workbook
 
-_GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
 _UNREAD_FORMATS = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file",
-    b"BZh9": "a bzip2 archive",
-    b"\xfd7zXZ": "an xz archive",
     b"\x28\xb5\x2f\xfd": "a Zstandard archive",
     b"%PDF": "a PDF document",
     b"\x93NUMPY": "a NumPy array",
     b"ARROW1": "an Arrow file",
     b"SQLite format": "an SQLite database",
-    _GZIP: "compressed twice",
 }
 _CELLS_IN_MEMORY_BYTES = 1 << 25
 
 
 @contextmanager
 def open_table(path: str | os.PathLike[str], options: ReadOptions | None = None) -> Iterator[Table]:
-    """Open delimited text, a workbook or Parquet, compressed with gzip or not."""
+    """Open delimited text, a workbook or Parquet, compressed or not."""
     source = os.fspath(path)
     with ExitStack() as cleanup:
         try:
@@ -53,11 +46,14 @@ def _open(path: Path, source: str, options: ReadOptions, cleanup: ExitStack) -> 
         return parquet.read_parquet(path, source, options)
     if not path.is_file():
         path = _copy_of_pipe(path, temporary_path())
-    if _head(path).startswith(_GZIP):
-        path = _unpacked(path, temporary_path(), source)
+    if packing := packing_of(path):
+        path = unpack(path, packing, temporary_path(), source)
+        if packing_of(path):
+            raise ValueError(f"{source} is compressed twice. Unpack it yourself first.")
 
     head = _head(path)
-    if options.sheet is not None and not head.startswith(_ZIP):
+    is_workbook = head.startswith((ZIP, XLS))
+    if options.sheet is not None and not is_workbook:
         raise ValueError(f"{source} is not a workbook, so it has no sheets. Leave out --sheet.")
     if head.startswith(parquet.MAGIC) and not head.decode("latin-1")[:6].isprintable():
         return parquet.read_parquet(path, source, options)
@@ -65,7 +61,7 @@ def _open(path: Path, source: str, options: ReadOptions, cleanup: ExitStack) -> 
         if head.startswith(magic):
             raise ValueError(f"{source} is {description}. Save the table as CSV, xlsx or Parquet.")
     scratch = cleanup.enter_context(SpooledTemporaryFile(_CELLS_IN_MEMORY_BYTES))  # noqa: SIM115
-    read = read_workbook if head.startswith(_ZIP) else read_text
+    read = read_workbook if is_workbook else read_text
     return read(path, scratch, source, options)
 
 
@@ -77,22 +73,4 @@ def _head(path: Path) -> bytes:
 def _copy_of_pipe(path: Path, copy: Path) -> Path:
     with path.open("rb") as pipe, copy.open("wb") as file:
         shutil.copyfileobj(pipe, file)
-    return copy
-
-
-def _unpacked(path: Path, copy: Path, source: str) -> Path:
-    limit = max(MAX_GZIP_BYTES, MAX_GZIP_RATIO * path.stat().st_size)
-    try:
-        with gzip.open(path) as packed, copy.open("wb") as file:
-            while chunk := packed.read(1 << 20):
-                file.write(chunk)
-                if file.tell() > limit:
-                    raise ValueError(
-                        f"{source} unpacks to more than the limit of {MAX_GZIP_RATIO} times its "
-                        "size. If that is expected, unpack it yourself first."
-                    )
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise ValueError(
-            f"{source} is a damaged or incomplete gzip file. Copy or download it again."
-        ) from error
     return copy

@@ -13,9 +13,10 @@ from eigenfit._files.tables.cells import as_text
 from eigenfit._files.tables.encoder import Encoded, Encoder
 from eigenfit._files.tables.numbers import is_number
 from eigenfit._files.tables.preparation import CategoryInput, DateInput, NumberInput, Preparation
-from eigenfit._files.tables.readers import DateReader
+from eigenfit._files.tables.readers import DateReader, unit_notices
 from eigenfit._files.tables.table import Batch, Table
 from eigenfit._files.tables.wording import counted, listed, quoted
+from eigenfit._sphere.points import LENGTH_TOLERANCE
 from eigenfit._types import Array
 
 # From a matrix to predictions, or to predictions and their standard deviations.
@@ -26,27 +27,30 @@ _MOST_EXAMPLES = 5
 
 
 def predict_table(
-    table: Table, preparation: Preparation, predict: Predict, *, with_std: bool = False
+    table: Table,
+    preparation: Preparation,
+    predict: Predict,
+    *,
+    with_std: bool = False,
+    on_sphere: bool = False,
 ) -> tuple[Array, list[str]]:
     """One row for each row of `table`, holding its prediction and perhaps its std; and notices.
 
-    A row that lacks its site on the globe gets NaN.
+    A row that lacks part of its site, on the globe or `on_sphere`, gets NaN.
     """
-    run = _Run(table, preparation, predict, with_std)
+    run = _Run(table, preparation, predict, with_std, on_sphere)
     results = [result for _, result in run.results(list(run.encoder.columns.values()))]
     return np.concatenate(results), run.notices()
 
 
-def encode_table(table: Table, preparation: Preparation) -> Array:
+def encode_table(table: Table, preparation: Preparation, *, on_sphere: bool) -> Array:
     """The matrix of every row of `table`, which must all be usable."""
-    encoder, parts = Encoder.of(preparation, table, training=False), []
+    encoder, parts = Encoder.of(preparation, table, on_sphere=on_sphere), []
     for batch in table.batches(list(encoder.columns.values()), "Encoding rows"):
         encoded = encoder.encode(batch)
         if not encoded.usable.all():
             place = batch.place(int(encoded.usable.argmin()))
-            raise ValueError(
-                f"{table.name} has no latitude or longitude on {place}. Drop that row."
-            )
+            raise ValueError(f"{table.name} has a blank coordinate on {place}. Drop that row.")
         parts.append(encoded.X)
     return np.concatenate(parts)
 
@@ -58,9 +62,10 @@ def write_predictions(
     stream: BinaryIO,
     *,
     with_std: bool = False,
+    on_sphere: bool = False,
 ) -> list[str]:
     """Write `table` as CSV with "prediction" and perhaps "std" added, and return the notices."""
-    run = _Run(table, preparation, predict, with_std)
+    run = _Run(table, preparation, predict, with_std, on_sphere)
     added = ["prediction", "std"] if with_std else ["prediction"]
     renamed = _out_of_the_way(table.columns, added)
     names = pl.Series([*(renamed.get(name, name) for name in table.columns), *added])
@@ -123,11 +128,16 @@ class _Run:
     """Predicts batch by batch, keeping count of the rows that deserve less trust."""
 
     def __init__(
-        self, table: Table, preparation: Preparation, predict: Predict, with_std: bool
+        self,
+        table: Table,
+        preparation: Preparation,
+        predict: Predict,
+        with_std: bool,
+        on_sphere: bool,
     ) -> None:
         self.table, self.preparation = table, preparation
         self.predict, self.n_outputs = predict, 1 + with_std
-        self.encoder = Encoder.of(preparation, table, training=False)
+        self.encoder = Encoder.of(preparation, table, on_sphere=on_sphere)
         self.siteless = _Tally()
         self.gaps: dict[str, _Tally] = defaultdict(_Tally)
         self.far: dict[str, _Tally] = defaultdict(_Tally)
@@ -136,12 +146,32 @@ class _Run:
         for batch in self.table.batches(columns, "Predicting"):
             for piece in self.encoder.pieces(batch):
                 encoded = self.encoder.encode(piece)
+                if self.encoder.on_sphere:
+                    self._check_sites(piece, encoded)
                 self._take_note(piece, encoded)
                 result = np.full((len(piece), self.n_outputs), np.nan)
                 if encoded.usable.any():
                     outputs = self.predict(encoded.X[encoded.usable])
                     result[encoded.usable] = np.atleast_2d(np.asarray(outputs)).T
                 yield piece, result
+
+    def _check_sites(self, batch: Batch, encoded: Encoded) -> None:
+        """The model would refuse these too, but only here is their line known."""
+        if self.preparation.on_globe:
+            sizes = encoded.X[:, 0]
+            is_off = np.abs(sizes) > 90
+            fault = "a latitude of {:g}, beyond ±90°. Check that it is not the longitude"
+        else:
+            sizes = np.hypot.reduce(encoded.X, axis=1)
+            is_off = np.abs(sizes - 1) > LENGTH_TOLERANCE
+            fault = (
+                "inputs of length {:g}, but the model was fitted on the unit sphere. "
+                "Divide each row by its length"
+            )
+        if (rows := np.flatnonzero(is_off & encoded.usable)).size:
+            raise ValueError(
+                f"On {batch.place(rows[0])}, {self.table.name} has {fault.format(sizes[rows[0]])}."
+            )
 
     def _take_note(self, batch: Batch, encoded: Encoded) -> None:
         self.siteless.add(~encoded.usable, batch)
@@ -161,7 +191,7 @@ class _Run:
                 start += 1
 
     def notices(self) -> list[str]:
-        notices = list(self.table.notices)
+        notices = [*self.table.notices, *unit_notices(self.encoder.readers.values())]
         n_trained = self.preparation.n_unnamed_columns
         if not self.table.has_header and len(self.table.columns) + 1 == n_trained:
             notices.append("Took the columns to be those of the training file without the target.")
@@ -169,7 +199,7 @@ class _Run:
             if isinstance(reader, DateReader) and reader.order:
                 notices.append(f"Read dates in {quoted(reader.name)} in the order {reader.order}.")
         if self.siteless.n_rows:
-            notices.append(f"Gave no prediction for {self.siteless} with no latitude or longitude.")
+            notices.append(f"Gave no prediction for {self.siteless} with a blank coordinate.")
         for column in self.preparation.inputs:
             name, gaps, far = quoted(column.name), self.gaps[column.name], self.far[column.name]
             if gaps.n_rows and isinstance(column, CategoryInput):

@@ -1,8 +1,8 @@
 """Reading a column as floats, once the whole of it has shown how it is written."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -12,11 +12,13 @@ from eigenfit._files.tables.cells import as_text, is_readable, tidy
 from eigenfit._files.tables.dates import order_evidence, parse_dates
 from eigenfit._files.tables.numbers import decimal_evidence, parse_numbers
 from eigenfit._files.tables.table import Batch, Table
-from eigenfit._files.tables.wording import quoted
+from eigenfit._files.tables.units import COMPASS, PER_CENT, unit_of, without_unit
+from eigenfit._files.tables.wording import listed, quoted
 from eigenfit._types import Array
 
 _OTHER_MARK = {".": ",", ",": "."}
 _WITNESS_ROWS = 200
+_UNIT_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -24,17 +26,41 @@ class NumberReader:
     name: str
     decimal: str
     missing: tuple[str, ...]
+    unit: str | None
 
     def read(self, batch: Batch) -> Array:
         """The column's numbers, with NaN for blanks."""
-        cells = batch.cells[self.name]
+        cells = without_unit(batch.cells[self.name], self.unit)
         parsed = parse_numbers(cells if cells.dtype.is_numeric() else as_text(cells), self.decimal)
         expected = "a finite number" if self.decimal == "." else "a number with a decimal comma"
         values = _checked(parsed.to_numpy(), batch, self.name, self.missing, expected)
+        if self.unit == PER_CENT:
+            self._refuse_fractions(values, batch)
         if not self.missing:
             return values
         codes = _numeric_codes(self.missing, self.decimal, single=cells.dtype == pl.Float32)
         return np.where(np.isin(values, codes), np.nan, values)
+
+    def _refuse_fractions(self, values: Array, batch: Batch) -> None:
+        cells = as_text(batch.cells[self.name])
+        is_bare = ~cells.str.contains(PER_CENT, literal=True).fill_null(True).to_numpy()
+        if (doubts := np.flatnonzero(is_bare & (np.abs(values) < 1) & (values != 0))).size:
+            raise ValueError(
+                f"Column {quoted(self.name)} has {quoted(cells[int(doubts[0])])} on "
+                f"{batch.place(doubts[0])}, among percentages. It may be a fraction or a per cent, "
+                "so write it with % too."
+            )
+
+
+def unit_notices(readers: Iterable[object]) -> list[str]:
+    columns = defaultdict(list)
+    for reader in readers:
+        if isinstance(reader, NumberReader) and reader.unit not in (None, COMPASS):
+            columns[reader.unit].append(reader.name)
+    return [
+        f"Read {listed(names)} without the unit, so {quoted(f'12{unit}')} is 12."
+        for unit, names in columns.items()
+    ]
 
 
 @lru_cache
@@ -82,9 +108,19 @@ def number_readers(
     table: Table, names: Sequence[str], missing: tuple[str, ...]
 ) -> dict[str, NumberReader]:
     """A reader for each column, with the decimal mark that the file bears out."""
-    if table.options.decimal:
-        return {name: NumberReader(name, table.options.decimal, missing) for name in names}
-    evidence = _gather(table, names, missing, decimal_evidence, decisive=(".", ","))
+    head = next(table.read(names)).cells.head(_UNIT_ROWS) if names else pl.DataFrame()
+    units = {cells.name: unit_of(cells) for cells in head}
+    if mark := table.options.decimal:
+        return {name: NumberReader(name, mark, missing, units[name]) for name in names}
+
+    def read_bare(columns: Sequence[str]) -> Iterator[Batch]:
+        for batch in table.read(columns):
+            bare = [without_unit(cells, units[cells.name]) for cells in batch.cells]
+            yield replace(batch, cells=pl.DataFrame(bare))
+
+    evidence = _gather(
+        replace(table, read=read_bare), names, missing, decimal_evidence, decisive=(".", ",")
+    )
     readers, elsewhere = {}, None
     for name, seen in evidence.items():
         if seen["."] or seen[","]:
@@ -94,7 +130,7 @@ def number_readers(
             decimal = _infer_decimal(table, name, "," if seen[",?"] else ".", elsewhere)
         else:
             decimal = "."
-        readers[name] = NumberReader(name, decimal, missing)
+        readers[name] = NumberReader(name, decimal, missing, units[name])
     return readers
 
 

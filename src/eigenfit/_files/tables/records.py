@@ -40,9 +40,9 @@ class Record:
 
 
 def block_of(lines: Iterable[int], texts: Sequence[str] | pl.Series) -> pl.DataFrame:
-    """A block of those records that are not empty."""
+    """A block of records, less blank lines. Rows of empty cells are still among them."""
     block = pl.DataFrame({"line": lines, "text": texts}, {"line": pl.Int64, "text": pl.String})
-    return block.filter(pl.col("text").str.contains(r"[^\s\x00]"))
+    return block.filter(pl.col("text").str.contains(r"\S"))
 
 
 def examine(block: pl.DataFrame, missing: Sequence[str]) -> list[Record]:

@@ -9,8 +9,8 @@ from eigenfit._files.tables.table import Table
 from eigenfit._files.tables.wording import quoted
 
 _DEGREES = "(?: (?:in|deg|degrees?|dd|decimal|n|north|e|east|wgs ?84))*"
-_LATITUDE = re.compile(f"(?:\\w+ )?(?:lat|latitude|latitud){_DEGREES}")
-_LONGITUDE = re.compile(f"(?:\\w+ )?(?:lon|long|lng|longitude|longitud){_DEGREES}")
+_LATITUDE = re.compile(f"(?:\\w+ ){{0,2}}(?:lat|latitude|latitud|breitengrad){_DEGREES}")
+_LONGITUDE = re.compile(f"(?:\\w+ ){{0,2}}(?:lon|long|lng|longitude|longitud|längengrad){_DEGREES}")
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,10 @@ class Roles:
                             f"{quoted(name)} is given to both {flags[name]} and {flag}. "
                             "Give it one role."
                         )
+
+
+def is_coordinate(name: str) -> bool:
+    return any(pattern.fullmatch(words(name)) for pattern in (_LATITUDE, _LONGITUDE))
 
 
 def site_among(names: Sequence[str]) -> tuple[str, ...]:

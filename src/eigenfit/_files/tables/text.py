@@ -22,6 +22,8 @@ from eigenfit._files.tables.table import Table
 _BLOCK_CHARACTERS = 1 << 22
 # Rarest within cells first, which is how a tie is broken. A space stands for any run of blanks.
 _DELIMITERS = ("\t", ";", "|", ",", " ")
+# In aligned text whose cells hold single spaces, only wider gaps separate them.
+_WIDE_GAP, _WIDE_GAPS = "  ", r"[ \t]{2,}|\t"
 _MARKUP_OR_JSON = re.compile(r'\s*(<(\?xml|!doctype|html|table)|[\s\[]*\{\s*"[^"]*"\s*:)', re.I)
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -144,8 +146,17 @@ def _sniff(lines: Sequence[str], source: str, missing: Sequence[str]) -> str:
     }
     # The spaces in a lone column of dates separate nothing.
     if any(merits.values()) and not is_date(pl.Series(head[1:] or head)).all():
-        return max(merits, key=merits.__getitem__)
+        best = max(merits, key=merits.__getitem__)
+        return _WIDE_GAP if best == " " and _needs_wide_gaps(head) else best
     return next((mark for mark in ",\t|" if mark not in merits), ",")
+
+
+def _needs_wide_gaps(head: Sequence[str]) -> bool:
+    def lengths(delimiter: str) -> set[int]:
+        return {len(next(_reader([line], delimiter), [])) for line in head}
+
+    wide = lengths(_WIDE_GAP)
+    return len(wide) == 1 and wide != {1} and len(lengths(" ")) > 1
 
 
 def _merit(
@@ -179,8 +190,9 @@ def _blocks(first: list[str], lines: _Lines, delimiter: str) -> Iterator[pl.Data
         if text.str.contains('"', literal=True).any():
             yield _quoted_block(block, start, lines, delimiter)
             continue
-        if delimiter == " ":
-            text = text.str.strip_chars().str.replace_all(r"[ \t]+", SEPARATOR)
+        if delimiter in (" ", _WIDE_GAP):
+            gaps = r"[ \t]+" if delimiter == " " else _WIDE_GAPS
+            text = text.str.strip_chars().str.replace_all(gaps, SEPARATOR)
         else:
             text = text.str.replace_all(delimiter, SEPARATOR, literal=True)
         yield block_of(range(start, start + len(block)), text)
@@ -218,5 +230,7 @@ def _reader(
 ) -> Iterator[list[str]]:
     if delimiter == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
+    elif delimiter == _WIDE_GAP:
+        lines, delimiter = (re.sub(_WIDE_GAPS, "\t", line.strip()) for line in lines), "\t"
     ended = (line + "\n" for line in lines)
     return csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=strict)

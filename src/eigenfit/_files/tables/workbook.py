@@ -19,6 +19,7 @@ from eigenfit._files.tables.records import SEPARATOR, block_of
 from eigenfit._files.tables.table import Table
 from eigenfit._files.tables.wording import listed, quoted
 
+XLS = b"\xd0\xcf\x11\xe0"
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^<>]*?r="([A-Z]{1,3})([0-9]{1,10})"[^<>/]*>')
 _DAMAGE = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 
@@ -30,9 +31,12 @@ def read_workbook(path: Path, scratch: IO[bytes], source: str, options: ReadOpti
         workbook = fastexcel.read_excel(path.read_bytes())
         name = _choose_sheet(workbook, source, options.sheet)
         cells = _cells(workbook, name)
-    except _DAMAGE as error:
+    except BaseException as error:
+        # A panic in the reader's Rust has a class that cannot be imported.
+        if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
+            raise
         raise ValueError(
-            f"{source} is a damaged workbook, or an archive of something else. "
+            f"{source} is a damaged workbook, a locked one, or an archive of something else. "
             "Unpack it, or save it again as xlsx or CSV."
         ) from error
     notices = [f"Read the sheet {quoted(name)}."] if len(workbook.sheet_names) > 1 else []
@@ -41,6 +45,9 @@ def read_workbook(path: Path, scratch: IO[bytes], source: str, options: ReadOpti
 
 
 def _check_size(path: Path, source: str) -> None:
+    with path.open("rb") as file:
+        if file.read(len(XLS)) == XLS:  # Not compressed, and at most 65,536 rows by 256 columns.
+            return
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
             raise ValueError(
