@@ -102,8 +102,10 @@ def _features(model: RandomFeatureRidge) -> tuple[str, list[Choice]]:
 
 
 def _geometry(model: GDPRegressor | SpectralRegressor | RandomFeatureRidge) -> Choice:
-    found = "Every row has length 1" if model.geometry_ == "sphere" else "The rows vary in length"
-    return Choice("Geometry", model.geometry_, _why(model.geometry, found))
+    # The command line always names the geometry, so "set by the caller" would explain nothing.
+    if model.geometry_ == "sphere":
+        return Choice("Geometry", "sphere", "The rows are sites on a sphere")
+    return Choice("Geometry", "table", "The inputs are ordinary columns, not sites on a sphere")
 
 
 def _length_scale(model: SpectralRegressor | RandomFeatureRidge) -> list[Choice]:

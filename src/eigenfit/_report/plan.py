@@ -9,6 +9,7 @@ from eigenfit._estimators.plan import RandomFeaturePlan
 from eigenfit._report.drawing import BLUE, GREEN, GREY, ORANGE, describe, panels, png
 from eigenfit._report.page import Block, Bullets, Picture, Section, Table, render, rounded
 
+_GAPS_SHOWN = 20
 _LISTED_COUNTS = 12
 
 
@@ -67,6 +68,12 @@ def _curves(plan: RandomFeaturePlan) -> Figure:
         if 0 < 20 * values.min() < values.max():
             axes.set_yscale("log")
         describe(axes, title, "Number of features", units, legend=axes is error)
+    # The error with very few features would flatten the part of the curve that decides the plan.
+    gap = max(allowed, plan.predicted_mse) - plan.kernel_mse
+    if plan.kernel_mse > 0 and plan.curve_mse.max() > plan.kernel_mse + _GAPS_SHOWN * gap:
+        error.set_yscale("linear")
+        lowest = min(plan.kernel_mse, plan.curve_mse.min())
+        error.set_ylim(max(0, lowest - gap), plan.kernel_mse + _GAPS_SHOWN * gap)
     return figure
 
 
