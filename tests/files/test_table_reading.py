@@ -134,6 +134,13 @@ def test_an_old_excel_file():
     assert np.c_[found.X, found.y].tolist() == [[1.5, 1, 10], [2.25, 3, 20], [-3, 2, 40]]
 
 
+def test_false_sizes_in_an_old_excel_file_do_not_end_the_process(tmp_path):
+    dimensions = b"\x00\x02\x0e\x00" + bytes(4) + b"\x04\x00\x00\x00"
+    content = XLS.read_bytes().replace(dimensions, dimensions[:-1] + b"\xff")
+    with pytest.raises(ValueError, match="damaged workbook"):
+        prepare(saved(tmp_path, content))
+
+
 def test_a_workbook_keeps_every_digit(tmp_path):
     rows = [["x", "y"], [1e-12 / 3, 1.234], [2 / 3, 5.678]]
     found = prepare(saved(tmp_path, workbook({"data": rows})))

@@ -1,6 +1,8 @@
 """Reading one sheet of a workbook."""
 
 import re
+import subprocess
+import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -21,20 +23,29 @@ from eigenfit._files.tables.wording import listed, quoted
 
 XLS = b"\xd0\xcf\x11\xe0"
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^<>]*?r="([A-Z]{1,3})([0-9]{1,10})"[^<>/]*>')
-_DAMAGE = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
+_DAMAGE = (
+    fastexcel.FastExcelError,
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    RuntimeError,
+    subprocess.CalledProcessError,
+)
 
 
 def read_workbook(path: Path, scratch: IO[bytes], source: str, options: ReadOptions) -> Table:
     try:
-        _check_size(path, source)
+        with path.open("rb") as file:
+            is_xls = file.read(len(XLS)) == XLS
+        if is_xls:
+            _try_in_a_child(path)
+        else:
+            _check_size(path, source)
         # Given a path, the reader would go by its suffix.
         workbook = fastexcel.read_excel(path.read_bytes())
         name = _choose_sheet(workbook, source, options.sheet)
         cells = _cells(workbook, name)
-    except BaseException as error:
-        # A panic in the reader's Rust has a class that cannot be imported.
-        if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
-            raise
+    except _DAMAGE as error:
         raise ValueError(
             f"{source} is a damaged workbook, a locked one, or an archive of something else. "
             "Unpack it, or save it again as xlsx or CSV."
@@ -44,10 +55,16 @@ def read_workbook(path: Path, scratch: IO[bytes], source: str, options: ReadOpti
     return read_grid(blocks, scratch, source, options, delimiter=None, notices=notices)
 
 
-def _check_size(path: Path, source: str) -> None:
+def _try_in_a_child(path: Path) -> None:
+    """The reader trusts the sizes in an xls file, and a damaged one can abort the process."""
+    code = "import sys, fastexcel; fastexcel.read_excel(sys.stdin.buffer.read())"
     with path.open("rb") as file:
-        if file.read(len(XLS)) == XLS:  # Not compressed, and at most 65,536 rows by 256 columns.
-            return
+        subprocess.run(
+            [sys.executable, "-P", "-c", code], stdin=file, capture_output=True, check=True
+        )
+
+
+def _check_size(path: Path, source: str) -> None:
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
             raise ValueError(
