@@ -128,7 +128,7 @@ def test_ordinary_extremes_are_not_taken_for_codes(fit):
     assert not fit({"a": np.linspace(-200, 50, N), "b": np.linspace(18, 99, N)}).said
 
 
-@pytest.mark.parametrize("unit", ["%", " kg", "°C", " EUR", " km/h", " W"])
+@pytest.mark.parametrize("unit", ["%", " kg", "°C", " EUR", " km/h", " kW"])
 def test_numbers_may_share_a_unit(fit, unit):
     found = fit({"x": [f"{x}{unit}" for x in X]})
     np.testing.assert_array_equal(found.X[:, 0], X)
@@ -141,6 +141,11 @@ def test_mixed_units_are_not_read_as_one(fit):
 
 def test_labels_that_start_with_digits_stay_labels(fit):
     assert fit({"c": ["2WD", "4WD", "FWD"] * 20}).names[1:] == ("c=2WD", "c=4WD", "c=FWD")
+
+
+def test_west_is_never_dropped_as_a_unit(fit):
+    with pytest.raises(ValueError, match="must hold numbers"):
+        fit({"c": [f"{abs(x)} W" for x in X]}, lat="x", lon="c")
 
 
 def test_coordinates_may_have_compass_points(fit):

@@ -27,6 +27,8 @@ def unit_of(cells: pl.Series) -> str | None:
     if len(units) <= len(text) / 2 or units.n_unique() > 1 or is_number(text).all():
         return None
     unit: str = units[0]
+    if unit.removeprefix("°") in ("S", "W"):  # Dropping south or west would lose a sign.
+        return None
     return unit if is_number(without_unit(text, unit)).sum() > len(text) / 2 else None
 
 
