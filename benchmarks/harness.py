@@ -47,6 +47,17 @@ def measure(prepare, *arguments, repeats=1, warm=False):
         return process.submit(_run, prepare, arguments, repeats, warm).result()
 
 
+def measure_in_turns(entries, rounds, **options):
+    """Each entry's fastest round. Taking turns spreads a busy spell over all the contestants."""
+    turns = [
+        {name: measure(*entry, **options) for name, entry in entries.items()} for _ in range(rounds)
+    ]
+    return {
+        name: min((turn[name] for turn in turns), key=lambda result: result.seconds)
+        for name in entries
+    }
+
+
 def _product(dtype):
     matrix = np.ones((3000, 3000), dtype)
     return lambda: (matrix @ matrix).size
@@ -55,7 +66,7 @@ def _product(dtype):
 @cache
 def product_rate(dtype="float64"):
     """Floating-point operations a second in a large matrix product, on all cores."""
-    return 2 * 3000**3 / measure(_product, dtype, repeats=5, warm=True).seconds
+    return 2 * 3000**3 / measure(_product, dtype, repeats=15, warm=True).seconds
 
 
 def heading(title, *columns):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harness import measure, race, rms, smooth_table
+from harness import measure, measure_in_turns, race, rms, smooth_table
 
 N, COMPONENTS = 100_000, 2000
 
@@ -47,8 +47,9 @@ if __name__ == "__main__":
         ("landmarks", 2 * np.sqrt(10), "Landmarks, ill conditioned: scale 2√d", "Nystroem + Ridge"),
         ("features", np.sqrt(10), "Random features, scale √d", "RBFSampler + Ridge"),
     ]:
-        results = {"eigenfit": measure(ours, kind, scale, repeats=2)}
-        results[name] = measure(peer, kind, scale, results["eigenfit"].value[1], repeats=2)
+        _, alpha = measure(ours, kind, scale).value
+        entries = {"eigenfit": (ours, kind, scale), name: (peer, kind, scale, alpha)}
+        results = measure_in_turns(entries, 2)
         if scale == np.sqrt(10):
             results["eigenfit, tuning the scale too"] = measure(ours, kind, "auto")
         for result in results.values():

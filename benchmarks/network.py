@@ -5,7 +5,7 @@ The peers keep the augmented feature as a matrix of floats, which is their faste
 
 import numpy as np
 
-from harness import heading, measure, product_rate, rms, row
+from harness import heading, measure_in_turns, product_rate, rms, row
 
 N = WIDTH = 4096
 RANK, RATE, STEPS = 65, 0.5, 20
@@ -77,10 +77,9 @@ if __name__ == "__main__":
     )
     for dtype in ("float32", "float64"):
         for d in (3, 10, 100):
-            own = measure(ours, d, dtype, repeats=5, warm=True)
-            peers = [
-                measure(peer, name, d, dtype, repeats=3, warm=True) for name in ("NumPy", "JAX")
-            ]
+            entries = {name: (peer, name, d, dtype) for name in ("NumPy", "JAX")}
+            entries = {"eigenfit": (ours, d, dtype), **entries}
+            own, *peers = measure_in_turns(entries, 3, repeats=2, warm=True).values()
             row(
                 d,
                 dtype,

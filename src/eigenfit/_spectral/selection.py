@@ -30,6 +30,8 @@ _REFINED = 3  # kernels whose scale is walked again on more rows
 _FINALISTS = 2
 _NO_SIGNAL = 0.9  # a score this close to the variance says nothing about the scale
 _PLATEAU = 1e-3  # a smaller gain in squared error does not justify another step
+_NEAR = 0.02  # the first, small sample cannot tell scores this close apart
+_DOUBT = 2  # standard errors
 _MAX_OCTAVES = 14  # from the starting scale
 _FINALIST_FLOPS = 2e11  # past this for a pass, only the winner meets all the rows
 
@@ -66,11 +68,15 @@ def select(route: Route, kernels: Sequence[Kernel], *, tune_scale: bool) -> tupl
     tuned = {kernel.name: kernel for kernel in kernels if tune_scale and kernel.has_scale}
     trials: list[Trial] = []
     pilots: dict[KernelName, Fit] = {}
-    for size in _screening_sizes(route) if tuned or len(kernels) > 1 else []:
+    sizes = _screening_sizes(route) if tuned or len(kernels) > 1 else []
+    for size in sizes:
         screen = _Round(route.shrunk(size), tuned, pilots, trials)
         screen.explore(kernels)
         leaders = screen.ranking()
-        kernels = [screen.interpolate(fit) for fit in leaders]
+        walks_again = size != sizes[-1] or _is_cheap(route)
+        kernels = [
+            screen.restart(fit) if walks_again else screen.interpolate(fit) for fit in leaders
+        ]
         pilots = {fit.kernel.name: fit for fit in leaders}
     final = _Round(route, tuned, pilots, trials)
     if _is_cheap(route):
@@ -153,9 +159,10 @@ class _Round:
         self._walk(kernels, octaves=1, steps_down=1)
 
     def ranking(self) -> list[Fit]:
-        """The best fit, then the others with a little credit for gaining faster from more rows.
+        """The best fit, then the others by how well each might do on more rows.
 
-        Rough kernels start slowly, and often overtake smooth ones.
+        A kernel gets a little credit for gaining faster from rows, as rough ones often overtake
+        smooth ones. It also gets the benefit of the doubt, of which the leader's twin has none.
         """
         best, *others = self.leaders()
 
@@ -164,7 +171,9 @@ class _Round:
             return fit.tuned.score / pilot.tuned.score if pilot and pilot.tuned.score else 1.0
 
         def outlook(fit: Fit) -> float:
-            return fit.tuned.score * min(max(shrinkage(fit) / (shrinkage(best) or 1), 0.95), 1)
+            credit = min(max(shrinkage(fit) / (shrinkage(best) or 1), 0.95), 1)
+            gaps = (fit.tuned.residuals**2 - best.tuned.residuals**2).mean(axis=1)
+            return credit * fit.tuned.score - _DOUBT * float(gaps.std()) / math.sqrt(len(gaps))
 
         return [best, *sorted(others, key=outlook)]
 
@@ -186,6 +195,15 @@ class _Round:
         for fit in sorted(self.fits.values(), key=lambda fit: fit.tuned.score):
             best.setdefault(fit.kernel.name, fit)
         return list(best.values())
+
+    def restart(self, best: Fit) -> Kernel:
+        """Where a walk on more rows should begin: more rows favour shorter scales."""
+        near = [
+            kernel
+            for kernel, fit in self.fits.items()
+            if kernel.name == best.kernel.name and fit.tuned.score <= (1 + _NEAR) * best.tuned.score
+        ]
+        return min([self.interpolate(best), *near], key=lambda kernel: kernel.length_scale)
 
     def interpolate(self, best: Fit) -> Kernel:
         """The lowest point of a parabola through the best scale and its neighbours."""
