@@ -14,7 +14,7 @@ _SERIES = "Infinite width", f"Width {_WIDTH:,}"
 def run(*, quick: bool) -> Study:
     sizes = [125, 250, 500, 1000] if quick else [250, 500, 1000, 2000, 4000, 8000]
     dimensions = [4, 6, 8] if quick else [3, 4, 6, 8, 12, 16]
-    rows, seeds = (500, 8) if quick else (2000, 20)
+    rows, seeds = (500, 8) if quick else (2000, 60)
     samples = sweep("Risk against n", lambda n, seed: _risks(n, _D, seed), sizes, seeds)
     limit, finite = by_n = curves("risk", _SERIES, "n", sizes, samples)
     samples = sweep("Risk against d", lambda d, seed: _risks(rows, d, seed), dimensions, seeds // 2)

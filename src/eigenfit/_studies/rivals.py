@@ -30,12 +30,14 @@ _RATIO = "risk over σ²r/n"
 
 
 def run(*, quick: bool) -> Study:
-    n, seeds = (400, 3) if quick else (1500, 8)
+    n, seeds = (400, 3) if quick else (1500, 40)
     samples = sweep("GDP and its rivals", partial(_methods, n), _SETTINGS, seeds)
+    samples, is_wrong = samples[:-1], samples[-1]
     numbers = np.arange(1, len(_SETTINGS) + 1)
     gdp, descent, ridge, least_squares = methods = curves(
         _RATIO, _METHODS, "setting", numbers, samples
     )
+    seeds = min(seeds, 12)  # these curves vary little, and cost the most
     samples = sweep("The paper's steps", partial(_steps, n), _SETTINGS, seeds).swapaxes(0, 2)
     steps = curves(_RATIO, [str(s) for s in _SETTINGS], "steps over n/d^k", _MULTIPLES, samples)
 
@@ -59,8 +61,9 @@ def run(*, quick: bool) -> Study:
     ]
     setup = (
         f"Every method sees the same {n:,} rows of a polynomial of degree k, and is tuned from "
-        "those rows alone. The F-test gives GDP and least squares their degree; leave-one-out "
-        "gives the ridge and the stopping time. The networks have infinite width. On the right, "
+        "those rows alone. Leave-one-out gives the ridge and the stopping time. The F-test gives "
+        f"GDP and least squares their degree; it is wrong in {is_wrong.sum():.0f} of "
+        f"{is_wrong.size} trials, which all count. The networks have infinite width. On the right, "
         "Algorithm 1 runs as printed, with the true degree. The CSV numbers the settings from 1."
     )
     figure = _figure(methods, steps)
@@ -68,6 +71,7 @@ def run(*, quick: bool) -> Study:
 
 
 def _methods(n: int, setting: Setting, seed: int) -> list[float]:
+    """Each method's risk ratio, and then whether the degree found was wrong."""
     problem = Problem.draw(n, *setting, seed)
     degree = eigenfit.select_degree(problem.X, problem.y).degree
     models = (
@@ -76,7 +80,8 @@ def _methods(n: int, setting: Setting, seed: int) -> list[float]:
         eigenfit.SpectralRegressor("ntk"),
         eigenfit.HarmonicRegressor(degree, alpha=0),
     )
-    return [problem.risk(model) / ideal_risk(n, *setting) for model in models]
+    ratios = [problem.risk(model) / ideal_risk(n, *setting) for model in models]
+    return [*ratios, degree != setting.degree]
 
 
 def _steps(n: int, setting: Setting, seed: int) -> list[float]:
