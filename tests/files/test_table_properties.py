@@ -4,7 +4,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 from files.table_forms import FORMS, delimited, grouped, houses, prepare, saved
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from eigenfit._files.tables import (
@@ -14,8 +14,6 @@ from eigenfit._files.tables import (
     training_arrays,
     write_predictions,
 )
-
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=25)
 
 CELLS = st.sampled_from(
     [
@@ -50,7 +48,6 @@ def assert_read_or_refused(path):
         write_predictions(table, preparation, lambda X: X[:, 0], io.BytesIO())
 
 
-@seeded
 @given(
     st.integers(1, 4).flatmap(
         lambda n: st.lists(st.lists(CELLS, min_size=n, max_size=n) | st.lists(CELLS), max_size=6)
@@ -61,7 +58,6 @@ def test_any_text_is_read_or_refused(folder, rows, delimiter):
     assert_read_or_refused(saved(folder, "\n".join(delimiter.join(row) for row in rows)))
 
 
-@seeded
 @given(
     st.sampled_from(["tabs", "all quoted", "utf-16", "gzip", "xz", "zip", "workbook", "parquet"]),
     st.floats(0, 1),
@@ -76,7 +72,6 @@ def test_a_damaged_file_is_read_or_refused(folder, form, where, junk, truncated)
     assert_read_or_refused(saved(folder, content[:cut] + junk + rest))
 
 
-@seeded
 @given(
     st.lists(st.tuples(*[st.integers(-(10**9), 10**9)] * 2), min_size=2, max_size=8),
     st.sampled_from(",;\t|"),

@@ -32,7 +32,8 @@ from eigenfit._files.tables import (
     wrap_frame,
 )
 
-SHARED = Path(__file__).parents[3] / "shared" / "data"
+from shared_data import shared_path
+
 XLS = Path(__file__).with_name("old.xls")
 TABLES = pytest.mark.parametrize("rows", [houses(), sites()], ids=["houses", "sites"])
 
@@ -290,9 +291,7 @@ def test_limits(tmp_path, monkeypatch):
 
 
 def shared(name, target, **flags):
-    if not (SHARED / name).exists():
-        pytest.skip("the real data sets are not in ../shared/data")
-    return prepare(SHARED / name, target, **flags)
+    return prepare(shared_path(name), target, **flags)
 
 
 def test_real_files_read_as_they_are():
