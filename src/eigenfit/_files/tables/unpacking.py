@@ -18,7 +18,15 @@ from eigenfit._files.tables.wording import counted
 ZIP = b"PK\x03\x04"
 _STREAMS = {"gzip": rb"\x1f\x8b", "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P)", "xz": rb"\xfd7zXZ"}
 _WORKBOOK_PARTS = ("xl/", "content.xml", "[Content_Types].xml")
-_DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_DAMAGE = (
+    OSError,
+    EOFError,
+    RuntimeError,
+    UnicodeError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+)
 
 
 def packing_of(path: Path) -> str | None:
@@ -30,7 +38,7 @@ def packing_of(path: Path) -> str | None:
     try:
         with zipfile.ZipFile(path) as archive:
             names = archive.namelist()
-    except (*_DAMAGE, UnicodeError):
+    except _DAMAGE:
         return None
     return None if any(name.startswith(_WORKBOOK_PARTS) for name in names) else "zip"
 
@@ -53,7 +61,7 @@ def _chunks(path: Path, packing: str, source: str) -> Iterator[bytes]:
         with _opened(path, packing, source) as packed:
             while chunk := packed.read(1 << 20):
                 yield chunk
-    except (*_DAMAGE, UnicodeError) as error:
+    except _DAMAGE as error:
         raise ValueError(
             f"{source} is a damaged, locked or incomplete {packing} file. "
             "Copy it again, or unpack it yourself first."
