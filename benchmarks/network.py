@@ -49,14 +49,14 @@ def peer(library, d, dtype):
 
 
 def ours(d, dtype):
-    from eigenfit._compute.memory import Budget
+    from eigenfit._compute.resources import Resources
     from eigenfit._gdp.network import Network, Passes
     from eigenfit._gdp.projection import Projection
     from eigenfit._gdp.training import Schedule, train
 
     X, y, Q, weights, signs = problem(d, dtype)
     start, Q = Network(weights, weights, signs, np.zeros(WIDTH, dtype)), Q.astype(float)
-    passes = Passes(X, start, augmented=True, budget=Budget.of(None))
+    passes = Passes(X, start, augmented=True, budget=Resources.of(None))
     projection = Projection(lambda rows: Q[rows].T, [slice(0, N)], np.eye(RANK))
     return lambda: (
         train(start, passes, y, projection, Schedule(False, STEPS, RATE))[0].weights - weights

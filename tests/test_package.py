@@ -19,13 +19,14 @@ SOURCE = Path(eigenfit.__file__).parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # From the bottom. A layer may import itself and those on earlier lines.
 LAYERS = [
-    ["_types", "_warnings", "__init__"],
+    ["_types", "_messages", "__init__"],
     ["_arguments"],
     ["_compute"],
+    ["_data"],
     ["_sphere"],
     ["_kernels"],
-    ["_spectral"],
-    ["_features"],
+    ["_solve"],
+    ["_features", "_harmonics", "_learning"],
     ["_gdp"],
     ["_terminal"],
     ["_estimators"],

@@ -17,6 +17,7 @@ if _typing.TYPE_CHECKING:
     from eigenfit._features.ridge import effective_ridge, effective_ridge_derivative, explicit_ridge
     from eigenfit._files.models import load, save
     from eigenfit._kernels.kernel import kernel_matrix
+    from eigenfit._messages import EigenfitWarning
     from eigenfit._report.write import write_report
     from eigenfit._sphere.degrees import (
         harmonic_dimension,
@@ -26,7 +27,6 @@ if _typing.TYPE_CHECKING:
     )
     from eigenfit._sphere.points import from_lat_lon
     from eigenfit._sphere.polynomials import make_spherical_polynomial
-    from eigenfit._warnings import EigenfitWarning
 
 __version__ = "0.1.0"
 
@@ -60,7 +60,7 @@ _HOMES = {
     "load": "_files.models",
     "save": "_files.models",
     "write_report": "_report.write",
-    "EigenfitWarning": "_warnings",
+    "EigenfitWarning": "_messages",
     "harmonic_dimension": "_sphere.degrees",
     "legendre": "_sphere.degrees",
     "ntk_eigenvalues": "_sphere.degrees",

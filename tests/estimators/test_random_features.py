@@ -165,6 +165,6 @@ def test_a_plan_says_when_no_count_will_do():
 
 
 def test_a_plan_from_a_sample_says_so(monkeypatch):
-    monkeypatch.setattr("eigenfit._spectral.routes.QUICK_EXACT_ROWS", 100)
+    monkeypatch.setattr("eigenfit._solve.routes.QUICK_EXACT_ROWS", 100)
     with pytest.warns(ef.EigenfitWarning, match="made from 100 of the 300 rows"):
         assert ef.plan_random_features(*oracles.table(300)).planned_rows == 100

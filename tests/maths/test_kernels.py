@@ -9,10 +9,10 @@ import eigenfit as ef
 from eigenfit._compute.basis import evaluate
 from eigenfit._compute.elementary import angle_and_sine, cosine_of_turns, decay
 from eigenfit._compute.masks import activate, masked_sums
-from eigenfit._compute.memory import Budget
+from eigenfit._compute.resources import Resources
 from eigenfit._features.maps import RandomFeatures
 from eigenfit._kernels.kernel import Kernel
-from eigenfit._spectral.top import kernel_product, top_spectrum
+from eigenfit._solve.top import kernel_product, top_spectrum
 
 import oracles
 
@@ -76,7 +76,7 @@ def test_bit_patterns_match_dense_products(n, m, d):
 
 def test_tiled_product_matches_the_dense_one():
     X, V = oracles.sites(900, 4), oracles.sites(900, 7, seed=1)
-    product = kernel_product(Kernel("ntk"), X, V, Budget.of(None))
+    product = kernel_product(Kernel("ntk"), X, V, Resources.of(None))
     assert_allclose(product, oracles.kernel("ntk", X, X) @ V, atol=1e-10)
 
 
@@ -84,7 +84,7 @@ def test_tiled_product_matches_the_dense_one():
 def test_block_iteration_matches_a_full_decomposition(rank):
     X = oracles.sites(800, 3)
     found = top_spectrum(
-        Kernel("ntk"), X, rank, Budget.of(None), guess=lambda: X, tolerance=1e-9, remedy=""
+        Kernel("ntk"), X, rank, Resources.of(None), guess=lambda: X, tolerance=1e-9, remedy=""
     )
     values, vectors = oracles.top_eigenpairs(oracles.kernel("ntk", X, X), rank)
     assert_allclose(found.eigenvalues, values, rtol=1e-10)

@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 from scipy import integrate, special
 
 import eigenfit as ef
-from eigenfit._compute.memory import Budget
+from eigenfit._compute.resources import Resources
 from eigenfit._compute.rows import ArrayRows
-from eigenfit._sphere.rings import moments_by_rings
+from eigenfit._harmonics.rings import moments_by_rings
 
 import oracles
 from shared_data import shared_path
@@ -72,7 +72,7 @@ def test_sums_by_rings_match_plain_sums(degree):
     X = np.vstack([np.eye(3), -np.eye(3), oracles.unit(oracles.sites(300, 3) + 0.5)])
     y, weights = np.cos(5 * X[:, :1]), np.linspace(0.1, 2, len(X))
     z = np.hstack([ef.SphericalHarmonics(degree).transform(X), np.ones_like(y), y])
-    sums = moments_by_rings(ArrayRows(X, y, weights), degree, Budget.of("2MB"))
+    sums = moments_by_rings(ArrayRows(X, y, weights), degree, Resources.of("2MB"))
     assert_allclose(sums.matrix, z.T * weights @ z, atol=1e-10)
 
 

@@ -9,12 +9,12 @@ from sklearn.linear_model import Ridge
 
 import eigenfit as ef
 from eigenfit._compute.basis import evaluate, moments
-from eigenfit._compute.memory import Budget
+from eigenfit._compute.resources import Resources
 from eigenfit._compute.rows import ArrayRows
-from eigenfit._compute.sample import draw_sample
+from eigenfit._data.sample import draw_sample
 from eigenfit._kernels.kernel import Kernel
-from eigenfit._spectral import routes
-from eigenfit._spectral.landmarks import Landmarks
+from eigenfit._solve import routes
+from eigenfit._solve.landmarks import Landmarks
 
 import oracles
 
@@ -33,7 +33,7 @@ def test_any_share_of_elimination_gives_the_whitened_moments(lead):
     X, y = oracles.table(500)
     whitened = Landmarks.of(Kernel("laplace"), X[:40])
     landmarks = replace(whitened, lead=lead)
-    sums = landmarks.finish(moments(ArrayRows(X, y[:, None]), landmarks, Budget.of("1MB")))
+    sums = landmarks.finish(moments(ArrayRows(X, y[:, None]), landmarks, Resources.of("1MB")))
     z = np.vstack([evaluate(whitened, X), np.ones(500), y])
     assert_allclose(sums.matrix, z @ z.T, atol=1e-9)
 

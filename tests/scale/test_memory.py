@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import eigenfit as ef
-from eigenfit._compute import memory
+from eigenfit._compute import resources
 
 import oracles
 
@@ -77,14 +77,14 @@ def test_memory_mapped_rows_are_read_in_place(model, tmp_path):
 
 
 def test_sizes_and_container_limits(tmp_path):
-    assert [memory.Budget.of(size).size for size in ("2GB", "1.5 kib", "300M", 1e6)] == [
+    assert [resources.Resources.of(size).memory for size in ("2GB", "1.5 kib", "300M", 1e6)] == [
         2 * 10**9,
         1536,
         3 * 10**8,
         10**6,
     ]
     with pytest.raises(ValueError, match="such as '500MB'"):
-        memory.Budget.of("lots")
+        resources.Resources.of("lots")
     for name, text in {
         "proc/self/cgroup": "0::/a/b\n",
         "sys/fs/cgroup/a/memory.max": "123\n",
@@ -92,7 +92,7 @@ def test_sizes_and_container_limits(tmp_path):
     }.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert memory._cgroup_limits(tmp_path) == [123]
+    assert resources._cgroup_limits(tmp_path) == [123]
 
 
 def test_long_passes_report_progress_and_time_left(data, capsys, monkeypatch):

@@ -5,7 +5,7 @@ from typing import Any
 
 from eigenfit._arguments import choice
 from eigenfit._cli.output import calling_library
-from eigenfit._compute.memory import Budget
+from eigenfit._compute.resources import Resources
 from eigenfit._estimators.base import Regressor
 from eigenfit._estimators.features import RandomFeatureRidge
 from eigenfit._estimators.gdp import GDPRegressor
@@ -39,7 +39,7 @@ class Request:
         if self.kernel is not None:
             choice("--kernel", self.kernel, NAMES)
         with calling_library():
-            Budget.of(self.max_memory)
+            Resources.of(self.max_memory)
         for flag, users in _USERS.items():
             if getattr(self, flag) is not None and not set(self._kinds) & set(users):
                 raise ValueError(

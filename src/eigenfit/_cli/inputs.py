@@ -6,9 +6,10 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from eigenfit._compute.memory import Budget
+from eigenfit._compute.resources import Resources
 from eigenfit._compute.rows import rows_of
-from eigenfit._compute.summary import summarise
+from eigenfit._data.summary import summarise
+from eigenfit._data.training import detect_geometry
 from eigenfit._files.atomic import atomic_write
 from eigenfit._files.table_model import model_inputs
 from eigenfit._files.tables import (
@@ -23,7 +24,6 @@ from eigenfit._files.tables import (
     require_parquet,
     training_arrays,
 )
-from eigenfit._spectral.data import detect_geometry
 
 _CONNECT_SECONDS = 10
 
@@ -59,7 +59,7 @@ class Source:
                     table, preparation
                 )
                 X = model_inputs(preparation, X)
-                summary = summarise(rows_of(X, y[:, None], weights), Budget.of(None))
+                summary = summarise(rows_of(X, y[:, None], weights), Resources.of(None))
                 # One-hot columns have unit length too, and are no sphere.
                 is_numeric = all(isinstance(column, NumberInput) for column in preparation.inputs)
                 geometry = detect_geometry(summary) if is_numeric else "table"

@@ -14,7 +14,7 @@ from typing import Any
 
 import typer
 
-from eigenfit._warnings import EigenfitWarning
+from eigenfit._messages import EigenfitWarning
 
 _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 

@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from eigenfit._compute.blas import add_gram, mirror_lower
-from eigenfit._compute.memory import Budget
+from eigenfit._compute.resources import Resources
 from eigenfit._compute.rows import Block, Rows, map_rows
 from eigenfit._types import Array
 
@@ -33,13 +33,13 @@ def evaluate(basis: Basis, X: Array) -> Array:
     return values
 
 
-def combine(basis: Basis, coefficients: Array, X: Array, budget: Budget) -> Array:
+def combine(basis: Basis, coefficients: Array, X: Array, resources: Resources) -> Array:
     """Σ_j coefficients[j] φ_j(x), a block of rows at a time: (rows, columns of coefficients)."""
     result: Array = map_rows(
         lambda block, _: evaluate(basis, block).T @ coefficients,
         X,
         columns=coefficients.shape[1],
-        block_rows=budget.block_rows(basis.size),
+        block_rows=resources.block_rows(basis.size),
         label="Evaluating",
     )
     return result
@@ -57,7 +57,7 @@ class Moments:
         return Moments(self.matrix[np.ix_(kept, kept)], len(range(self.size)[functions]))
 
 
-def moments(rows: Rows, basis: Basis, budget: Budget) -> Moments:
+def moments(rows: Rows, basis: Basis, resources: Resources) -> Moments:
     size = basis.size
 
     def add_block(total: Array | None, block: Block) -> Array:
@@ -71,12 +71,12 @@ def moments(rows: Rows, basis: Basis, budget: Budget) -> Moments:
         add_gram(total, z)
         return total
 
-    block_rows = budget.block_rows(size)
+    block_rows = resources.block_rows(size)
     total: Array = rows.fold(
         add_block,
         operator.add,
         label="Summing over rows",
         block_rows=block_rows,
-        workers=budget.workers(2 * size * (size + block_rows)),
+        workers=resources.workers(2 * size * (size + block_rows)),
     )
     return Moments(mirror_lower(np.array(total)), size)

@@ -10,18 +10,18 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from eigenfit._compute.basis import evaluate
-from eigenfit._compute.memory import Budget
+from eigenfit._compute.resources import Resources
 from eigenfit._compute.rows import map_rows
+from eigenfit._data.training import Scaling, TrainingSet
 from eigenfit._estimators.inputs import prediction_rows
 from eigenfit._gdp.network import Network
+from eigenfit._harmonics.dense import HarmonicVariance
 from eigenfit._kernels.kernel import Kernel
-from eigenfit._spectral.data import Scaling, TrainingSet
-from eigenfit._spectral.filters import Ridge
-from eigenfit._spectral.harmonic import HarmonicVariance
-from eigenfit._spectral.selection import Trial
-from eigenfit._spectral.spectrum import Spectrum
-from eigenfit._spectral.tuning import Expansion, Tuned
-from eigenfit._spectral.uncertainty import KernelVariance
+from eigenfit._solve.filters import Ridge
+from eigenfit._solve.search import Trial
+from eigenfit._solve.spectrum import Spectrum
+from eigenfit._solve.tuning import Expansion, Tuned
+from eigenfit._solve.uncertainty import KernelVariance
 from eigenfit._types import Array
 
 
@@ -114,10 +114,14 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     def _predict(self, X: Any, *, return_std: bool = False) -> Any:
         check_is_fitted(self)
-        X, predictor, budget = prediction_rows(self, X), self._predictor, Budget.of(self.max_memory)
+        X, predictor, resources = (
+            prediction_rows(self, X),
+            self._predictor,
+            Resources.of(self.max_memory),
+        )
         targets = len(predictor.scaling.y_scale)
         if return_std and isinstance(predictor.variance, KernelVariance):
-            budget.require(
+            resources.require(
                 2 * predictor.variance.size**2, "return_std", "Refit with this max_memory"
             )
             predictor.variance.factorised  # noqa: B018  (once, before the threads need it)
@@ -126,7 +130,7 @@ class Regressor(RegressorMixin, BaseEstimator):
                 partial(predictor, with_std=return_std),
                 X,
                 columns=targets * (2 if return_std else 1),
-                block_rows=budget.block_rows(2 * predictor.floats_per_row(with_std=return_std)),
+                block_rows=resources.block_rows(2 * predictor.floats_per_row(with_std=return_std)),
                 label="Predicting",
             )
         mean = columns[:, 0] if predictor.is_flat else columns[:, :targets]

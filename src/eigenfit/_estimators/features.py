@@ -5,15 +5,15 @@ from typing import Any, Literal, Self
 from sklearn.utils import Tags
 
 from eigenfit._arguments import choice, fixed_seed, integer, number_or_auto, sampling_seed
-from eigenfit._compute.memory import Budget
+from eigenfit._compute.resources import Resources
+from eigenfit._data.training import prepare
 from eigenfit._estimators.base import Predictor, Regressor, results_table
 from eigenfit._estimators.inputs import training_rows
 from eigenfit._features.route import FeatureRoute
 from eigenfit._kernels.formulas import NAMES
-from eigenfit._spectral.data import prepare
-from eigenfit._spectral.routes import QUICK_EXACT_ROWS, require_basis
-from eigenfit._spectral.selection import select, starting_kernels
-from eigenfit._spectral.tuning import FilterChoice
+from eigenfit._solve.routes import QUICK_EXACT_ROWS, require_basis
+from eigenfit._solve.search import select, starting_kernels
+from eigenfit._solve.tuning import FilterChoice
 from eigenfit._types import Seed
 
 
@@ -82,14 +82,16 @@ class RandomFeatureRidge(Regressor):
         n_draws = integer("n_estimators", self.n_estimators, 1)
         with self._begin_fit():
             rows, is_flat = training_rows(self, X, y, sample_weight, multi_output=True)
-            (n, d), budget = rows.shape, Budget.of(self.max_memory)
-            require_basis(budget, min(n, P), "features" if n > P else "rows", "Lower n_components")
-            budget.require(
+            (n, d), resources = rows.shape, Resources.of(self.max_memory)
+            require_basis(
+                resources, min(n, P), "features" if n > P else "rows", "Lower n_components"
+            )
+            resources.require(
                 4 * n_draws * P * (d + 2), f"Drawing {n_draws * P:,} features", "Lower n_components"
             )
             data = prepare(
                 rows,
-                budget=budget,
+                resources=resources,
                 geometry=self.geometry,
                 sample_size=max(QUICK_EXACT_ROWS, min(n, P)),
                 seed=sampling_seed(self.random_state),

@@ -14,9 +14,10 @@ from eigenfit._arguments import (
     number_or_auto,
     sampling_seed,
 )
-from eigenfit._compute.memory import Budget
+from eigenfit._compute.resources import Resources
 from eigenfit._compute.rows import ArrayRows, is_dask, read
 from eigenfit._compute.threads import spans
+from eigenfit._data.training import prepare
 from eigenfit._estimators.base import Diagnostics, Predictor, Regressor
 from eigenfit._estimators.inputs import training_rows
 from eigenfit._gdp.design import Design
@@ -25,12 +26,11 @@ from eigenfit._gdp.network import Network, Sites
 from eigenfit._gdp.projection import Projection
 from eigenfit._gdp.threshold import paper_steps
 from eigenfit._gdp.training import MAX_PLAIN_STEPS, Schedule
-from eigenfit._spectral.data import prepare
-from eigenfit._spectral.routes import QUICK_EXACT_ROWS
-from eigenfit._spectral.tuning import FilterChoice
+from eigenfit._messages import warn
+from eigenfit._solve.routes import QUICK_EXACT_ROWS
+from eigenfit._solve.tuning import FilterChoice
 from eigenfit._sphere.degrees import degree_within
 from eigenfit._types import Array, Seed
-from eigenfit._warnings import warn
 
 _SCORED_ROWS = 2000
 
@@ -127,7 +127,7 @@ class GDPRegressor(Regressor):
             rows = cast(ArrayRows, training_rows(self, X, y, None, multi_output=False)[0])
             data = prepare(
                 rows,
-                budget=Budget.of(self.max_memory),
+                resources=Resources.of(self.max_memory),
                 geometry=self.geometry,
                 sample_size=max(QUICK_EXACT_ROWS, rank or 0),
                 seed=sampling_seed(self.random_state),
@@ -151,7 +151,7 @@ class GDPRegressor(Regressor):
             self._record_score(data, design.stopping.tuned, design.stopping.spectrum)
             self.cv_method_ = "approximate leave-one-out of the infinite-width limit"
         elif trained.projection is not None:
-            self._score(predictor, rows, trained.projection, schedule, data.budget)
+            self._score(predictor, rows, trained.projection, schedule, data.resources)
         self._predictor = predictor
         return self
 
@@ -199,7 +199,9 @@ class GDPRegressor(Regressor):
         if self.width is None:
             return fit_limit(design, schedule, X, y, kind=self.projection, augmented=self.augmented)
         floats = self.width * (8 * design.d + (design.rank or 0))
-        design.data.budget.require(floats, f"A network of width {self.width:,}", "Lower the width")
+        design.data.resources.require(
+            floats, f"A network of width {self.width:,}", "Lower the width"
+        )
         rng = generator(self.random_state, "network")
         start = Network.symmetric(self.width, design.d, self.init_scale, self.dtype, rng)
         return fit_network(
@@ -212,13 +214,13 @@ class GDPRegressor(Regressor):
         rows: ArrayRows,
         projection: Projection,
         schedule: Schedule,
-        budget: Budget,
+        resources: Resources,
     ) -> None:
         """Correct the training residuals of evenly spaced rows by the projection's leverages."""
         n, e = len(rows.y), cast(Array, projection.eigenvalues)
         passed = share_learnt(e, n, schedule)
         stride = -(-n // _SCORED_ROWS)
-        block_rows = budget.block_rows(
+        block_rows = resources.block_rows(
             predictor.floats_per_row(with_std=False) + len(projection.transform)
         )
         blocks = [slice(part.start, part.stop, stride) for part in spans(n, stride * block_rows)]

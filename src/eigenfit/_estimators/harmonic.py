@@ -9,23 +9,23 @@ from sklearn.utils.validation import validate_data
 
 from eigenfit._arguments import integer, integer_or_auto, number, number_or_auto, sampling_seed
 from eigenfit._compute.basis import evaluate
-from eigenfit._compute.memory import Budget
+from eigenfit._compute.resources import Resources
 from eigenfit._compute.rows import Rows, map_rows
+from eigenfit._data.geometry import on_sphere
+from eigenfit._data.training import TrainingSet, prepare
 from eigenfit._estimators.base import Predictor, Regressor
 from eigenfit._estimators.inputs import training_rows
-from eigenfit._gdp.degree import (
+from eigenfit._harmonics.degree import (
     SIGNIFICANCE,
     DegreeSelection,
     find_degree,
     harmonic_moments,
     warn_if_saturated,
 )
-from eigenfit._spectral.data import TrainingSet, prepare
-from eigenfit._spectral.harmonic import fit_harmonics
-from eigenfit._spectral.routes import QUICK_EXACT_ROWS
+from eigenfit._harmonics.dense import fit_harmonics
+from eigenfit._solve.routes import QUICK_EXACT_ROWS
 from eigenfit._sphere.degrees import column_degrees, harmonic_dimension
 from eigenfit._sphere.harmonics import Harmonics
-from eigenfit._sphere.points import on_sphere
 from eigenfit._types import Array
 
 
@@ -46,9 +46,9 @@ class SphericalHarmonics(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Array:
         """The harmonics at each row. Nothing is learnt, so this needs no `fit`."""
-        X, budget = self._sites(X, reset=False), Budget.of(None)
+        X, resources = self._sites(X, reset=False), Resources.of(None)
         basis = Harmonics(X.shape[1], self.degree)
-        if not budget.fits(len(X) * basis.size):
+        if not resources.fits(len(X) * basis.size):
             raise ValueError(
                 f"{len(X):,} rows of {basis.size:,} harmonics would not fit in memory. Transform "
                 "fewer rows at a time, lower the degree, or use HarmonicRegressor."
@@ -57,7 +57,7 @@ class SphericalHarmonics(TransformerMixin, BaseEstimator):
             lambda block, _: evaluate(basis, block).T,
             X,
             columns=basis.size,
-            block_rows=budget.block_rows(basis.size),
+            block_rows=resources.block_rows(basis.size),
             label="Evaluating harmonics",
         )
         return values
@@ -132,7 +132,7 @@ class HarmonicRegressor(Regressor):
         max_degree = _checked_max_degree(self.max_degree)
         with self._begin_fit():
             rows, _ = training_rows(self, X, y, sample_weight, multi_output=False)
-            data = _on_the_sphere(rows, Budget.of(self.max_memory))
+            data = _on_the_sphere(rows, Resources.of(self.max_memory))
             selection = None
             if degree is None:
                 selection, sums = find_degree(data, max_degree)
@@ -176,17 +176,17 @@ def select_degree(
         raise ValueError(f"significance is a probability, and must be below 1; got {significance}.")
     max_degree = _checked_max_degree(max_degree)
     rows, _ = training_rows(None, X, y, sample_weight, multi_output=False)
-    return find_degree(_on_the_sphere(rows, Budget.of(None)), max_degree, significance)[0]
+    return find_degree(_on_the_sphere(rows, Resources.of(None)), max_degree, significance)[0]
 
 
 def _checked_max_degree(max_degree: int | None) -> int | None:
     return None if max_degree is None else integer("max_degree", max_degree, 0, also=", or None")
 
 
-def _on_the_sphere(rows: Rows, budget: Budget) -> TrainingSet:
+def _on_the_sphere(rows: Rows, resources: Resources) -> TrainingSet:
     return prepare(
         rows,
-        budget=budget,
+        resources=resources,
         geometry="sphere",
         sample_size=QUICK_EXACT_ROWS,
         seed=sampling_seed(None),

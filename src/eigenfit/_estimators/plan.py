@@ -7,17 +7,17 @@ from typing import Any, Literal
 import numpy as np
 
 from eigenfit._arguments import choice, generator, number, number_or_auto, sampling_seed
-from eigenfit._compute.memory import Budget
+from eigenfit._compute.resources import Resources
+from eigenfit._data.training import prepare
 from eigenfit._estimators.features import RandomFeatureRidge
 from eigenfit._estimators.inputs import training_rows
 from eigenfit._features.plan import error_model
 from eigenfit._kernels.formulas import NAMES
-from eigenfit._spectral.data import prepare
-from eigenfit._spectral.routes import ExactRoute, exact_rows_within
-from eigenfit._spectral.selection import select, starting_kernels
-from eigenfit._spectral.tuning import FilterChoice
+from eigenfit._messages import warn
+from eigenfit._solve.routes import ExactRoute, exact_rows_within
+from eigenfit._solve.search import select, starting_kernels
+from eigenfit._solve.tuning import FilterChoice
 from eigenfit._types import Array, Seed
-from eigenfit._warnings import warn
 
 _PRACTICAL_FEATURES = 200_000
 _CURVE_POINTS = 60
@@ -81,10 +81,15 @@ def plan_random_features(
     choice("kernel", kernel, NAMES)
     scale, tolerance = number_or_auto("length_scale", length_scale), number("tolerance", tolerance)
     rows, _ = training_rows(None, X, y, None, multi_output=False)
-    budget, seed = Budget.of(None), sampling_seed(random_state)
-    size = exact_rows_within(budget)
+    resources, seed = Resources.of(None), sampling_seed(random_state)
+    size = exact_rows_within(resources)
     everything = prepare(
-        rows, budget=budget, geometry=geometry, sample_size=size, seed=seed, standardize=standardize
+        rows,
+        resources=resources,
+        geometry=geometry,
+        sample_size=size,
+        seed=seed,
+        standardize=standardize,
     )
     data = everything.head(size)
     if data.count < everything.count:

@@ -12,13 +12,14 @@ from eigenfit._arguments import (
     number_or_auto,
     sampling_seed,
 )
-from eigenfit._compute.memory import Budget
+from eigenfit._compute.resources import Resources
+from eigenfit._data.training import TrainingSet, prepare
 from eigenfit._estimators.base import Predictor, Regressor, results_table
 from eigenfit._estimators.inputs import training_rows
 from eigenfit._kernels.formulas import NAMES
 from eigenfit._kernels.kernel import KernelName
-from eigenfit._spectral.data import TrainingSet, prepare
-from eigenfit._spectral.routes import (
+from eigenfit._messages import warn
+from eigenfit._solve.routes import (
     QUICK_EXACT_ROWS,
     ExactRoute,
     LandmarkRoute,
@@ -27,11 +28,10 @@ from eigenfit._spectral.routes import (
     require_basis,
     require_exact,
 )
-from eigenfit._spectral.selection import AUTO_KERNELS, select, starting_kernels
-from eigenfit._spectral.tuning import FilterChoice
-from eigenfit._spectral.uncertainty import KernelVariance
+from eigenfit._solve.search import AUTO_KERNELS, select, starting_kernels
+from eigenfit._solve.tuning import FilterChoice
+from eigenfit._solve.uncertainty import KernelVariance
 from eigenfit._types import Seed
-from eigenfit._warnings import warn
 
 _SETTINGS = {"ridge": "alpha", "gradient_descent": "n_steps", "cutoff": "rank"}
 _VARIANCE_ROWS = 2000  # that shape the error bars of a landmark fit
@@ -106,12 +106,12 @@ class SpectralRegressor(Regressor):
         length_scale, smoothing = number_or_auto("length_scale", self.length_scale), self._filter()
         with self._begin_fit():
             rows, is_flat = training_rows(self, X, y, sample_weight, multi_output=True)
-            budget = Budget.of(self.max_memory)
+            resources = Resources.of(self.max_memory)
             data = prepare(
                 rows,
-                budget=budget,
+                resources=resources,
                 geometry=self.geometry,
-                sample_size=self._sample_size(rows.shape[0], budget),
+                sample_size=self._sample_size(rows.shape[0], resources),
                 seed=sampling_seed(self.random_state),
                 standardize=self.standardize,
                 centre_y=self.fit_intercept,
@@ -129,7 +129,7 @@ class SpectralRegressor(Regressor):
         setattr(self, f"{setting}_", getattr(fit.tuned.filter, setting))
         self.cv_results_ = results_table(trials, setting, data.scaling)
         self._record_score(data, fit.tuned, fit.spectrum)
-        shaping = route.size if is_exact else min(_VARIANCE_ROWS, exact_rows_within(budget))
+        shaping = route.size if is_exact else min(_VARIANCE_ROWS, exact_rows_within(resources))
         variance = KernelVariance.of(fit, data.sample[:shaping])
         self._predictor = Predictor(data.scaling, fit.expansion, variance, is_flat=is_flat)
         return self
@@ -159,15 +159,15 @@ class SpectralRegressor(Regressor):
                 )
         return FilterChoice(self.filter, values[self.filter])
 
-    def _sample_size(self, n: int, budget: Budget) -> int:
+    def _sample_size(self, n: int, resources: Resources) -> int:
         """The sample must hold the rows that the model keeps. Refuse before drawing too many."""
         if self.n_landmarks is None:
-            require_exact(budget, n, "Set n_landmarks to 'auto' or to a number")
+            require_exact(resources, n, "Set n_landmarks to 'auto' or to a number")
             return n
         if is_auto(self.n_landmarks):
             return QUICK_EXACT_ROWS
         size = min(integer("n_landmarks", self.n_landmarks, 1, also=", None or 'auto'"), n)
-        require_basis(budget, size, "landmarks", "Lower n_landmarks")
+        require_basis(resources, size, "landmarks", "Lower n_landmarks")
         return max(size, QUICK_EXACT_ROWS)
 
     def _route(self, data: TrainingSet, smoothing: FilterChoice) -> ExactRoute | LandmarkRoute:

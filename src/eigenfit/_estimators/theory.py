@@ -7,10 +7,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from eigenfit._arguments import choice, finite, generator, integer, number
-from eigenfit._compute.memory import Budget
+from eigenfit._compute.resources import Resources
 from eigenfit._features.theory import KernelData, Prediction
 from eigenfit._kernels.kernel import KernelName, given_kernel, given_rows
-from eigenfit._spectral.routes import require_exact
+from eigenfit._solve.routes import require_exact
 from eigenfit._types import Array, Seed
 
 
@@ -39,7 +39,7 @@ class RandomFeatureTheory(BaseEstimator):
         """Decompose the kernel matrix of X."""
         kernel = given_kernel(self.kernel, self.length_scale)
         X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, copy=True)
-        require_exact(Budget.of(None), len(X), "Use a sample of the rows")
+        require_exact(Resources.of(None), len(X), "Use a sample of the rows")
         self._data = KernelData.of(kernel, given_rows(kernel, "X", X), y.astype(np.float64))
         self.eigenvalues_ = self._data.spectrum.eigenvalues
         return self

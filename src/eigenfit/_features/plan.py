@@ -18,9 +18,9 @@ from eigenfit._compute.progress import task
 from eigenfit._compute.threads import spans, thread_map
 from eigenfit._features.maps import RandomFeatures
 from eigenfit._kernels.kernel import Kernel
-from eigenfit._spectral.filters import Ridge
-from eigenfit._spectral.problems import DualProblem
-from eigenfit._spectral.tuning import FilterChoice, Tuned, ridge_grid
+from eigenfit._solve.filters import Ridge
+from eigenfit._solve.problems import DualProblem
+from eigenfit._solve.tuning import FilterChoice, Tuned, ridge_grid
 from eigenfit._types import Array
 
 _PILOTS_PER_ROUND = 2**15

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize.elementwise import find_root
 
 from eigenfit._compute.threads import spans
-from eigenfit._spectral.spectrum import clipped, resolved
+from eigenfit._solve.spectrum import clipped, resolved
 from eigenfit._types import Array
 
 _BLOCK_FLOATS = 2**20

@@ -10,16 +10,16 @@ from eigenfit._compute.basis import evaluate, moments
 from eigenfit._compute.blas import add_gram, mirror_lower
 from eigenfit._compute.progress import task
 from eigenfit._compute.threads import spans, thread_fold
+from eigenfit._data.training import TrainingSet
 from eigenfit._features.maps import RandomFeatures
 from eigenfit._features.ridge import effective_ridge, extrapolated_ridge
 from eigenfit._kernels.kernel import Kernel
-from eigenfit._spectral.data import TrainingSet
-from eigenfit._spectral.filters import Filter, Ridge
-from eigenfit._spectral.problems import DualProblem, HeldOut, PrimalProblem, gram_eigenvalues
-from eigenfit._spectral.routes import exact_rows_within, scored_rows
-from eigenfit._spectral.tuning import Expansion, FilterChoice, Fit, Tuned
+from eigenfit._messages import warn
+from eigenfit._solve.filters import Filter, Ridge
+from eigenfit._solve.problems import DualProblem, HeldOut, PrimalProblem, gram_eigenvalues
+from eigenfit._solve.routes import exact_rows_within, scored_rows
+from eigenfit._solve.tuning import Expansion, FilterChoice, Fit, Tuned
 from eigenfit._types import Array
-from eigenfit._warnings import warn
 
 _SCREENING_FEATURES_PER_ROW = 8  # more would cost time and barely move the best scale
 _EXACT_EFFECTIVE_ROWS = 2500
@@ -88,7 +88,7 @@ class FeatureRoute:
     def _decompose(self, features: RandomFeatures) -> DualProblem | PrimalProblem:
         data = self.data
         if not self.is_dual:
-            sums = moments(data.rows, features, data.budget)
+            sums = moments(data.rows, features, data.resources)
             return PrimalProblem.of(sums, intercept=self.intercept)
 
         def add_features(total: Array | None, part: slice) -> Array:
@@ -98,7 +98,7 @@ class FeatureRoute:
             return total
 
         with task("Summing over features", features.size) as advance:
-            workers = data.budget.workers(2 * self.size**2)
+            workers = data.resources.workers(2 * self.size**2)
             gram = np.asarray(sum(thread_fold(add_features, self._parts(), workers=workers)))
         return DualProblem.of(mirror_lower(gram), data.sample, intercept=self.intercept)
 
@@ -122,14 +122,14 @@ class FeatureRoute:
         return np.vstack([evaluate(features[part], X) @ solution for part in self._parts()])
 
     def _parts(self) -> list[slice]:
-        return spans(self.n_components, self.data.budget.block_rows(self.size))
+        return spans(self.n_components, self.data.resources.block_rows(self.size))
 
     def effective_alpha(self, fit: Fit) -> float:
         """From K's eigenvalues while they are quick to get, and past that from a sample's."""
         data, P, alpha = self.data, self.n_components, fit.tuned.setting
         is_quick = data.distinct <= _EXACT_EFFECTIVE_ROWS
         size = _EXACT_EFFECTIVE_ROWS if is_quick else _SAMPLED_EFFECTIVE_ROWS
-        sample = data.sample[: min(size, exact_rows_within(data.budget))]
+        sample = data.sample[: min(size, exact_rows_within(data.resources))]
         e = gram_eigenvalues(fit.kernel.gram(sample.X), sample.weights, intercept=self.intercept)
         if len(sample) == data.distinct:
             return float(effective_ridge(e, alpha, P))

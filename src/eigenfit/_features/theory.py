@@ -10,15 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenfit._compute.basis import combine, evaluate
-from eigenfit._compute.memory import Budget
 from eigenfit._compute.progress import task
+from eigenfit._compute.resources import Resources
 from eigenfit._compute.rows import map_rows
 from eigenfit._compute.threads import thread_map
 from eigenfit._features.maps import RandomFeatures
 from eigenfit._features.ridge import effective_ridge, effective_ridge_derivative
 from eigenfit._kernels.kernel import Kernel, KernelColumns
-from eigenfit._spectral.filters import Ridge
-from eigenfit._spectral.spectrum import WORKSPACE, Spectrum
+from eigenfit._solve.filters import Ridge
+from eigenfit._solve.spectrum import WORKSPACE, Spectrum
 from eigenfit._types import Array
 
 
@@ -37,9 +37,9 @@ class KernelData:
         self, X: Array, P: int, alpha: float, rngs: Sequence[np.random.Generator], *, gaussian: bool
     ) -> Array:
         """Predictions at X, from one draw of P features for each generator."""
-        n, rows, budget = len(self.X), np.vstack([self.X, X]), Budget.of(None)
+        n, rows, resources = len(self.X), np.vstack([self.X, X]), Resources.of(None)
         floats = 3 * P * len(rows) + WORKSPACE * (len(rows) if gaussian else min(n, P)) ** 2
-        budget.require(
+        resources.require(
             floats, f"Drawing {P:,} features on {len(rows):,} rows", "Use fewer of either"
         )
         if gaussian:
@@ -56,7 +56,7 @@ class KernelData:
             return np.asarray(features[n:] @ theta)
 
         with task("Drawing predictors", len(rngs)) as advance:
-            return np.array(list(thread_map(predict, rngs, workers=budget.workers(floats))))
+            return np.array(list(thread_map(predict, rngs, workers=resources.workers(floats))))
 
 
 class Prediction:
@@ -72,7 +72,7 @@ class Prediction:
         self.squared_norm = fit_norm * derivative if fit_norm else 0.0
 
     def mean(self, X: Array) -> Array:
-        return combine(self.columns, self.U @ self.a[:, None], X, Budget.of(None))[:, 0]
+        return combine(self.columns, self.U @ self.a[:, None], X, Resources.of(None))[:, 0]
 
     def variance(self, X: Array) -> Array:
         return self._scaled_residual(X, self.gain * (2 - self.e * self.gain))
@@ -91,7 +91,7 @@ class Prediction:
             prior = self.data.kernel.diagonal(block)
             return np.where(prior - explained > 1e-14 * prior, prior - explained, 0.0)[:, None]
 
-        block_rows = Budget.of(None).block_rows(len(self.e))
+        block_rows = Resources.of(None).block_rows(len(self.e))
         left = map_rows(residual, X, columns=1, block_rows=block_rows, label="Variance")[:, 0]
         # At the peak the norm is infinite, yet every draw agrees on the training rows.
         return np.asarray(

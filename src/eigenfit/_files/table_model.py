@@ -9,9 +9,9 @@ from sklearn.utils.validation import check_is_fitted
 from eigenfit._compute.rows import map_rows
 from eigenfit._estimators.base import Regressor
 from eigenfit._files.tables import Preparation, encode_table, predict_table, wrap_frame
+from eigenfit._messages import warn
 from eigenfit._sphere.points import from_lat_lon
 from eigenfit._types import Array
-from eigenfit._warnings import warn
 
 
 class TableModel(RegressorMixin, BaseEstimator):

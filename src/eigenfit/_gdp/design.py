@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from eigenfit._compute.rows import read
-from eigenfit._gdp.degree import DegreeSelection, find_degree, require_rows, warn_if_saturated
+from eigenfit._data.training import TrainingSet
 from eigenfit._gdp.network import Sites
 from eigenfit._gdp.projection import (
     Projection,
@@ -12,12 +12,12 @@ from eigenfit._gdp.projection import (
     harmonic_projection,
     landmark_projection,
 )
+from eigenfit._harmonics.degree import DegreeSelection, find_degree, require_rows, warn_if_saturated
 from eigenfit._kernels.kernel import Kernel
-from eigenfit._spectral.data import TrainingSet
-from eigenfit._spectral.routes import basis_size_within, default_route, require_basis
-from eigenfit._spectral.selection import select, starting_kernels
-from eigenfit._spectral.spectrum import WORKSPACE
-from eigenfit._spectral.tuning import FilterChoice, Fit
+from eigenfit._solve.routes import basis_size_within, default_route, require_basis
+from eigenfit._solve.search import select, starting_kernels
+from eigenfit._solve.spectrum import WORKSPACE
+from eigenfit._solve.tuning import FilterChoice, Fit
 from eigenfit._sphere.degrees import degree_within, projection_rank
 from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array
@@ -81,7 +81,7 @@ class Design:
         if self.rank is None and self.lift.lifts:
             # A network holds a fit close to its limit only with several neurons to a direction.
             limit = min(
-                _MAX_AUTO_RANK, (width or math.inf) / 4, basis_size_within(self.data.budget)
+                _MAX_AUTO_RANK, (width or math.inf) / 4, basis_size_within(self.data.resources)
             )
             rank = int(self.tune(FilterChoice("cutoff", limit=limit)).tuned.setting)
             design = replace(self, rank=rank)
@@ -110,20 +110,20 @@ class Design:
     def sites(self, X: Array) -> Sites:
         """The user's rows on the sphere: held if they are few, and read in place if not."""
         sites = _LazySites(X, self.data, self.lift)
-        return sites[: len(X)] if self.data.budget.may_cache(4 * X.size) else sites
+        return sites[: len(X)] if self.data.resources.may_cache(4 * X.size) else sites
 
     def projection(self, X: Sites, kind: str, *, tolerance: float) -> Projection:
-        n, rank, budget = len(X), self.rank or len(X), self.data.budget
+        n, rank, resources = len(X), self.rank or len(X), self.data.resources
         if kind == "ntk" or (kind == "auto" and self._eigenvectors_are_quick(n, rank)):
-            return eigenvector_projection(X[:n], rank, budget, tolerance)
-        require_basis(budget, rank, "directions", "Lower the degree or the rank")
+            return eigenvector_projection(X[:n], rank, resources, tolerance)
+        require_basis(resources, rank, "directions", "Lower the degree or the rank")
         if self.degree is not None and (kind == "harmonic" or not self.lift.lifts):
-            return harmonic_projection(X, Harmonics(self.d, self.degree), budget)
-        size = max(rank, min(_LANDMARKS, 4 * rank, basis_size_within(budget)))
-        return landmark_projection(X, self.lift.embed(self.data.sample.X[:size]), rank, budget)
+            return harmonic_projection(X, Harmonics(self.d, self.degree), resources)
+        size = max(rank, min(_LANDMARKS, 4 * rank, basis_size_within(resources)))
+        return landmark_projection(X, self.lift.embed(self.data.sample.X[:size]), rank, resources)
 
     def _eigenvectors_are_quick(self, n: int, rank: int) -> bool:
-        fits = self.data.budget.fits
+        fits = self.data.resources.fits
         if n <= _QUICK_DENSE_ROWS and fits(WORKSPACE * n * n):
             return True
         quick = n <= _QUICK_ITERATION_ROWS and n * n * rank <= _QUICK_ITERATION_FLOPS

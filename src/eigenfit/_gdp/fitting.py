@@ -9,8 +9,8 @@ from eigenfit._gdp.limit import step_speeds, train_limit
 from eigenfit._gdp.network import Network, Passes, Sites
 from eigenfit._gdp.projection import Projection, learnable_directions, network_kernel
 from eigenfit._gdp.training import Schedule, train
-from eigenfit._spectral.filters import GradientDescent
-from eigenfit._spectral.tuning import Expansion
+from eigenfit._solve.filters import GradientDescent
+from eigenfit._solve.tuning import Expansion
 from eigenfit._types import Array
 
 
@@ -27,7 +27,9 @@ def fit_limit(
 ) -> Trained:
     """With no projection, the limit needs every eigenvector of the NTK."""
     projection = design.projection(X, kind or "ntk", tolerance=_tolerance(schedule, len(y)))
-    limit = train_limit(X, y, projection, schedule, augmented=augmented, budget=design.data.budget)
+    limit = train_limit(
+        X, y, projection, schedule, augmented=augmented, resources=design.data.resources
+    )
     return Trained(limit.expansion, limit.projection, limit.n_steps, limit.losses)
 
 
@@ -41,7 +43,7 @@ def fit_network(
     kind: str | None,
     augmented: bool,
 ) -> Trained:
-    passes = Passes(X, start, augmented=augmented, budget=design.data.budget)
+    passes = Passes(X, start, augmented=augmented, resources=design.data.resources)
     projection = None
     if kind is not None:
         projection = design.projection(X, kind, tolerance=_tolerance(schedule, len(y)))

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenfit._compute.basis import combine
-from eigenfit._compute.memory import FLOAT_BYTES, Budget
+from eigenfit._compute.resources import FLOAT_BYTES, Resources
 from eigenfit._compute.threads import spans
 from eigenfit._gdp.network import Sites
 from eigenfit._gdp.projection import NTK, Projection, learnable_directions
 from eigenfit._gdp.training import TOLERANCE, Schedule
 from eigenfit._kernels.kernel import Kernel, KernelColumns
-from eigenfit._spectral.filters import GradientDescent
-from eigenfit._spectral.spectrum import Spectrum
-from eigenfit._spectral.top import kernel_product
-from eigenfit._spectral.tuning import Expansion
+from eigenfit._solve.filters import GradientDescent
+from eigenfit._solve.spectrum import Spectrum
+from eigenfit._solve.top import kernel_product
+from eigenfit._solve.tuning import Expansion
 from eigenfit._types import Array
 
 _MAX_RECORDED_STEPS = 20_000
@@ -36,14 +36,14 @@ def train_limit(
     schedule: Schedule,
     *,
     augmented: bool,
-    budget: Budget,
+    resources: Resources,
 ) -> Limit:
     n, kernel = len(y), NTK if augmented else Kernel("ntk_unaugmented")
     if augmented and projection.eigenvalues is not None:
         e, targets = projection.eigenvalues, projection.analyse(y)
         outputs_gram, outputs_y = None, targets  # KQ = Q diag(e)
     else:
-        compressed, images_gram, images_y = _compress(kernel, X, y, projection, budget)
+        compressed, images_gram, images_y = _compress(kernel, X, y, projection, resources)
         most = learnable_directions(
             X[:1].shape[1], projection.rank, augmented=augmented, to_convergence=schedule.converges
         )
@@ -84,21 +84,21 @@ def _steps_to_converge(rates: Array) -> int:
 
 
 def _compress(
-    kernel: Kernel, X: Sites, y: Array, projection: Projection, budget: Budget
+    kernel: Kernel, X: Sites, y: Array, projection: Projection, resources: Resources
 ) -> tuple[Spectrum, Array, Array]:
     """QᵀKQ, and for the loss (KQ)ᵀKQ and (KQ)ᵀy, holding only a panel of Q at a time."""
     rank = projection.rank
     floats_per_row = 8 * len(projection.transform)
-    panels = spans(len(X), max(1, min(budget.size, 10**9) // (FLOAT_BYTES * floats_per_row)))
+    panels = spans(len(X), max(1, min(resources.memory, 10**9) // (FLOAT_BYTES * floats_per_row)))
     compressed, images_gram = np.zeros((2, rank, rank))
     images_y = np.zeros(rank)
     for rows in panels:
         Q = projection[rows]
-        image = kernel_product(kernel, X[rows], Q, budget)
+        image = kernel_product(kernel, X[rows], Q, resources)
         for others in panels:
             if others != rows:
                 image += combine(
-                    KernelColumns(kernel, X[others]), projection[others], X[rows], budget
+                    KernelColumns(kernel, X[others]), projection[others], X[rows], resources
                 )
         compressed += Q.T @ image
         images_gram += image.T @ image

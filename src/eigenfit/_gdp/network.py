@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from eigenfit._compute.masks import WORD, activate, masked_sums
-from eigenfit._compute.memory import Budget
+from eigenfit._compute.resources import Resources
 from eigenfit._compute.threads import spans, thread_count, thread_each, thread_sum
 from eigenfit._types import Array
 
@@ -47,7 +47,7 @@ class Network:
         return len(self.signs)
 
     def __call__(self, X: Array) -> Array:
-        passes = Passes(X, self, augmented=bool(self.augmented_weights.any()), budget=None)
+        passes = Passes(X, self, augmented=bool(self.augmented_weights.any()), resources=None)
         return passes.forward(self)
 
     def moved(self, gradient: "Gradient", step: float) -> "Network":
@@ -80,16 +80,18 @@ class Passes:
     recomputed otherwise. The augmented feature is computed once for each pair of neurons.
     """
 
-    def __init__(self, X: Sites, start: Network, *, augmented: bool, budget: Budget | None) -> None:
+    def __init__(
+        self, X: Sites, start: Network, *, augmented: bool, resources: Resources | None
+    ) -> None:
         self.X, self.augmented, self.dtype = X, augmented, start.weights.dtype
         self.pairs = np.ascontiguousarray(start.initial_weights[::2])
         block_rows = len(X)
-        if budget is not None:
+        if resources is not None:
             threads = thread_count() if len(X) * start.width >= _MIN_THREADED else 1
             floats_per_row = start.width // 32 + 2 * start.weights.shape[1]
-            block_rows = min(-(-len(X) // threads), max(WORD, budget.block_rows(floats_per_row)))
+            block_rows = min(-(-len(X) // threads), max(WORD, resources.block_rows(floats_per_row)))
         self.blocks = spans(len(X), block_rows)
-        self.keeps = budget is not None and budget.may_cache(len(X) * start.width / 32)
+        self.keeps = resources is not None and resources.may_cache(len(X) * start.width / 32)
         self._patterns: dict[tuple[str, int], Array] = {}
 
     def forward(self, network: Network) -> Array:

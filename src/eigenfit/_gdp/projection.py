@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 
 from eigenfit._compute.basis import Basis, evaluate
-from eigenfit._compute.memory import Budget
+from eigenfit._compute.resources import Resources
 from eigenfit._compute.threads import spans, thread_map, thread_sum
 from eigenfit._gdp.network import Passes, Sites
 from eigenfit._kernels.kernel import Kernel, KernelColumns
-from eigenfit._spectral.landmarks import Landmarks
-from eigenfit._spectral.spectrum import Spectrum
-from eigenfit._spectral.top import top_spectrum
+from eigenfit._solve.landmarks import Landmarks
+from eigenfit._solve.spectrum import Spectrum
+from eigenfit._solve.top import top_spectrum
 from eigenfit._sphere.degrees import column_degrees, degree_within
 from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array
@@ -63,14 +63,16 @@ class Projection:
         )
 
 
-def eigenvector_projection(X: Array, rank: int, budget: Budget, tolerance: float) -> Projection:
+def eigenvector_projection(
+    X: Array, rank: int, resources: Resources, tolerance: float
+) -> Projection:
     """The paper's projection, onto the top eigenvectors of the NTK at the rows."""
     d = X.shape[1]
     spectrum = top_spectrum(
         NTK,
         X,
         rank,
-        budget,
+        resources,
         guess=lambda: evaluate(Harmonics(d, degree_within(d, rank)), X).T,
         tolerance=tolerance,
         remedy="Use projection='auto' at a finite width",
@@ -82,17 +84,17 @@ def eigenvector_projection(X: Array, rank: int, budget: Budget, tolerance: float
     )
 
 
-def harmonic_projection(X: Sites, basis: Harmonics, budget: Budget) -> Projection:
+def harmonic_projection(X: Sites, basis: Harmonics, resources: Resources) -> Projection:
     """Onto the harmonics at the rows, which needs no n × n matrix."""
-    return _spanning(X, basis, budget)[0]
+    return _spanning(X, basis, resources)[0]
 
 
-def landmark_projection(X: Sites, candidates: Array, rank: int, budget: Budget) -> Projection:
+def landmark_projection(X: Sites, candidates: Array, rank: int, resources: Resources) -> Projection:
     """Onto the NTK's top eigenvectors as landmarks estimate them, at a cost linear in n."""
     landmarks = Landmarks.of(NTK, candidates)
-    whitened, spectrum = _spanning(X, landmarks, budget, keep=False)
+    whitened, spectrum = _spanning(X, landmarks, resources, keep=False)
     rank = min(rank, whitened.rank)
-    values, blocks = _values(X, landmarks.columns, budget, keep=True)
+    values, blocks = _values(X, landmarks.columns, resources, keep=True)
     transform = landmarks.unwhiten(whitened.transform[:, :rank])
     return Projection(values, blocks, transform, spectrum.eigenvalues[:rank], landmarks.columns)
 
@@ -128,16 +130,16 @@ def network_kernel(projection: Projection, passes: Passes) -> Spectrum:
 
 
 def _spanning(
-    X: Sites, basis: Basis, budget: Budget, *, keep: bool = True
+    X: Sites, basis: Basis, resources: Resources, *, keep: bool = True
 ) -> tuple[Projection, Spectrum]:
-    values, blocks = _values(X, basis, budget, keep=keep)
+    values, blocks = _values(X, basis, resources, keep=keep)
 
     def gram(rows: slice) -> Array:
         block = values(rows)
         return np.asarray(block @ block.T)
 
     spectrum = Spectrum.of(
-        thread_sum(gram, blocks, workers=budget.workers(4 * basis.size**2)), len(X)
+        thread_sum(gram, blocks, workers=resources.workers(4 * basis.size**2)), len(X)
     )
     kept = spectrum.eigenvalues > _WEAKEST * spectrum.norm
     transform = spectrum.eigenvectors[:, kept] / np.sqrt(spectrum.eigenvalues[kept])
@@ -145,10 +147,10 @@ def _spanning(
 
 
 def _values(
-    X: Sites, basis: Basis, budget: Budget, *, keep: bool
+    X: Sites, basis: Basis, resources: Resources, *, keep: bool
 ) -> tuple[Callable[[slice], Array], list[slice]]:
-    blocks = spans(len(X), budget.block_rows(basis.size))
-    if keep and budget.may_cache(len(X) * basis.size):
+    blocks = spans(len(X), resources.block_rows(basis.size))
+    if keep and resources.may_cache(len(X) * basis.size):
         values = evaluate(basis, X[: len(X)])
         return lambda rows: values[:, rows], blocks
     return lambda rows: evaluate(basis, X[rows]), blocks

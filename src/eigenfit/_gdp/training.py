@@ -13,9 +13,9 @@ from eigenfit._compute.progress import task
 from eigenfit._compute.threads import serial_blas
 from eigenfit._gdp.network import Network, Passes
 from eigenfit._gdp.projection import Projection
-from eigenfit._spectral.filters import LEARNING_RATE
+from eigenfit._messages import warn
+from eigenfit._solve.filters import LEARNING_RATE
 from eigenfit._types import Array
-from eigenfit._warnings import warn
 
 TOLERANCE = 1e-4  # on the projected residual, relative to its start
 _PRECONDITIONED_RATE = 0.5

@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike
 from eigenfit._arguments import choice, matrix, number
 from eigenfit._compute.distances import manhattan, squared_euclidean
 from eigenfit._compute.threads import spans, thread_each
+from eigenfit._compute.tolerances import UNIT_LENGTH
+from eigenfit._data.geometry import lengths, normalised
 from eigenfit._kernels.formulas import FORMULAS, NAMES
-from eigenfit._sphere.points import LENGTH_TOLERANCE, lengths, lifted, normalised
+from eigenfit._messages import warn
+from eigenfit._sphere.points import lifted
 from eigenfit._types import Array
-from eigenfit._warnings import warn
 
 KernelName: TypeAlias = str | Callable[[Array, Array], ArrayLike]
 
@@ -125,7 +127,7 @@ def given_rows(kernel: Kernel, name: str, X: ArrayLike) -> Array:
             f"Row {lengths(X).argmin()} of {name} is all zeros, so it has no direction, and the "
             f"{kernel.name!r} kernel needs one. Drop the row, or append a constant column."
         )
-    if (np.abs(lengths(X) - 1) > LENGTH_TOLERANCE).any():
+    if (np.abs(lengths(X) - 1) > UNIT_LENGTH).any():
         warn(
             f"The {kernel.name!r} kernel takes unit rows, so those of {name} were normalised. To "
             "keep their lengths in play, append a constant column and normalise them yourself."

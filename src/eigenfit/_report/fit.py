@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from eigenfit._estimators.base import Diagnostics, Regressor
-from eigenfit._gdp.degree import DegreeSelection
+from eigenfit._harmonics.degree import DegreeSelection
 from eigenfit._report import globe, plots
 from eigenfit._report.choices import Choice, explain
 from eigenfit._report.drawing import png

@@ -8,7 +8,7 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from eigenfit._compute.memory import Budget
+from eigenfit._compute.resources import Resources
 from eigenfit._compute.rows import map_rows
 from eigenfit._estimators.base import Predictor
 from eigenfit._report.drawing import INK, describe, panels
@@ -67,7 +67,7 @@ def maps(predictor: Predictor, sites: Array, measured: Array) -> list[Figure]:
         partial(predictor, with_std=False),
         from_lat_lon(grid_lat, grid_lon),
         columns=len(predictor.scaling.y_scale),
-        block_rows=Budget.of(None).block_rows(2 * predictor.floats_per_row(with_std=False)),
+        block_rows=Resources.of(None).block_rows(2 * predictor.floats_per_row(with_std=False)),
         label="Drawing the map",
     ).T.reshape(-1, len(grid_lat), len(grid_lon))
     lon = window.west + (lon - window.west) % 360

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from eigenfit._gdp.degree import DegreeSelection
+from eigenfit._harmonics.degree import DegreeSelection
 from eigenfit._report.drawing import BLUE, GREY, INK, ORANGE, describe, panels
 from eigenfit._types import Array
 

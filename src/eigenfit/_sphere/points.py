@@ -4,9 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from eigenfit._arguments import finite
+from eigenfit._data.geometry import normalised
 from eigenfit._types import Array
-
-LENGTH_TOLERANCE = 1e-3
 
 
 def from_lat_lon(lat: ArrayLike, lon: ArrayLike) -> Array:
@@ -32,28 +31,6 @@ def from_lat_lon(lat: ArrayLike, lon: ArrayLike) -> Array:
 
 def uniform_points(n: int, d: int, rng: np.random.Generator) -> Array:
     return normalised(rng.standard_normal((n, d)))
-
-
-def lengths(X: Array) -> Array:
-    return np.asarray(np.sqrt(np.einsum("ij,ij->i", X, X)))
-
-
-def normalised(X: Array) -> Array:
-    return np.asarray(X / lengths(X)[:, None])
-
-
-def on_sphere(X: Array, first_row: int = 0) -> Array:
-    """Renormalise rows that lie on the sphere, and refuse any that do not."""
-    off = np.abs(lengths(X) - 1) > LENGTH_TOLERANCE
-    if off.any():
-        row = int(off.argmax())
-        raise ValueError(
-            f"Row {first_row + row} has length {lengths(X)[row]:.6g}, but this model works on the "
-            f"unit sphere, where every row has length 1 (within {LENGTH_TOLERANCE:g}). Normalise "
-            "the rows, or convert degrees with from_lat_lon. For an ordinary table, fit a model "
-            "with geometry='table'."
-        )
-    return normalised(X)
 
 
 def lifted(X: Array) -> Array:

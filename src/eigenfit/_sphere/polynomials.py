@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 
 from eigenfit._arguments import choice, generator, integer, matrix, number
 from eigenfit._compute.basis import combine
-from eigenfit._compute.memory import Budget
+from eigenfit._compute.resources import Resources
+from eigenfit._data.geometry import on_sphere
 from eigenfit._sphere.degrees import column_degrees, ntk_eigenvalues
 from eigenfit._sphere.harmonics import Harmonics
-from eigenfit._sphere.points import on_sphere, uniform_points
+from eigenfit._sphere.points import uniform_points
 from eigenfit._types import Array, Seed
 
 
@@ -22,7 +23,7 @@ class _Polynomial:
 
     def __call__(self, X: ArrayLike) -> Array:
         rows = on_sphere(matrix("X", X))
-        return combine(self.basis, self.coefficients[:, None], rows, Budget.of(None))[:, 0]
+        return combine(self.basis, self.coefficients[:, None], rows, Resources.of(None))[:, 0]
 
 
 def make_spherical_polynomial(
@@ -44,7 +45,7 @@ def make_spherical_polynomial(
     noise_std = number("noise_std", noise_std, zero=True)
     choice("spectrum", spectrum, ("flat", "rkhs"))
     basis = Harmonics(integer("d", d, 2), integer("degree", degree, 0))
-    Budget.of(None).require(10 * basis.size, f"Degree {degree} at d = {d}", "Lower the degree")
+    Resources.of(None).require(10 * basis.size, f"Degree {degree} at d = {d}", "Lower the degree")
     rng = generator(random_state, "polynomial")
     degrees = column_degrees(d, degree)
     coefficients = rng.standard_normal(basis.size)

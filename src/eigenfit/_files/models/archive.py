@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from eigenfit import __version__
-from eigenfit._compute.memory import Budget
+from eigenfit._compute.resources import Resources
 from eigenfit._estimators.base import Regressor
 from eigenfit._files.atomic import atomic_write
 from eigenfit._files.models.document import decode, encode
@@ -109,7 +109,8 @@ def _read(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> Any:
 def _check_sizes(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> None:
     unpacked = sum(entry.file_size for entry in archive.infolist())
     allowed = min(
-        max(_MAX_UNPACKED_BYTES, _MAX_EXPANSION * Path(path).stat().st_size), Budget.of(None).size
+        max(_MAX_UNPACKED_BYTES, _MAX_EXPANSION * Path(path).stat().st_size),
+        Resources.of(None).memory,
     )
     if unpacked > allowed or archive.getinfo(_DOCUMENT).file_size > _MAX_DOCUMENT_BYTES:
         raise _Refused(

@@ -6,6 +6,7 @@ older documents in `archive.py`; the files in tests/fixtures hold every release 
 
 from typing import Any
 
+from eigenfit._data.training import Scaling
 from eigenfit._estimators.base import Diagnostics, Predictor
 from eigenfit._estimators.features import RandomFeatureRidge
 from eigenfit._estimators.gdp import GDPRegressor
@@ -16,14 +17,13 @@ from eigenfit._features.maps import RandomFeatures
 from eigenfit._features.theory import KernelData
 from eigenfit._files.table_model import TableModel
 from eigenfit._files.tables import CategoryInput, DateInput, NumberInput, Preparation
-from eigenfit._gdp.degree import DegreeSelection
 from eigenfit._gdp.network import Network
+from eigenfit._harmonics.degree import DegreeSelection
+from eigenfit._harmonics.dense import HarmonicVariance
 from eigenfit._kernels.kernel import Kernel, KernelColumns
-from eigenfit._spectral.data import Scaling
-from eigenfit._spectral.harmonic import HarmonicVariance
-from eigenfit._spectral.spectrum import Spectrum
-from eigenfit._spectral.tuning import Expansion
-from eigenfit._spectral.uncertainty import KernelVariance
+from eigenfit._solve.spectrum import Spectrum
+from eigenfit._solve.tuning import Expansion
+from eigenfit._solve.uncertainty import KernelVariance
 from eigenfit._sphere.harmonics import Harmonics
 
 FORMAT = "eigenfit-model"

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from eigenfit._compute.tolerances import UNIT_LENGTH
 from eigenfit._files.tables.cells import labels
 from eigenfit._files.tables.limits import batch_rows
 from eigenfit._files.tables.preparation import CategoryInput, DateInput, NumberInput, Preparation
 from eigenfit._files.tables.readers import DateReader, NumberReader, date_readers, number_readers
 from eigenfit._files.tables.table import Batch, Table
 from eigenfit._files.tables.wording import counted
-from eigenfit._sphere.points import LENGTH_TOLERANCE
 from eigenfit._types import Array
 
 
@@ -114,7 +114,7 @@ class Encoder:
         """Whether most training rows are complete, and all of those have unit length."""
         inputs = self.preparation.inputs
         if len(inputs) < 2 or not all(
-            isinstance(c, NumberInput) and max(c.maximum, -c.minimum) <= 1 + LENGTH_TOLERANCE
+            isinstance(c, NumberInput) and max(c.maximum, -c.minimum) <= 1 + UNIT_LENGTH
             for c in inputs
         ):
             return False
@@ -122,7 +122,7 @@ class Encoder:
         for batch in table.read(list(self.columns.values())):
             rows = self.training_rows(batch)
             lengths = np.sqrt(sum(self.values(column.name, rows) ** 2 for column in inputs))
-            if (np.abs(lengths - 1) > LENGTH_TOLERANCE).any():
+            if (np.abs(lengths - 1) > UNIT_LENGTH).any():
                 return False
             n_rows, n_complete = n_rows + len(rows), n_complete + np.isfinite(lengths).sum()
         return bool(n_complete > n_rows / 2)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from eigenfit._compute.tolerances import UNIT_LENGTH
 from eigenfit._files.tables import kinds
 from eigenfit._files.tables.cells import labels
 from eigenfit._files.tables.encoder import Encoder
@@ -30,7 +31,6 @@ from eigenfit._files.tables.roles import Roles, site_among
 from eigenfit._files.tables.survey import draw_sample, survey_table
 from eigenfit._files.tables.table import Table
 from eigenfit._files.tables.wording import counted, listed, quoted
-from eigenfit._sphere.points import LENGTH_TOLERANCE
 
 MAX_LEVELS = 100
 _CONSTANT = "the same in every row"
@@ -205,7 +205,7 @@ class _Learner:
         columns = [self.values[name][:100] for name in self.candidates if name in self.values]
         lengths = np.hypot.reduce(columns, axis=0)
         errors = np.abs(lengths[~np.isnan(lengths)] - 1)
-        return len(columns) > 1 and len(errors) > 0 and bool(np.all(errors <= LENGTH_TOLERANCE))
+        return len(columns) > 1 and len(errors) > 0 and bool(np.all(errors <= UNIT_LENGTH))
 
     def _note_numbers(self, names: Sequence[str]) -> None:
         suspects = defaultdict(list)

@@ -9,6 +9,7 @@ from typing import BinaryIO, TypeAlias
 import numpy as np
 import polars as pl
 
+from eigenfit._compute.tolerances import UNIT_LENGTH
 from eigenfit._files.tables.cells import as_text
 from eigenfit._files.tables.encoder import Encoded, Encoder
 from eigenfit._files.tables.numbers import is_number
@@ -16,7 +17,6 @@ from eigenfit._files.tables.preparation import CategoryInput, DateInput, NumberI
 from eigenfit._files.tables.readers import DateReader, unit_notices
 from eigenfit._files.tables.table import Batch, Table
 from eigenfit._files.tables.wording import counted, listed, quoted
-from eigenfit._sphere.points import LENGTH_TOLERANCE
 from eigenfit._types import Array
 
 # From a matrix to predictions, or to predictions and their standard deviations.
@@ -163,7 +163,7 @@ class _Run:
             fault = "a latitude of {:g}, beyond ±90°. Check that it is not the longitude"
         else:
             sizes = np.hypot.reduce(encoded.X, axis=1)
-            is_off = np.abs(sizes - 1) > LENGTH_TOLERANCE
+            is_off = np.abs(sizes - 1) > UNIT_LENGTH
             fault = (
                 "inputs of length {:g}, but the model was fitted on the unit sphere. "
                 "Divide each row by its length"

@@ -15,7 +15,7 @@ import scipy.linalg
 from eigenfit._compute.basis import Moments
 from eigenfit._compute.blas import solve_lower, subtract_product
 from eigenfit._kernels.kernel import Kernel, KernelColumns
-from eigenfit._spectral.spectrum import clipped
+from eigenfit._solve.spectrum import clipped
 from eigenfit._types import Array
 
 _EPSILON = float(np.finfo(np.float64).eps)

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from eigenfit._compute.basis import evaluate, moments
-from eigenfit._compute.memory import FLOAT_BYTES, Budget
-from eigenfit._compute.sample import Sample
+from eigenfit._compute.resources import FLOAT_BYTES, Resources
+from eigenfit._data.sample import Sample
+from eigenfit._data.training import TrainingSet
 from eigenfit._kernels.kernel import Kernel, KernelColumns
-from eigenfit._spectral.data import TrainingSet
-from eigenfit._spectral.landmarks import Landmarks
-from eigenfit._spectral.problems import DualProblem, PrimalProblem
-from eigenfit._spectral.spectrum import WORKSPACE
-from eigenfit._spectral.tuning import Expansion, FilterChoice, Fit, Tuned
+from eigenfit._solve.landmarks import Landmarks
+from eigenfit._solve.problems import DualProblem, PrimalProblem
+from eigenfit._solve.spectrum import WORKSPACE
+from eigenfit._solve.tuning import Expansion, FilterChoice, Fit, Tuned
 
 QUICK_EXACT_ROWS = 5000
 _LANDMARK_FLOPS = 3e11  # what a pass over the rows may cost by default
@@ -73,7 +73,7 @@ class LandmarkRoute:
         return replace(self, data=self.data.head(self.data.distinct * size // self.size), size=size)
 
     def decompose(self, landmarks: Landmarks) -> PrimalProblem:
-        sums = moments(self.data.rows, landmarks, self.data.budget)
+        sums = moments(self.data.rows, landmarks, self.data.resources)
         return PrimalProblem.of(landmarks.finish(sums), intercept=self.intercept)
 
     def fit(self, kernel: Kernel, pilot: Fit | None) -> Fit:
@@ -105,34 +105,34 @@ class LandmarkRoute:
 def scored_rows(data: TrainingSet, size: int) -> Sample:
     """The rows that a fit on `size` functions leaves out in turn: all, or as many as is quick."""
     wanted = QUICK_EXACT_ROWS if data.distinct <= max(QUICK_EXACT_ROWS, 10 * size) else 2000
-    return data.sample[: max(2, min(wanted, data.budget.size // (FLOAT_BYTES * 6 * size)))]
+    return data.sample[: max(2, min(wanted, data.resources.memory // (FLOAT_BYTES * 6 * size)))]
 
 
-def exact_rows_within(budget: Budget) -> int:
+def exact_rows_within(resources: Resources) -> int:
     """The most rows that an exact solve takes unasked."""
-    return max(2, min(QUICK_EXACT_ROWS, math.isqrt(budget.size // (FLOAT_BYTES * WORKSPACE))))
+    return max(2, min(QUICK_EXACT_ROWS, math.isqrt(resources.memory // (FLOAT_BYTES * WORKSPACE))))
 
 
-def basis_size_within(budget: Budget) -> int:
-    return math.isqrt(budget.size // (FLOAT_BYTES * _PRIMAL_WORKSPACE))
+def basis_size_within(resources: Resources) -> int:
+    return math.isqrt(resources.memory // (FLOAT_BYTES * _PRIMAL_WORKSPACE))
 
 
-def require_exact(budget: Budget, rows: int, remedy: str) -> None:
-    budget.require(WORKSPACE * rows**2, f"An exact solve on {rows:,} rows", remedy)
+def require_exact(resources: Resources, rows: int, remedy: str) -> None:
+    resources.require(WORKSPACE * rows**2, f"An exact solve on {rows:,} rows", remedy)
 
 
-def require_basis(budget: Budget, size: int, functions: str, remedy: str) -> None:
-    budget.require(_PRIMAL_WORKSPACE * size**2, f"A fit on {size:,} {functions}", remedy)
+def require_basis(resources: Resources, size: int, functions: str, remedy: str) -> None:
+    resources.require(_PRIMAL_WORKSPACE * size**2, f"A fit on {size:,} {functions}", remedy)
 
 
 def default_route(
     data: TrainingSet, choice: FilterChoice, *, intercept: bool
 ) -> ExactRoute | LandmarkRoute:
     """Exact while that is quick and fits; then as many landmarks as a quick pass allows."""
-    if data.is_all_sampled and data.distinct <= exact_rows_within(data.budget):
+    if data.is_all_sampled and data.distinct <= exact_rows_within(data.resources):
         return ExactRoute(data, choice, intercept)
     fewest, most = _LANDMARK_RANGE
     quick = min(max(math.isqrt(int(_LANDMARK_FLOPS / data.count)), fewest), most)
-    size = min(quick, len(data.sample), max(basis_size_within(data.budget), 10))
-    require_basis(data.budget, size, "landmarks", "Use fewer rows")
+    size = min(quick, len(data.sample), max(basis_size_within(data.resources), 10))
+    require_basis(data.resources, size, "landmarks", "Use fewer rows")
     return LandmarkRoute(data, choice, intercept, size)

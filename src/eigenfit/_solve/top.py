@@ -6,14 +6,14 @@ from functools import partial
 import numpy as np
 
 from eigenfit._arguments import generator
-from eigenfit._compute.memory import Budget
 from eigenfit._compute.progress import task
+from eigenfit._compute.resources import Resources
 from eigenfit._compute.threads import serial_blas, spans, thread_fold
 from eigenfit._kernels.kernel import Kernel
-from eigenfit._spectral.routes import require_exact
-from eigenfit._spectral.spectrum import WORKSPACE, Spectrum
+from eigenfit._messages import warn
+from eigenfit._solve.routes import require_exact
+from eigenfit._solve.spectrum import WORKSPACE, Spectrum
 from eigenfit._types import Array
-from eigenfit._warnings import warn
 
 _TILE = 384
 _MAX_BLOCKS = 6  # kept before the search space restarts
@@ -21,9 +21,9 @@ _MAX_PRODUCTS = 200
 _LEAST_GAP = 1e-3  # closer eigenvalues count as tied
 
 
-def kernel_product(kernel: Kernel, X: Array, V: Array, budget: Budget) -> Array:
+def kernel_product(kernel: Kernel, X: Array, V: Array, resources: Resources) -> Array:
     """K(X, X) @ V. Each tile below the diagonal is computed once and used twice."""
-    tiles = spans(len(X), min(_TILE, budget.block_rows(_TILE)))
+    tiles = spans(len(X), min(_TILE, resources.block_rows(_TILE)))
     pairs = [(rows, columns) for i, rows in enumerate(tiles) for columns in tiles[: i + 1]]
 
     def add_tile(total: Array | None, pair: tuple[slice, slice]) -> Array:
@@ -36,14 +36,14 @@ def kernel_product(kernel: Kernel, X: Array, V: Array, budget: Budget) -> Array:
         return total
 
     with task("Multiplying by the kernel", len(pairs)) as advance:
-        return np.asarray(sum(thread_fold(add_tile, pairs, workers=budget.workers(4 * V.size))))
+        return np.asarray(sum(thread_fold(add_tile, pairs, workers=resources.workers(4 * V.size))))
 
 
 def top_spectrum(
     kernel: Kernel,
     X: Array,
     rank: int,
-    budget: Budget,
+    resources: Resources,
     *,
     guess: Callable[[], Array],
     tolerance: float,
@@ -55,11 +55,11 @@ def top_spectrum(
     """
     n, width = len(X), rank + max(8, rank // 8)
     floats = (2 * _MAX_BLOCKS + 4) * n * width
-    if (n < 500 or 10 * width > n) and (budget.fits(WORKSPACE * n * n) or 3 * width > n):
-        require_exact(budget, n, remedy)
+    if (n < 500 or 10 * width > n) and (resources.fits(WORKSPACE * n * n) or 3 * width > n):
+        require_exact(resources, n, remedy)
         return Spectrum.of(kernel.gram(X), n).top(rank)
-    budget.require(floats, f"Finding {rank:,} eigenvectors on {n:,} rows", remedy)
-    multiply: Callable[[Array], Array] = partial(kernel_product, kernel, X, budget=budget)
+    resources.require(floats, f"Finding {rank:,} eigenvectors on {n:,} rows", remedy)
+    multiply: Callable[[Array], Array] = partial(kernel_product, kernel, X, resources=resources)
     start = guess()
     spare = generator(0, "spare vectors").standard_normal((n, width - start.shape[1]))
     # The small products between passes are not worth waking BLAS's threads, which then spin.

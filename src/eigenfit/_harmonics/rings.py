@@ -12,14 +12,14 @@ import numpy as np
 
 from eigenfit._compute.basis import Moments, evaluate
 from eigenfit._compute.blas import mirror_lower
-from eigenfit._compute.memory import Budget
+from eigenfit._compute.resources import Resources
 from eigenfit._compute.rows import Block, Rows
 from eigenfit._sphere.degrees import column_degrees
 from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array
 
 
-def moments_by_rings(rows: Rows, degree: int, budget: Budget) -> Moments:
+def moments_by_rings(rows: Rows, degree: int, resources: Resources) -> Moments:
     """What `moments` gives for `Harmonics(3, degree)` and one target."""
     points = 4 * degree + 1
 
@@ -32,7 +32,7 @@ def moments_by_rings(rows: Rows, degree: int, budget: Budget) -> Moments:
         sums = np.append(sums, factors[2].sum())
         return sums if total is None else total + sums
 
-    block_rows = budget.block_rows(8 * points)
+    block_rows = resources.block_rows(8 * points)
     sums: Array = rows.fold(
         add_block, operator.add, label="Summing over rows", block_rows=block_rows
     )

@@ -1,11 +1,14 @@
-"""The memory budget: where it comes from, and the block sizes and refusals that follow."""
+"""What one call may spend, and the block sizes and refusals that follow."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
 
 import psutil
+
+from eigenfit._compute.effort import Effort
+from eigenfit._messages import InputError, Remedy
 
 FLOAT_BYTES = 8
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
@@ -14,13 +17,14 @@ _CACHE_BYTES = 256 * 10**6
 
 
 @dataclass(frozen=True)
-class Budget:
-    """The bytes that a fit's working arrays may take, beyond the data itself."""
+class Resources:
+    """Made once by each public function, and passed down."""
 
-    size: int
+    memory: int  # the bytes that working arrays may take, beyond the data itself
+    effort: Effort = field(default_factory=Effort)
 
     @classmethod
-    def of(cls, max_memory: int | float | str | None) -> "Budget":
+    def of(cls, max_memory: int | float | str | None) -> "Resources":
         """Read bytes, or a size such as "2GB". None means half of what the machine allows."""
         if max_memory is None:
             return cls(_machine_limit() // 2)
@@ -33,28 +37,30 @@ class Budget:
         return cls(int(float(size)))
 
     def fits(self, floats: float) -> bool:
-        return floats * FLOAT_BYTES <= self.size
+        return floats * FLOAT_BYTES <= self.memory
 
-    def require(self, floats: float, purpose: str, remedy: str) -> None:
+    def require(self, floats: float, purpose: str, *remedies: Remedy | str) -> None:
         """Refuse work that cannot fit, before anything is allocated."""
         if not self.fits(floats):
-            raise ValueError(
-                f"{purpose} needs about {_format(floats * FLOAT_BYTES)} of memory, but max_memory "
-                f"allows {_format(self.size)}. {remedy}, or raise max_memory."
+            raise InputError(
+                f"{purpose} needs about {_format(floats * FLOAT_BYTES)} of memory, but the limit "
+                f"is {_format(self.memory)}.",
+                *remedies,
+                Remedy("raise {}", "max_memory"),
             )
 
     def may_cache(self, floats: float) -> bool:
         """Whether to keep an array that could also be recomputed block by block."""
-        return floats * FLOAT_BYTES <= min(self.size // 4, _CACHE_BYTES)
+        return floats * FLOAT_BYTES <= min(self.memory // 4, _CACHE_BYTES)
 
     def block_rows(self, floats_per_row: int) -> int:
         """How many rows to handle at a time."""
-        rows = min(self.size // 16, _BLOCK_BYTES) // (FLOAT_BYTES * max(floats_per_row, 1))
+        rows = min(self.memory // 16, _BLOCK_BYTES) // (FLOAT_BYTES * max(floats_per_row, 1))
         return max(1, min(rows, 2**16))
 
     def workers(self, floats_each: float) -> int:
         """How many threads may each hold this much at once."""
-        return max(1, int(self.size / (FLOAT_BYTES * max(floats_each, 1))))
+        return max(1, int(self.memory / (FLOAT_BYTES * max(floats_each, 1))))
 
 
 def _parse(text: str) -> float | None:

@@ -8,10 +8,10 @@ import scipy.linalg
 
 from eigenfit._compute.basis import evaluate
 from eigenfit._compute.blas import multiply_lower
-from eigenfit._compute.sample import Sample
+from eigenfit._data.sample import Sample
 from eigenfit._kernels.kernel import KernelColumns
-from eigenfit._spectral.filters import GradientDescent, Ridge
-from eigenfit._spectral.tuning import Fit
+from eigenfit._solve.filters import GradientDescent, Ridge
+from eigenfit._solve.tuning import Fit
 from eigenfit._types import Array
 
 

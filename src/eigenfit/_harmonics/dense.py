@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenfit._compute.basis import Moments, evaluate
-from eigenfit._spectral.data import TrainingSet
-from eigenfit._spectral.filters import Ridge
-from eigenfit._spectral.problems import PrimalProblem
-from eigenfit._spectral.routes import scored_rows
-from eigenfit._spectral.spectrum import Spectrum
-from eigenfit._spectral.tuning import Expansion, Tuned, ridge_grid
+from eigenfit._data.training import TrainingSet
+from eigenfit._solve.filters import Ridge
+from eigenfit._solve.problems import PrimalProblem
+from eigenfit._solve.routes import scored_rows
+from eigenfit._solve.spectrum import Spectrum
+from eigenfit._solve.tuning import Expansion, Tuned, ridge_grid
 from eigenfit._sphere.degrees import column_degrees, ntk_eigenvalues
 from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array

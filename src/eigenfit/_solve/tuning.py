@@ -8,9 +8,9 @@ import numpy as np
 
 from eigenfit._compute.basis import Basis
 from eigenfit._kernels.kernel import Kernel
-from eigenfit._spectral.filters import LEARNING_RATE, CutOff, Filter, GradientDescent, Ridge
-from eigenfit._spectral.problems import HeldOut
-from eigenfit._spectral.spectrum import Spectrum
+from eigenfit._solve.filters import LEARNING_RATE, CutOff, Filter, GradientDescent, Ridge
+from eigenfit._solve.problems import HeldOut
+from eigenfit._solve.spectrum import Spectrum
 from eigenfit._types import Array
 
 _PER_DECADE = 4

@@ -12,15 +12,15 @@ import numpy as np
 
 from eigenfit._compute.progress import task
 from eigenfit._compute.threads import thread_map
+from eigenfit._data.training import TrainingSet
 from eigenfit._kernels.formulas import FORMULAS
 from eigenfit._kernels.kernel import Kernel, KernelName
-from eigenfit._spectral.data import TrainingSet
-from eigenfit._spectral.filters import Filter
-from eigenfit._spectral.routes import Route
-from eigenfit._spectral.spectrum import WORKSPACE
-from eigenfit._spectral.tuning import Fit
+from eigenfit._messages import warn
+from eigenfit._solve.filters import Filter
+from eigenfit._solve.routes import Route
+from eigenfit._solve.spectrum import WORKSPACE
+from eigenfit._solve.tuning import Fit
 from eigenfit._types import Array
-from eigenfit._warnings import warn
 
 AUTO_KERNELS = ("ntk", "rbf", "matern52", "laplace", "laplace_l1")
 
@@ -127,7 +127,7 @@ class _Round:
         data, size = self.route.data, self.route.size
         # Small decompositions do not scale over threads, so they run side by side.
         workers = (
-            data.budget.workers(2 * WORKSPACE * size * len(data.sample))
+            data.resources.workers(2 * WORKSPACE * size * len(data.sample))
             if data.is_all_sampled
             else 1
         )

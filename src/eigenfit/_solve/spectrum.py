@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from eigenfit._spectral.filters import Filter, Ridge
+from eigenfit._solve.filters import Filter, Ridge
 from eigenfit._types import Array
 
 _EPSILON = float(np.finfo(np.float64).eps)

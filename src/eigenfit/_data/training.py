@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenfit._arguments import choice, finite
-from eigenfit._compute.memory import Budget
+from eigenfit._compute.resources import Resources
 from eigenfit._compute.rows import Block, Rows, Total
-from eigenfit._compute.sample import Sample, draw_sample
-from eigenfit._compute.summary import Summary, summarise
-from eigenfit._sphere.points import LENGTH_TOLERANCE, on_sphere
+from eigenfit._compute.tolerances import UNIT_LENGTH
+from eigenfit._data.geometry import on_sphere
+from eigenfit._data.sample import Sample, draw_sample
+from eigenfit._data.summary import Summary, summarise
+from eigenfit._messages import warn
 from eigenfit._types import Array
-from eigenfit._warnings import warn
 
 _SCALING_BITS = 34
 
@@ -81,7 +82,7 @@ class TrainingSet:
     count: int  # of the rows with positive weight
     sample: Sample
     scaling: Scaling
-    budget: Budget
+    resources: Resources
 
     @property
     def d(self) -> int:
@@ -99,13 +100,15 @@ class TrainingSet:
     def head(self, size: int) -> "TrainingSet":
         """The first rows of the sample, as a training set of their own."""
         sample = self.sample[:size]
-        return TrainingSet(sample.rows, int(sample.copies.sum()), sample, self.scaling, self.budget)
+        return TrainingSet(
+            sample.rows, int(sample.copies.sum()), sample, self.scaling, self.resources
+        )
 
 
 def prepare(
     rows: Rows,
     *,
-    budget: Budget,
+    resources: Resources,
     geometry: str,
     sample_size: int,
     seed: int,
@@ -114,7 +117,7 @@ def prepare(
 ) -> TrainingSet:
     """Check, scale and sample the rows, in two light passes."""
     choice("geometry", geometry, ("auto", "sphere", "table"))
-    summary, d = summarise(rows, budget), rows.shape[1]
+    summary, d = summarise(rows, resources), rows.shape[1]
     if geometry == "auto":
         geometry = detect_geometry(summary)
     if geometry == "sphere" and d < 2:
@@ -129,21 +132,21 @@ def prepare(
         sample_size,
         seed,
         lambda X: (X[:, varying] - centre) / spread,
-        budget.block_rows(4 * d),
+        resources.block_rows(4 * d),
     )
     if len(sample) < 2:
         raise ValueError(
             "A fit needs at least 2 different rows of X, but there is only 1 sample, or copies of "
             "it. Add rows, or inputs that vary."
         )
-    data = TrainingSet(scaled, summary.count, sample, scaling, budget)
+    data = TrainingSet(scaled, summary.count, sample, scaling, resources)
     if geometry == "sphere":
         _warn_if_one_sided(sample.X)
     return data
 
 
 def detect_geometry(summary: Summary) -> str:
-    is_unit = len(summary.X.mean) > 1 and summary.length_error <= LENGTH_TOLERANCE
+    is_unit = len(summary.X.mean) > 1 and summary.length_error <= UNIT_LENGTH
     return "sphere" if is_unit else "table"
 
 

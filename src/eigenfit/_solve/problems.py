@@ -14,9 +14,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenfit._compute.basis import Moments
-from eigenfit._compute.sample import Sample
-from eigenfit._spectral.filters import Filter
-from eigenfit._spectral.spectrum import Spectrum, clipped
+from eigenfit._data.sample import Sample
+from eigenfit._solve.filters import Filter
+from eigenfit._solve.spectrum import Spectrum, clipped
 from eigenfit._types import Array
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenfit._arguments import finite
-from eigenfit._compute.memory import Budget
+from eigenfit._compute.resources import Resources
 from eigenfit._compute.rows import Block, Rows
 from eigenfit._types import Array
 
@@ -72,8 +72,8 @@ class Summary:
         return Summary(self.count + other.count, self.X + other.X, self.y + other.y, error)
 
 
-def summarise(rows: Rows, budget: Budget) -> Summary:
-    block_rows = budget.block_rows(4 * rows.shape[1])
+def summarise(rows: Rows, resources: Resources) -> Summary:
+    block_rows = resources.block_rows(4 * rows.shape[1])
     summary = rows.fold(_add_block, Summary.__add__, label="Checking rows", block_rows=block_rows)
     if not summary.count:
         raise ValueError("Every sample_weight is zero. Give at least one row a positive weight.")

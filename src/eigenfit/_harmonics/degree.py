@@ -12,13 +12,13 @@ import scipy.linalg
 import scipy.special
 
 from eigenfit._compute.basis import Moments, combine, moments
-from eigenfit._spectral.data import TrainingSet
-from eigenfit._spectral.routes import basis_size_within, require_basis
+from eigenfit._data.training import TrainingSet
+from eigenfit._harmonics.rings import moments_by_rings
+from eigenfit._messages import warn
+from eigenfit._solve.routes import basis_size_within, require_basis
 from eigenfit._sphere.degrees import column_degrees, degree_within, projection_rank
 from eigenfit._sphere.harmonics import Harmonics
-from eigenfit._sphere.rings import moments_by_rings
 from eigenfit._types import Array
-from eigenfit._warnings import warn
 
 SIGNIFICANCE = 1e-3
 _USUAL_RANK = 2000
@@ -58,10 +58,10 @@ def harmonic_moments(
 ) -> Moments:
     rank = projection_rank(data.d, degree)
     require_rows(data, rank + spare_rows, f"{setting}={degree}")
-    require_basis(data.budget, rank, f"harmonics, up to degree {degree},", f"Lower {setting}")
+    require_basis(data.resources, rank, f"harmonics, up to degree {degree},", f"Lower {setting}")
     if data.d == 3 and data.count * rank**2 > _RINGS_FLOPS and degree >= _RINGS_DEGREE:
-        return moments_by_rings(data.rows, degree, data.budget)
-    return moments(data.rows, Harmonics(data.d, degree), data.budget)
+        return moments_by_rings(data.rows, degree, data.resources)
+    return moments(data.rows, Harmonics(data.d, degree), data.resources)
 
 
 def require_rows(data: TrainingSet, needed: int, setting: str) -> None:
@@ -83,7 +83,7 @@ def find_degree(
 
     if max_degree is not None:
         return test_up_to(max_degree)
-    fitting = basis_size_within(data.budget)
+    fitting = basis_size_within(data.resources)
     usual = degree_within(data.d, min(data.distinct / 2, _USUAL_RANK, fitting))
     selection, sums = test_up_to(usual)
     quick = max(_USUAL_RANK, np.sqrt(_WIDENED_FLOPS / data.count))
@@ -138,7 +138,7 @@ def _test(
         return judge(1.0)
     cautious = judge(_inflation(data, np.ones(len(sample)), scatter=0.0)).degree
     basis = Harmonics(data.d, cautious)
-    fitted = combine(basis, coefficients[cautious, : basis.size, None], sample.X, data.budget)
+    fitted = combine(basis, coefficients[cautious, : basis.size, None], sample.X, data.resources)
     return judge(_inflation(data, (sample.y - fitted)[:, 0] ** 2, float(sample.scatter.sum())))
 
 

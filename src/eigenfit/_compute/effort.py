@@ -1,0 +1,42 @@
+"""Every limit that trades accuracy for time. Changing one changes what "auto" chooses."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Effort:
+    # Exact solves and validation
+    exact_rows: int = 5000  # also the size of the sample
+    few_scored_rows: int = 2000  # left out in turn, where rows far outnumber functions
+    variance_rows: int = 2000  # shape the error bars of a landmark fit
+
+    # The kernel search
+    first_screen_rows: int = 400
+    second_screen_rows: int = 1500  # the largest decomposition that is cheap enough to repeat
+    refined_kernels: int = 3  # have their scale searched again on more rows
+    finalists: int = 2
+    finalist_flops: float = 2e11  # past this for a pass, only the leader meets all the rows
+
+    # Landmarks
+    landmark_flops: float = 3e11
+    fewest_landmarks: int = 1000
+    most_landmarks: int = 4000
+    whitened_flops: float = 5e10  # up to this, full whitening costs under a second
+
+    # Random features
+    screening_features_per_row: int = 8
+    exact_effective_ridge_rows: int = 2500
+    sampled_effective_ridge_rows: int = 1500
+    practical_features: int = 200_000
+
+    # Harmonics
+    tested_harmonics: int = 2000
+    widened_harmonics: int = 4000
+    widened_flops: float = 1e11
+
+    # The network
+    dense_eigenvector_rows: int = 5000
+    krylov_rows: int = 16_000
+    krylov_flops: float = 4e10  # n² r, for one product with the kernel
+    most_directions: int = 1500
+    projection_landmarks: int = 2000

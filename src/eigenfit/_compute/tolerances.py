@@ -1,0 +1,27 @@
+"""Every threshold below which a number is put down to rounding."""
+
+import sys
+
+EPSILON = sys.float_info.epsilon
+
+# Data
+UNIT_LENGTH = 1e-3  # how far from 1 the length of a site on the sphere may be
+CONSTANT_COLUMN = 1e-14  # a column's range, over its size
+NEGLIGIBLE_ERROR = 1e-6  # of a prediction, over the target's spread
+
+# Numerical rank, each over the norm of the matrix
+LEAST_RIDGE = 4 * EPSILON
+NEGATIVE_EIGENVALUE = 1e-6  # a kernel computed in float32 stays within this
+CHOLESKY_PIVOT = 32 * EPSILON
+NESTED_FITS_RIDGE = 1e-13  # keeps one Cholesky factor stable on dependent columns
+ORTHONORMAL_FROM_GRAM = 1e-11  # weaker directions lose too many digits when squared
+KRYLOV_DIRECTION = 1e-12
+
+# Validation
+FULL_LEVERAGE = 1e-7  # how close to 1 a leverage may be before the row alone fixes a coefficient
+SUM_OF_SQUARES = 1e-15  # the relative error of a sum over all rows
+
+
+def least_eigenvalue(order: int, norm: float) -> float:
+    """The least eigenvalue of a symmetric matrix that can be told from zero."""
+    return float(max(8, order**0.5) * EPSILON * norm)

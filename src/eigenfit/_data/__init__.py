@@ -1,0 +1,1 @@
+"""From the rows that a user gives to the numbers that a solver sees."""

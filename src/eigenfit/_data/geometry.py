@@ -1,0 +1,39 @@
+"""Whether rows are sites on a sphere. Every part of the package asks here."""
+
+import numpy as np
+
+from eigenfit._compute.tolerances import UNIT_LENGTH
+from eigenfit._messages import InputError, Remedy
+from eigenfit._types import Array
+
+
+def lengths(X: Array) -> Array:
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", X, X)))
+
+
+def normalised(X: Array) -> Array:
+    return np.asarray(X / lengths(X)[:, None])
+
+
+def off_sphere(X: Array) -> Array:
+    """Which rows are not of unit length. A row that holds NaN is not counted."""
+    return np.asarray(np.abs(lengths(X) - 1) > UNIT_LENGTH)
+
+
+def is_sphere(X: Array) -> bool:
+    """Whether these rows could be among the sites of a sphere."""
+    return X.shape[1] > 1 and not off_sphere(X).any()
+
+
+def on_sphere(X: Array, first_row: int = 0) -> Array:
+    """Renormalise rows that lie on the sphere, and refuse any that do not."""
+    if (off := off_sphere(X)).any():
+        row = int(off.argmax())
+        raise InputError(
+            f"Row {first_row + row} has length {lengths(X)[row]:.6g}, but this model works on the "
+            f"unit sphere, where every row has length 1 (within {UNIT_LENGTH:g}).",
+            "normalise the rows",
+            Remedy("convert degrees with {}", "from_lat_lon"),
+            Remedy("fit an ordinary table with {}", "SpectralRegressor(geometry='table')"),
+        )
+    return normalised(X)

@@ -1,0 +1,67 @@
+"""Errors and warnings. Their remedies are data, so Python and the command line each word them."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """Something to try, as a clause in which {} stands for a setting.
+
+    The setting has its name in Python, or its flag if only the command line has it.
+    """
+
+    text: str
+    setting: str
+
+
+def _in_python(setting: str) -> str | None:
+    return None if setting.startswith("--") else setting
+
+
+def _by_position(rows: Sequence[int]) -> str:
+    return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows))}"
+
+
+class Advice(Exception):
+    """A cause, and what to do about it. In the cause, {rows} stands for the places of `rows`."""
+
+    def __init__(self, cause: str = "", *remedies: Remedy | str, rows: Sequence[int] = ()) -> None:
+        self.cause, self.remedies, self.rows = cause, remedies, rows
+        super().__init__(self.worded())
+
+    def worded(
+        self,
+        spell: Callable[[str], str | None] = _in_python,
+        place: Callable[[Sequence[int]], str] = _by_position,
+    ) -> str:
+        """The message, less any remedy whose setting `spell` has no name for."""
+        cause = self.cause.replace("{rows}", place(self.rows)) if self.rows else self.cause
+        clauses = [
+            remedy if isinstance(remedy, str) else remedy.text.replace("{}", name)
+            for remedy in self.remedies
+            if (name := remedy if isinstance(remedy, str) else spell(remedy.setting))
+        ]
+        if not clauses:
+            return cause
+        *others, last = clauses
+        options = f"{', '.join(others)}, or {last}" if others else last
+        return f"{cause} {options[0].upper()}{options[1:]}."
+
+
+class InputError(Advice, ValueError):
+    """Bad input whose remedy names a setting. Other bad input is a plain ValueError."""
+
+
+class EigenfitWarning(Advice, UserWarning):
+    """The class of every warning that eigenfit gives."""
+
+
+def warn(cause: str, *remedies: Remedy | str, rows: Sequence[int] = ()) -> None:
+    """Warn, pointing at the first caller outside this package."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("eigenfit."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(EigenfitWarning(cause, *remedies, rows=rows), stacklevel=level)

@@ -1,0 +1,1 @@
+"""Spectra, filters and validation; the solvers that use them; and the search for a kernel."""

@@ -1,1 +1,0 @@
-"""One decomposition prices every setting: spectra, filters, leave-one-out and selection."""
