@@ -13,8 +13,9 @@ import numpy as np
 import polars as pl
 import xlsxwriter
 
+from eigenfit._cli.wording import worded
+from eigenfit._data.tables.preparation import Preparation
 from eigenfit._files.tables import (
-    Preparation,
     ReadOptions,
     Roles,
     learn_preparation,
@@ -29,6 +30,7 @@ class Prepared:
     X: np.ndarray
     y: np.ndarray
     weights: np.ndarray | None
+    groups: np.ndarray | None
     said: str
 
     @property
@@ -38,9 +40,14 @@ class Prepared:
 
 def prepare(path, target="y", **flags):
     options = {f.name: flags.pop(f.name) for f in fields(ReadOptions) if f.name in flags}
-    with open_table(path, ReadOptions(**options)) as table:
-        preparation, notices = learn_preparation(table, Roles(target, **flags))
-        return Prepared(preparation, *training_arrays(table, preparation), "\n".join(notices))
+    try:
+        with open_table(path, ReadOptions(**options)) as table:
+            preparation, notices = learn_preparation(table, Roles(target, **flags))
+            return Prepared(preparation, *training_arrays(table, preparation), "\n".join(notices))
+    except ValueError as error:
+        raise ValueError(
+            worded(error, [f.name for f in (*fields(ReadOptions), *fields(Roles))])
+        ) from error
 
 
 def saved(folder, content, name="table.csv"):

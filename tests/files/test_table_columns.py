@@ -7,14 +7,12 @@ import polars as pl
 import pytest
 from files.table_forms import delimited, houses, prepare, saved, sites
 
+from eigenfit._data.tables import encoder, survey
 from eigenfit._files.tables import (
     Roles,
-    arrays,
     cluster_arrays,
     learn_preparation,
-    limits,
     open_table,
-    survey,
 )
 
 N = 60
@@ -206,9 +204,9 @@ def test_a_preparation_is_plain_data(tmp_path):
 @pytest.fixture
 def large(tmp_path, monkeypatch):
     """A Parquet file that is large by the standard of these shrunken budgets."""
-    monkeypatch.setattr(limits, "_BATCH_CELLS", 4000)
+    monkeypatch.setattr("eigenfit._data.tables.table._BATCH_CELLS", 4000)
     monkeypatch.setattr(survey, "_SAMPLE_CELLS", 1)
-    monkeypatch.setattr(arrays, "_IN_MEMORY_BYTES", 1000)
+    monkeypatch.setattr(encoder, "_IN_MEMORY_BYTES", 1000)
     n = pl.int_range(3000)
     pl.select(
         row=n,
@@ -234,7 +232,7 @@ def test_dask_arrays_equal_the_local_ones(large):
     local = prepare(large, weights="w")
     with open_table(large) as table, dask.config.set(scheduler="threads"):
         remote = cluster_arrays(table, local.preparation)
-        for found, expected in zip(remote, (local.X, local.y, local.weights), strict=True):
+        for found, expected in zip(remote[:3], (local.X, local.y, local.weights), strict=True):
             assert found.shape == expected.shape
             assert found.chunks[0] == remote[0].chunks[0]
             np.testing.assert_array_equal(found.compute(), expected)

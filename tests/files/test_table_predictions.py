@@ -9,14 +9,15 @@ import polars as pl
 import pytest
 from files.table_forms import FORMS, delimited, houses, prepare, saved, sites
 
+from eigenfit._data.tables.frames import wrap_frame
 from eigenfit._files.atomic import atomic_write
-from eigenfit._files.tables import open_table, predict_table, wrap_frame, write_predictions
+from eigenfit._files.tables import Predictions, open_table, write_predictions
 
 TRAINING = "x,c,y\n1,a,1\n2,b,2\n6,a,3\n"
 
 
 def model(X):
-    return X @ 10.0 ** np.arange(X.shape[1])
+    return X @ 10.0 ** np.arange(X.shape[1])[:, None]
 
 
 @pytest.fixture
@@ -27,7 +28,9 @@ def predict(tmp_path):
         preparation = prepare(saved(tmp_path, training), **flags).preparation
         stream = io.BytesIO()
         with open_table(saved(tmp_path, new)) as table:
-            notices = write_predictions(table, preparation, model, stream, with_std=with_std)
+            added = ["prediction", "std"][: 1 + with_std]
+            predictions = Predictions(table, preparation, model, n_outputs=len(added))
+            notices = write_predictions(predictions, added, stream)
         return list(csv.reader(io.StringIO(stream.getvalue().decode()))), "\n".join(notices)
 
     return predict
@@ -45,7 +48,7 @@ def test_columns_are_matched_by_name_and_written_as_they_came(predict):
 
 @pytest.mark.parametrize("form", ["thousands points", "month first", "workbook", "parquet"])
 def test_the_new_file_may_be_in_another_form(predict, tmp_path, form):
-    expected = model(prepare(saved(tmp_path, delimited(houses()))).X)
+    expected = model(prepare(saved(tmp_path, delimited(houses()))).X)[:, 0]
     rows, _ = predict(delimited(houses()), FORMS[form](houses()))
     np.testing.assert_allclose([float(row[-1]) for row in rows[1:]], expected)
 
@@ -96,7 +99,7 @@ def test_empty_rows_and_units_are_mentioned(predict):
 
 def test_added_columns_keep_their_names(predict):
     new = "x,c,prediction,std\n1,a,5,6\n"
-    rows, _ = predict(TRAINING, new, lambda X: (X[:, 0], X[:, 0] / 2), with_std=True)
+    rows, _ = predict(TRAINING, new, lambda X: X[:, :1] / [1, 2], with_std=True)
     assert rows[0][2:] == ["prediction_input", "std_input", "prediction", "std"]
     assert rows[1][2:] == ["5", "6", "1.0", "0.5"]
 
@@ -113,8 +116,9 @@ def test_nothing_written_can_be_a_formula(predict):
 def test_predictions_for_a_frame(tmp_path):
     preparation = prepare(saved(tmp_path, TRAINING)).preparation
     table = wrap_frame(pl.DataFrame({"c": ["b", "a"], "x": [1, None], "more": [[1], [2]]}))
-    assert predict_table(table, preparation, model)[0].tolist() == [[101], [12]]
-    write_predictions(table, preparation, model, io.BytesIO())
+    predictions = Predictions(table, preparation, model)
+    assert next(predictions.batches())[1].tolist() == [[101], [12]]
+    write_predictions(predictions, ["prediction"], io.BytesIO())
 
 
 def write(path, failure=None):

@@ -8,12 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eigenfit._files.tables import (
+    Predictions,
     Roles,
     learn_preparation,
     open_table,
     training_arrays,
     write_predictions,
 )
+from eigenfit._messages import InputError
 
 CELLS = st.sampled_from(
     [
@@ -35,17 +37,19 @@ def allowing_refusal():
     try:
         yield
     except ValueError as error:
-        if type(error) is not ValueError or not str(error).endswith("."):
+        if type(error) not in (ValueError, InputError) or not str(error).endswith("."):
             raise
 
 
 def assert_read_or_refused(path):
     with allowing_refusal(), open_table(path) as table:
         preparation, _ = learn_preparation(table, Roles(table.columns[-1]))
-        X, y, _ = training_arrays(table, preparation)
+        X, y, *_ = training_arrays(table, preparation)
         assert np.isfinite(X).all()
         assert np.isfinite(y).all()
-        write_predictions(table, preparation, lambda X: X[:, 0], io.BytesIO())
+        write_predictions(
+            Predictions(table, preparation, lambda X: X[:, :1]), ["prediction"], io.BytesIO()
+        )
 
 
 @given(

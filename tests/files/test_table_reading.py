@@ -20,6 +20,8 @@ from files.table_forms import (
     zipped,
 )
 
+from eigenfit._data.tables.frames import wrap_frame
+from eigenfit._data.tables.names import MAX_COLUMNS
 from eigenfit._files.tables import (
     ReadOptions,
     Roles,
@@ -29,7 +31,6 @@ from eigenfit._files.tables import (
     text,
     training_arrays,
     unpacking,
-    wrap_frame,
 )
 
 from shared_data import shared_path
@@ -276,9 +277,9 @@ def test_limits(tmp_path, monkeypatch):
     padded = tmp_path / "padded.xlsx"
     with zipfile.ZipFile(padded, "w") as archive:
         archive.writestr("xl/sharedStrings.xml", "")
-        archive.filelist[0].file_size = limits.MAX_WORKBOOK_BYTES + 1
+        archive.filelist[0].file_size = 2**30 + 1
     for content in (
-        "1," * limits.MAX_COLUMNS + "1\n",
+        "1," * MAX_COLUMNS + "1\n",
         "x,y\n" + "1" * 2 * limits.MAX_LINE_CHARACTERS,
         gzip.compress(b"1,2\n" * 1_000_000),
         FORMS["bzip2"]([[1, 2]] * 50_000),

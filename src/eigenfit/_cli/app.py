@@ -48,9 +48,9 @@ def _eigenfit(
 
 
 @app.command()
-def demo() -> None:
+def demo(context: typer.Context) -> None:
     """Find the degree of a generated polynomial, and learn it with the network."""
-    with running():
+    with running(context):
         from eigenfit._cli.demo import run
 
         run()
@@ -95,7 +95,7 @@ def fit(
     date_order: flags.DateOrder = None,
 ) -> None:
     """Fit a model to a file, and save it."""
-    with running():
+    with running(context):
         from eigenfit._cli.candidates import Request
         from eigenfit._cli.fit import run
         from eigenfit._cli.inputs import Source
@@ -128,7 +128,7 @@ def predict(
     date_order: flags.DateOrder = None,
 ) -> None:
     """Write a file's columns as CSV, with a prediction for each row."""
-    with running():
+    with running(context):
         from eigenfit._cli.inputs import Source
         from eigenfit._cli.predict import run
 
@@ -162,7 +162,7 @@ def plan(
     date_order: flags.DateOrder = None,
 ) -> None:
     """Work out how many random features a file needs."""
-    with running():
+    with running(context):
         from eigenfit._cli.inputs import Source
         from eigenfit._cli.plan import run
 
@@ -171,12 +171,13 @@ def plan(
 
 @app.command()
 def reproduce(
+    context: typer.Context,
     out: Annotated[Path, typer.Option(help="Where to write the results.", metavar="FOLDER")],
     quick: Annotated[bool, typer.Option("--quick", help="Use small sizes and few seeds.")] = False,
 ) -> None:
     """Test the claims of both papers, and write figures, tables and a page."""
-    with running():
-        from eigenfit._cli.output import printable
+    with running(context):
+        from eigenfit._data.tables.wording import printable
         from eigenfit._studies import reproduce
 
         print(printable(str(reproduce(out, quick=quick))))

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from eigenfit._arguments import choice
-from eigenfit._cli.output import calling_library
 from eigenfit._compute.resources import Resources
 from eigenfit._estimators.base import Regressor
 from eigenfit._estimators.features import RandomFeatureRidge
@@ -38,8 +37,12 @@ class Request:
         """Refuse flags that do not go together, before any file is read."""
         if self.kernel is not None:
             choice("--kernel", self.kernel, NAMES)
-        with calling_library():
+        try:
             Resources.of(self.max_memory)
+        except ValueError:
+            raise ValueError(
+                f"--max-memory must be a size such as 500MB or 2GB; got {self.max_memory!r}."
+            ) from None
         for flag, users in _USERS.items():
             if getattr(self, flag) is not None and not set(self._kinds) & set(users):
                 raise ValueError(

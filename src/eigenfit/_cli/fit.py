@@ -5,7 +5,7 @@ from typing import Any
 
 from eigenfit._cli.candidates import Request
 from eigenfit._cli.inputs import Dataset, Source, writing
-from eigenfit._cli.output import calling_library, show, tell
+from eigenfit._cli.output import show, tell
 from eigenfit._estimators.base import Regressor
 from eigenfit._estimators.comparison import simplest_adequate
 from eigenfit._files.models import write_model
@@ -43,7 +43,7 @@ def run(source: Source, request: Request, out: Path, report: Path | None, *, as_
             from eigenfit._report import fit_page
 
             notes = [*data.notices, *filter(None, [why]), *warnings[kind]]
-            page = fit_page(model, data.X, data.y, target=data.preparation.target, notes=notes)
+            page = fit_page(model, data.X, data.y, target=data.target, notes=notes)
             report_file.write(page.encode())
         if model_file:
             write_model(TableModel(model, data.preparation), model_file)
@@ -52,7 +52,7 @@ def run(source: Source, request: Request, out: Path, report: Path | None, *, as_
 
 def _fit(model: Regressor, data: Dataset) -> list[str]:
     weights = {} if data.weights is None else {"sample_weight": data.weights}
-    with calling_library() as warnings:
+    with data.collecting_warnings() as warnings:
         model.fit(data.X, data.y, **weights)
     return warnings
 

@@ -3,26 +3,28 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from eigenfit._cli.wording import collecting_warnings
 from eigenfit._compute.resources import Resources
 from eigenfit._compute.rows import rows_of
 from eigenfit._data.summary import summarise
+from eigenfit._data.tables.preparation import NumberInput, Preparation
+from eigenfit._data.tables.table import Table
 from eigenfit._data.training import detect_geometry
 from eigenfit._files.atomic import atomic_write
 from eigenfit._files.table_model import model_inputs
 from eigenfit._files.tables import (
-    NumberInput,
-    Preparation,
     ReadOptions,
     Roles,
-    Table,
     cluster_arrays,
     learn_preparation,
     open_table,
     require_parquet,
     training_arrays,
+    training_places,
 )
 
 _CONNECT_SECONDS = 10
@@ -33,10 +35,23 @@ class Dataset:
     X: Any
     y: Any
     weights: Any
+    groups: Any
     n_rows: int  # of positive weight
     geometry: str
     preparation: Preparation
     notices: list[str]
+    table: Table
+    flags: Mapping[str, Any]
+
+    @property
+    def target(self) -> str:
+        return self.preparation.targets[0]
+
+    def collecting_warnings(self) -> AbstractContextManager[list[str]]:
+        """Collect the library's warnings, which then name rows by their lines in the file."""
+        return collecting_warnings(
+            self.flags, partial(training_places, self.table, self.preparation)
+        )
 
 
 @dataclass(frozen=True)
@@ -55,15 +70,25 @@ class Source:
             preparation, notices = learn_preparation(table, self._roles(table))
             _check_latitude(preparation)
             with _cluster(scheduler, table) if scheduler else nullcontext():
-                X, y, weights = (cluster_arrays if scheduler else training_arrays)(
+                X, y, weights, groups = (cluster_arrays if scheduler else training_arrays)(
                     table, preparation
                 )
                 X = model_inputs(preparation, X)
                 summary = summarise(rows_of(X, y[:, None], weights), Resources.of(None))
                 # One-hot columns have unit length too, and are no sphere.
-                is_numeric = all(isinstance(column, NumberInput) for column in preparation.inputs)
-                geometry = detect_geometry(summary) if is_numeric else "table"
-                yield Dataset(X, y, weights, summary.count, geometry, preparation, notices)
+                geometry = detect_geometry(summary) if preparation.is_numeric else "table"
+                yield Dataset(
+                    X,
+                    y,
+                    weights,
+                    groups,
+                    summary.count,
+                    geometry,
+                    preparation,
+                    notices,
+                    table,
+                    self.flags,
+                )
 
     def _roles(self, table: Table) -> Roles:
         def names(flag: str) -> tuple[str, ...]:

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+from eigenfit._arguments import choice, number
 from eigenfit._cli.inputs import Source, writing
-from eigenfit._cli.output import calling_library, show, tell
+from eigenfit._cli.output import show, tell
 from eigenfit._estimators.plan import plan_random_features
+from eigenfit._kernels.formulas import NAMES
 
 _SHOWN = (
     "n_components",
@@ -22,9 +24,11 @@ _SHOWN = (
 def run(
     source: Source, kernel: str, tolerance: float, seed: int, report: Path | None, *, as_json: bool
 ) -> None:
+    choice("--kernel", kernel, NAMES)
+    number("--tolerance", tolerance)
     with writing(report, sparing=[source.path]) as report_file, source.dataset() as data:
         tell(data.notices)
-        with calling_library() as warnings:
+        with data.collecting_warnings() as warnings:
             plan = plan_random_features(
                 data.X,
                 data.y,
@@ -37,7 +41,7 @@ def run(
         if report_file:
             from eigenfit._report import plan_page
 
-            page = plan_page(plan, target=data.preparation.target, notes=[*data.notices, *warnings])
+            page = plan_page(plan, target=data.target, notes=[*data.notices, *warnings])
             report_file.write(page.encode())
     curve = {
         "n_components": plan.curve_components.tolist(),

@@ -2,17 +2,31 @@
 
 import sys
 from pathlib import Path
-from typing import Any
 
 from eigenfit._cli.inputs import Source, writing
-from eigenfit._cli.output import calling_library, tell
-from eigenfit._compute.progress import listening
+from eigenfit._cli.output import tell
+from eigenfit._cli.wording import collecting_warnings
 from eigenfit._files.models import load
 from eigenfit._files.table_model import TableModel
 from eigenfit._files.tables import write_predictions
-from eigenfit._types import Array
 
-_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".bz2", ".xz", ".zip")
+_OTHER_FORMATS = (
+    ".xlsx",
+    ".xls",
+    ".ods",
+    ".parquet",
+    ".gz",
+    ".bz2",
+    ".xz",
+    ".zip",
+    ".nc",
+    ".nc4",
+    ".h5",
+    ".json",
+    ".npy",
+    ".feather",
+    ".zst",
+)
 
 
 def run(model_path: Path, source: Source, out: Path | None, *, with_std: bool) -> None:
@@ -27,13 +41,12 @@ def run(model_path: Path, source: Source, out: Path | None, *, with_std: bool) -
             "Use it through eigenfit.load, or make a model with `eigenfit fit`."
         )
 
-    def predict(X: Array) -> Any:
-        with calling_library(), listening(None):  # the file's own progress bar covers this
-            return model.predict_encoded(X, return_std=with_std)
-
-    with writing(out, sparing=[model_path, source.path]) as file, source.open() as table:
-        stream = file or sys.stdout.buffer
-        notices = write_predictions(
-            table, model.preparation, predict, stream, with_std=with_std, on_sphere=model.on_sphere
-        )
-    tell(notices)
+    with (
+        writing(out, sparing=[model_path, source.path]) as file,
+        source.open() as table,
+        collecting_warnings(source.flags) as warnings,
+    ):
+        predictions = model.predictions(table, with_std=with_std)
+        added = ["prediction", "std"] if with_std else ["prediction"]
+        notices = write_predictions(predictions, added, file or sys.stdout.buffer)
+    tell([*notices, *warnings])

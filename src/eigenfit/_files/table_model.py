@@ -1,14 +1,19 @@
 """An estimator joined to the preparation of its table: what the command line fits and saves."""
 
-from functools import partial
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
+from eigenfit._compute.progress import listening
 from eigenfit._compute.rows import map_rows
+from eigenfit._data.tables.encoder import Encoder
+from eigenfit._data.tables.frames import wrap_frame
+from eigenfit._data.tables.preparation import Preparation
+from eigenfit._data.tables.table import Table
 from eigenfit._estimators.base import Regressor
-from eigenfit._files.tables import Preparation, encode_table, predict_table, wrap_frame
+from eigenfit._files.tables import Predictions
 from eigenfit._messages import warn
 from eigenfit._sphere.points import from_lat_lon
 from eigenfit._types import Array
@@ -38,13 +43,20 @@ class TableModel(RegressorMixin, BaseEstimator):
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """One prediction for each row. What had to be done to the rows comes as warnings."""
         check_is_fitted(self)
-        predict = partial(self.predict_encoded, return_std=return_std)
-        results, notices = predict_table(
-            wrap_frame(X), self.preparation, predict, with_std=return_std, on_sphere=self.on_sphere
-        )
-        for notice in notices:
+        predictions = self.predictions(wrap_frame(X), with_std=return_std)
+        results = np.concatenate([results for _, results in predictions.batches()])
+        for notice in predictions.notices():
             warn(notice)
         return tuple(results.T) if return_std else results[:, 0]
+
+    def predictions(self, table: Table, *, with_std: bool = False) -> Predictions:
+        def predict(X: Array) -> Array:
+            with listening(None):  # the table's own progress bar covers this
+                return np.atleast_2d(self.predict_encoded(X, return_std=with_std)).T
+
+        return Predictions(
+            table, self.preparation, predict, n_outputs=1 + with_std, on_sphere=self.on_sphere
+        )
 
     def predict_encoded(self, X: Array, *, return_std: bool) -> Any:
         if return_std and self.estimator._predictor.variance is None:
@@ -56,11 +68,14 @@ class TableModel(RegressorMixin, BaseEstimator):
 
     def matrix(self, frame: Any) -> Array:
         """The rows of a frame as `estimator` takes them."""
-        encoded: Array = model_inputs(
-            self.preparation,
-            encode_table(wrap_frame(frame), self.preparation, on_sphere=self.on_sphere),
-        )
-        return encoded
+        table = wrap_frame(frame)
+        encoder, blocks = Encoder.of(self.preparation, table), []
+        for encoded in encoder.encoded(table.read(list(encoder.columns.values()))):
+            if self.on_sphere and encoded.gaps.any():
+                place = encoded.batch.place(int(encoded.gaps.any(axis=1).argmax()))
+                raise ValueError(f"{table.name} has a blank coordinate on {place}. Drop that row.")
+            blocks.append(encoded.X)
+        return np.asarray(model_inputs(self.preparation, np.concatenate(blocks)))
 
     def __sklearn_is_fitted__(self) -> bool:
         return self.estimator.__sklearn_is_fitted__()

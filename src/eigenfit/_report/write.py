@@ -24,7 +24,7 @@ def write_report(model: Any, X: Any, y: Any, path: str | os.PathLike[str]) -> No
     if isinstance(model, Pipeline):
         model, X = model[-1], model[:-1].transform(X) if len(model) > 1 else X
     if isinstance(model, TableModel):
-        model, X, target = model.estimator, model.matrix(X), model.preparation.target
+        model, X, target = model.estimator, model.matrix(X), model.preparation.targets[0]
     if isinstance(model, RandomFeaturePlan):
         page = plan_page(model, target=target)
     elif isinstance(model, Regressor):

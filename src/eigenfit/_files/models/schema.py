@@ -6,6 +6,7 @@ older documents in `archive.py`; the files in tests/fixtures hold every release 
 
 from typing import Any
 
+from eigenfit._data.tables.preparation import CategoryInput, DateInput, NumberInput, Preparation
 from eigenfit._data.training import Scaling
 from eigenfit._estimators.base import Diagnostics, Predictor
 from eigenfit._estimators.features import RandomFeatureRidge
@@ -16,7 +17,6 @@ from eigenfit._estimators.theory import RandomFeatureTheory
 from eigenfit._features.maps import RandomFeatures
 from eigenfit._features.theory import KernelData
 from eigenfit._files.table_model import TableModel
-from eigenfit._files.tables import CategoryInput, DateInput, NumberInput, Preparation
 from eigenfit._gdp.network import Network
 from eigenfit._harmonics.degree import DegreeSelection
 from eigenfit._harmonics.dense import HarmonicVariance

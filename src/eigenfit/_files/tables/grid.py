@@ -7,14 +7,13 @@ from typing import IO, Literal
 
 import polars as pl
 
+from eigenfit._data.tables.names import check_width, column_names
+from eigenfit._data.tables.table import Batch, Table
+from eigenfit._data.tables.wording import counted, quoted
 from eigenfit._files.tables.layout import Layout, find_layout
-from eigenfit._files.tables.limits import check_width
-from eigenfit._files.tables.names import column_names
 from eigenfit._files.tables.options import ReadOptions
 from eigenfit._files.tables.records import SEPARATOR, examine
-from eigenfit._files.tables.table import Batch, Table
 from eigenfit._files.tables.totals import lines_of_totals
-from eigenfit._files.tables.wording import counted, quoted
 
 HEAD_RECORDS = 1000
 _TAIL_RECORDS = 30
@@ -39,7 +38,8 @@ def read_grid(
         raise ValueError(f"{source} is empty. {remedy}")
     head = first.remove(_IS_EMPTY).head(HEAD_RECORDS)
     check_width(head.select(_N_CELLS.max()).item(), source)
-    layout = find_layout(examine(head, options.missing), options, source)
+    is_spaced = delimiter is not None and not delimiter.strip(" ")
+    layout = find_layout(examine(head, options.missing), options, source, is_spaced=is_spaced)
     names = column_names(layout.headings, source)
     rows = _Rows(layout, source, "row" if delimiter is None else "line", options.missing)
 
@@ -56,7 +56,7 @@ def read_grid(
         columns=tuple(name for name in names if not (has_header and name in unused)),
         n_rows=store.n_rows,
         read=store.read,
-        options=options,
+        notation=options.notation,
         notices=(*notices, *rows.notices()),
         has_header=has_header,
         delimiter=delimiter,
@@ -76,7 +76,7 @@ class _Rows:
         line, text = pl.col("line"), pl.col("text")
         header_line, first_line = self.layout.header_line, self.layout.first_line
         is_comment = text.str.contains(r"^\s*#[ #\x00]") | (
-            text.str.contains(r"^\s*#") & _N_CELLS.ne(len(self.layout.headings))
+            text.str.contains(r"^\s*(#|%|>\D|>$)") & _N_CELLS.ne(len(self.layout.headings))
         )
         header: list[str] = []
         held: list[pl.DataFrame] = []

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
 from statistics import mode
 
+from eigenfit._data.tables.wording import counted
 from eigenfit._files.tables.options import ReadOptions
 from eigenfit._files.tables.records import Record
-from eigenfit._files.tables.wording import counted
 
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[°%/²³µ$€£].*|[-=_ :]+|units?|deg\w*|years?|days?|[kcmn]?[mgsl][23]?|[kf]"
@@ -71,9 +71,11 @@ class Layout:
         return is_prose or overlong or (":" in label and len(record.filled) <= 2)
 
 
-def find_layout(records: Sequence[Record], options: ReadOptions, source: str) -> Layout:
+def find_layout(
+    records: Sequence[Record], options: ReadOptions, source: str, *, is_spaced: bool
+) -> Layout:
     """Tell the header from the data in the first records of a file."""
-    body = _Body.of(records)
+    body = _Body.of(records, is_spaced)
     if len(records) == 1 and not body.value_columns and options.header is not False:
         raise ValueError(f"{source} has a header but no rows. Check that it was saved in full.")
     start = body.first_row(records)
@@ -115,9 +117,10 @@ class _Body:
     length: int
     extent: int
     value_columns: frozenset[int]
+    is_spaced: bool  # Blanks separate the cells.
 
     @classmethod
-    def of(cls, records: Sequence[Record]) -> "_Body":
+    def of(cls, records: Sequence[Record], is_spaced: bool) -> "_Body":
         plain = [record for record in records if not record.is_comment] or records
         valued = [record for record in plain if record.values] or plain
         # Each cell has a vote, so a few full rows outweigh many lines of `key, value`.
@@ -127,7 +130,7 @@ class _Body:
         values = Counter(column for row in later for column in row.values)
         words = Counter(column for row in later for column in row.words)
         value_columns = frozenset(j for j, count in values.items() if count >= words[j])
-        return cls(later, length, max(row.extent for row in rows), value_columns)
+        return cls(later, length, max(row.extent for row in rows), value_columns, is_spaced)
 
     def fits(self, record: Record) -> bool:
         return self.extent <= len(record.cells) and record.extent <= self.length
@@ -164,7 +167,11 @@ class _Body:
     def aligned(self, header: Record) -> Record:
         """Put names over their columns: NumPy writes '#' before them, and R skips row names."""
         cells = header.cells
-        if cells[0] == "#" and len(cells) > self.length:
+        if header.is_comment and self.is_spaced:
+            cells = tuple(filter(None, (cells[0].lstrip("#/"), *cells[1:])))
+            between_commas = tuple(name.strip() for name in " ".join(cells).split(","))
+            cells = between_commas if len(between_commas) == self.length else cells
+        elif cells[0] == "#" and len(cells) > self.length:
             cells = cells[1:]
         elif header.is_comment and cells[0] != "#":
             cells = (cells[0].lstrip("# "), *cells[1:])

@@ -7,13 +7,15 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import SpooledTemporaryFile, TemporaryDirectory
 
+from eigenfit._data.tables.table import Table
 from eigenfit._files.tables import parquet
 from eigenfit._files.tables.options import ReadOptions
-from eigenfit._files.tables.table import Table
 from eigenfit._files.tables.text import read_text
 from eigenfit._files.tables.unpacking import ZIP, packing_of, unpack
-from eigenfit._files.tables.workbook import XLS, read_workbook
+from eigenfit._files.tables.workbook import read_workbook
 
+_XLS = b"\xd0\xcf\x11\xe0"
+_NETCDF = (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
 _UNREAD_FORMATS = {
     b"\x28\xb5\x2f\xfd": "a Zstandard archive",
     b"%PDF": "a PDF document",
@@ -31,10 +33,11 @@ def open_table(path: str | os.PathLike[str], options: ReadOptions | None = None)
     with ExitStack() as cleanup:
         try:
             table = _open(Path(path), source, options or ReadOptions(), cleanup)
-        except FileNotFoundError:
-            raise ValueError(f"{source} does not exist. Check its name and folder.") from None
         except OSError as error:
-            raise ValueError(f"Cannot read {source}: {error.strerror or error}.") from error
+            name = error.filename or source  # which may be one part of a folder
+            if isinstance(error, FileNotFoundError):
+                raise ValueError(f"{name} does not exist. Check its name and folder.") from None
+            raise ValueError(f"Cannot read {name}: {error.strerror or error}.") from error
         yield table
 
 
@@ -43,7 +46,7 @@ def _open(path: Path, source: str, options: ReadOptions, cleanup: ExitStack) -> 
         return Path(cleanup.enter_context(TemporaryDirectory(prefix="eigenfit-"))) / "table"
 
     if path.is_dir():
-        return parquet.read_parquet(path, source, options)
+        return parquet.read_parquet(path, source, options.notation)
     if not path.is_file():
         path = _copy_of_pipe(path, temporary_path())
     if packing := packing_of(path):
@@ -52,11 +55,16 @@ def _open(path: Path, source: str, options: ReadOptions, cleanup: ExitStack) -> 
             raise ValueError(f"{source} is compressed twice. Unpack it yourself first.")
 
     head = _head(path)
-    is_workbook = head.startswith((ZIP, XLS))
+    is_workbook = head.startswith((ZIP, _XLS))
     if options.sheet is not None and not is_workbook:
         raise ValueError(f"{source} is not a workbook, so it has no sheets. Leave out --sheet.")
     if head.startswith(parquet.MAGIC) and not head.decode("latin-1")[:6].isprintable():
-        return parquet.read_parquet(path, source, options)
+        return parquet.read_parquet(path, source, options.notation)
+    if head.startswith(_NETCDF):
+        raise ValueError(
+            f"{source} is a netCDF or HDF5 file, which holds arrays and not a table. Save it as "
+            "CSV or Parquet with a row for each site, as xarray's to_dataframe() does."
+        )
     for magic, description in _UNREAD_FORMATS.items():
         if head.startswith(magic):
             raise ValueError(f"{source} is {description}. Save the table as CSV, xlsx or Parquet.")

@@ -1,9 +1,8 @@
 """What the user can say about a file that does not speak for itself."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
 
-DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]
+from eigenfit._data.tables.table import Notation
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -28,7 +27,7 @@ class ReadOptions:
             )
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
-        if self.date_order not in (None, *get_args(DateOrder)):
+        if self.date_order not in (None, "dmy", "mdy", "ymd"):
             raise ValueError(f"--date-order takes dmy, mdy or ymd, not {self.date_order!r}.")
         if self.skip_rows is not None and self.skip_rows < 0:
             raise ValueError(f"--skip-rows takes a number of rows, not {self.skip_rows}.")
@@ -39,6 +38,10 @@ class ReadOptions:
                 raise ValueError(
                     f"--encoding takes a name such as utf-8 or cp1252, not {self.encoding!r}."
                 ) from None
+
+    @property
+    def notation(self) -> Notation:
+        return Notation(self.missing, self.decimal, self.date_order)
 
     @property
     def separator(self) -> str | None:

@@ -1,20 +1,21 @@
 """Reading a Parquet file, or a folder of them, in slices that can be read anywhere."""
 
+import json
+import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import unquote
 
 import polars as pl
 
-from eigenfit._files.tables.limits import batch_rows
-from eigenfit._files.tables.names import column_names
-from eigenfit._files.tables.options import ReadOptions
-from eigenfit._files.tables.table import Batch, Table
+from eigenfit._data.tables.names import column_names
+from eigenfit._data.tables.table import Batch, Notation, Table, batch_rows
 
 MAGIC = b"PAR1"
 _PACKED_BYTES_AT_ONCE = 1 << 26
+_MOST_DIGITS = 38  # of a decimal in Polars
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,8 @@ class Slice:
     """Consecutive rows of one file."""
 
     path: Path
-    positions: dict[str, int]  # Of the columns that the file stores.
-    partition: dict[str, str]  # The columns that its folders stand for, as in year=2024/.
+    in_folder: bool
+    columns: dict[str, pl.Expr]
     start: int
     n_rows: int
     n_before: int  # In the whole table.
@@ -39,22 +40,18 @@ class Slice:
                 n_before=self.n_before + offset,
             )
 
-    def read(self, columns: Sequence[str]) -> Batch:
-        stored = [name for name in columns if name in self.positions]
-        found = {
-            name: pl.repeat(value, self.n_rows, eager=True)
-            for name, value in self.partition.items()
-        }
+    def read(self, names: Sequence[str]) -> Batch:
         # To give any part of a row group, Polars holds the whole of each column asked for, still
         # compressed. Asking for a few columns at a time keeps huge row groups affordable.
+        wanted = [self.columns[name].alias(name) for name in names]
         with _explained(self.path):
-            step = max(1, len(self.positions) * _PACKED_BYTES_AT_ONCE // self.path.stat().st_size)
-            rows = _scan(self.path).slice(self.start, self.n_rows)
-            for first in range(0, len(stored), step):
-                group = stored[first : first + step]
-                frame = rows.select(pl.nth([self.positions[name] for name in group])).collect()
-                found.update(zip(group, frame, strict=True))
-        return Batch.of_rows(pl.DataFrame({name: found[name] for name in columns}), self.n_before)
+            step = max(1, len(self.columns) * _PACKED_BYTES_AT_ONCE // self.path.stat().st_size)
+            rows = _scan(self.path, self.in_folder).slice(self.start, self.n_rows)
+            parts = [
+                rows.select(wanted[j : j + step]).collect() for j in range(0, len(names), step)
+            ]
+        cells = pl.DataFrame([cells for part in parts for cells in part])
+        return Batch.of_rows(cells, self.n_before + 1)
 
 
 @dataclass(frozen=True)
@@ -67,62 +64,106 @@ class SliceReader:
         return (part.read(columns) for part in self.slices)
 
 
-def read_parquet(path: Path, source: str, options: ReadOptions) -> Table:
-    path = path.absolute()
-    files = _files_in(path, source) if path.is_dir() else [path]
+def read_parquet(path: Path, source: str, notation: Notation) -> Table:
+    in_folder = path.is_dir()
+    files = _parts(path.absolute(), source) if in_folder else [path.absolute()]
     slices: list[Slice] = []
-    first: dict[str, str] = {}
-    n_before = 0
+    first: dict[str, pl.DataType] = {}
+    n_rows = 0
     for file in files:
         with _explained(file):
-            schema = _scan(file).collect_schema()
-            height = _scan(file).select(pl.len()).collect().item()
-        names = column_names(schema.names(), source)
-        partition = _partition(file.relative_to(path))
-        families = dict(zip(names, map(_family, schema.dtypes()), strict=True))
-        families |= {name: _family(pl.String()) for name in partition if name not in families}
-        first = first or families
-        if families.keys() != first.keys() or any(
-            len({family, first[name]} - {"Null"}) > 1 for name, family in families.items()
-        ):
+            schema = _scan(file, in_folder).collect_schema()
+            height = _scan(file, in_folder).select(pl.len()).collect().item()
+        types = dict(zip(column_names(schema.names(), source), schema.dtypes(), strict=True))
+        first = first or types
+        if types.keys() != first.keys() or not all(_agree(types[n], first[n]) for n in types):
             raise ValueError(
                 f"{file} and {files[0]} differ in the names or types of their columns. "
                 "Keep one table in each folder."
             )
-        positions = {name: position for position, name in enumerate(names)}
-        slices += Slice(file, positions, partition, 0, height, n_before).split(len(first))
-        n_before += height
-    return Table(source, tuple(first), n_before, SliceReader(tuple(slices)), options)
+        columns = {name: _column(j, dtype) for j, (name, dtype) in enumerate(types.items())}
+        slices += Slice(file, in_folder, columns, 0, height, n_rows).split(len(first))
+        n_rows += height
+    return Table(
+        source,
+        tuple(first),
+        n_rows,
+        SliceReader(tuple(slices)),
+        notation,
+        index=_pandas_index(files[0]),
+        unreadable={name: str(dtype) for name, dtype in first.items() if _is_unreadable(dtype)},
+    )
 
 
-def _family(dtype: pl.DataType) -> str:
-    return "number" if dtype.is_numeric() else str(dtype)
+def _scan(file: Path, in_folder: bool) -> pl.LazyFrame:
+    # Polars otherwise panics on a zone such as +05:30. The instants are stored in UTC anyway.
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+    # As text, the values in folders named like year=2024 are judged as a file's cells are.
+    keys = [name.split("=")[0] for name in file.parent.parts if "=" in name and in_folder]
+    hive_schema = dict.fromkeys(keys, pl.String) or None
+    return pl.scan_parquet(file, glob=False, hive_partitioning=bool(keys), hive_schema=hive_schema)
 
 
-def _files_in(folder: Path, source: str) -> list[Path]:
-    def is_part(file: Path) -> bool:
-        hidden = any(part.startswith((".", "_")) for part in file.relative_to(folder).parts)
-        if hidden or not file.is_file():
-            return False
-        with file.open("rb") as stream:
-            return stream.read(len(MAGIC)) == MAGIC or file.suffix.lower() == ".parquet"
+def _column(position: int, dtype: pl.DataType) -> pl.Expr:
+    if _is_unreadable(dtype):
+        return pl.repeat(None, pl.len(), dtype=pl.String)
+    if isinstance(dtype, pl.Datetime) and dtype.time_zone and dtype.time_zone[0] in "+-":
+        return pl.nth(position).to_physical().cast(pl.Datetime(dtype.time_unit, "UTC"))
+    return pl.nth(position).ext.storage() if dtype.is_extension() else pl.nth(position)
 
-    files = sorted(filter(is_part, folder.rglob("*")))
+
+def _is_unreadable(dtype: pl.DataType) -> bool:
+    """The numbers in which another library stores its own type mean nothing without it."""
+    if isinstance(dtype, pl.BaseExtension):
+        return dtype.ext_storage() != pl.String
+    return isinstance(dtype, pl.Decimal) and dtype.precision > _MOST_DIGITS
+
+
+def _agree(one: pl.DataType, other: pl.DataType) -> bool:
+    return one == other or pl.Null in (one, other) or (one.is_numeric() and other.is_numeric())
+
+
+def _pandas_index(file: Path) -> tuple[str, ...]:
+    with _explained(file), file.open("rb") as stream:
+        metadata = pl.read_parquet_metadata(stream)
+    try:
+        index = json.loads(metadata["pandas"])["index_columns"]
+        return tuple(name for name in index if isinstance(name, str))  # A range has no column.
+    except (LookupError, TypeError, ValueError):
+        return ()
+
+
+def _parts(folder: Path, source: str) -> list[Path]:
+    """The Parquet files under a folder, with part.2 before part.10."""
+    for log in ("_delta_log", ".hoodie"):
+        if any((place / log).exists() for place in (folder, *folder.parents)):
+            raise ValueError(
+                f"{source} is in a table with a {log}, so its files also hold deleted and outdated "
+                "rows. Export the current rows as plain Parquet."
+            )
+
+    def natural(file: Path) -> list[str]:
+        return [re.sub("[0-9]+", lambda n: n[0].zfill(24), name) for name in file.parts]
+
+    files = sorted(_walk(folder, set()), key=natural)
     if not files:
         raise ValueError(f"{source} is a folder with no Parquet files in it. Name a file instead.")
     return files
 
 
-def _partition(relative: Path) -> dict[str, str]:
-    pairs = (folder.split("=", 1) for folder in relative.parent.parts if "=" in folder)
-    return {
-        unquote(key): "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-        for key, value in pairs
-    }
-
-
-def _scan(path: Path) -> pl.LazyFrame:
-    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+def _walk(path: Path, seen: set[Path]) -> Iterator[Path]:
+    """Unlike a glob, this follows links, and raises where a part cannot be read."""
+    if path.resolve() in seen:
+        return
+    seen.add(path.resolve())
+    if path.is_dir():
+        for entry in sorted(path.iterdir(), key=Path.is_symlink):
+            if not entry.name.startswith((".", "_")):
+                yield from _walk(entry, seen)
+    elif path.is_file() or not path.exists():
+        with path.open("rb") as stream:
+            if stream.read(len(MAGIC)) == MAGIC or path.suffix.lower() == ".parquet":
+                yield path
 
 
 @contextmanager

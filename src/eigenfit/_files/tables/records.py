@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from eigenfit._files.tables.cells import tidy
-from eigenfit._files.tables.dates import is_date
-from eigenfit._files.tables.numbers import is_number
+from eigenfit._data.tables.cells import tidy
+from eigenfit._data.tables.dates import is_date
+from eigenfit._data.tables.numbers import is_number
 
 SEPARATOR = "\0"
 

@@ -1,16 +1,10 @@
 """Which column plays which part."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from eigenfit._files.tables.names import words
-from eigenfit._files.tables.table import Table
-from eigenfit._files.tables.wording import quoted
-
-_DEGREES = "(?: (?:in|deg|degrees?|dd|decimal|n|north|e|east|wgs ?84))*"
-_LATITUDE = re.compile(f"(?:\\w+ ){{0,2}}(?:lat|latitude|latitud|breitengrad){_DEGREES}")
-_LONGITUDE = re.compile(f"(?:\\w+ ){{0,2}}(?:lon|long|lng|longitude|longitud|längengrad){_DEGREES}")
+from eigenfit._data.tables.table import Table
+from eigenfit._data.tables.wording import quoted
 
 
 @dataclass(frozen=True)
@@ -24,10 +18,19 @@ class Roles:
     weights: str | None = None
     lat: str | None = None
     lon: str | None = None
+    groups: str | None = None
+    sigma: str | None = None
 
     def __post_init__(self) -> None:
         if (self.lat is None) != (self.lon is None):
             raise ValueError("--lat and --lon go together. Name both columns, or neither.")
+        if self.weights is not None and self.sigma is not None:
+            raise ValueError("--sigma sets the weights, to 1/σ². Give it or --weights, not both.")
+
+    @property
+    def outcomes(self) -> list[str]:
+        """The target, and any column that weighs it."""
+        return [name for name in (self.target, self.weights, self.sigma) if name is not None]
 
     @property
     def site(self) -> tuple[str, ...]:
@@ -50,6 +53,8 @@ class Roles:
             weights=optional(self.weights),
             lat=optional(self.lat),
             lon=optional(self.lon),
+            groups=optional(self.groups),
+            sigma=optional(self.sigma),
         )
         roles._check_no_overlap()
         return roles
@@ -58,21 +63,24 @@ class Roles:
         """The columns that may become inputs."""
         if self.inputs or self.site:
             return tuple(dict.fromkeys((*self.inputs, *self.site)))
-        taken = {self.target, self.weights, *self.ignore}
+        taken = {*self.outcomes, self.groups, *self.ignore}
         return tuple(name for name in table.columns if name not in taken)
 
     def _check_no_overlap(self) -> None:
         single: dict[str, Sequence[str | None]] = {
             "--target": [self.target],
             "--weights": [self.weights],
+            "--sigma": [self.sigma],
             "--lat": [self.lat],
             "--lon": [self.lon],
         }
         inputs = [name for name in self.inputs if name not in self.site]
-        for group in (
+        exclusive: list[dict[str, Sequence[str | None]]] = [
             {**single, "--inputs": inputs, "--ignore": self.ignore},
             {**single, "--categorical": self.categorical},
-        ):
+            {"--target": [self.target], "--groups": [self.groups]},
+        ]
+        for group in exclusive:
             flags: dict[str | None, str] = {}
             for flag, names in group.items():
                 for name in names:
@@ -81,17 +89,3 @@ class Roles:
                             f"{quoted(name)} is given to both {flags[name]} and {flag}. "
                             "Give it one role."
                         )
-
-
-def is_coordinate(name: str) -> bool:
-    return any(pattern.fullmatch(words(name)) for pattern in (_LATITUDE, _LONGITUDE))
-
-
-def site_among(names: Sequence[str]) -> tuple[str, ...]:
-    """The latitude and the longitude, if one column has a usual name for each."""
-    found = [
-        [name for name in names if pattern.fullmatch(words(name))]
-        for pattern in (_LATITUDE, _LONGITUDE)
-    ]
-    site = (*found[0], *found[1])
-    return site if all(found) and len(set(site)) == len(site) == 2 else ()

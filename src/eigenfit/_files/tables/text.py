@@ -1,84 +1,67 @@
-"""Reading delimited text: its encoding, its delimiter and its quotes."""
+"""Reading delimited text: from its bytes to records."""
 
-import codecs
 import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from statistics import mode
 from typing import IO, TextIO
 
+import chardet
 import polars as pl
 
 from eigenfit._compute.progress import task
-from eigenfit._files.tables.dates import is_date
+from eigenfit._data.tables.table import Table
+from eigenfit._files.tables.delimiters import WIDE_GAP, WIDE_GAPS, find_delimiter, split_lines
 from eigenfit._files.tables.grid import HEAD_RECORDS, read_grid
-from eigenfit._files.tables.limits import MAX_COLUMNS, MAX_LINE_CHARACTERS, check_width
+from eigenfit._files.tables.limits import MAX_LINE_CHARACTERS
 from eigenfit._files.tables.options import ReadOptions
-from eigenfit._files.tables.records import SEPARATOR, block_of, examine
-from eigenfit._files.tables.table import Table
+from eigenfit._files.tables.records import SEPARATOR, block_of
 
 _BLOCK_CHARACTERS = 1 << 22
-# Rarest within cells first, which is how a tie is broken. A space stands for any run of blanks.
-_DELIMITERS = ("\t", ";", "|", ",", " ")
-# In aligned text whose cells hold single spaces, only wider gaps separate them.
-_WIDE_GAP, _WIDE_GAPS = "  ", r"[ \t]{2,}|\t"
 _MARKUP_OR_JSON = re.compile(r'\s*(<(\?xml|!doctype|html|table)|[\s\[]*\{\s*"[^"]*"\s*:)', re.I)
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252")
+_DETECTED_BYTES = 1 << 25
 
 
 def read_text(path: Path, scratch: IO[bytes], source: str, options: ReadOptions) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-    encodings = [options.encoding] if options.encoding else _likely_encodings(path)
-    for encoding in encodings:
-        notices = []
-        if encoding != encodings[0]:
-            notices.append(
-                f"Read {source} as Windows-1252, since it is not UTF-8. "
-                "If its letters look wrong, pass --encoding."
+    encoding, notices = options.encoding or _encoding_of(path), []
+    if encoding == "cp1252" and not options.encoding:
+        notices.append(
+            f"Read {source} as Windows-1252, since it is not UTF-8. "
+            "If its letters look wrong, pass --encoding."
+        )
+    try:
+        with (
+            path.open(encoding=encoding) as stream,
+            task(f"Reading {source}", path.stat().st_size) as advance,
+        ):
+            lines = _Lines(stream, source, advance)
+            lines.skip(options.skip_rows or 0)
+            first = lines.block()
+            _check_is_text(first, source)
+            declared = _take_declared_delimiter(first)
+            delimiter = (
+                options.separator or declared or find_delimiter(first, source, options.missing)
             )
-        scratch.seek(0)
-        try:
-            with (
-                path.open(encoding=encoding) as stream,
-                task(f"Reading {source}", path.stat().st_size) as advance,
-            ):
-                lines = _Lines(stream, source, advance)
-                lines.skip(options.skip_rows or 0)
-                first = lines.block()
-                _check_is_text(first, source)
-                declared = _take_declared_delimiter(first)
-                delimiter = options.separator or declared or _sniff(first, source, options.missing)
-                blocks = _blocks(first, lines, delimiter)
-                return read_grid(
-                    blocks, scratch, source, options, delimiter=delimiter, notices=notices
-                )
-        except UnicodeError:
-            continue
-    raise ValueError(
-        f"{source} is not text in {' or '.join(encodings)}. "
-        "Name its encoding with --encoding, or save it again as CSV, xlsx or Parquet."
-    )
+            blocks = _blocks(first, lines, delimiter)
+            return read_grid(blocks, scratch, source, options, delimiter=delimiter, notices=notices)
+    except UnicodeError:
+        raise ValueError(
+            f"{source} is not text in {encoding}. "
+            "Name its encoding with --encoding, or save it again as CSV, xlsx or Parquet."
+        ) from None
 
 
-def _likely_encodings(path: Path) -> list[str]:
+def _encoding_of(path: Path) -> str:
     with path.open("rb") as file:
-        head = file.read(4096)
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if head.startswith(mark):
-            return [encoding]
-    # In UTF-16, every other byte of a digit or a delimiter is zero.
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if abs(even - odd) > len(head) / 4:
-        return ["utf-16-be" if even > odd else "utf-16-le"]
-    return ["utf-8", "cp1252"]
+        # Padding and escapes are no letters, and would make a short file pass for binary.
+        head = file.read(_DETECTED_BYTES).translate(None, b"\0\x1a\x1b")
+    found = chardet.detect(
+        head, max_bytes=_DETECTED_BYTES, include_encodings=_ENCODINGS, compat_names=False
+    )
+    return "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
 
 
 def _check_is_text(lines: Sequence[str], source: str) -> None:
@@ -135,63 +118,18 @@ def _take_declared_delimiter(lines: list[str]) -> str | None:
     return declared[1]
 
 
-def _sniff(lines: Sequence[str], source: str, missing: Sequence[str]) -> str:
-    """The delimiter that makes the most convincing table of the first lines."""
-    head = list(islice((line for line in lines if line.strip(" \t,;|")), HEAD_RECORDS))
-    head = [line for line in head if not line.startswith("#")] or head
-    merits = {
-        mark: _merit(head, mark, source, missing)
-        for mark in _DELIMITERS
-        if any(mark in line for line in head)
-    }
-    # The spaces in a lone column of dates separate nothing.
-    if any(merits.values()) and not is_date(pl.Series(head[1:] or head)).all():
-        best = max(merits, key=merits.__getitem__)
-        return _WIDE_GAP if best == " " and _needs_wide_gaps(head) else best
-    return next((mark for mark in ",\t|" if mark not in merits), ",")
-
-
-def _needs_wide_gaps(head: Sequence[str]) -> bool:
-    def lengths(delimiter: str) -> set[int]:
-        return {len(next(_reader([line], delimiter), [])) for line in head}
-
-    wide = lengths(_WIDE_GAP)
-    return len(wide) == 1 and wide != {1} and len(lengths(" ")) > 1
-
-
-def _merit(
-    head: Sequence[str], delimiter: str, source: str, missing: Sequence[str]
-) -> tuple[bool, ...]:
-    """Signs that the delimiter is right, the weightiest first. Empty if it separates nothing."""
-    rows = [next(_reader([line], delimiter), []) for line in head]
-    length = mode(len(row) for row in rows[len(rows) // 2 :])
-    if length < 2:
-        return ()
-    if length > MAX_COLUMNS and delimiter != " ":
-        check_width(length, source)
-    fitting = [i for i, row in enumerate(rows) if len(row) == length]
-    shown = fitting[:1] + fitting[1:][-20:]
-    records = examine(block_of(shown, [SEPARATOR.join(rows[i]) for i in shown]), missing)
-    if not records:
-        return ()
-    body = records[1:] or records
-    is_regular = len(fitting) > 0.6 * (len(rows) - fitting[0])
-    has_values = sum(bool(record.values) for record in body) > len(body) / 2
-    splits_gaps = not all(any("  " in cell for cell in record.cells) for record in body)
-    has_header = len(records[0].words) > len(body[-1].words)
-    has_only_values = not any(record.words for record in body)
-    return is_regular, has_values, splits_gaps, has_header, has_only_values, fitting[0] == 0
-
-
 def _blocks(first: list[str], lines: _Lines, delimiter: str) -> Iterator[pl.DataFrame]:
     for block in chain([first], iter(lines.block, [])):
         start = lines.n_read - len(block) + 1
         text = pl.Series(block, dtype=pl.String)
+        if delimiter in (" ", WIDE_GAP):
+            # Here no cell can be just % or >, which start MATLAB's comments and GMT's segments.
+            text = text.str.replace(r"^\s*%+", "# ").str.replace(r"^\s*>(\s.*)?$", "# #")
         if text.str.contains('"', literal=True).any():
-            yield _quoted_block(block, start, lines, delimiter)
+            yield _quoted_block(text.to_list(), start, lines, delimiter)
             continue
-        if delimiter in (" ", _WIDE_GAP):
-            gaps = r"[ \t]+" if delimiter == " " else _WIDE_GAPS
+        if delimiter in (" ", WIDE_GAP):
+            gaps = r"[ \t]+" if delimiter == " " else WIDE_GAPS
             text = text.str.strip_chars().str.replace_all(gaps, SEPARATOR)
         else:
             text = text.str.replace_all(delimiter, SEPARATOR, literal=True)
@@ -207,14 +145,14 @@ def _quoted_block(block: list[str], start: int, rest: _Lines, delimiter: str) ->
             record.append(line)
             yield line
 
-    reader = _reader(feed(), delimiter)
+    reader = split_lines(feed(), delimiter)
     numbers, texts, number = [], [], start
     try:
         while number < start + len(block):
             texts.append(SEPARATOR.join(next(reader)))
             if len(record) > 1:
                 # A stray quote swallows the lines after it, and only strict rules notice.
-                next(_reader(record, delimiter, strict=True))
+                next(split_lines(record, delimiter, strict=True))
             numbers.append(number)
             number += len(record)
             record.clear()
@@ -223,14 +161,3 @@ def _quoted_block(block: list[str], start: int, rest: _Lines, delimiter: str) ->
             f"Line {number} of {rest.source} opens a quote that is not closed. Close or remove it."
         ) from None
     return block_of(numbers, texts)
-
-
-def _reader(
-    lines: Iterator[str] | Sequence[str], delimiter: str, *, strict: bool = False
-) -> Iterator[list[str]]:
-    if delimiter == " ":
-        lines = (line.replace("\t", " ").strip() for line in lines)
-    elif delimiter == _WIDE_GAP:
-        lines, delimiter = (re.sub(_WIDE_GAPS, "\t", line.strip()) for line in lines), "\t"
-    ended = (line + "\n" for line in lines)
-    return csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=strict)

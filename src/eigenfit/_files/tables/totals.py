@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
-from eigenfit._files.tables.numbers import parse_numbers
+from eigenfit._data.tables.numbers import parse_numbers
 from eigenfit._files.tables.records import SEPARATOR
 from eigenfit._types import Array
 

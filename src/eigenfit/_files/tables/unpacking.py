@@ -12,8 +12,8 @@ from io import BufferedIOBase
 from pathlib import Path
 from typing import IO
 
+from eigenfit._data.tables.wording import counted
 from eigenfit._files.tables.limits import MAX_UNPACKED_BYTES, MAX_UNPACKED_RATIO
-from eigenfit._files.tables.wording import counted
 
 ZIP = b"PK\x03\x04"
 _STREAMS = {"gzip": rb"\x1f\x8b", "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P)", "xz": rb"\xfd7zXZ"}

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from eigenfit._files.tables.cells import tidy
-from eigenfit._files.tables.numbers import is_number
-from eigenfit._files.tables.roles import is_coordinate
+from eigenfit._data.tables.cells import tidy
+from eigenfit._data.tables.names import is_coordinate
+from eigenfit._data.tables.numbers import is_number
 
 COMPASS, PER_CENT = "N, S, E or W", "%"
 _UNIT = r"[0-9] ?(°?\p{L}[\p{L}/²³]*(?:m[23])?)$"

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from eigenfit._files.tables.readers import DateReader, NumberReader
-from eigenfit._files.tables.table import Batch, Table
-from eigenfit._files.tables.wording import quoted
+from eigenfit._data.tables.readers import Reader
+from eigenfit._data.tables.table import Batch, Table
 from eigenfit._types import Array
 
 _SAMPLE_CELLS = 1 << 21
@@ -43,6 +42,10 @@ class Extent:
     maximum: float = -np.inf
     n_blank: int = 0
 
+    @property
+    def is_empty(self) -> bool:
+        return self.minimum > self.maximum
+
     def include(self, values: Array) -> None:
         self.minimum = float(np.fmin.reduce(values, initial=self.minimum))
         self.maximum = float(np.fmax.reduce(values, initial=self.maximum))
@@ -59,25 +62,15 @@ class Survey:
 
 
 def survey_table(
-    table: Table,
-    readers: Mapping[str, NumberReader | DateReader],
-    required: Sequence[str],
-    weights: str | None,
+    table: Table, readers: Mapping[str, Reader], required: Sequence[str] = ()
 ) -> Survey:
     """Read every cell, so that a bad one is found before any fitting starts."""
     survey = Survey({name: Extent() for name in readers})
-    for batch in table.batches(list(readers), "Checking columns"):
-        usable = np.ones(len(batch), dtype=bool)
+    for batch in table.batches(list(readers), "Checking columns") if readers else ():
         for name in required:
-            values = readers[name].read(batch)
-            survey.n_dropped[name] += int((usable & np.isnan(values)).sum())
-            usable &= ~np.isnan(values)
-            if name == weights and (values < 0).any():
-                raise ValueError(
-                    f"Column {quoted(name)} has a negative weight on "
-                    f"{batch.place(int(np.argmax(values < 0)))}. Weights must be zero or more."
-                )
-        batch = batch if usable.all() else batch[np.flatnonzero(usable)]
+            is_filled = ~np.isnan(readers[name].read(batch))
+            survey.n_dropped[name] += len(batch) - int(is_filled.sum())
+            batch = batch.where(is_filled)
         survey.n_rows += len(batch)
         for name, reader in readers.items():
             survey.extents[name].include(reader.read(batch))

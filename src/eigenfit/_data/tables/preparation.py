@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
+import numpy as np
+
+from eigenfit._types import Array
+
 
 @dataclass(frozen=True)
 class NumberInput:
@@ -12,6 +16,7 @@ class NumberInput:
     median: float
     minimum: float
     maximum: float
+    had_blanks: bool = False
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,7 @@ class DateInput:
     minimum: float
     maximum: float
     order: str | None  # How the training file wrote the likes of 01/02/2024, if it did.
+    had_blanks: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,14 +46,41 @@ Input: TypeAlias = NumberInput | DateInput | CategoryInput
 class Preparation:
     """How the rows of a table become the rows of a matrix."""
 
-    target: str
-    inputs: tuple[NumberInput | DateInput | CategoryInput, ...]
+    target: str | None  # None if it was given in Python without a name.
+    inputs: tuple[Input, ...]
     weights: str | None = None
     missing_codes: tuple[str, ...] = ()
     # The inputs are a latitude and a longitude, in that order and in degrees.
     on_globe: bool = False
     # Where the training file had no header, how many columns it had.
     n_unnamed_columns: int | None = None
+    groups: str | None = None
+    sigma: str | None = None
+    other_targets: tuple[str, ...] = ()
+    # Learnt from a data frame in Python: each of its columns is an input, in the same order.
+    from_frame: bool = False
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return () if self.target is None else (self.target, *self.other_targets)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.inputs)
+
+    @property
+    def is_numeric(self) -> bool:
+        return all(isinstance(column, NumberInput) for column in self.inputs)
+
+    @property
+    def widths(self) -> list[int]:
+        """How many columns of the matrix each input fills."""
+        return [len(c.levels) if isinstance(c, CategoryInput) else 1 for c in self.inputs]
+
+    @property
+    def owners(self) -> Array:
+        """For each column of the matrix, the position of the input that it came from."""
+        return np.repeat(np.arange(len(self.inputs)), self.widths)
 
     @property
     def encoded_names(self) -> tuple[str, ...]:

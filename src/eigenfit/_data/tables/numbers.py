@@ -17,11 +17,8 @@ _REWRITES = (
 _GROUP_MARKS = {".": "[,' ]", ",": "[.' ]"}
 
 
-def parse_numbers(cells: pl.Series, decimal: str) -> pl.Series:
+def parse_numbers(text: pl.Series, decimal: str) -> pl.Series:
     """Each cell as a float, or null where it is not a number with this decimal mark."""
-    if cells.dtype.is_numeric():
-        return cells.cast(pl.Float64)
-    text = cells.cast(pl.String)
     swapped = text if decimal == "." else text.str.replace_many([".", ","], [",", "."])
     values = swapped.cast(pl.Float64, strict=False)
     if values.null_count() == text.null_count():
