@@ -1,0 +1,1 @@
+"""Learning a kernel from the data, by marginal likelihood."""
