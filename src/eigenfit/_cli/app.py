@@ -6,15 +6,37 @@ Flags about the file are gathered by name from the context, in `inputs.py`.
 import os
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from eigenfit import __version__
 from eigenfit._cli import flags
 from eigenfit._cli.output import running
+from eigenfit._cli.signals import end_promptly_on_signals
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+class _ShowingSwitches:
+    def get_params(self, ctx: Any) -> Any:
+        """Typer would show a switch as if it took a value: --json <bool>."""
+        parameters = super().get_params(ctx)  # type: ignore[misc]
+        for parameter in parameters:
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""
+        return parameters
+
+
+class _Command(_ShowingSwitches, TyperCommand): ...
+
+
+class _Group(_ShowingSwitches, TyperGroup): ...
+
+
+app = typer.Typer(
+    cls=_Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
+)
+command = app.command(cls=_Command)
 
 
 class Model(StrEnum):
@@ -26,10 +48,14 @@ class Model(StrEnum):
 
 
 def main() -> None:
-    # Polars reads its limit once, at import, and ignores the usual variable.
-    if os.environ.get("OMP_NUM_THREADS", "").isdigit():
-        os.environ.setdefault("POLARS_MAX_THREADS", os.environ["OMP_NUM_THREADS"])
-    app(prog_name="eigenfit")
+    end_promptly_on_signals()
+    # Polars ignores the usual limit on threads, and reads its own once, at import.
+    threads = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if threads.isdecimal() and int(threads) > 0:
+        os.environ.setdefault("POLARS_MAX_THREADS", threads)
+    # Figures only go to files, and the backend that a notebook names may not be installed here.
+    os.environ.pop("MPLBACKEND", None)
+    app(prog_name="eigenfit", windows_expand_args=False)
 
 
 def _print_version(wanted: bool) -> None:
@@ -47,7 +73,7 @@ def _eigenfit(
     """Regression with wide networks, kernels and random features, with nothing to tune."""
 
 
-@app.command()
+@command
 def demo(context: typer.Context) -> None:
     """Find the degree of a generated polynomial, and learn it with the network."""
     with running(context):
@@ -56,7 +82,7 @@ def demo(context: typer.Context) -> None:
         run()
 
 
-@app.command()
+@command
 def fit(
     context: typer.Context,
     file: flags.File,
@@ -79,6 +105,7 @@ def fit(
     report: flags.Report = None,
     seed: flags.Seed = 0,
     as_json: flags.Json = False,
+    quiet: flags.Quiet = False,
     weights: flags.Weights = None,
     lat: flags.Lat = None,
     lon: flags.Lon = None,
@@ -106,7 +133,7 @@ def fit(
         run(Source(file, context.params), request, out, report, as_json=as_json)
 
 
-@app.command()
+@command
 def predict(
     context: typer.Context,
     model: Annotated[Path, typer.Argument(help="A model saved by fit.", metavar="MODEL")],
@@ -118,6 +145,7 @@ def predict(
     std: Annotated[
         bool, typer.Option("--std", help="Add each prediction's standard deviation.")
     ] = False,
+    quiet: flags.Quiet = False,
     missing: flags.Missing = None,
     delimiter: flags.Delimiter = None,
     decimal: flags.Decimal = None,
@@ -135,7 +163,7 @@ def predict(
         run(model, Source(file, context.params), out, with_std=std)
 
 
-@app.command()
+@command
 def plan(
     context: typer.Context,
     file: flags.File,
@@ -147,6 +175,7 @@ def plan(
     report: flags.Report = None,
     seed: flags.Seed = 0,
     as_json: flags.Json = False,
+    quiet: flags.Quiet = False,
     lat: flags.Lat = None,
     lon: flags.Lon = None,
     inputs: flags.Inputs = None,
@@ -169,7 +198,7 @@ def plan(
         run(Source(file, context.params), str(kernel), tolerance, seed, report, as_json=as_json)
 
 
-@app.command()
+@command
 def reproduce(
     context: typer.Context,
     out: Annotated[Path, typer.Option(help="Where to write the results.", metavar="FOLDER")],

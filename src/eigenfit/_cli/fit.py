@@ -1,5 +1,6 @@
 """`eigenfit fit`."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -26,27 +27,26 @@ _SETTINGS = (
 
 
 def run(source: Source, request: Request, out: Path, report: Path | None, *, as_json: bool) -> None:
-    with (
-        writing(report, sparing=[source.path, out]) as report_file,
-        writing(out, sparing=[source.path]) as model_file,
-        source.dataset(request.scheduler) as data,
-    ):
-        candidates = request.candidates(data.geometry)
-        tell(data.notices)
-        warnings = {kind: _fit(model, data) for kind, model in candidates.items()}
-        kind, why = next(iter(candidates)), None
-        if len(candidates) > 1:
-            kind, why = simplest_adequate(candidates, data.n_rows)
-        model = candidates[kind]
-        tell(warnings[kind])
+    with writing(report, sparing=[source.path, out]) as report_file, ExitStack() as reading:
+        with writing(out, sparing=[source.path]) as model_file:
+            data = reading.enter_context(source.dataset(request.scheduler))
+            candidates = request.candidates(data.geometry)
+            source.notify(data.notices)
+            warnings = {kind: _fit(model, data) for kind, model in candidates.items()}
+            kind, why = next(iter(candidates)), None
+            if len(candidates) > 1:
+                kind, why = simplest_adequate(candidates, data.n_rows)
+            model = candidates[kind]
+            tell(warnings[kind])
+            if model_file:
+                write_model(TableModel(model, data.preparation), model_file)
+        # The model is in place by now, whatever becomes of its report.
         if report_file:
             from eigenfit._report import fit_page
 
             notes = [*data.notices, *filter(None, [why]), *warnings[kind]]
             page = fit_page(model, data.X, data.y, target=data.target, notes=notes)
             report_file.write(page.encode())
-        if model_file:
-            write_model(TableModel(model, data.preparation), model_file)
     show(_summary(kind, model, data) | {"why": why, "saved": str(out)}, as_json=as_json)
 
 

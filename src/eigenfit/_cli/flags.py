@@ -35,6 +35,9 @@ Report = Annotated[
 ]
 Seed = Annotated[int, typer.Option(help="The seed of every random choice.", min=0, metavar="N")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Quiet = Annotated[
+    bool, typer.Option("--quiet", help="Leave out notices and progress, but not warnings.")
+]
 
 Target = Annotated[str, _column("The column to predict.")]
 Weights = Annotated[str | None, _column("The weight of each row.")]

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from eigenfit._cli.cluster import connected
+from eigenfit._cli.output import tell
 from eigenfit._cli.wording import collecting_warnings
 from eigenfit._compute.resources import Resources
 from eigenfit._compute.rows import rows_of
@@ -22,12 +24,11 @@ from eigenfit._files.tables import (
     cluster_arrays,
     learn_preparation,
     open_table,
+    parts_of,
     require_parquet,
     training_arrays,
     training_places,
 )
-
-_CONNECT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,18 @@ class Source:
         options["missing"] = tuple(options["missing"] or ())
         return open_table(self.path, ReadOptions(**options))
 
+    def notify(self, notices: Iterable[str]) -> None:
+        if not self.flags["quiet"]:
+            tell(notices)
+
     @contextmanager
     def dataset(self, scheduler: str | None = None) -> Iterator[Dataset]:
         with self.open() as table:
+            if scheduler:
+                require_parquet(table)
             preparation, notices = learn_preparation(table, self._roles(table))
             _check_latitude(preparation)
-            with _cluster(scheduler, table) if scheduler else nullcontext():
+            with connected(scheduler) if scheduler else nullcontext():
                 X, y, weights, groups = (cluster_arrays if scheduler else training_arrays)(
                     table, preparation
                 )
@@ -107,6 +114,8 @@ class Source:
             weights=self.flags.get("weights"),
             lat=self.flags["lat"],
             lon=self.flags["lon"],
+            groups=self.flags.get("groups"),
+            sigma=self.flags.get("sigma"),
         )
 
 
@@ -117,6 +126,8 @@ def writing(
     if path is None:
         return nullcontext()
     for other in sparing:
+        if other.is_dir() and path.is_file() and any(map(path.samefile, parts_of(other))):
+            raise ValueError(f"{path} is a part of the table in {other}. Choose another name.")
         if path.resolve() == other.resolve() or (
             path.is_file() and other.exists() and path.samefile(other)
         ):
@@ -138,23 +149,3 @@ def _check_latitude(preparation: Preparation) -> None:
             "beyond ±90°. If latitude and longitude are swapped, name them with --lat and --lon; "
             "if it is a colatitude, use 90 minus it; if a value means blank, give it to --missing."
         )
-
-
-@contextmanager
-def _cluster(address: str, table: Table) -> Iterator[None]:
-    require_parquet(table)
-    try:
-        from distributed import Client
-    except ImportError as error:
-        raise ValueError(
-            "--scheduler needs Dask. Install eigenfit with its extra 'dask'."
-        ) from error
-    try:
-        client = Client(address, timeout=_CONNECT_SECONDS)
-    except (OSError, ValueError, TypeError) as error:
-        raise ValueError(
-            f"Cannot reach a Dask scheduler at {address}: {error}. Check that it is running, and "
-            "that the address is like tcp://HOST:8786."
-        ) from error
-    with client:
-        yield

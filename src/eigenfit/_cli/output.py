@@ -3,10 +3,9 @@
 import io
 import json
 import os
-import signal
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import typer
@@ -24,10 +23,8 @@ def running(context: typer.Context) -> Iterator[None]:
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Unwinding, unlike dying, removes half-written files.
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        with showing_progress():
+        with nullcontext() if context.params.get("quiet") else showing_progress():
             yield
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -41,8 +38,6 @@ def running(context: typer.Context) -> Iterator[None]:
     except MemoryError:
         tell(["Error: the machine ran out of memory. Set --max-memory to what is free."])
         raise typer.Exit(_BAD_INPUT) from None
-    finally:
-        signal.signal(signal.SIGTERM, previous)
 
 
 def tell(notices: Iterable[str]) -> None:

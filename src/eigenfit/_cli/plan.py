@@ -27,7 +27,7 @@ def run(
     choice("--kernel", kernel, NAMES)
     number("--tolerance", tolerance)
     with writing(report, sparing=[source.path]) as report_file, source.dataset() as data:
-        tell(data.notices)
+        source.notify(data.notices)
         with data.collecting_warnings() as warnings:
             plan = plan_random_features(
                 data.X,

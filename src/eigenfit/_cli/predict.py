@@ -49,4 +49,5 @@ def run(model_path: Path, source: Source, out: Path | None, *, with_std: bool) -
         predictions = model.predictions(table, with_std=with_std)
         added = ["prediction", "std"] if with_std else ["prediction"]
         notices = write_predictions(predictions, added, file or sys.stdout.buffer)
-    tell([*notices, *warnings])
+    source.notify(notices)
+    tell(warnings)

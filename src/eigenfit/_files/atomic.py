@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from eigenfit._files.temporary import removed_afterwards
+
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
@@ -37,7 +39,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
     # Unlike tempfile's, a file opened plainly gets the permissions that the umask allows.
     draft = target.with_name(f".eigenfit-{secrets.token_hex(8)}.tmp")
-    try:
+    with removed_afterwards(draft):
         with _explained(path):
             stream = draft.open("xb")
         with stream:
@@ -49,9 +51,6 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
                 os.fsync(stream.fileno())
         with _explained(path):
             draft.replace(target)
-    finally:
-        with suppress(OSError):
-            draft.unlink()
 
 
 def _is_stream(path: Path) -> bool:

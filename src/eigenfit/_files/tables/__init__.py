@@ -16,6 +16,7 @@ from eigenfit._files.tables.arrays import (
 )
 from eigenfit._files.tables.opening import open_table
 from eigenfit._files.tables.options import ReadOptions
+from eigenfit._files.tables.parquet import parts_of
 from eigenfit._files.tables.predictions import Predictions
 from eigenfit._files.tables.roles import Roles
 from eigenfit._files.tables.selection import learn_preparation
@@ -28,6 +29,7 @@ __all__ = [
     "cluster_arrays",
     "learn_preparation",
     "open_table",
+    "parts_of",
     "require_parquet",
     "training_arrays",
     "training_places",

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import SpooledTemporaryFile, TemporaryDirectory
+from tempfile import SpooledTemporaryFile, mkdtemp
 
 from eigenfit._data.tables.table import Table
 from eigenfit._files.tables import parquet
@@ -13,6 +13,7 @@ from eigenfit._files.tables.options import ReadOptions
 from eigenfit._files.tables.text import read_text
 from eigenfit._files.tables.unpacking import ZIP, packing_of, unpack
 from eigenfit._files.tables.workbook import read_workbook
+from eigenfit._files.temporary import removed_afterwards
 
 _XLS = b"\xd0\xcf\x11\xe0"
 _NETCDF = (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
@@ -43,7 +44,9 @@ def open_table(path: str | os.PathLike[str], options: ReadOptions | None = None)
 
 def _open(path: Path, source: str, options: ReadOptions, cleanup: ExitStack) -> Table:
     def temporary_path() -> Path:
-        return Path(cleanup.enter_context(TemporaryDirectory(prefix="eigenfit-"))) / "table"
+        return (
+            cleanup.enter_context(removed_afterwards(Path(mkdtemp(prefix="eigenfit-")))) / "table"
+        )
 
     if path.is_dir():
         return parquet.read_parquet(path, source, options.notation)

@@ -66,7 +66,7 @@ class SliceReader:
 
 def read_parquet(path: Path, source: str, notation: Notation) -> Table:
     in_folder = path.is_dir()
-    files = _parts(path.absolute(), source) if in_folder else [path.absolute()]
+    files = parts_of(path) if in_folder else [path.absolute()]
     slices: list[Slice] = []
     first: dict[str, pl.DataType] = {}
     n_rows = 0
@@ -133,21 +133,21 @@ def _pandas_index(file: Path) -> tuple[str, ...]:
         return ()
 
 
-def _parts(folder: Path, source: str) -> list[Path]:
+def parts_of(folder: Path) -> list[Path]:
     """The Parquet files under a folder, with part.2 before part.10."""
     for log in ("_delta_log", ".hoodie"):
-        if any((place / log).exists() for place in (folder, *folder.parents)):
+        if any((place / log).exists() for place in (folder, *folder.resolve().parents)):
             raise ValueError(
-                f"{source} is in a table with a {log}, so its files also hold deleted and outdated "
+                f"{folder} is in a table with a {log}, so its files also hold deleted and outdated "
                 "rows. Export the current rows as plain Parquet."
             )
 
     def natural(file: Path) -> list[str]:
         return [re.sub("[0-9]+", lambda n: n[0].zfill(24), name) for name in file.parts]
 
-    files = sorted(_walk(folder, set()), key=natural)
+    files = sorted(_walk(folder.absolute(), set()), key=natural)
     if not files:
-        raise ValueError(f"{source} is a folder with no Parquet files in it. Name a file instead.")
+        raise ValueError(f"{folder} is a folder with no Parquet files in it. Name a file instead.")
     return files
 
 

@@ -1,0 +1,39 @@
+"""Ending promptly on a signal, and leaving no temporary file behind."""
+
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+
+from eigenfit._files.temporary import remove_all
+
+_UNWINDING_SECONDS = 1.0
+_SHOW_CURSOR = b"\x1b[?25h\n"
+
+
+def end_promptly_on_signals() -> None:
+    """Unwind as for an exception, or if that has not ended the process in a second, end it.
+
+    Python handles a signal only between bytecodes, and one decomposition can take a minute. It
+    does write the signal's number to the wakeup socket at once, where another thread sees it.
+    """
+    endings = {signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)}
+    for number in endings:
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
+    receiver, sender = socket.socketpair()
+    sender.setblocking(False)
+    signal.set_wakeup_fd(sender.detach())
+    threading.Thread(target=_watch, args=(receiver, {signal.SIGINT, *endings}), daemon=True).start()
+
+
+def _watch(receiver: socket.socket, endings: set[signal.Signals]) -> None:
+    while (number := receiver.recv(1)[0]) not in endings:
+        pass
+    time.sleep(_UNWINDING_SECONDS)
+    remove_all()
+    if os.isatty(2):  # A progress bar may have hidden the cursor.
+        os.write(2, _SHOW_CURSOR)
+    os._exit(128 + number)
