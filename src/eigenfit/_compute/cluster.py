@@ -12,7 +12,7 @@ import numpy as np
 from dask.callbacks import Callback
 
 from eigenfit._compute.progress import Advance, listening, task
-from eigenfit._compute.rows import ArrayRows, Block, Total, map_rows
+from eigenfit._compute.rows import ArrayRows, Block, Total, map_array
 from eigenfit._compute.threads import serial_blas, serially
 from eigenfit._types import Array
 
@@ -74,7 +74,7 @@ def map_chunks(
     function: Callable[[Array, int], Array], X: Any, *, columns: int, block_rows: int
 ) -> Any:
     def map_chunk(chunk: Array, first_row: int) -> Any:
-        return map_rows(
+        return map_array(
             lambda block, row: function(block, first_row + row),
             chunk,
             columns=columns,

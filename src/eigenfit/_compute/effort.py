@@ -8,6 +8,8 @@ class Effort:
     # Exact solves and validation
     exact_rows: int = 5000  # also the size of the sample
     few_scored_rows: int = 2000  # left out in turn, where rows far outnumber functions
+    scored_rows: int = 20_000  # where groups or repeated inputs bring in more than the sample
+    scored_group_flops: float = 1e11
     variance_rows: int = 2000  # shape the error bars of a landmark fit
 
     # The kernel search

@@ -1,10 +1,9 @@
 """Passes over rows in blocks. A pass is written once, as a fold, and runs wherever the rows are."""
 
 import mmap
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -22,7 +21,15 @@ class Block(NamedTuple):
     X: Array
     y: Array  # (rows, targets)
     weights: Array
-    first_row: int
+    groups: Array | None
+    positions: Array  # among the user's rows
+
+    @property
+    def first_row(self) -> int:
+        return int(self.positions[0]) if len(self.positions) else 0
+
+    def where(self, rows: Array) -> "Block":
+        return self._make(part if part is None else part[rows] for part in self)
 
 
 class Rows(Protocol):
@@ -72,7 +79,8 @@ class ArrayRows:
             def fold_block(total: Total | None, rows: slice) -> Total:
                 X, y = read(self.X, rows), read(self.y, rows)
                 weights = np.ones(len(X)) if self.weights is None else read(self.weights, rows)
-                total = step(total, Block(X, y, weights, self.first_row + rows.start))
+                positions = self.first_row + np.arange(rows.start, rows.stop)
+                total = step(total, Block(X, y, weights, None, positions))
                 advance(len(X))
                 return total
 
@@ -80,27 +88,50 @@ class ArrayRows:
             return reduce(merge, thread_fold(fold_block, blocks, workers=workers))
 
 
-def is_dask(array: object) -> bool:
-    module = sys.modules.get("dask.array")
-    return module is not None and isinstance(array, module.Array)
+@dataclass(frozen=True)
+class MappedRows:
+    """Rows that are changed as each block is read."""
+
+    source: Rows
+    change: Callable[[Block], Block]
+    columns: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.source.shape[0], self.columns
+
+    def fold(
+        self,
+        step: Callable[[Total | None, Block], Total],
+        merge: Callable[[Total, Total], Total],
+        *,
+        label: str,
+        block_rows: int,
+        workers: int | None = None,
+    ) -> Total:
+        change = self.change  # the closure must not carry the rows to a cluster
+
+        def changed_step(total: Total | None, block: Block) -> Total:
+            return step(total, change(block))
+
+        return self.source.fold(
+            changed_step, merge, label=label, block_rows=block_rows, workers=workers
+        )
 
 
-def rows_of(X: Any, y: Any, weights: Any) -> Rows:
-    if is_dask(X):
-        from eigenfit._compute.cluster import DaskRows
-
-        return DaskRows.aligned(X, y, weights)
-    return ArrayRows(X, np.asarray(y), None if weights is None else np.asarray(weights))
+def grouped(rows: Rows, groups: Array | None) -> Rows:
+    """Rows whose blocks carry the group at each of their positions."""
+    return rows if groups is None else MappedRows(rows, partial(_in_groups, groups), rows.shape[1])
 
 
-def map_rows(
-    function: Callable[[Array, int], Array], X: Any, *, columns: int, block_rows: int, label: str
-) -> Any:
-    """Stack `function(block, first_row)`, of `columns` columns. It is lazy on a Dask array."""
-    if is_dask(X):
-        from eigenfit._compute.cluster import map_chunks
+def _in_groups(groups: Array, block: Block) -> Block:
+    return block._replace(groups=groups[block.positions])
 
-        return map_chunks(function, X, columns=columns, block_rows=block_rows)
+
+def map_array(
+    function: Callable[[Array, int], Array], X: Array, *, columns: int, block_rows: int, label: str
+) -> Array:
+    """Stack `function(block, first_row)`, of `columns` columns."""
     result = np.empty((len(X), columns))
     with task(label, len(X)) as advance:
 

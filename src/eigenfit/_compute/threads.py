@@ -155,3 +155,8 @@ def thread_each(function: Callable[[Item], object], items: Sequence[Item]) -> No
 def spans(length: int, size: int) -> list[slice]:
     """Cut `range(length)` into consecutive slices of at most `size`."""
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def tiles(rows: int, columns: int) -> list[slice]:
+    """Strips of a matrix that stay in the L2 cache, yet are tall enough to be worth a BLAS call."""
+    return spans(rows, max(32, 2**15 // max(columns, 1)))

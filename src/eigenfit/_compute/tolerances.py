@@ -19,6 +19,7 @@ KRYLOV_DIRECTION = 1e-12
 
 # Validation
 FULL_LEVERAGE = 1e-7  # how close to 1 a leverage may be before the row alone fixes a coefficient
+FULL_GROUP_LEVERAGE = 1e-12  # the same for a group, where it acts as a ridge
 SUM_OF_SQUARES = 1e-15  # the relative error of a sum over all rows
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from eigenfit._compute.tolerances import UNIT_LENGTH
-from eigenfit._messages import InputError, Remedy
+from eigenfit._messages import InputError, Remedy, warn
 from eigenfit._types import Array
 
 
@@ -25,6 +25,11 @@ def is_sphere(X: Array) -> bool:
     return X.shape[1] > 1 and not off_sphere(X).any()
 
 
+def are_counts(least: Array, share_of_zeros: float) -> bool:
+    """One-hot and TF-IDF rows have unit length too. Unlike sites, they are sparse and positive."""
+    return bool(least.min() >= 0 and share_of_zeros >= 0.25)
+
+
 def on_sphere(X: Array, first_row: int = 0) -> Array:
     """Renormalise rows that lie on the sphere, and refuse any that do not."""
     if (off := off_sphere(X)).any():
@@ -37,3 +42,13 @@ def on_sphere(X: Array, first_row: int = 0) -> Array:
             Remedy("fit an ordinary table with {}", "SpectralRegressor(geometry='table')"),
         )
     return normalised(X)
+
+
+def warn_if_one_sided(sites: Array) -> None:
+    # d ‖mean‖² is at least 2/π for a hemisphere, and about d/n for sites all round.
+    n, d = sites.shape
+    if d * np.sum(sites.mean(axis=0) ** 2) > 0.4 + 3 * d / n:
+        warn(
+            "The sites cover about one hemisphere or less. Predictions far from them are "
+            "extrapolation: add sites there, or judge them by their standard deviation."
+        )

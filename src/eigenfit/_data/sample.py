@@ -1,82 +1,121 @@
 """A random sample of distinct rows that depends on the seed and the values alone.
 
 Each row is hashed, and the rows with the smallest hashes are kept. So the sample does not depend
-on order or chunking, its first rows are a smaller sample, and copies of a row arrive together.
-Copies merge into one row with their total weight and mean target, which changes no fit, and
-means that leaving the row out leaves all of them out.
+on order or chunking, and its first rows are a smaller sample. Rows with equal inputs, in the same
+group, arrive together and merge into one with their total weight and mean target. That changes no
+fit, and leaving the merged row out leaves all of them out.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from eigenfit._compute.jit import compiled
-from eigenfit._compute.rows import ArrayRows, Block, Rows
+from eigenfit._compute.rows import ArrayRows, Block, Rows, grouped
 from eigenfit._types import Array
 
 
 @dataclass(frozen=True)
 class Sample:
     X: Array
-    y: Array  # the weighted mean over a row's copies
+    y: Array  # the weighted mean over the merged rows
     weights: Array  # their total weight
     scatter: Array  # their weighted squares about y
-    copies: Array
+    copies: Array  # their number
+    positions: Array  # of the first of them, among the user's rows
     keys: Array  # (rows, 2): the hash that orders rows, and the one that identifies them
+    groups: Array | None
+
+    @classmethod
+    def joined(cls, samples: Sequence["Sample"]) -> "Sample":
+        columns = zip(*(vars(sample).values() for sample in samples), strict=True)
+        return cls(*(parts[0] if parts[0] is None else np.concatenate(parts) for parts in columns))
 
     def __len__(self) -> int:
         return len(self.X)
 
     def __getitem__(self, rows: slice | Array) -> "Sample":
-        return Sample(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return Sample(*(part if part is None else part[rows] for part in vars(self).values()))
 
     @property
-    def rows(self) -> ArrayRows:
-        return ArrayRows(self.X, self.y, self.weights)
+    def rows(self) -> Rows:
+        return grouped(ArrayRows(self.X, self.y, self.weights), self.groups)
 
     def mean_square(self, residuals: Array) -> Array:
-        """The mean squared error over all copies, from residuals of shape (rows, ..., targets)."""
+        """Over all the merged rows, from residuals of shape (rows, ..., targets)."""
         squares = np.einsum("i,i...,i...->...", self.weights, residuals, residuals)
         return np.asarray((squares + self.scatter.sum(axis=0)) / self.weights.sum())
 
 
-def draw_sample(
-    rows: Rows, size: int, seed: int, standardise: Callable[[Array], Array], block_rows: int
-) -> Sample:
+@dataclass(frozen=True)
+class Sampler:
     """Rows are ordered by their standardised values, so that units do not change the sample."""
 
-    def add_block(total: Sample | None, block: Block) -> Sample:
-        X, n = block.X, len(block.X)
-        grid = np.rint(standardise(X) * 2.0**20)
-        keys = np.column_stack([_hash(grid, seed), _hash(X, seed)])
-        new = Sample(X, block.y, block.weights, np.zeros_like(block.y), np.ones(n, int), keys)
-        if total is not None and len(total) == size:
-            new = new[keys[:, 0] <= total.keys[-1, 0]]
-        return _smallest(size, new, *([] if total is None else [total]))
+    size: int
+    seed: int
+    columns: Array  # those that vary
+    centre: Array
+    spread: Array
+    block_rows: int
 
-    return rows.fold(add_block, partial(_smallest, size), label="Sampling", block_rows=block_rows)
+    def standardised(self, X: Array) -> Array:
+        return np.asarray((X[:, self.columns] - self.centre) / self.spread)
+
+    def draw(self, rows: Rows) -> Sample:
+        def add_block(total: Sample | None, block: Block) -> Sample:
+            new = self._unmerged(block)
+            if total is not None and len(total) == self.size:
+                new = new[new.keys[:, 0] <= total.keys[-1, 0]]
+            return _smallest(self.size, new, *([] if total is None else [total]))
+
+        merge = partial(_smallest, self.size)
+        return rows.fold(add_block, merge, label="Sampling", block_rows=self.block_rows)
+
+    def gather(self, rows: Rows, wanted: Callable[[Sample], Array]) -> Sample:
+        """The rows of each block for which `wanted` is true, unmerged and in random order."""
+
+        def add_block(total: list[Sample] | None, block: Block) -> list[Sample]:
+            new = self._unmerged(block)
+            return [*(total or []), new[wanted(new)]]
+
+        parts = rows.fold(add_block, list.__add__, label="Sampling", block_rows=self.block_rows)
+        found = Sample.joined(parts)
+        return found[np.lexsort((found.positions, found.keys[:, 0]))]
+
+    def _unmerged(self, block: Block) -> Sample:
+        X, y, weights, groups, positions = block
+        order = hash_rows(np.rint(self.standardised(X) * 2.0**20), self.seed)
+        identity = hash_rows(X if groups is None else np.column_stack([X, groups]), self.seed)
+        keys, copies = np.column_stack([order, identity]), np.ones(len(X), int)
+        return Sample(X, y, weights, np.zeros_like(y), copies, positions, keys, groups)
 
 
 def _smallest(size: int, *samples: Sample) -> Sample:
     """The `size` distinct rows with the smallest keys, each merged with its copies."""
-    rows = Sample(*(np.concatenate([getattr(s, f.name) for s in samples]) for f in fields(Sample)))
+    rows = Sample.joined(samples)
     if not len(rows):
         return rows
     rows = rows[np.lexsort((rows.keys[:, 1], rows.keys[:, 0]))]
     is_first = np.append(True, (rows.keys[1:] != rows.keys[:-1]).any(axis=1))
-    firsts, group = np.flatnonzero(is_first), np.cumsum(is_first) - 1
+    firsts, owner = np.flatnonzero(is_first), np.cumsum(is_first) - 1
     add = partial(np.add.reduceat, indices=firsts)
     weights, column = add(rows.weights), rows.weights[:, None]
     # Measured from the first copy, so that equal targets merge without rounding.
-    y = rows.y[firsts] + add(column * (rows.y - rows.y[firsts][group])) / weights[:, None]
-    scatter = add(rows.scatter + column * (rows.y - y[group]) ** 2)
-    merged = Sample(rows.X[firsts], y, weights, scatter, add(rows.copies), rows.keys[firsts])
+    y = rows.y[firsts] + add(column * (rows.y - rows.y[firsts][owner])) / weights[:, None]
+    merged = replace(
+        rows[firsts],
+        y=y,
+        weights=weights,
+        scatter=add(rows.scatter + column * (rows.y - y[owner]) ** 2),
+        copies=add(rows.copies),
+        positions=np.minimum.reduceat(rows.positions, firsts),
+    )
     return merged[np.arange(min(size, len(merged)))]
 
 
-def _hash(values: Array, seed: int) -> Array:
+def hash_rows(values: Array, seed: int) -> Array:
     bits = np.add(values, 0.0, order="C").view(np.uint64)  # adding zero turns −0.0 into 0.0
     return _mix_rows(bits, np.uint64(seed))
 

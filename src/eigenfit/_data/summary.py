@@ -7,6 +7,8 @@ import numpy as np
 from eigenfit._arguments import finite
 from eigenfit._compute.resources import Resources
 from eigenfit._compute.rows import Block, Rows
+from eigenfit._compute.tolerances import CONSTANT_COLUMN
+from eigenfit._data.geometry import are_counts, is_sphere
 from eigenfit._types import Array
 
 
@@ -44,7 +46,7 @@ class Columns:
     @property
     def varies(self) -> Array:
         """Judged by range relative to size: rounding gives a constant column a spread too."""
-        return np.asarray(self.high - self.low > 1e-14 * np.maximum(self.high, -self.low))
+        return np.asarray(self.high - self.low > CONSTANT_COLUMN * np.maximum(self.high, -self.low))
 
     @property
     def centre(self) -> Array:
@@ -65,18 +67,29 @@ class Summary:
     count: int
     X: Columns
     y: Columns
-    length_error: float  # the furthest that a row's length is from 1
+    has_unit_rows: bool
+    zeros: int  # among the entries of X
 
     def __add__(self, other: "Summary") -> "Summary":
-        error = max(self.length_error, other.length_error)
-        return Summary(self.count + other.count, self.X + other.X, self.y + other.y, error)
+        return Summary(
+            self.count + other.count,
+            self.X + other.X,
+            self.y + other.y,
+            self.has_unit_rows and other.has_unit_rows,
+            self.zeros + other.zeros,
+        )
+
+    @property
+    def geometry(self) -> str:
+        share = self.zeros / (self.count * len(self.X.mean))
+        return "sphere" if self.has_unit_rows and not are_counts(self.X.low, share) else "table"
 
 
 def summarise(rows: Rows, resources: Resources) -> Summary:
     block_rows = resources.block_rows(4 * rows.shape[1])
     summary = rows.fold(_add_block, Summary.__add__, label="Checking rows", block_rows=block_rows)
     if not summary.count:
-        raise ValueError("Every sample_weight is zero. Give at least one row a positive weight.")
+        raise ValueError("Every weight is zero. Give at least one row a positive weight.")
     return summary
 
 
@@ -88,6 +101,6 @@ def _add_block(total: Summary | None, block: Block) -> Summary:
         raise ValueError(f"sample_weight is negative in row {row}. Use 0 to leave a row out.")
     kept = slice(None) if block.weights.all() else block.weights > 0
     X, y, weights = block.X[kept], block.y[kept], block.weights[kept]
-    length_error = np.abs(np.sqrt(np.einsum("ij,ij->i", X, X)) - 1).max(initial=0)
-    summary = Summary(len(X), Columns.of(X, weights), Columns.of(y, weights), float(length_error))
+    zeros = X.size - int(np.count_nonzero(X))
+    summary = Summary(len(X), Columns.of(X, weights), Columns.of(y, weights), is_sphere(X), zeros)
     return summary if total is None else total + summary

@@ -1,1 +1,1 @@
-"""Kernels: their formulas, and their matrices a tile at a time."""
+"""Kernels: profiles of distance, transforms of the rows, and the ways to combine them."""

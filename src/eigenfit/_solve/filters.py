@@ -1,6 +1,6 @@
 """Filters g on the eigenvalues e of a Gram matrix: f(x) = k(x)ᵀ U diag(g(e)/e) Uᵀy.
 
-Each gives its `gain` g(e)/e and what it `leaves`, 1 − g(e), both without cancellation and both
+Each gives its `gain` g(e)/e and its `complement` 1 − g(e), both without cancellation and both
 defined at e = 0. Eigenvalues are those of K, in descending order, and n is the total weight.
 """
 
@@ -20,10 +20,14 @@ class Ridge:
 
     alpha: float
 
+    @property
+    def setting(self) -> float:
+        return self.alpha
+
     def gain(self, e: Array, n: float) -> Array:
         return _divide(1.0, e + self.alpha, at_zero=0.0)
 
-    def leaves(self, e: Array, n: float) -> Array:
+    def complement(self, e: Array, n: float) -> Array:
         return _divide(self.alpha, e + self.alpha, at_zero=1.0)
 
 
@@ -34,13 +38,17 @@ class GradientDescent:
     n_steps: int
     learning_rate: float = LEARNING_RATE
 
+    @property
+    def setting(self) -> float:
+        return self.n_steps
+
     def gain(self, e: Array, n: float) -> Array:
         rate, steps = self.learning_rate * e / n, float(self.n_steps)
         slow = -np.expm1(steps * np.log1p(-np.minimum(rate, 0.5)))
-        passed = np.where(rate < 0.5, slow, 1 - self.leaves(e, n))
+        passed = np.where(rate < 0.5, slow, 1 - self.complement(e, n))
         return _divide(passed, e, at_zero=self.learning_rate * steps / n)
 
-    def leaves(self, e: Array, n: float) -> Array:
+    def complement(self, e: Array, n: float) -> Array:
         rate, steps = self.learning_rate * e / n, float(self.n_steps)
         slow = np.exp(steps * np.log1p(-np.minimum(rate, 0.5)))
         return np.where(rate < 0.5, slow, (1 - rate) ** steps)
@@ -52,10 +60,14 @@ class CutOff:
 
     rank: int
 
-    def gain(self, e: Array, n: float) -> Array:
-        return _divide(1 - self.leaves(e, n), e, at_zero=0.0)
+    @property
+    def setting(self) -> float:
+        return self.rank
 
-    def leaves(self, e: Array, n: float) -> Array:
+    def gain(self, e: Array, n: float) -> Array:
+        return _divide(1 - self.complement(e, n), e, at_zero=0.0)
+
+    def complement(self, e: Array, n: float) -> Array:
         return np.where((np.arange(len(e)) < self.rank) & (e > 0), 0.0, 1.0)
 
 

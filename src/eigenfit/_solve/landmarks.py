@@ -3,7 +3,7 @@
 Whitening every block by L⁻¹ doubles the cost of a pass. Summing raw kernel columns and whitening
 once at the end is free, but squares the condition number. In between, the first few landmarks are
 eliminated from each block, which removes the kernel's largest directions at little cost, and the
-rest is whitened at the end. `lead` counts those few: 0 is the short way, and all the safe one.
+rest is whitened at the end. `lead` counts those few.
 """
 
 from dataclasses import dataclass, replace
@@ -14,11 +14,11 @@ import scipy.linalg
 
 from eigenfit._compute.basis import Moments
 from eigenfit._compute.blas import solve_lower, subtract_product
+from eigenfit._compute.tolerances import CHOLESKY_PIVOT, EPSILON
 from eigenfit._kernels.kernel import Kernel, KernelColumns
 from eigenfit._solve.spectrum import clipped
 from eigenfit._types import Array
 
-_EPSILON = float(np.finfo(np.float64).eps)
 _MARGIN = 1e-4  # how far below the ridge the rounding error must stay
 
 
@@ -32,10 +32,10 @@ class Landmarks:
     def of(cls, kernel: Kernel, candidates: Array) -> "Landmarks":
         """Order the candidates by pivoting, drop those that add nothing, and whiten fully."""
         gram = kernel.gram(candidates)
-        if callable(kernel.name):  # pivoting would hide a kernel that is not one
+        if not kernel.is_positive:  # pivoting would hide a kernel that is not one
             eigenvalues = np.linalg.eigvalsh(gram[:500, :500])
             clipped(eigenvalues, np.abs(eigenvalues).max())
-        tolerance = 32 * _EPSILON * gram.diagonal().max()
+        tolerance = CHOLESKY_PIVOT * gram.diagonal().max()
         upper, pivots, rank, _ = scipy.linalg.lapack.dpstrf(gram.T, tol=tolerance, overwrite_a=True)
         if not rank:
             raise ValueError("The kernel is zero on these rows. Check it, or its length scale.")
@@ -62,7 +62,7 @@ class Landmarks:
         for _ in range(5):
             vector = rest @ (vector / np.linalg.norm(vector) @ rest)
         norm = weight / self.size * (vector @ vector)
-        error = _EPSILON * norm / np.sqrt(len(rest)) / rest[-1, -1] ** 2
+        error = EPSILON * norm / np.sqrt(len(rest)) / rest[-1, -1] ** 2
         return bool(error <= _MARGIN * alpha)
 
     def fill(self, X: Array, out: Array) -> None:

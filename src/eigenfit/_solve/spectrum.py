@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from eigenfit._compute.tolerances import LEAST_RIDGE, NEGATIVE_EIGENVALUE, least_eigenvalue
 from eigenfit._solve.filters import Filter, Ridge
 from eigenfit._types import Array
 
-_EPSILON = float(np.finfo(np.float64).eps)
-_MATERIALLY_NEGATIVE = 1e-6  # of the largest eigenvalue; a float32 kernel stays within it
 WORKSPACE = 5  # decomposing a matrix takes this many of its size
 
 
@@ -36,7 +35,7 @@ class Spectrum:
     @property
     def rounding(self) -> float:
         """The least ridge that means anything: below it, a score measures rounding noise."""
-        return 4 * _EPSILON * self.norm
+        return LEAST_RIDGE * self.norm
 
     @property
     def rank(self) -> int:
@@ -61,26 +60,26 @@ class Spectrum:
             gain[self.rank :] = 0
         return gain
 
-    def leaves(self, filter: Filter) -> Array:
+    def complement(self, filter: Filter) -> Array:
         """1 − g(e). It is never zero, so that leave-one-out has a limit at interpolation."""
-        least = Ridge(self.rounding).leaves(self.eigenvalues, self.n)
-        leaves = np.maximum(filter.leaves(self.eigenvalues, self.n), least)
+        least = Ridge(self.rounding).complement(self.eigenvalues, self.n)
+        complement = np.maximum(filter.complement(self.eigenvalues, self.n), least)
         if self._would_amplify_noise(filter):
-            leaves[self.rank :] = 1
-        return leaves
+            complement[self.rank :] = 1
+        return complement
 
-    def fragility(self, filter: Filter) -> float:
-        """About how much rounding moves a fit, as a share of its residuals."""
+    def rounding_gain(self, filter: Filter) -> float:
+        """About how far rounding error moves a fit, as a share of its residuals."""
         return self.rounding * float(self.gain(filter).max(initial=0))
 
     def _would_amplify_noise(self, filter: Filter) -> bool:
         """Such a filter stops at the numerical rank, as a pseudo-inverse does."""
-        return bool(filter.leaves(np.array([self.rounding]), self.n)[0] < 0.25)
+        return bool(filter.complement(np.array([self.rounding]), self.n)[0] < 0.25)
 
 
 def clipped(eigenvalues: Array, norm: float) -> Array:
     """Set to zero what rounding made negative, and refuse anything worse."""
-    if eigenvalues.min(initial=0) < -_MATERIALLY_NEGATIVE * norm:
+    if eigenvalues.min(initial=0) < -NEGATIVE_EIGENVALUE * norm:
         raise ValueError(
             f"An eigenvalue is materially negative ({eigenvalues.min():.3g}, where the largest "
             f"size is {norm:.3g}), so this is no kernel matrix. Use a positive semi-definite "
@@ -91,5 +90,5 @@ def clipped(eigenvalues: Array, norm: float) -> Array:
 
 def resolved(eigenvalues: Array, norm: float) -> Array:
     """The eigenvalues, with those that rounding cannot tell from zero set to zero."""
-    tolerance = max(8, math.sqrt(len(eigenvalues))) * _EPSILON * norm
+    tolerance = least_eigenvalue(len(eigenvalues), norm)
     return np.where(eigenvalues > tolerance, eigenvalues, 0.0)

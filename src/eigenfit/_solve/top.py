@@ -9,9 +9,10 @@ from eigenfit._arguments import generator
 from eigenfit._compute.progress import task
 from eigenfit._compute.resources import Resources
 from eigenfit._compute.threads import serial_blas, spans, thread_fold
+from eigenfit._compute.tolerances import KRYLOV_DIRECTION
 from eigenfit._kernels.kernel import Kernel
-from eigenfit._messages import warn
-from eigenfit._solve.routes import require_exact
+from eigenfit._messages import Remedy, warn
+from eigenfit._solve.sizes import require_exact
 from eigenfit._solve.spectrum import WORKSPACE, Spectrum
 from eigenfit._types import Array
 
@@ -47,7 +48,7 @@ def top_spectrum(
     *,
     guess: Callable[[], Array],
     tolerance: float,
-    remedy: str,
+    remedy: Remedy | str,
 ) -> Spectrum:
     """The top `rank` eigenpairs, each vector within about `tolerance` radians of their span.
 
@@ -95,7 +96,9 @@ def _iterate(
         else:
             warn(
                 f"The top {rank} eigenvectors did not settle, since their eigenvalues barely "
-                "differ from the next. Choose another rank, or projection='harmonic'."
+                "differ from the next.",
+                Remedy("choose another {}", "rank"),
+                Remedy("use {}", "projection='harmonic'"),
             )
     return Spectrum.from_pairs(values[:rank], vectors[:, :rank], n)
 
@@ -106,6 +109,6 @@ def _orthonormal(block: Array, *, against: Array) -> Array:
     for _ in range(2):
         block = block - against @ (against.T @ block)
         squares, directions = np.linalg.eigh(block.T @ block)
-        kept = squares > 1e-12 * squares[-1]
+        kept = squares > KRYLOV_DIRECTION * squares[-1]
         block = block @ (directions[:, kept] / np.sqrt(squares[kept]))
     return block

@@ -1,21 +1,33 @@
-"""Choosing a filter's setting from one spectrum, by leave-one-out."""
+"""Choosing a filter's setting from one spectrum, by held-out error."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from eigenfit._compute.basis import Basis
-from eigenfit._kernels.kernel import Kernel
+from eigenfit._compute.tolerances import NEGLIGIBLE_ERROR
+from eigenfit._data.sample import Sample
 from eigenfit._solve.filters import LEARNING_RATE, CutOff, Filter, GradientDescent, Ridge
-from eigenfit._solve.problems import HeldOut
 from eigenfit._solve.spectrum import Spectrum
+from eigenfit._solve.validation import HeldOut, Validation
 from eigenfit._types import Array
 
 _PER_DECADE = 4
-_MAX_WOBBLE = 1e-6  # what rounding may do to a tuned fit, for a target of unit spread
 _TIE = 1e-4  # scores this close are equal, and the smoother fit wins
+
+
+class Scorer(Protocol):
+    """A decomposed problem that can validate any filter."""
+
+    @property
+    def sample(self) -> Sample: ...
+
+    @property
+    def spectrum(self) -> Spectrum: ...
+
+    def held_out(self, filters: Sequence[Filter]) -> HeldOut: ...
 
 
 @dataclass(frozen=True)
@@ -27,8 +39,21 @@ class FilterChoice:
     limit: float = math.inf  # on the steps or the rank
     learning_rate: float = LEARNING_RATE
 
-    def candidates(self, spectrum: Spectrum) -> list[Filter]:
-        """The settings to score, smoothest first."""
+    def tune(self, scorer: Scorer) -> tuple[Filter, Validation]:
+        filters = self.shortlist(scorer)
+        return best_filter(filters, scorer.held_out(filters), scorer.spectrum)
+
+    def shortlist(self, scorer: Scorer) -> list[Filter]:
+        """Every setting, or those near the best of a coarse grid if each takes a solve per group."""
+        filters = self._candidates(scorer.spectrum)
+        if scorer.sample.groups is None or len(filters) <= 2 * _PER_DECADE:
+            return filters
+        coarse = filters[::_PER_DECADE]
+        middle = filters.index(best_filter(coarse, scorer.held_out(coarse), scorer.spectrum)[0])
+        return filters[max(middle - _PER_DECADE + 1, 0) : middle + _PER_DECADE]
+
+    def _candidates(self, spectrum: Spectrum) -> list[Filter]:
+        """Smoothest first."""
         if self.kind == "ridge":
             alphas = ridge_grid(spectrum).tolist() if self.setting is None else [self.setting]
             return [Ridge(alpha) for alpha in alphas]
@@ -46,6 +71,17 @@ class FilterChoice:
         return [GradientDescent(int(count), rate) for count in counts]
 
 
+def best_filter(
+    filters: Sequence[Filter], held_out: HeldOut, spectrum: Spectrum
+) -> tuple[Filter, Validation]:
+    scores = np.nan_to_num(held_out.mean_square.mean(axis=1), nan=np.inf, posinf=np.inf)
+    # A huge scale with a tiny ridge may score well and yet predict with only a few digits.
+    rounding_errors = np.sqrt(scores) * [spectrum.rounding_gain(filter) for filter in filters]
+    scores[1:][rounding_errors[1:] > NEGLIGIBLE_ERROR] = np.inf
+    best = int(np.argmax(scores <= scores.min() * (1 + _TIE)))
+    return filters[best], held_out.of_filter(best, is_exact=isinstance(filters[best], Ridge))
+
+
 def ridge_grid(spectrum: Spectrum, per_decade: int = _PER_DECADE) -> Array:
     """Every ridge that matters, so that none lies past an edge: from a flat fit to rounding."""
     high = math.ceil(per_decade * math.log10(1e3 * spectrum.norm))
@@ -58,51 +94,3 @@ def _every_rank(spectrum: Spectrum, most: int) -> list[int]:
     e = spectrum.eigenvalues[: most + 1]
     gaps = np.argsort(e[1:] / np.maximum(e[:-1], spectrum.rounding))[:20] + 1
     return [int(rank) for rank in np.union1d(np.rint(np.geomspace(1, most, 100)), gaps)]
-
-
-@dataclass(frozen=True)
-class Expansion:
-    """f(x) = intercept + Σ_j coefficients[j] φ_j(x), for each target."""
-
-    basis: Basis
-    coefficients: Array
-    intercept: Array
-
-
-@dataclass(frozen=True)
-class Tuned:
-    """The best of several filters, and how it scored."""
-
-    filter: Filter
-    mean_square: Array  # for each target
-    residuals: Array  # leave-one-out, on the first rows of the sample
-
-    @classmethod
-    def best(cls, filters: Sequence[Filter], held_out: HeldOut, spectrum: Spectrum) -> "Tuned":
-        mean_square = held_out.mean_square
-        scores = np.nan_to_num(mean_square.mean(axis=1), nan=np.inf, posinf=np.inf)
-        # A huge scale with a tiny ridge may score well and yet predict with only a few digits.
-        wobble = np.sqrt(scores) * [spectrum.fragility(filter) for filter in filters]
-        scores[1:][wobble[1:] > _MAX_WOBBLE] = np.inf
-        best = int(np.argmax(scores <= scores.min() * (1 + _TIE)))
-        return cls(filters[best], mean_square[best], held_out.residuals[:, best].copy())
-
-    @property
-    def setting(self) -> float:
-        """The filter's ridge, steps or rank."""
-        return float(astuple(self.filter)[0])
-
-    @property
-    def score(self) -> float:
-        """Targets are standardised, so that each counts the same."""
-        return float(self.mean_square.mean())
-
-
-@dataclass(frozen=True)
-class Fit:
-    """A kernel model, tuned and solved."""
-
-    kernel: Kernel
-    expansion: Expansion
-    tuned: Tuned
-    spectrum: Spectrum  # without its eigenvectors

@@ -1,27 +1,43 @@
 """Error bars for kernel models: a Gaussian process's shape, at the size of the held-out errors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.linalg
 
 from eigenfit._compute.basis import evaluate
 from eigenfit._compute.blas import multiply_lower
-from eigenfit._data.sample import Sample
-from eigenfit._kernels.kernel import KernelColumns
+from eigenfit._compute.tolerances import LEAST_RIDGE
+from eigenfit._kernels.kernel import Kernel, KernelColumns
 from eigenfit._solve.filters import GradientDescent, Ridge
-from eigenfit._solve.tuning import Fit
+from eigenfit._solve.solution import Solution
+from eigenfit._solve.validation import group_members
 from eigenfit._types import Array
 
 
+class Factorised:
+    """A frozen dataclass with a large factor, which is worked out on first use and never stored."""
+
+    @property
+    def factor_floats(self) -> int:
+        """The working memory that it takes."""
+        raise NotImplementedError
+
+    @cached_property
+    def factorised(self) -> Any:
+        raise NotImplementedError
+
+    def __getstate__(self: Any) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
 @dataclass(frozen=True)
-class KernelVariance:
+class KernelVariance(Factorised):
     """The variance of a new measurement: s² (the posterior variance + the ridge).
 
-    s² makes the leave-one-out errors, divided by their own such variance, average 1. The n × n
-    factor is worked out on first use, so that a model which is only saved or asked for
-    predictions stays small.
+    s² makes the held-out errors, divided by their own such variance, average 1.
     """
 
     columns: KernelColumns
@@ -29,24 +45,34 @@ class KernelVariance:
     noise: float  # the same for a new row of average weight
     copies: Array
     squared_errors: Array  # (rows, targets): held out, and averaged over a row's copies
+    groups: Array | None = None  # that were left out whole
 
     @classmethod
-    def of(cls, fit: Fit, sample: Sample) -> "KernelVariance":
-        sample = sample[: len(fit.tuned.residuals)]
+    def of(cls, kernel: Kernel, solution: Solution, most_rows: int) -> "KernelVariance":
+        sample = solution.validation.sample[:most_rows]
+        if solution.spectrum is None:
+            rounding = LEAST_RIDGE * sample.weights @ kernel.diagonal(sample.X)
+        else:
+            rounding = solution.spectrum.rounding
         # The floor keeps the factorisation possible when the fit interpolates.
-        alpha = max(_equivalent_ridge(fit), 100 * fit.spectrum.rounding)
-        weights = sample.weights[:, None]
+        alpha = max(_equivalent_ridge(solution), 100 * float(rounding))
+        residuals = solution.validation.residuals[:most_rows]
         return cls(
-            KernelColumns(fit.kernel, sample.X),
+            KernelColumns(kernel, sample.X),
             alpha / sample.weights,
             alpha * float(sample.copies.sum() / sample.weights.sum()),
             sample.copies,
-            fit.tuned.residuals[: len(sample)] ** 2 + sample.scatter / weights,
+            residuals**2 + sample.scatter / sample.weights[:, None],
+            sample.groups,
         )
 
     @property
     def size(self) -> int:
         return self.columns.size
+
+    @property
+    def factor_floats(self) -> int:
+        return 2 * self.size**2
 
     def __call__(self, X: Array) -> Array:
         inverse_factor, scale = self.factorised
@@ -62,17 +88,27 @@ class KernelVariance:
         gram.flat[:: len(gram) + 1] += self.ridges
         upper = scipy.linalg.cholesky(gram.T, overwrite_a=True)
         inverse = scipy.linalg.lapack.dtrtri(upper, overwrite_c=True)[0].T
-        # Left out, a row's mean has the variance 1 / [(K + ridges)⁻¹]_ii. One copy is noisier.
-        variance = 1 / np.einsum("ij,ij->j", inverse, inverse) + (self.copies - 1) * self.ridges
+        # That is the variance of a mean over copies. One copy is noisier.
+        variance = self._held_out_variance(inverse) + (self.copies - 1) * self.ridges
         scale = np.average(self.squared_errors / variance[:, None], axis=0, weights=self.copies)
         return np.ascontiguousarray(inverse), scale
 
+    def _held_out_variance(self, inverse_factor: Array) -> Array:
+        """Left out, the rows g have the covariance ([(K + ridges)⁻¹]_gg)⁻¹."""
+        if self.groups is None:
+            return np.asarray(1 / np.einsum("ij,ij->j", inverse_factor, inverse_factor))
+        variance = np.empty(self.size)
+        for rows in group_members(self.groups):
+            part = inverse_factor.T[rows]
+            variance[rows] = np.einsum("gii->gi", np.linalg.inv(part @ part.swapaxes(1, 2)))
+        return variance
 
-def _equivalent_ridge(fit: Fit) -> float:
-    """The ridge that smooths about as much as the fit's filter."""
-    filter, spectrum = fit.tuned.filter, fit.spectrum
-    if isinstance(filter, Ridge):
-        return filter.alpha
+
+def _equivalent_ridge(solution: Solution) -> float:
+    """The ridge that smooths about as much as the solution's filter."""
+    filter, spectrum = solution.filter, solution.spectrum
+    if isinstance(filter, Ridge) or spectrum is None:
+        return filter.setting
     if isinstance(filter, GradientDescent):
         return spectrum.n / (filter.learning_rate * filter.n_steps)
     return float(spectrum.eigenvalues[: filter.rank][-1])

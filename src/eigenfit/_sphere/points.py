@@ -31,8 +31,3 @@ def from_lat_lon(lat: ArrayLike, lon: ArrayLike) -> Array:
 
 def uniform_points(n: int, d: int, rng: np.random.Generator) -> Array:
     return normalised(rng.standard_normal((n, d)))
-
-
-def lifted(X: Array) -> Array:
-    """Put a table on the sphere one dimension up. The appended 1 keeps each row's length."""
-    return normalised(np.column_stack([X, np.ones(len(X))]))

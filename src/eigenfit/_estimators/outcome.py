@@ -1,0 +1,59 @@
+"""What each method hands to the shared `fit`, and the `Fitted` record that is made from it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from eigenfit._data.training import TrainingSet
+from eigenfit._estimators.fitted import GIVEN, Choice, Evidence, Filtering, Scores
+from eigenfit._solve.solution import Function, Solution
+from eigenfit._solve.validation import Validation
+
+
+@dataclass(frozen=True)
+class Outcome:
+    description: str
+    data: TrainingSet  # as it was fitted
+    solution: Solution
+    choices: dict[str, Choice]
+    # The same settings again, on the same rows with other weights or groups.
+    refit: Callable[[TrainingSet], Solution]
+    variance: Function | None = None
+    evidence: Evidence = field(default_factory=Evidence)
+
+
+def chosen(value: object, given: object, reason: str = "Lowest held-out error") -> Choice:
+    """A setting that the user gave, or that was left to the data if `given` is None."""
+    return Choice(value, reason if given is None else GIVEN)
+
+
+def geometry_choice(data: TrainingSet) -> Choice:
+    if data.scaling.geometry == "sphere":
+        return Choice("sphere", "The rows are sites on a sphere")
+    return Choice("table", "The inputs are ordinary columns, not sites on a sphere")
+
+
+def filtering_of(solution: Solution) -> Filtering | None:
+    spectrum = solution.spectrum
+    if spectrum is None:
+        return None
+    return Filtering(spectrum.rates, spectrum.eigenvalues * spectrum.gain(solution.filter))
+
+
+def scores_of(data: TrainingSet, validation: Validation) -> Scores:
+    sample, scaling = validation.sample, data.scaling
+    return Scores(
+        scaling.rmse(validation.mean_square),
+        _method(data, validation),
+        sample.positions,
+        scaling.outputs(sample.y),
+        scaling.outputs(sample.y - validation.residuals),
+        sample.weights,
+    )
+
+
+def _method(data: TrainingSet, validation: Validation) -> str:
+    sample = validation.sample
+    name = "leave-one-out" if sample.groups is None else "leave-one-group-out"
+    if sample.copies.sum() < data.count:
+        return f"{name} estimated from {len(sample):,} sampled rows"
+    return f"{'exact' if validation.is_exact else 'approximate'} {name}"

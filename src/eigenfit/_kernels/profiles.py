@@ -1,0 +1,148 @@
+"""The named kernels. To add one, write its formula here and list it in `PROFILES`."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from eigenfit._compute.distances import manhattan, squared_euclidean
+from eigenfit._compute.elementary import angle_and_sine, decay
+from eigenfit._compute.jit import compiled
+from eigenfit._compute.threads import thread_each, tiles
+from eigenfit._kernels.features import FeatureMap
+from eigenfit._kernels.kernel import Kernel
+from eigenfit._types import Array
+
+Sampler: TypeAlias = Callable[[int, int, np.random.Generator], FeatureMap]
+
+
+@dataclass(frozen=True)
+class Profile(Kernel):
+    """A kernel that is a function of the distance between two rows."""
+
+    name: str
+    formula: Callable[[Array], None] = field(repr=False)  # from distances to values, in place
+    sampler: Sampler | None = field(repr=False)  # without one, it is not offered by name
+    norm: int = 2  # the formula takes the L1 distance, or the square of the L2 distance
+    is_angular: bool = False  # defined on unit rows
+    is_automatic: bool = True  # tried by kernel="auto"
+
+    def fill(self, A: Array, B: Array, out: Array) -> None:
+        A, columns = np.ascontiguousarray(A), np.ascontiguousarray(B.T)
+        distance = manhattan if self.norm == 1 else squared_euclidean
+
+        def fill_tile(rows: slice) -> None:
+            distance(A[rows], columns, out[rows])
+            self.formula(out[rows].reshape(-1))
+
+        thread_each(fill_tile, tiles(len(A), len(B)))
+
+    def features(self, d: int, count: int, rng: np.random.Generator) -> FeatureMap:
+        if self.sampler is None:
+            raise ValueError(f"The {self.name!r} kernel has no random features.")
+        return self.sampler(d, count, rng)
+
+    def __reduce__(self) -> tuple[Callable[[str], "Profile"], tuple[str]]:
+        return _named, (self.name,)  # a pickled formula would be compiled again
+
+
+def _named(name: str) -> Profile:
+    return PROFILES[name]
+
+
+@compiled
+def _rbf(values: Array) -> None:
+    """exp(−r²/2)"""
+    for i in range(values.size):
+        values[i] = decay(values[i] / 2)
+
+
+@compiled
+def _matern52(values: Array) -> None:
+    """(1 + s + s²/3) exp(−s), with s = √5 r"""
+    for i in range(values.size):
+        s = math.sqrt(5 * values[i])
+        values[i] = (1 + s + s * s * (1 / 3)) * decay(s)
+
+
+@compiled
+def _laplace(values: Array) -> None:
+    """exp(−r)"""
+    for i in range(values.size):
+        values[i] = decay(math.sqrt(values[i]))
+
+
+@compiled
+def _laplace_l1(values: Array) -> None:
+    """exp(−r), with r the L1 distance"""
+    for i in range(values.size):
+        values[i] = decay(values[i])
+
+
+@compiled
+def _ntk(values: Array) -> None:
+    """(1 + cos θ)(π − θ) / 2π, which is equation 2"""
+    for i in range(values.size):
+        angle, _ = angle_and_sine(values[i])
+        values[i] = max(1 - values[i] / 4, 0.0) * (1 - angle * (1 / math.pi))
+
+
+@compiled
+def _ntk_unaugmented(values: Array) -> None:
+    """cos θ (π − θ) / 2π"""
+    for i in range(values.size):
+        angle, _ = angle_and_sine(values[i])
+        values[i] = (0.5 - values[i] / 4) * (1 - angle * (1 / math.pi))
+
+
+@compiled
+def _relu(values: Array) -> None:
+    """(sin θ + (π − θ) cos θ) / π"""
+    for i in range(values.size):
+        angle, sine = angle_and_sine(values[i])
+        values[i] = sine * (1 / math.pi) + (1 - angle * (1 / math.pi)) * (1 - values[i] / 2)
+
+
+def _gaussian(d: int, count: int, rng: np.random.Generator) -> FeatureMap:
+    return FeatureMap.fourier(rng.standard_normal((count, d)), rng)
+
+
+def _student(freedom: int, d: int, count: int, rng: np.random.Generator) -> FeatureMap:
+    """Multivariate t: the spectral density of the Matérn kernel of order freedom / 2."""
+    normal = rng.standard_normal((count, d))
+    return FeatureMap.fourier(normal * np.sqrt(freedom / rng.chisquare(freedom, (count, 1))), rng)
+
+
+def _cauchy(d: int, count: int, rng: np.random.Generator) -> FeatureMap:
+    return FeatureMap.fourier(rng.standard_cauchy((count, d)), rng)
+
+
+def _neurons(d: int, count: int, rng: np.random.Generator) -> FeatureMap:
+    affine = rng.standard_normal((count, d + 1))
+    affine[:, d] = 0
+    return FeatureMap("relu", affine, np.empty((count, 0)), 1 / math.sqrt(count))
+
+
+def _gradients(d: int, count: int, rng: np.random.Generator) -> FeatureMap:
+    """The gradient of a neuron, along a random direction."""
+    gates = rng.standard_normal((count, d))
+    return FeatureMap("gated", rng.standard_normal((count, d + 1)), gates, 1 / math.sqrt(count))
+
+
+PROFILES = {
+    profile.name: profile
+    for profile in (
+        Profile("ntk", _ntk, _gradients, is_angular=True),
+        Profile("rbf", _rbf, _gaussian),
+        Profile("matern52", _matern52, partial(_student, 5)),
+        Profile("laplace", _laplace, partial(_student, 1)),
+        Profile("laplace_l1", _laplace_l1, _cauchy, norm=1),
+        Profile("relu", _relu, _neurons, is_angular=True, is_automatic=False),
+        Profile("ntk_unaugmented", _ntk_unaugmented, None, is_angular=True, is_automatic=False),
+    )
+}
+NAMES = tuple(name for name, profile in PROFILES.items() if profile.sampler)
+AUTOMATIC = tuple(name for name, profile in PROFILES.items() if profile.is_automatic)

@@ -1,0 +1,55 @@
+"""Kernel regression on the span of some landmarks, fitted to all the rows in one pass."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from eigenfit._compute.basis import evaluate, moments
+from eigenfit._data.training import TrainingSet
+from eigenfit._kernels.kernel import Kernel
+from eigenfit._solve.filters import Filter
+from eigenfit._solve.landmarks import Landmarks
+from eigenfit._solve.primal import PrimalProblem
+from eigenfit._solve.solution import Expansion, Solution
+from eigenfit._solve.tuning import FilterChoice
+
+
+@dataclass(frozen=True)
+class NystromSolver:
+    data: TrainingSet
+    choice: FilterChoice
+    intercept: bool
+    size: int
+
+    def shrunk(self, size: int) -> "NystromSolver":
+        return replace(self, data=self.data.head(self.data.distinct * size // self.size), size=size)
+
+    def fixed(self, filter: Filter, data: TrainingSet) -> "NystromSolver":
+        return replace(self, data=data, choice=replace(self.choice, setting=filter.setting))
+
+    def solve(self, kernel: Kernel, pilot: Solution | None = None) -> Solution:
+        data = self.data
+        whitened = Landmarks.of(kernel, data.sample.X[: self.size])
+        is_quick = data.count * self.size**2 <= data.resources.effort.whitened_flops
+        if self.choice.kind != "ridge" or is_quick:
+            return self._solve(whitened, whitened)[0]
+        weight = data.sample.weights.sum() * data.distinct / len(data.sample)
+        # The ridge says how much rounding error a fit can bear, and is not known before the pass.
+        guess = self.choice.setting
+        if guess is None:
+            guess = pilot.filter.setting / 3 if pilot else 1e-3 * weight / data.count
+        landmarks = whitened.cheapest(weight, guess)
+        solution, least_eigenvalue = self._solve(landmarks, whitened)
+        if landmarks.is_accurate(weight, solution.filter.setting + least_eigenvalue):
+            return solution
+        return self._solve(whitened, whitened)[0]
+
+    def _solve(self, landmarks: Landmarks, whitened: Landmarks) -> tuple[Solution, float]:
+        sums = landmarks.finish(moments(self.data.rows, landmarks, self.data.resources))
+        problem = PrimalProblem.of(sums, intercept=self.intercept)
+        del sums  # as large as the eigenvectors, and no longer needed
+        scorer = problem.scorer(self.data, partial(evaluate, whitened))
+        filter, validation = self.choice.tune(scorer)
+        coefficients, intercept = problem.solve(filter)
+        function = Expansion(whitened.columns, whitened.unwhiten(coefficients), intercept)
+        spectrum = problem.spectrum.without_vectors()
+        return Solution(function, validation, filter, spectrum), spectrum.eigenvalues[-1]
