@@ -56,7 +56,7 @@ def ours(d, dtype):
 
     X, y, Q, weights, signs = problem(d, dtype)
     start, Q = Network(weights, weights, signs, np.zeros(WIDTH, dtype)), Q.astype(float)
-    passes = Passes(X, start, augmented=True, budget=Resources.of(None))
+    passes = Passes(X, start, augmented=True, resources=Resources.of(None))
     projection = Projection(lambda rows: Q[rows].T, [slice(0, N)], np.eye(RANK))
     return lambda: (
         train(start, passes, y, projection, Schedule(False, STEPS, RATE))[0].weights - weights

@@ -1,7 +1,10 @@
 import os
+from functools import partial
 
 import pytest
 from hypothesis import settings
+
+from eigenfit._compute.effort import Effort
 
 settings.register_profile(
     "repeatable", derandomize=True, deadline=None, database=None, max_examples=40
@@ -11,6 +14,14 @@ settings.load_profile("repeatable")
 if "PYTEST_XDIST_WORKER" in os.environ:
     # The workers already fill the cores, and idle BLAS threads spin before they sleep.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
+
+@pytest.fixture
+def effort(monkeypatch):
+    """Call it with lower limits, to reach the routes for large data on few rows."""
+    from eigenfit._compute import resources
+
+    return lambda **limits: monkeypatch.setattr(resources, "Effort", partial(Effort, **limits))
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ if _typing.TYPE_CHECKING:
     from eigenfit._estimators.threshold import select_degree_by_threshold
     from eigenfit._features.ridge import effective_ridge, effective_ridge_derivative, explicit_ridge
     from eigenfit._files.models import load, save
-    from eigenfit._kernels.kernel import kernel_matrix
+    from eigenfit._kernels.named import kernel_matrix
     from eigenfit._messages import EigenfitWarning
     from eigenfit._report.write import write_report
     from eigenfit._sphere.degrees import (
@@ -67,7 +67,7 @@ _HOMES = {
     "projection_rank": "_sphere.degrees",
     "from_lat_lon": "_sphere.points",
     "make_spherical_polynomial": "_sphere.polynomials",
-    "kernel_matrix": "_kernels.kernel",
+    "kernel_matrix": "_kernels.named",
     "effective_ridge": "_features.ridge",
     "effective_ridge_derivative": "_features.ridge",
     "explicit_ridge": "_features.ridge",

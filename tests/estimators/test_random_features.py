@@ -6,13 +6,14 @@ from sklearn.preprocessing import scale
 
 import eigenfit as ef
 from eigenfit._compute.basis import evaluate
+from eigenfit._estimators.base import fitted_of
 
 import oracles
 from shared_data import standard_split
 
 
 def features_of(model, X):
-    return evaluate(model._predictor.function.basis, X).T
+    return evaluate(fitted_of(model).predictor.function.basis, X).T
 
 
 @pytest.mark.parametrize("intercept", [True, False])
@@ -164,7 +165,7 @@ def test_a_plan_says_when_no_count_will_do():
     assert not plan.reached
 
 
-def test_a_plan_from_a_sample_says_so(monkeypatch):
-    monkeypatch.setattr("eigenfit._solve.routes.QUICK_EXACT_ROWS", 100)
+def test_a_plan_from_a_sample_says_so(effort):
+    effort(exact_rows=100)
     with pytest.warns(ef.EigenfitWarning, match="made from 100 of the 300 rows"):
         assert ef.plan_random_features(*oracles.table(300)).planned_rows == 100

@@ -10,8 +10,7 @@ from eigenfit._compute.basis import evaluate
 from eigenfit._compute.elementary import angle_and_sine, cosine_of_turns, decay
 from eigenfit._compute.masks import activate, masked_sums
 from eigenfit._compute.resources import Resources
-from eigenfit._features.maps import RandomFeatures
-from eigenfit._kernels.kernel import Kernel
+from eigenfit._kernels.profiles import PROFILES
 from eigenfit._solve.top import kernel_product, top_spectrum
 
 import oracles
@@ -58,7 +57,7 @@ def test_polynomials_match_the_c_library(x, angle):
 @pytest.mark.parametrize("name", oracles.KERNELS)
 def test_feature_inner_products_converge_to_the_kernel(name):
     X = np.vstack([oracles.sites(5, 3), [1, 0, 0], [0.5, 0.75**0.5, 0]])  # the last two are 1 apart
-    features = evaluate(RandomFeatures.draw(Kernel(name), 3, 400_000, np.random.default_rng(0)), X)
+    features = evaluate(PROFILES[name].features(3, 400_000, np.random.default_rng(0)), X)
     assert_allclose(features.T @ features, oracles.kernel(name, X, X), atol=0.012)
 
 
@@ -76,7 +75,7 @@ def test_bit_patterns_match_dense_products(n, m, d):
 
 def test_tiled_product_matches_the_dense_one():
     X, V = oracles.sites(900, 4), oracles.sites(900, 7, seed=1)
-    product = kernel_product(Kernel("ntk"), X, V, Resources.of(None))
+    product = kernel_product(PROFILES["ntk"], X, V, Resources.of(None))
     assert_allclose(product, oracles.kernel("ntk", X, X) @ V, atol=1e-10)
 
 
@@ -84,7 +83,7 @@ def test_tiled_product_matches_the_dense_one():
 def test_block_iteration_matches_a_full_decomposition(rank):
     X = oracles.sites(800, 3)
     found = top_spectrum(
-        Kernel("ntk"), X, rank, Resources.of(None), guess=lambda: X, tolerance=1e-9, remedy=""
+        PROFILES["ntk"], X, rank, Resources.of(None), guess=lambda: X, tolerance=1e-9, remedy=""
     )
     values, vectors = oracles.top_eigenpairs(oracles.kernel("ntk", X, X), rank)
     assert_allclose(found.eigenvalues, values, rtol=1e-10)

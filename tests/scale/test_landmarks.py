@@ -11,16 +11,16 @@ import eigenfit as ef
 from eigenfit._compute.basis import evaluate, moments
 from eigenfit._compute.resources import Resources
 from eigenfit._compute.rows import ArrayRows
-from eigenfit._data.sample import draw_sample
-from eigenfit._kernels.kernel import Kernel
-from eigenfit._solve import routes
+from eigenfit._data.sample import Sampler
+from eigenfit._estimators.base import fitted_of
+from eigenfit._kernels.profiles import PROFILES
 from eigenfit._solve.landmarks import Landmarks
 
 import oracles
 
 
 def whitened_columns(model, name, scale, *rows):
-    landmarks = model._predictor.function.basis.centres
+    landmarks = fitted_of(model).predictor.function.basis.centres
     e, U = np.linalg.eigh(oracles.kernel(name, landmarks, landmarks, scale))
     kept = e > 1e-15 * e.max()
     return [
@@ -31,7 +31,7 @@ def whitened_columns(model, name, scale, *rows):
 @pytest.mark.parametrize("lead", [0, 5, 39, 40])
 def test_any_share_of_elimination_gives_the_whitened_moments(lead):
     X, y = oracles.table(500)
-    whitened = Landmarks.of(Kernel("laplace"), X[:40])
+    whitened = Landmarks.of(PROFILES["laplace"], X[:40])
     landmarks = replace(whitened, lead=lead)
     sums = landmarks.finish(moments(ArrayRows(X, y[:, None]), landmarks, Resources.of("1MB")))
     z = np.vstack([evaluate(whitened, X), np.ones(500), y])
@@ -39,17 +39,17 @@ def test_any_share_of_elimination_gives_the_whitened_moments(lead):
 
 
 @pytest.mark.parametrize("noise", [0, 0.3])
-def test_the_short_way_gives_the_safe_ways_fit(noise, monkeypatch):
+def test_partial_whitening_gives_the_fully_whitened_fit(noise, effort):
     X, y = oracles.table(4000, d=6, noise=noise)
     model = ef.SpectralRegressor("rbf", length_scale=3, n_landmarks=300)
     safe = model.fit(X, y).predict(X)
-    monkeypatch.setattr(routes, "_SHORT_WAY_FLOPS", 0)
+    effort(whitened_flops=0)
     assert 0 < np.abs(model.fit(X, y).predict(X) - safe).max() < 1e-5
 
 
 @pytest.mark.parametrize("scale", [0.7, 2])
-def test_a_tiny_ridge_is_as_accurate_as_a_dense_whitened_solve(scale, monkeypatch):
-    monkeypatch.setattr(routes, "_SHORT_WAY_FLOPS", 0)  # as in a large fit
+def test_a_tiny_ridge_is_as_accurate_as_a_dense_whitened_solve(scale, effort):
+    effort(whitened_flops=0)  # as in a large fit
     X, new = (
         np.random.default_rng(seed).uniform(-1, 1, (n, 3)) for seed, n in [(0, 6000), (1, 500)]
     )
@@ -85,8 +85,9 @@ def test_the_sample_depends_on_neither_order_nor_blocks(block_rows, seed, random
         rng.standard_normal((60, 1)),
         random.sample(range(60), 60),
     )
-    whole = draw_sample(ArrayRows(X, y), 10, seed, lambda rows: rows, 60)
-    shuffled = draw_sample(ArrayRows(X[order], y[order]), 10, seed, lambda rows: rows, block_rows)
+    sampler = Sampler(10, seed, np.arange(2), np.zeros(2), np.ones(2), 60)
+    whole = sampler.draw(ArrayRows(X, y))
+    shuffled = replace(sampler, block_rows=block_rows).draw(ArrayRows(X[order], y[order]))
     assert (shuffled.X == whole.X).all()
     for row, mean, scatter, copies in zip(
         shuffled.X, shuffled.y, shuffled.scatter, shuffled.copies, strict=True

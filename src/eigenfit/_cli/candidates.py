@@ -10,7 +10,7 @@ from eigenfit._estimators.features import RandomFeatureRidge
 from eigenfit._estimators.gdp import GDPRegressor
 from eigenfit._estimators.harmonic import HarmonicRegressor
 from eigenfit._estimators.spectral import SpectralRegressor
-from eigenfit._kernels.formulas import NAMES
+from eigenfit._kernels.profiles import NAMES
 
 # The models that can use each flag.
 _USERS = {

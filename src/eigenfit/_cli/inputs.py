@@ -10,12 +10,11 @@ from typing import Any, BinaryIO
 from eigenfit._cli.cluster import connected
 from eigenfit._cli.output import tell
 from eigenfit._cli.wording import collecting_warnings
+from eigenfit._compute.arrays import rows_of
 from eigenfit._compute.resources import Resources
-from eigenfit._compute.rows import rows_of
 from eigenfit._data.summary import summarise
 from eigenfit._data.tables.preparation import NumberInput, Preparation
 from eigenfit._data.tables.table import Table
-from eigenfit._data.training import detect_geometry
 from eigenfit._files.atomic import atomic_write
 from eigenfit._files.table_model import model_inputs
 from eigenfit._files.tables import (
@@ -83,7 +82,7 @@ class Source:
                 X = model_inputs(preparation, X)
                 summary = summarise(rows_of(X, y[:, None], weights), Resources.of(None))
                 # One-hot columns have unit length too, and are no sphere.
-                geometry = detect_geometry(summary) if preparation.is_numeric else "table"
+                geometry = summary.geometry if preparation.is_numeric else "table"
                 yield Dataset(
                     X,
                     y,

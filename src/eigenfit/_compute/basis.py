@@ -11,7 +11,7 @@ import numpy as np
 
 from eigenfit._compute.blas import add_gram, mirror_lower
 from eigenfit._compute.resources import Resources
-from eigenfit._compute.rows import Block, Rows, map_rows
+from eigenfit._compute.rows import Block, Rows, map_array
 from eigenfit._types import Array
 
 
@@ -35,14 +35,13 @@ def evaluate(basis: Basis, X: Array) -> Array:
 
 def combine(basis: Basis, coefficients: Array, X: Array, resources: Resources) -> Array:
     """Σ_j coefficients[j] φ_j(x), a block of rows at a time: (rows, columns of coefficients)."""
-    result: Array = map_rows(
+    return map_array(
         lambda block, _: evaluate(basis, block).T @ coefficients,
         X,
         columns=coefficients.shape[1],
         block_rows=resources.block_rows(basis.size),
         label="Evaluating",
     )
-    return result
 
 
 @dataclass(frozen=True)

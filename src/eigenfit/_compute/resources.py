@@ -1,7 +1,7 @@
 """What one call may spend, and the block sizes and refusals that follow."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
 
@@ -21,20 +21,20 @@ class Resources:
     """Made once by each public function, and passed down."""
 
     memory: int  # the bytes that working arrays may take, beyond the data itself
-    effort: Effort = field(default_factory=Effort)
+    effort: Effort
 
     @classmethod
     def of(cls, max_memory: int | float | str | None) -> "Resources":
         """Read bytes, or a size such as "2GB". None means half of what the machine allows."""
         if max_memory is None:
-            return cls(_machine_limit() // 2)
+            return cls(_machine_limit() // 2, Effort())
         size = _parse(max_memory) if isinstance(max_memory, str) else max_memory
         if not isinstance(size, Real) or not 1 <= float(size) < float("inf"):
             raise ValueError(
                 "max_memory must be a positive number of bytes, or a size such as '500MB' or "
                 f"'2GB'; got {max_memory!r}."
             )
-        return cls(int(float(size)))
+        return cls(int(float(size)), Effort())
 
     def fits(self, floats: float) -> bool:
         return floats * FLOAT_BYTES <= self.memory

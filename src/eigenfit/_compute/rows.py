@@ -29,7 +29,8 @@ class Block(NamedTuple):
         return int(self.positions[0]) if len(self.positions) else 0
 
     def where(self, rows: Array) -> "Block":
-        return self._make(part if part is None else part[rows] for part in self)
+        groups = None if self.groups is None else self.groups[rows]
+        return Block(self.X[rows], self.y[rows], self.weights[rows], groups, self.positions[rows])
 
 
 class Rows(Protocol):

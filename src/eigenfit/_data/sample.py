@@ -9,6 +9,7 @@ fit, and leaving the merged row out leaves all of them out.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -31,13 +32,15 @@ class Sample:
     @classmethod
     def joined(cls, samples: Sequence["Sample"]) -> "Sample":
         columns = zip(*(vars(sample).values() for sample in samples), strict=True)
-        return cls(*(parts[0] if parts[0] is None else np.concatenate(parts) for parts in columns))
+        parts: list[Any] = [None if c[0] is None else np.concatenate(c) for c in columns]
+        return cls(*parts)
 
     def __len__(self) -> int:
         return len(self.X)
 
     def __getitem__(self, rows: slice | Array) -> "Sample":
-        return Sample(*(part if part is None else part[rows] for part in vars(self).values()))
+        parts: list[Any] = [None if part is None else part[rows] for part in vars(self).values()]
+        return Sample(*parts)
 
     @property
     def rows(self) -> Rows:

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Self
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from eigenfit._compute.arrays import map_rows
 from eigenfit._compute.resources import Resources
-from eigenfit._compute.rows import map_rows
 from eigenfit._data.training import TrainingSet
 from eigenfit._estimators.fitted import Fitted, Predictor
 from eigenfit._estimators.inputs import Inputs, prediction_rows, training_inputs
@@ -20,7 +20,7 @@ from eigenfit._solve.uncertainty import Factorised
 class Regressor(RegressorMixin, BaseEstimator):
     """A subclass checks its settings, prepares the rows, and solves. The rest is done here."""
 
-    # Or a splitter's groups would be an error wherever metadata is routed.
+    # Not requested, so that groups meant for a splitter are no error when metadata is routed.
     __metadata_request__fit: ClassVar = {"groups": False}
 
     max_memory: int | str | None
@@ -48,9 +48,7 @@ class Regressor(RegressorMixin, BaseEstimator):
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Self:
         self._check_settings()
         resources = Resources.of(self.max_memory)
-        # Forget any earlier fit, so that a failure cannot leave half of each.
-        for name in [name for name in vars(self) if name.endswith("_") or name == "_fitted"]:
-            delattr(self, name)
+        self._forget()
         with self._progress():
             inputs = training_inputs(self, X, y, sample_weight, groups)
             outcome = self._solve(self._prepare(inputs, resources), **options)
@@ -66,10 +64,17 @@ class Regressor(RegressorMixin, BaseEstimator):
         adopt(self, fitted)
         return self
 
+    def _forget(self) -> None:
+        """Drop any earlier fit, so that a failure cannot leave half of each."""
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_fitted"]:
+            delattr(self, name)
+
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
         """The public attributes, all of which follow from the record."""
         scores, choices = fitted.scores, fitted.choices
-        attributes = {f"{name}_": choices[name].value for name in self._published if name in choices}
+        attributes = {
+            f"{name}_": choices[name].value for name in self._published if name in choices
+        }
         attributes |= {"cv_rmse_": scores.rmse, "cv_method_": scores.method}
         if scores.rows is not None:
             held_out = scores.held_out[:, 0] if fitted.predictor.is_flat else scores.held_out
@@ -101,7 +106,9 @@ def fitted_of(model: Regressor) -> Fitted:
 
 def adopt(model: Regressor, fitted: Fitted) -> None:
     """Make `model` the fitted estimator that this record describes."""
-    vars(model).update(model._attributes(fitted), _fitted=fitted)
+    for name, value in model._attributes(fitted).items():
+        setattr(model, name, value)
+    model._fitted = fitted
 
 
 def predict_rows(model: Regressor, X: Any, *, return_std: bool = False) -> Any:

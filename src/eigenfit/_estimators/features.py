@@ -1,18 +1,22 @@
 """Ridge regression on random features."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from sklearn.utils import Tags
 
 from eigenfit._arguments import choice, fixed_seed, integer, number_or_auto, sampling_seed
 from eigenfit._compute.resources import Resources
-from eigenfit._data.training import prepare
-from eigenfit._estimators.base import Predictor, Regressor, results_table
-from eigenfit._estimators.inputs import training_rows
-from eigenfit._features.route import FeatureRoute
-from eigenfit._kernels.formulas import NAMES
-from eigenfit._solve.routes import QUICK_EXACT_ROWS, require_basis
-from eigenfit._solve.search import select, starting_kernels
+from eigenfit._data.training import TrainingSet, prepare
+from eigenfit._estimators.base import Regressor
+from eigenfit._estimators.fitted import Choice
+from eigenfit._estimators.inputs import Inputs
+from eigenfit._estimators.outcome import Outcome, chosen, geometry_choice
+from eigenfit._estimators.searched import evidence_of, scale_choice
+from eigenfit._features.solver import FeatureSolver
+from eigenfit._kernels.profiles import NAMES
+from eigenfit._messages import Remedy
+from eigenfit._solve.search import Search, candidates
+from eigenfit._solve.sizes import require_basis
 from eigenfit._solve.tuning import FilterChoice
 from eigenfit._types import Seed
 
@@ -46,6 +50,8 @@ class RandomFeatureRidge(Regressor):
     cv_results_ : dict of lists, with an entry for each fit tried
     """
 
+    _published = ("geometry", "length_scale", "alpha", "effective_alpha")
+
     def __init__(
         self,
         kernel: str = "rbf",
@@ -73,45 +79,6 @@ class RandomFeatureRidge(Regressor):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to an array, a data frame or a Dask array. y may have several columns."""
-        choice("kernel", self.kernel, NAMES)
-        length_scale = number_or_auto("length_scale", self.length_scale)
-        smoothing = FilterChoice("ridge", number_or_auto("alpha", self.alpha, zero=True))
-        P = integer("n_components", self.n_components, 1)
-        n_draws = integer("n_estimators", self.n_estimators, 1)
-        with self._begin_fit():
-            rows, is_flat = training_rows(self, X, y, sample_weight, multi_output=True)
-            (n, d), resources = rows.shape, Resources.of(self.max_memory)
-            require_basis(
-                resources, min(n, P), "features" if n > P else "rows", "Lower n_components"
-            )
-            resources.require(
-                4 * n_draws * P * (d + 2), f"Drawing {n_draws * P:,} features", "Lower n_components"
-            )
-            data = prepare(
-                rows,
-                resources=resources,
-                geometry=self.geometry,
-                sample_size=max(QUICK_EXACT_ROWS, min(n, P)),
-                seed=sampling_seed(self.random_state),
-                standardize=self.standardize,
-                centre_y=self.fit_intercept,
-            )
-            seed = fixed_seed(self.random_state)
-            route = FeatureRoute(data, smoothing, self.fit_intercept, P, n_draws, seed)
-            kernels = starting_kernels([self.kernel], length_scale, data)
-            fit, trials = select(route, kernels, tune_scale=length_scale is None)
-
-        self.length_scale_, self.geometry_ = fit.kernel.length_scale, data.scaling.geometry
-        self.alpha_ = fit.tuned.setting
-        self.effective_alpha_ = route.effective_alpha(fit)
-        self.cv_results_ = results_table(trials, "alpha", data.scaling)
-        self._record_score(data, fit.tuned, fit.spectrum)
-        self._predictor = Predictor(data.scaling, fit.expansion, is_flat=is_flat)
-        route.warn_near_peak(fit)
-        return self
-
     def predict(self, X: Any) -> Any:
         """Predict. On a Dask array the result is lazy."""
         return self._predict(X)
@@ -120,3 +87,58 @@ class RandomFeatureRidge(Regressor):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+    def _check_settings(self) -> None:
+        choice("kernel", self.kernel, NAMES)
+        number_or_auto("length_scale", self.length_scale)
+        number_or_auto("alpha", self.alpha, zero=True)
+        integer("n_components", self.n_components, 1)
+        integer("n_estimators", self.n_estimators, 1)
+
+    def _prepare(self, inputs: Inputs, resources: Resources) -> TrainingSet:
+        (n, d), P, fewer = inputs.rows.shape, self.n_components, Remedy("lower {}", "n_components")
+        require_basis(resources, min(n, P), "features" if n > P else "rows", fewer)
+        drawn = int(self.n_estimators) * int(P)
+        resources.require(4 * drawn * (d + 2), f"Drawing {drawn:,} features", fewer)
+        return prepare(
+            inputs.rows,
+            resources,
+            geometry=self.geometry,
+            seed=sampling_seed(self.random_state),
+            groups=inputs.groups,
+            sample_size=min(n, P),
+            standardize=self.standardize,
+            centre_y=self.fit_intercept,
+        )
+
+    def _solve(self, data: TrainingSet) -> Outcome:
+        length_scale = number_or_auto("length_scale", self.length_scale)
+        ridge = FilterChoice("ridge", number_or_auto("alpha", self.alpha, zero=True))
+        P, n_draws = int(self.n_components), int(self.n_estimators)
+        seed = fixed_seed(self.random_state)
+        solver = FeatureSolver(data, ridge, self.fit_intercept, P, n_draws, seed)
+        search = Search(solver)
+        best = search.solve(search.choose(candidates([self.kernel], length_scale, data)))
+
+        kernel, solution = best.candidate.kernel, best.solution
+        solver.warn_near_peak(solution)
+        choices = {
+            "geometry": geometry_choice(data),
+            "kernel": Choice(self.kernel),
+            "length_scale": scale_choice(best, length_scale),
+            "n_components": Choice(P),
+            "n_estimators": Choice(n_draws),
+            "alpha": chosen(solution.filter.setting, ridge.setting),
+            "effective_alpha": Choice(
+                solver.effective_alpha(kernel, solution),
+                "On average, the model equals kernel regression with this ridge",
+            ),
+        }
+        return Outcome(
+            "Ridge regression on random features of a kernel.",
+            data,
+            solution,
+            choices,
+            refit=lambda rows: solver.fixed(solution.filter, rows).solve(kernel),
+            evidence=evidence_of(search, best, "alpha"),
+        )

@@ -14,20 +14,23 @@ from eigenfit._arguments import (
     number_or_auto,
     sampling_seed,
 )
+from eigenfit._compute.arrays import is_dask
 from eigenfit._compute.resources import Resources
-from eigenfit._compute.rows import ArrayRows, is_dask, read
+from eigenfit._compute.rows import ArrayRows, read
 from eigenfit._compute.threads import spans
 from eigenfit._data.training import prepare
-from eigenfit._estimators.base import Diagnostics, Predictor, Regressor
-from eigenfit._estimators.inputs import training_rows
+from eigenfit._estimators.base import Regressor, adopt
+from eigenfit._estimators.fitted import Choice, Evidence, Filtering, Fitted, Predictor, Scores
+from eigenfit._estimators.inputs import training_inputs
+from eigenfit._estimators.outcome import chosen, filtering_of, geometry_choice, scores_of
 from eigenfit._gdp.design import Design
 from eigenfit._gdp.fitting import Trained, fit_limit, fit_network, share_learnt
-from eigenfit._gdp.network import Network, Sites
+from eigenfit._gdp.network import Network, NetworkFunction, Sites
 from eigenfit._gdp.projection import Projection
 from eigenfit._gdp.threshold import paper_steps
 from eigenfit._gdp.training import MAX_PLAIN_STEPS, Schedule
 from eigenfit._messages import warn
-from eigenfit._solve.routes import QUICK_EXACT_ROWS
+from eigenfit._solve.solution import Composed
 from eigenfit._solve.tuning import FilterChoice
 from eigenfit._sphere.degrees import degree_within
 from eigenfit._types import Array, Seed
@@ -78,6 +81,8 @@ class GDPRegressor(Regressor):
     cv_rmse_, cv_method_ : the validation error, and how it was obtained
     """
 
+    _published = ("geometry", "degree", "rank", "n_steps")
+
     def __init__(
         self,
         degree: int | Literal["auto"] = "auto",
@@ -113,7 +118,7 @@ class GDPRegressor(Regressor):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any) -> Self:  # type: ignore[override]
         """Choose the projection, and train the network."""
         schedule = self._checked_schedule()
         degree = integer_or_auto("degree", self.degree, 0)
@@ -123,13 +128,15 @@ class GDPRegressor(Regressor):
                 "GDPRegressor trains on one machine. Pass X.compute() or a memory-mapped array, "
                 "or use HarmonicRegressor, which takes Dask arrays."
             )
-        with self._begin_fit():
-            rows = cast(ArrayRows, training_rows(self, X, y, None, multi_output=False)[0])
+        self._forget()
+        with self._progress():
+            inputs = training_inputs(self, X, y)
+            rows = cast(ArrayRows, inputs.rows)
             data = prepare(
                 rows,
-                resources=Resources.of(self.max_memory),
+                Resources.of(self.max_memory),
                 geometry=self.geometry,
-                sample_size=max(QUICK_EXACT_ROWS, rank or 0),
+                sample_size=rank or 0,
                 seed=sampling_seed(self.random_state),
                 centre_y=self.normalize_y,
             )
@@ -140,20 +147,56 @@ class GDPRegressor(Regressor):
             sites, targets = design.sites(rows.X), scaling.targets(read(rows.y, slice(None)))[:, 0]
             trained = self._train(design, schedule, sites, targets)
 
-        self.degree_, self.geometry_ = design.degree, scaling.geometry
-        self.rank_ = design.rank or len(targets)
-        self.n_steps_, self.loss_curve_ = trained.n_steps, trained.losses * scaling.y_scale**2
-        if isinstance(trained.function, Network):
-            self.network_ = trained.function
-        self._degree_selection = design.selection
-        predictor = Predictor(scaling, trained.function, lift=design.lift)
+        inner = trained.function
+        function = NetworkFunction(inner) if isinstance(inner, Network) else inner
+        predictor = Predictor(scaling, Composed(function, design.lift))
+        filtering: Filtering | None
         if design.stopping is not None:
-            self._record_score(data, design.stopping.tuned, design.stopping.spectrum)
-            self.cv_method_ = "approximate leave-one-out of the infinite-width limit"
-        elif trained.projection is not None:
-            self._score(predictor, rows, trained.projection, schedule, data.resources)
-        self._predictor = predictor
+            method = "approximate leave-one-out of the infinite-width limit"
+            scores = replace(scores_of(data, design.stopping.validation), method=method)
+            filtering = filtering_of(design.stopping)
+        else:
+            projection = cast(Projection, trained.projection)
+            scores, filtering = self._score(predictor, rows, projection, schedule, data.resources)
+        method = "Gradient Descent with Projection"
+        method = "gradient descent, stopped early" if self.projection is None else method
+        fitted = Fitted(
+            f"A two-layer ReLU network, trained by {method}.",
+            predictor,
+            scores,
+            self._choices(design, trained, len(targets)),
+            Evidence(filtering, None, design.selection, trained.losses * scaling.y_scale**2),
+            inputs.target,
+        )
+        adopt(self, fitted)
         return self
+
+    def _choices(self, design: Design, trained: Trained, n: int) -> dict[str, Choice]:
+        degree = integer_or_auto("degree", self.degree, 0)
+        tested = "The highest degree that an F-test tells from noise"
+        rank = Choice(design.rank or n, "The number of harmonics up to that degree")
+        if self.rank is not None or design.degree is None:
+            rank = chosen(rank.value, self.rank)
+        steps = chosen(trained.n_steps, None if self.n_steps == "auto" else self.n_steps)
+        if self.n_steps == "paper":
+            steps = Choice(trained.n_steps, "The paper's count: n / d to the power of the degree")
+        elif self.n_steps == "auto" and self.projection is not None:
+            steps = Choice(trained.n_steps, "Trained until it stopped improving")
+        reason = "Follows from the rank" if design.selection is None else tested
+        return {
+            "geometry": geometry_choice(design.data),
+            "degree": chosen(design.degree, degree, reason),
+            "rank": rank,
+            "width": Choice("infinite" if self.width is None else int(self.width)),
+            "n_steps": steps,
+        }
+
+    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
+        attributes = super()._attributes(fitted) | {"loss_curve_": fitted.evidence.losses}
+        function = cast(Composed, fitted.predictor.function).function
+        if isinstance(function, NetworkFunction):
+            attributes["network_"] = function.network
+        return attributes
 
     def predict(self, X: Any) -> Any:
         """Predict. On a Dask array the result is lazy."""
@@ -187,7 +230,7 @@ class GDPRegressor(Regressor):
             stopping = design.tune(FilterChoice("gradient_descent", schedule.n_steps, limit, rate))
             design = replace(design, rank=None, stopping=stopping)
             if schedule.n_steps is None:
-                schedule = replace(schedule, n_steps=int(stopping.tuned.setting))
+                schedule = replace(schedule, n_steps=int(stopping.filter.setting))
                 if schedule.n_steps == limit:
                     warn(
                         f"Plain gradient descent was still improving at its limit of {limit:,} "
@@ -200,7 +243,7 @@ class GDPRegressor(Regressor):
             return fit_limit(design, schedule, X, y, kind=self.projection, augmented=self.augmented)
         floats = self.width * (8 * design.d + (design.rank or 0))
         design.data.resources.require(
-            floats, f"A network of width {self.width:,}", "Lower the width"
+            floats, f"A network of width {self.width:,}", "lower the width"
         )
         rng = generator(self.random_state, "network")
         start = Network.symmetric(self.width, design.d, self.init_scale, self.dtype, rng)
@@ -215,7 +258,7 @@ class GDPRegressor(Regressor):
         projection: Projection,
         schedule: Schedule,
         resources: Resources,
-    ) -> None:
+    ) -> tuple[Scores, Filtering]:
         """Correct the training residuals of evenly spaced rows by the projection's leverages."""
         n, e = len(rows.y), cast(Array, projection.eigenvalues)
         passed = share_learnt(e, n, schedule)
@@ -228,8 +271,12 @@ class GDPRegressor(Regressor):
         fitted = np.vstack([predictor(read(rows.X, part), 0, with_std=False) for part in blocks])
         leverage = np.concatenate([projection[part] ** 2 @ passed for part in blocks])
         residuals = (truth - fitted) / np.maximum(1 - leverage, 1e-3)[:, None]
-        self.cv_rmse_ = float(np.sqrt(np.mean(residuals**2)))
-        self.cv_method_ = "approximate leave-one-out"
-        self._diagnostics = Diagnostics(
-            truth, truth - residuals, np.ones(len(truth)), e / n, passed
+        scores = Scores(
+            float(np.sqrt(np.mean(residuals**2))),
+            "approximate leave-one-out",
+            np.arange(0, n, stride),
+            truth,
+            truth - residuals,
+            np.ones(len(truth)),
         )
+        return scores, Filtering(e / n, passed)

@@ -1,6 +1,6 @@
 """Spherical harmonics: the transformer, the regressor, and the test for their degree."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -8,13 +8,15 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from eigenfit._arguments import integer, integer_or_auto, number, number_or_auto, sampling_seed
+from eigenfit._compute.arrays import map_rows
 from eigenfit._compute.basis import evaluate
 from eigenfit._compute.resources import Resources
-from eigenfit._compute.rows import Rows, map_rows
 from eigenfit._data.geometry import on_sphere
 from eigenfit._data.training import TrainingSet, prepare
-from eigenfit._estimators.base import Predictor, Regressor
-from eigenfit._estimators.inputs import training_rows
+from eigenfit._estimators.base import Regressor
+from eigenfit._estimators.fitted import Choice, Evidence, Fitted
+from eigenfit._estimators.inputs import Inputs, training_inputs
+from eigenfit._estimators.outcome import Outcome, chosen, filtering_of
 from eigenfit._harmonics.degree import (
     SIGNIFICANCE,
     DegreeSelection,
@@ -23,7 +25,7 @@ from eigenfit._harmonics.degree import (
     warn_if_saturated,
 )
 from eigenfit._harmonics.dense import fit_harmonics
-from eigenfit._solve.routes import QUICK_EXACT_ROWS
+from eigenfit._solve.solution import Expansion, Solution
 from eigenfit._sphere.degrees import column_degrees, harmonic_dimension
 from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array
@@ -110,6 +112,8 @@ class HarmonicRegressor(Regressor):
     cv_rmse_, cv_method_ : the validation error, and how it was obtained
     """
 
+    _published = ("geometry", "degree", "alpha", "noise_std")
+
     def __init__(
         self,
         degree: int | Literal["auto"] = "auto",
@@ -125,37 +129,59 @@ class HarmonicRegressor(Regressor):
         self.max_memory = max_memory
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to unit rows, as an array, a data frame or a Dask array."""
-        degree = integer_or_auto("degree", self.degree, 0)
-        alpha = number_or_auto("alpha", self.alpha, zero=True)
-        max_degree = _checked_max_degree(self.max_degree)
-        with self._begin_fit():
-            rows, _ = training_rows(self, X, y, sample_weight, multi_output=False)
-            data = _on_the_sphere(rows, Resources.of(self.max_memory))
-            selection = None
-            if degree is None:
-                selection, sums = find_degree(data, max_degree)
-                warn_if_saturated(selection)
-                degree = selection.degree
-            else:
-                sums = harmonic_moments(data, degree, setting="degree")
-            fit = fit_harmonics(data, Harmonics(data.d, degree), sums, alpha)
-
-        y_scale = data.scaling.y_scale.item()
-        self.degree_, self.alpha_, self.geometry_ = degree, fit.alpha, "sphere"
-        self.coef_ = y_scale * fit.expansion.coefficients[:, 0]
-        self.coef_[0] += data.scaling.y_centre.item()
-        self.power_spectrum_ = np.bincount(column_degrees(data.d, degree), self.coef_**2)
-        self.noise_std_ = float(y_scale * np.sqrt(fit.noise_variance))
-        self._degree_selection = selection
-        self._record_score(data, fit.tuned, fit.spectrum)
-        self._predictor = Predictor(data.scaling, fit.expansion, fit.variance)
-        return self
-
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict. `return_std` adds a new measurement's standard deviation, noise included."""
         return self._predict(X, return_std=return_std)
+
+    def _check_settings(self) -> None:
+        integer_or_auto("degree", self.degree, 0)
+        number_or_auto("alpha", self.alpha, zero=True)
+        _checked_max_degree(self.max_degree)
+
+    def _prepare(self, inputs: Inputs, resources: Resources) -> TrainingSet:
+        return _on_the_sphere(inputs, resources)
+
+    def _solve(self, data: TrainingSet) -> Outcome:
+        given = integer_or_auto("degree", self.degree, 0)
+        alpha = number_or_auto("alpha", self.alpha, zero=True)
+        if given is None:
+            selection, sums = find_degree(data, self.max_degree)
+            warn_if_saturated(selection)
+            degree = selection.degree
+        else:
+            selection, sums, degree = None, harmonic_moments(data, given, setting="degree"), given
+        basis = Harmonics(data.d, degree)
+        fit = fit_harmonics(data, basis, sums, alpha)
+        ridge = fit.solution.filter.setting
+
+        def refit(rows: TrainingSet) -> Solution:
+            sums = harmonic_moments(rows, degree, setting="degree")
+            return fit_harmonics(rows, basis, sums, ridge).solution
+
+        noise = float(data.scaling.y_scale.item() * np.sqrt(fit.noise_variance))
+        choices = {
+            "geometry": Choice("sphere", "Harmonics are functions on a sphere"),
+            "degree": chosen(degree, given, "The highest degree that an F-test tells from noise"),
+            "alpha": chosen(ridge, alpha, "Highest marginal likelihood"),
+            "noise_std": Choice(noise, "A standard deviation, from the residuals"),
+        }
+        return Outcome(
+            "Spherical harmonics, with the higher degrees damped by a ridge.",
+            data,
+            fit.solution,
+            choices,
+            refit,
+            fit.variance,
+            Evidence(filtering_of(fit.solution), degree_test=selection),
+        )
+
+    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
+        scaling, function = fitted.predictor.scaling, cast(Expansion, fitted.predictor.function)
+        coefficients = scaling.y_scale.item() * function.coefficients[:, 0]
+        coefficients[0] += scaling.y_centre.item()
+        degrees = column_degrees(len(scaling.columns), fitted.choices["degree"].value)
+        power = np.bincount(degrees, coefficients**2)
+        return super()._attributes(fitted) | {"coef_": coefficients, "power_spectrum_": power}
 
 
 def select_degree(
@@ -175,19 +201,14 @@ def select_degree(
     if number("significance", significance) >= 1:
         raise ValueError(f"significance is a probability, and must be below 1; got {significance}.")
     max_degree = _checked_max_degree(max_degree)
-    rows, _ = training_rows(None, X, y, sample_weight, multi_output=False)
-    return find_degree(_on_the_sphere(rows, Resources.of(None)), max_degree, significance)[0]
+    data = _on_the_sphere(training_inputs(None, X, y, sample_weight), Resources.of(None))
+    return find_degree(data, max_degree, significance)[0]
 
 
 def _checked_max_degree(max_degree: int | None) -> int | None:
     return None if max_degree is None else integer("max_degree", max_degree, 0, also=", or None")
 
 
-def _on_the_sphere(rows: Rows, resources: Resources) -> TrainingSet:
-    return prepare(
-        rows,
-        resources=resources,
-        geometry="sphere",
-        sample_size=QUICK_EXACT_ROWS,
-        seed=sampling_seed(None),
-    )
+def _on_the_sphere(inputs: Inputs, resources: Resources) -> TrainingSet:
+    seed = sampling_seed(None)
+    return prepare(inputs.rows, resources, geometry="sphere", seed=seed, groups=inputs.groups)

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_array, check_X_y, column_or_1d
+from sklearn.utils import check_array, check_X_y, column_or_1d, get_tags
 from sklearn.utils.validation import validate_data
 
-from eigenfit._compute.rows import Rows, is_dask, rows_of
+from eigenfit._compute.arrays import is_dask, rows_of
+from eigenfit._compute.rows import Rows
+from eigenfit._data.groups import group_codes
+from eigenfit._types import Array
 
 # Keeping the type and skipping the scan for NaN leaves a memory-mapped array where it is.
 _IN_PLACE = {"dtype": "numeric", "ensure_all_finite": False}
@@ -28,11 +32,21 @@ def _explaining_text() -> Iterator[None]:
         ) from error
 
 
+@dataclass(frozen=True)
+class Inputs:
+    rows: Rows
+    groups: Array | None
+    is_flat: bool  # y had one dimension
+    target: str | None  # its name
+
+
 @_explaining_text()
-def training_rows(
-    estimator: BaseEstimator | None, X: Any, y: Any, sample_weight: Any, *, multi_output: bool
-) -> tuple[Rows, bool]:
-    """The rows, and whether y was one-dimensional. `estimator` learns the columns' names."""
+def training_inputs(
+    estimator: BaseEstimator | None, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+) -> Inputs:
+    """`estimator` learns the columns' names. Without one, there is a single target."""
+    multi_output = estimator is not None and get_tags(estimator).target_tags.multi_output
+    name = None if is_dask(y) else getattr(y, "name", None)
     if is_dask(X):  # scikit-learn's checks would gather it on the client
         X, y = _with_known_rows(_dask_matrix(X)), _with_known_rows(y)
         if estimator is not None:
@@ -50,7 +64,12 @@ def training_rows(
     if not is_dask(y):
         y = check_array(y, ensure_2d=False, input_name="y", **_IN_PLACE)
     weights = None if sample_weight is None else _weights(sample_weight, len(X))
-    return rows_of(_unboxed(X), y[:, None] if y.ndim == 1 else y, weights), y.ndim == 1
+    return Inputs(
+        rows_of(_unboxed(X), y[:, None] if y.ndim == 1 else y, weights),
+        None if groups is None else group_codes(groups, len(X)),
+        is_flat=y.ndim == 1,
+        target=name if isinstance(name, str) and name else None,
+    )
 
 
 @_explaining_text()

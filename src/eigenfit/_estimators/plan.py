@@ -10,16 +10,16 @@ from eigenfit._arguments import choice, generator, number, number_or_auto, sampl
 from eigenfit._compute.resources import Resources
 from eigenfit._data.training import prepare
 from eigenfit._estimators.features import RandomFeatureRidge
-from eigenfit._estimators.inputs import training_rows
+from eigenfit._estimators.inputs import training_inputs
 from eigenfit._features.plan import error_model
-from eigenfit._kernels.formulas import NAMES
-from eigenfit._messages import warn
-from eigenfit._solve.routes import ExactRoute, exact_rows_within
-from eigenfit._solve.search import select, starting_kernels
+from eigenfit._kernels.profiles import NAMES
+from eigenfit._messages import Remedy, warn
+from eigenfit._solve.exact import ExactSolver
+from eigenfit._solve.search import Search, candidates
+from eigenfit._solve.sizes import exact_rows_within
 from eigenfit._solve.tuning import FilterChoice
 from eigenfit._types import Array, Seed
 
-_PRACTICAL_FEATURES = 200_000
 _CURVE_POINTS = 60
 
 
@@ -80,39 +80,35 @@ def plan_random_features(
     """
     choice("kernel", kernel, NAMES)
     scale, tolerance = number_or_auto("length_scale", length_scale), number("tolerance", tolerance)
-    rows, _ = training_rows(None, X, y, None, multi_output=False)
+    rows = training_inputs(None, X, y).rows
     resources, seed = Resources.of(None), sampling_seed(random_state)
-    size = exact_rows_within(resources)
-    everything = prepare(
-        rows,
-        resources=resources,
-        geometry=geometry,
-        sample_size=size,
-        seed=seed,
-        standardize=standardize,
-    )
-    data = everything.head(size)
+    everything = prepare(rows, resources, geometry=geometry, seed=seed, standardize=standardize)
+    data = everything.head(exact_rows_within(resources))
     if data.count < everything.count:
         warn(
             f"The plan was made from {data.count:,} of the {everything.count:,} rows, so it "
             "promises the accuracy of kernel ridge on that many. Fitting all the rows will do "
             "better than that, but matching kernel ridge on all of them may take more features."
         )
-    route = ExactRoute(data, FilterChoice("ridge"), intercept=True)
-    (chosen,) = starting_kernels([kernel], scale, data)
-    if scale is None and chosen.has_scale:
-        chosen = select(route, [chosen], tune_scale=True)[0].kernel
-    model = error_model(route.decompose(chosen), chosen, tolerance, generator(seed, "pilots"))
+    solver = ExactSolver(data, FilterChoice("ridge"), intercept=True)
+    (chosen,) = candidates([kernel], scale, data)
+    if chosen.start is not None:
+        search = Search(solver)
+        chosen = search.solve(search.choose([chosen])).candidate
+    problem = solver.decompose(chosen.kernel)
+    model = error_model(problem, chosen.kernel, tolerance, generator(seed, "pilots"))
 
     units, best = data.scaling.y_scale.item() ** 2, float(model.kernel_error[-1])
     needed = float(model.features_needed((1 + tolerance) * best).min()) if best > 0 else 1
-    P = max(1, math.ceil(min(needed, _PRACTICAL_FEATURES)))
+    P = max(1, math.ceil(min(needed, resources.effort.practical_features)))
     error, alpha = model.best(P)
     if needed > P:
         warn(
             f"No practical number of features comes within {tolerance:.0%} of kernel ridge: "
-            f"{P:,} are predicted to lose {error / best - 1:.0%}. Loosen the tolerance, try "
-            "another kernel, or use SpectralRegressor."
+            f"{P:,} are predicted to lose {error / best - 1:.0%}.",
+            Remedy("loosen {}", "tolerance"),
+            Remedy("try another {}", "kernel"),
+            Remedy("use {}", "SpectralRegressor"),
         )
     counts = np.union1d(np.geomspace(1, 16 * P, _CURVE_POINTS).astype(int), [P])
     errors, alphas = np.transpose([model.best(count) for count in counts])

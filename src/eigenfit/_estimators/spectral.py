@@ -1,6 +1,6 @@
 """Kernel regression that tunes itself."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from sklearn.utils import Tags
 
@@ -14,27 +14,30 @@ from eigenfit._arguments import (
 )
 from eigenfit._compute.resources import Resources
 from eigenfit._data.training import TrainingSet, prepare
-from eigenfit._estimators.base import Predictor, Regressor, results_table
-from eigenfit._estimators.inputs import training_rows
-from eigenfit._kernels.formulas import NAMES
-from eigenfit._kernels.kernel import KernelName
-from eigenfit._messages import warn
-from eigenfit._solve.routes import (
-    QUICK_EXACT_ROWS,
-    ExactRoute,
-    LandmarkRoute,
-    default_route,
-    exact_rows_within,
-    require_basis,
-    require_exact,
-)
-from eigenfit._solve.search import AUTO_KERNELS, select, starting_kernels
+from eigenfit._estimators.base import Regressor
+from eigenfit._estimators.fitted import Choice
+from eigenfit._estimators.inputs import Inputs
+from eigenfit._estimators.outcome import Outcome, chosen, geometry_choice
+from eigenfit._estimators.searched import evidence_of, scale_choice
+from eigenfit._kernels.named import KernelName
+from eigenfit._kernels.profiles import AUTOMATIC, NAMES
+from eigenfit._messages import Remedy, warn
+from eigenfit._solve.exact import ExactSolver
+from eigenfit._solve.nystrom import NystromSolver
+from eigenfit._solve.routes import default_solver
+from eigenfit._solve.search import Search, candidates
+from eigenfit._solve.sizes import exact_rows_within, require_basis, require_exact
+from eigenfit._solve.solution import Solution, Solver
 from eigenfit._solve.tuning import FilterChoice
 from eigenfit._solve.uncertainty import KernelVariance
 from eigenfit._types import Seed
 
 _SETTINGS = {"ridge": "alpha", "gradient_descent": "n_steps", "cutoff": "rank"}
-_VARIANCE_ROWS = 2000  # that shape the error bars of a landmark fit
+_SMOOTHING = {
+    "ridge": "a ridge",
+    "gradient_descent": "stopping gradient descent early",
+    "cutoff": "keeping only the top eigenvalues",
+}
 
 
 class SpectralRegressor(Regressor):
@@ -68,6 +71,8 @@ class SpectralRegressor(Regressor):
     cv_results_ : dict of lists, with an entry for each fit tried
     """
 
+    _published = ("geometry", "kernel", "length_scale", *_SETTINGS.values(), "route", "n_landmarks")
+
     def __init__(
         self,
         kernel: KernelName = "auto",
@@ -99,41 +104,6 @@ class SpectralRegressor(Regressor):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to an array, a data frame or a Dask array. y may have several columns."""
-        if not callable(self.kernel):
-            choice("kernel", self.kernel, ("auto", *NAMES))
-        length_scale, smoothing = number_or_auto("length_scale", self.length_scale), self._filter()
-        with self._begin_fit():
-            rows, is_flat = training_rows(self, X, y, sample_weight, multi_output=True)
-            resources = Resources.of(self.max_memory)
-            data = prepare(
-                rows,
-                resources=resources,
-                geometry=self.geometry,
-                sample_size=self._sample_size(rows.shape[0], resources),
-                seed=sampling_seed(self.random_state),
-                standardize=self.standardize,
-                centre_y=self.fit_intercept,
-            )
-            route = self._route(data, smoothing)
-            names = AUTO_KERNELS if is_auto(self.kernel) else [self.kernel]
-            kernels = starting_kernels(names, length_scale, data)
-            fit, trials = select(route, kernels, tune_scale=length_scale is None)
-
-        is_exact, setting = isinstance(route, ExactRoute), _SETTINGS[self.filter]
-        self.kernel_, self.length_scale_ = fit.kernel.name, fit.kernel.length_scale
-        self.geometry_ = data.scaling.geometry
-        self.route_ = "exact" if is_exact else "landmarks"
-        self.n_landmarks_ = None if is_exact else fit.expansion.basis.size
-        setattr(self, f"{setting}_", getattr(fit.tuned.filter, setting))
-        self.cv_results_ = results_table(trials, setting, data.scaling)
-        self._record_score(data, fit.tuned, fit.spectrum)
-        shaping = route.size if is_exact else min(_VARIANCE_ROWS, exact_rows_within(resources))
-        variance = KernelVariance.of(fit, data.sample[:shaping])
-        self._predictor = Predictor(data.scaling, fit.expansion, variance, is_flat=is_flat)
-        return self
-
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict. `return_std` adds a new measurement's standard deviation, noise included."""
         return self._predict(X, return_std=return_std)
@@ -143,45 +113,101 @@ class SpectralRegressor(Regressor):
         tags.target_tags.multi_output = True
         return tags
 
-    def _filter(self) -> FilterChoice:
+    def _check_settings(self) -> None:
+        if not callable(self.kernel):
+            choice("kernel", self.kernel, ("auto", *NAMES))
+        number_or_auto("length_scale", self.length_scale)
         choice("filter", self.filter, _SETTINGS)
-        values = {
-            "ridge": number_or_auto("alpha", self.alpha, zero=True),
-            "gradient_descent": integer_or_auto("n_steps", self.n_steps, 1),
-            "cutoff": integer_or_auto("rank", self.rank, 1),
-        }
-        for kind, value in values.items():
+        for kind, value in self._filter_settings().items():
             if value is not None and kind != self.filter:
                 # No error: a search over filters, like scikit-learn's checks, sets alpha anyway.
                 warn(
                     f"{_SETTINGS[kind]} is ignored: it sets filter={kind!r}, but the filter is "
                     f"{self.filter!r}. Change the filter, or leave {_SETTINGS[kind]} at 'auto'."
                 )
-        return FilterChoice(self.filter, values[self.filter])
 
-    def _sample_size(self, n: int, resources: Resources) -> int:
+    def _filter_settings(self) -> dict[str, float | None]:
+        return {
+            "ridge": number_or_auto("alpha", self.alpha, zero=True),
+            "gradient_descent": integer_or_auto("n_steps", self.n_steps, 1),
+            "cutoff": integer_or_auto("rank", self.rank, 1),
+        }
+
+    def _prepare(self, inputs: Inputs, resources: Resources) -> TrainingSet:
+        return prepare(
+            inputs.rows,
+            resources,
+            geometry=self.geometry,
+            seed=sampling_seed(self.random_state),
+            groups=inputs.groups,
+            sample_size=self._kept_rows(inputs.rows.shape[0], resources),
+            standardize=self.standardize,
+            centre_y=self.fit_intercept,
+        )
+
+    def _kept_rows(self, n: int, resources: Resources) -> int:
         """The sample must hold the rows that the model keeps. Refuse before drawing too many."""
         if self.n_landmarks is None:
-            require_exact(resources, n, "Set n_landmarks to 'auto' or to a number")
+            require_exact(resources, n, Remedy("set {} to 'auto' or to a number", "n_landmarks"))
             return n
         if is_auto(self.n_landmarks):
-            return QUICK_EXACT_ROWS
+            return 0
         size = min(integer("n_landmarks", self.n_landmarks, 1, also=", None or 'auto'"), n)
-        require_basis(resources, size, "landmarks", "Lower n_landmarks")
-        return max(size, QUICK_EXACT_ROWS)
+        require_basis(resources, size, "landmarks", Remedy("lower {}", "n_landmarks"))
+        return size
 
-    def _route(self, data: TrainingSet, smoothing: FilterChoice) -> ExactRoute | LandmarkRoute:
-        route: ExactRoute | LandmarkRoute
+    def _solve(self, data: TrainingSet) -> Outcome:
+        length_scale = number_or_auto("length_scale", self.length_scale)
+        smoothing = FilterChoice(self.filter, self._filter_settings()[self.filter])
+        solver = self._solver(data, smoothing)
+        names = AUTOMATIC if is_auto(self.kernel) else [self.kernel]
+        search = Search(solver)
+        best = search.solve(search.choose(candidates(names, length_scale, data)))
+
+        kernel, solution, setting = best.candidate.kernel, best.solution, _SETTINGS[self.filter]
+        choices = {
+            "geometry": geometry_choice(data),
+            "kernel": chosen(best.candidate.family.name, None if len(names) > 1 else self.kernel),
+            "length_scale": scale_choice(best, length_scale),
+            setting: chosen(solution.filter.setting, smoothing.setting),
+            **self._route_choices(solver, solution),
+        }
+        shaping_rows = solver.size
+        if not isinstance(solver, ExactSolver):
+            resources = data.resources
+            shaping_rows = min(resources.effort.variance_rows, exact_rows_within(resources))
+        return Outcome(
+            f"Kernel regression, smoothed by {_SMOOTHING[self.filter]}.",
+            data,
+            solution,
+            choices,
+            refit=lambda rows: solver.fixed(solution.filter, rows).solve(kernel),
+            variance=KernelVariance.of(kernel, solution, shaping_rows),
+            evidence=evidence_of(search, best, setting),
+        )
+
+    def _solver(self, data: TrainingSet, smoothing: FilterChoice) -> Solver:
+        solver: Solver
         if self.n_landmarks is None:
-            route = ExactRoute(data, smoothing, self.fit_intercept)
+            solver = ExactSolver(data, smoothing, self.fit_intercept)
         elif isinstance(self.n_landmarks, str):
-            route = default_route(data, smoothing, intercept=self.fit_intercept)
+            solver = default_solver(data, smoothing, intercept=self.fit_intercept)
         else:
             size = min(int(self.n_landmarks), len(data.sample))
-            route = LandmarkRoute(data, smoothing, self.fit_intercept, size)
-        if smoothing.kind == "cutoff" and (smoothing.setting or 0) > route.size:
+            solver = NystromSolver(data, smoothing, self.fit_intercept, size)
+        if smoothing.kind == "cutoff" and (smoothing.setting or 0) > solver.size:
             raise ValueError(
-                f"rank={self.rank} is more than the {route.size:,} different rows or landmarks "
+                f"rank={self.rank} is more than the {solver.size:,} different rows or landmarks "
                 "that the fit has. Lower the rank."
             )
-        return route
+        return solver
+
+    def _route_choices(self, solver: Solver, solution: Solution) -> dict[str, Choice]:
+        given = None if is_auto(self.n_landmarks) else True
+        if isinstance(solver, ExactSolver):
+            route = chosen("exact", given, "The rows are few enough for an exact solve")
+            return {"route": route, "n_landmarks": Choice(None, "An exact solve needs none")}
+        return {
+            "route": chosen("landmarks", given, "There are too many rows for an exact solve"),
+            "n_landmarks": chosen(solution.function.size, given, "As many as a quick pass allows"),
+        }

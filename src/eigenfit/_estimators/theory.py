@@ -9,8 +9,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from eigenfit._arguments import choice, finite, generator, integer, number
 from eigenfit._compute.resources import Resources
 from eigenfit._features.theory import KernelData, Prediction
-from eigenfit._kernels.kernel import KernelName, given_kernel, given_rows
-from eigenfit._solve.routes import require_exact
+from eigenfit._kernels.named import KernelName, named_family
+from eigenfit._solve.sizes import require_exact
 from eigenfit._types import Array, Seed
 
 
@@ -31,17 +31,19 @@ class RandomFeatureTheory(BaseEstimator):
     eigenvalues_ : those of K, in descending order, as `effective_ridge` takes them
     """
 
+    _data: KernelData
+
     def __init__(self, kernel: KernelName = "rbf", *, length_scale: float = 1.0) -> None:
         self.kernel = kernel
         self.length_scale = length_scale
 
     def fit(self, X: Any, y: Any) -> Self:
         """Decompose the kernel matrix of X."""
-        kernel = given_kernel(self.kernel, self.length_scale)
+        family = named_family(self.kernel)
+        kernel = family.at(number("length_scale", self.length_scale))
         X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, copy=True)
-        require_exact(Resources.of(None), len(X), "Use a sample of the rows")
-        self._data = KernelData.of(kernel, given_rows(kernel, "X", X), y.astype(np.float64))
-        self.eigenvalues_ = self._data.spectrum.eigenvalues
+        require_exact(Resources.of(None), len(X), "use a sample of the rows")
+        adopt_data(self, KernelData.of(kernel, family.checked_rows("X", X), y.astype(np.float64)))
         return self
 
     def mean(self, X: Any, *, n_components: int, alpha: float) -> Array:
@@ -98,15 +100,27 @@ class RandomFeatureTheory(BaseEstimator):
             raise ValueError("Only a named kernel has a feature map. Use features='gaussian'.")
         rngs = generator(random_state, "draws").spawn(integer("n_draws", n_draws, 1))
         P, alpha = _settings(n_components, alpha)
-        return self._data.sample(X, P, alpha, rngs, gaussian=features == "gaussian")
+        return self._data.sample(
+            X, P, alpha, rngs, Resources.of(None), gaussian=features == "gaussian"
+        )
 
     def _rows(self, X: Any) -> Array:
         check_is_fitted(self)
-        return given_rows(self._data.kernel, "X", validate_data(self, X, reset=False))
+        X = validate_data(self, X, reset=False)
+        return named_family(self.kernel).checked_rows("X", X)
 
     def _at(self, n_components: int, alpha: float) -> Prediction:
         check_is_fitted(self)
-        return Prediction(self._data, *_settings(n_components, alpha))
+        return Prediction(self._data, *_settings(n_components, alpha), Resources.of(None))
+
+
+def data_of(theory: RandomFeatureTheory) -> KernelData:
+    check_is_fitted(theory)
+    return theory._data
+
+
+def adopt_data(theory: RandomFeatureTheory, data: KernelData) -> None:
+    theory._data, theory.eigenvalues_ = data, data.spectrum.eigenvalues
 
 
 def _settings(n_components: int, alpha: float) -> tuple[int, float]:

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils import check_X_y
 
 from eigenfit._arguments import finite, fixed_seed, integer, number
+from eigenfit._estimators.base import fitted_of
 from eigenfit._estimators.gdp import GDPRegressor
 from eigenfit._gdp.threshold import search_by_threshold
 from eigenfit._types import Array, Seed
@@ -68,7 +69,8 @@ def select_degree_by_threshold(
             random_state=seed,
         ).fit(X, y)
         # Stein's unbiased estimate, in which Σg counts the degrees of freedom.
-        freedom = model._diagnostics.passed.sum()
+        filtering = fitted_of(model).evidence.filtering
+        freedom = filtering.passed.sum() if filtering else 0.0
         return float(
             np.mean((model.predict(X) - truth) ** 2) - noise * (1 - 2 * freedom / len(rows))
         )

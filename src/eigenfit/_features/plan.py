@@ -16,11 +16,10 @@ import numpy as np
 from eigenfit._compute.basis import evaluate
 from eigenfit._compute.progress import task
 from eigenfit._compute.threads import spans, thread_map
-from eigenfit._features.maps import RandomFeatures
 from eigenfit._kernels.kernel import Kernel
+from eigenfit._solve.dual import DualProblem
 from eigenfit._solve.filters import Ridge
-from eigenfit._solve.problems import DualProblem
-from eigenfit._solve.tuning import FilterChoice, Tuned, ridge_grid
+from eigenfit._solve.tuning import FilterChoice, ridge_grid
 from eigenfit._types import Array
 
 _PILOTS_PER_ROUND = 2**15
@@ -60,8 +59,7 @@ def error_model(
     problem: DualProblem, kernel: Kernel, tolerance: float, rng: np.random.Generator
 ) -> ErrorModel:
     spectrum = problem.spectrum
-    candidates = FilterChoice("ridge").candidates(spectrum)
-    best = Tuned.best(candidates, problem.held_out(candidates), spectrum).setting
+    best = FilterChoice("ridge").tune(problem)[0].setting
     # Below the best ridge, both the bias and the variance only grow.
     ridges = ridge_grid(spectrum, per_decade=_PER_DECADE)
     ridges = np.append(ridges[ridges > 1.01 * best], best)
@@ -107,23 +105,23 @@ class _Pilots:
     def __init__(self, problem: DualProblem, kernel: Kernel, ridges: list[Ridge]) -> None:
         self.problem, self.kernel = problem, kernel
         self.duals = np.hstack([problem.solve(ridge)[0] for ridge in ridges])
-        self.leaves = np.column_stack([problem.spectrum.leaves(ridge) for ridge in ridges])
-        self.slack = problem.spectrum.eigenvectors**2 @ self.leaves
+        self.complements = np.column_stack([problem.spectrum.complement(ridge) for ridge in ridges])
+        self.diagonals = problem.spectrum.eigenvectors**2 @ self.complements  # of I − H
 
     def estimate(self, rng: np.random.Generator) -> Array:
         sample, U = self.problem.sample, self.problem.spectrum.eigenvectors
         count = _PILOTS_PER_ROUND
-        features = RandomFeatures.draw(self.kernel, sample.X.shape[1], count, rng)
+        features = self.kernel.features(sample.X.shape[1], count, rng)
         parts = spans(count, 256)
         loads = np.vstack([evaluate(features[part], sample.X) @ self.duals for part in parts]) ** 2
         chances = (loads / np.maximum(loads.sum(axis=0), 1e-300)).mean(axis=1) + 1e-9 / count
         chances /= chances.sum()
         chosen = rng.choice(count, _SCORED_PER_ROUND, p=chances)
         rotated = U.T @ (evaluate(features[chosen], sample.X) * np.sqrt(sample.weights)).T
-        misses = [
-            (((U @ (leaves[:, None] * rotated)) / slack[:, None]) ** 2).sum(axis=0)
-            for leaves, slack in zip(self.leaves.T, self.slack.T, strict=True)
+        squared_errors = [
+            (((U @ (complement[:, None] * rotated)) / diagonal[:, None]) ** 2).sum(axis=0)
+            for complement, diagonal in zip(self.complements.T, self.diagonals.T, strict=True)
         ]
         # The features carry 1/√count, and enter to the fourth power.
-        terms = loads[chosen] * np.transpose(misses) * count / chances[chosen, None]
+        terms = loads[chosen] * np.transpose(squared_errors) * count / chances[chosen, None]
         return np.asarray(terms.mean(axis=0) / sample.weights.sum())

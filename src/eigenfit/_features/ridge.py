@@ -90,8 +90,9 @@ def _broadcast(
     return result.reshape(ridge.shape)[()]
 
 
-def _slack(e: Array, ridge: Array, P: Array) -> Array:
-    """1 − (1/P) Σ e/(e + α̃). Terms near 1 are taken as 1 − α̃/(e + α̃), lest they cancel at P = N."""
+def _explicit_share(e: Array, ridge: Array, P: Array) -> Array:
+    """α/α̃ = 1 − (1/P) Σ e/(e + α̃)."""
+    # Terms near 1 are taken as 1 − α̃/(e + α̃), or they would cancel at P = N.
     x = ridge[..., None]
     large = e > x
     small_parts = np.where(large, x, -e) / (e + x)
@@ -115,7 +116,7 @@ def _solve(e: Array, rank: int, alpha: Array, P: Array) -> Array:
 def _excess(e: Array, log_ridge: Array, alpha: Array, P: Array) -> Array:
     """The fixed point divided by α̃, which makes it increasing and well scaled."""
     ridge = np.exp(log_ridge)
-    return np.asarray(_slack(e, ridge, P) - alpha / ridge)
+    return np.asarray(_explicit_share(e, ridge, P) - alpha / ridge)
 
 
 def _derivative(e: Array, rank: int, alpha: Array, P: Array) -> Array:
@@ -129,13 +130,13 @@ def _derivative(e: Array, rank: int, alpha: Array, P: Array) -> Array:
 
 
 def _invert(e: Array, rank: int, ridge: Array, P: Array) -> Array:
-    slack = np.where(ridge > 0, _slack(e, ridge, P), (P - rank) / P)
-    if (unreachable := np.flatnonzero(slack < -1e-10)).size:
+    explicit_share = np.where(ridge > 0, _explicit_share(e, ridge, P), (P - rank) / P)
+    if (unreachable := np.flatnonzero(explicit_share < -1e-10)).size:
         i = unreachable[:1]
         least = _solve(e, rank, np.zeros(1), P[i]).item()
         raise ValueError(
             f"{P[i].item():g} features cannot reach an effective ridge of {ridge[i].item():.6g}: "
             f"even with alpha=0 theirs is {least:.6g}. Ask for at least that, or use at least "
-            f"{np.ceil(P[i] * (1 - slack[i]) - 1e-9).item():.0f} features."
+            f"{np.ceil(P[i] * (1 - explicit_share[i]) - 1e-9).item():.0f} features."
         )
-    return np.asarray(ridge * np.maximum(slack, 0))
+    return np.asarray(ridge * np.maximum(explicit_share, 0))

@@ -9,12 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from eigenfit._compute.arrays import map_rows
 from eigenfit._compute.basis import combine, evaluate
 from eigenfit._compute.progress import task
 from eigenfit._compute.resources import Resources
-from eigenfit._compute.rows import map_rows
 from eigenfit._compute.threads import thread_map
-from eigenfit._features.maps import RandomFeatures
 from eigenfit._features.ridge import effective_ridge, effective_ridge_derivative
 from eigenfit._kernels.kernel import Kernel, KernelColumns
 from eigenfit._solve.filters import Ridge
@@ -34,13 +33,20 @@ class KernelData:
         return cls(kernel, X, y, Spectrum.of(kernel.gram(X), len(X)))
 
     def sample(
-        self, X: Array, P: int, alpha: float, rngs: Sequence[np.random.Generator], *, gaussian: bool
+        self,
+        X: Array,
+        P: int,
+        alpha: float,
+        rngs: Sequence[np.random.Generator],
+        resources: Resources,
+        *,
+        gaussian: bool,
     ) -> Array:
         """Predictions at X, from one draw of P features for each generator."""
-        n, rows, resources = len(self.X), np.vstack([self.X, X]), Resources.of(None)
+        n, rows = len(self.X), np.vstack([self.X, X])
         floats = 3 * P * len(rows) + WORKSPACE * (len(rows) if gaussian else min(n, P)) ** 2
         resources.require(
-            floats, f"Drawing {P:,} features on {len(rows):,} rows", "Use fewer of either"
+            floats, f"Drawing {P:,} features on {len(rows):,} rows", "use fewer of either"
         )
         if gaussian:
             joint = Spectrum.of(self.kernel.gram(rows), len(rows))
@@ -50,7 +56,7 @@ class KernelData:
             if gaussian:
                 features = root @ rng.standard_normal((root.shape[1], P))
             else:
-                features = evaluate(RandomFeatures.draw(self.kernel, X.shape[1], P, rng), rows).T
+                features = evaluate(self.kernel.features(X.shape[1], P, rng), rows).T
             theta = _ridge_coefficients(features[:n], self.y, alpha)
             advance(1)
             return np.asarray(features[n:] @ theta)
@@ -62,7 +68,8 @@ class KernelData:
 class Prediction:
     """The theory at one number of features and one ridge."""
 
-    def __init__(self, data: KernelData, P: int, alpha: float) -> None:
+    def __init__(self, data: KernelData, P: int, alpha: float, resources: Resources) -> None:
+        self.resources = resources
         self.data, self.P, self.columns = data, P, KernelColumns(data.kernel, data.X)
         self.e, self.U = data.spectrum.eigenvalues, data.spectrum.eigenvectors
         self.gain = data.spectrum.gain(Ridge(float(effective_ridge(self.e, alpha, P))))
@@ -72,7 +79,7 @@ class Prediction:
         self.squared_norm = fit_norm * derivative if fit_norm else 0.0
 
     def mean(self, X: Array) -> Array:
-        return combine(self.columns, self.U @ self.a[:, None], X, Resources.of(None))[:, 0]
+        return combine(self.columns, self.U @ self.a[:, None], X, self.resources)[:, 0]
 
     def variance(self, X: Array) -> Array:
         return self._scaled_residual(X, self.gain * (2 - self.e * self.gain))
@@ -91,7 +98,7 @@ class Prediction:
             prior = self.data.kernel.diagonal(block)
             return np.where(prior - explained > 1e-14 * prior, prior - explained, 0.0)[:, None]
 
-        block_rows = Resources.of(None).block_rows(len(self.e))
+        block_rows = self.resources.block_rows(len(self.e))
         left = map_rows(residual, X, columns=1, block_rows=block_rows, label="Variance")[:, 0]
         # At the peak the norm is infinite, yet every draw agrees on the training rows.
         return np.asarray(

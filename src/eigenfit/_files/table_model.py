@@ -6,13 +6,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
+from eigenfit._compute.arrays import map_rows
 from eigenfit._compute.progress import listening
-from eigenfit._compute.rows import map_rows
 from eigenfit._data.tables.encoder import Encoder
 from eigenfit._data.tables.frames import wrap_frame
 from eigenfit._data.tables.preparation import Preparation
 from eigenfit._data.tables.table import Table
-from eigenfit._estimators.base import Regressor
+from eigenfit._estimators.base import Regressor, fitted_of, predict_rows
 from eigenfit._files.tables import Predictions
 from eigenfit._messages import warn
 from eigenfit._sphere.points import from_lat_lon
@@ -33,7 +33,7 @@ class TableModel(RegressorMixin, BaseEstimator):
     def on_sphere(self) -> bool:
         if not self.__sklearn_is_fitted__():
             return self.preparation.on_globe
-        return self.estimator._predictor.scaling.geometry == "sphere"
+        return fitted_of(self.estimator).predictor.scaling.geometry == "sphere"
 
     def fit(self, X: Any, y: Any) -> Self:
         """Refit to another frame, keeping the encoding of the columns."""
@@ -59,12 +59,8 @@ class TableModel(RegressorMixin, BaseEstimator):
         )
 
     def predict_encoded(self, X: Array, *, return_std: bool) -> Any:
-        if return_std and self.estimator._predictor.variance is None:
-            raise ValueError(
-                f"A {type(self.estimator).__name__} has no standard deviations. Do without them, "
-                "or fit a harmonic or kernel model."
-            )
-        return self.estimator._predict(model_inputs(self.preparation, X), return_std=return_std)
+        X = model_inputs(self.preparation, X)
+        return predict_rows(self.estimator, X, return_std=return_std)
 
     def matrix(self, frame: Any) -> Array:
         """The rows of a frame as `estimator` takes them."""

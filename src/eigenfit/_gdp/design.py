@@ -13,48 +13,44 @@ from eigenfit._gdp.projection import (
     landmark_projection,
 )
 from eigenfit._harmonics.degree import DegreeSelection, find_degree, require_rows, warn_if_saturated
-from eigenfit._kernels.kernel import Kernel
-from eigenfit._solve.routes import basis_size_within, default_route, require_basis
-from eigenfit._solve.search import select, starting_kernels
+from eigenfit._kernels.transforms import Lift, Scale, Transform, transformed
+from eigenfit._solve.routes import default_solver
+from eigenfit._solve.search import Candidate, candidates
+from eigenfit._solve.sizes import basis_size_within, require_basis
+from eigenfit._solve.solution import Solution
 from eigenfit._solve.spectrum import WORKSPACE
-from eigenfit._solve.tuning import FilterChoice, Fit
+from eigenfit._solve.tuning import FilterChoice
 from eigenfit._sphere.degrees import degree_within, projection_rank
 from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array
-
-_QUICK_ITERATION_FLOPS = 4e10  # n² r, for one product with the kernel
-_QUICK_ITERATION_ROWS = 16_000
-_QUICK_DENSE_ROWS = 5000
-_MAX_AUTO_RANK = 1500
-_LANDMARKS = 2000
 
 
 @dataclass(frozen=True)
 class _LazySites:
     X: Array
     data: TrainingSet
-    lift: Kernel
+    lift: tuple[Transform, ...]
 
     def __len__(self) -> int:
         return len(self.X)
 
     def __getitem__(self, rows: slice, /) -> Array:
-        return self.lift.embed(self.data.scaling.inputs(read(self.X, rows)))
+        return transformed(self.data.scaling.inputs(read(self.X, rows)), self.lift)
 
 
 @dataclass(frozen=True)
 class Design:
     data: TrainingSet
-    lift: Kernel  # its `embed` puts scaled rows on the sphere
+    ntk: Candidate
     degree: int | None = None
     rank: int | None = None
     selection: DegreeSelection | None = None
-    stopping: Fit | None = None  # for plain gradient descent, its fit at infinite width
+    stopping: Solution | None = None  # for plain gradient descent, its fit at infinite width
 
     @classmethod
     def of(cls, data: TrainingSet, degree: int | None, rank: int | None) -> "Design":
         """The settings that the user fixed. A rank overrides a degree."""
-        design = cls(data, starting_kernels(["ntk"], None, data)[0])
+        design = cls(data, candidates(["ntk"], None, data)[0])
         if rank is not None:
             require_rows(data, rank, f"rank={rank}")
             degree = degree_within(design.d, rank)
@@ -69,8 +65,13 @@ class Design:
         return design
 
     @property
+    def lift(self) -> tuple[Transform, ...]:
+        """What puts scaled rows on the sphere."""
+        return (Scale(self.ntk.length_scale), Lift()) if self.ntk.family.lifts else ()
+
+    @property
     def d(self) -> int:
-        return self.data.d + self.lift.lifts
+        return self.data.d + bool(self.lift)
 
     def at_degree(self, degree: int) -> "Design":
         return replace(self, degree=degree, rank=projection_rank(self.d, degree))
@@ -78,12 +79,14 @@ class Design:
     def with_rank(self, width: int | None, *, whole_degrees: bool) -> "Design":
         """On the sphere the rank follows from the degree; on a table, from prediction error."""
         design = self
-        if self.rank is None and self.lift.lifts:
+        if self.rank is None and self.lift:
             # A network holds a fit close to its limit only with several neurons to a direction.
             limit = min(
-                _MAX_AUTO_RANK, (width or math.inf) / 4, basis_size_within(self.data.resources)
+                self.data.resources.effort.most_directions,
+                (width or math.inf) / 4,
+                basis_size_within(self.data.resources),
             )
-            rank = int(self.tune(FilterChoice("cutoff", limit=limit)).tuned.setting)
+            rank = int(self.tune(FilterChoice("cutoff", limit=limit)).filter.setting)
             design = replace(self, rank=rank)
             if whole_degrees:
                 design = self.at_degree(degree_within(self.d, max(rank, self.d + 1)))
@@ -100,12 +103,11 @@ class Design:
             )
         return design
 
-    def tune(self, choice: FilterChoice) -> Fit:
+    def tune(self, choice: FilterChoice) -> Solution:
         """Tune the filter on the network's infinite-width limit."""
         # With the setting given, only the score is wanted, and a sample will do for that.
         data = self.data if choice.setting is None else self.data.head(1500)
-        fit, _ = select(default_route(data, choice, intercept=False), [self.lift], tune_scale=False)
-        return fit
+        return default_solver(data, choice, intercept=False).solve(self.ntk.kernel)
 
     def sites(self, X: Array) -> Sites:
         """The user's rows on the sphere: held if they are few, and read in place if not."""
@@ -116,15 +118,19 @@ class Design:
         n, rank, resources = len(X), self.rank or len(X), self.data.resources
         if kind == "ntk" or (kind == "auto" and self._eigenvectors_are_quick(n, rank)):
             return eigenvector_projection(X[:n], rank, resources, tolerance)
-        require_basis(resources, rank, "directions", "Lower the degree or the rank")
-        if self.degree is not None and (kind == "harmonic" or not self.lift.lifts):
+        require_basis(resources, rank, "directions", "lower the degree or the rank")
+        if self.degree is not None and (kind == "harmonic" or not self.lift):
             return harmonic_projection(X, Harmonics(self.d, self.degree), resources)
-        size = max(rank, min(_LANDMARKS, 4 * rank, basis_size_within(resources)))
-        return landmark_projection(X, self.lift.embed(self.data.sample.X[:size]), rank, resources)
+        size = max(
+            rank, min(resources.effort.projection_landmarks, 4 * rank, basis_size_within(resources))
+        )
+        return landmark_projection(
+            X, self.ntk.kernel.embed(self.data.sample.X[:size]), rank, resources
+        )
 
     def _eigenvectors_are_quick(self, n: int, rank: int) -> bool:
-        fits = self.data.resources.fits
-        if n <= _QUICK_DENSE_ROWS and fits(WORKSPACE * n * n):
+        fits, effort = self.data.resources.fits, self.data.resources.effort
+        if n <= effort.dense_eigenvector_rows and fits(WORKSPACE * n * n):
             return True
-        quick = n <= _QUICK_ITERATION_ROWS and n * n * rank <= _QUICK_ITERATION_FLOPS
+        quick = n <= effort.krylov_rows and n * n * rank <= effort.krylov_flops
         return quick and 10 * (rank + 8) < n and fits(20 * n * (rank + 8))

@@ -10,7 +10,7 @@ from eigenfit._gdp.network import Network, Passes, Sites
 from eigenfit._gdp.projection import Projection, learnable_directions, network_kernel
 from eigenfit._gdp.training import Schedule, train
 from eigenfit._solve.filters import GradientDescent
-from eigenfit._solve.tuning import Expansion
+from eigenfit._solve.solution import Expansion
 from eigenfit._types import Array
 
 

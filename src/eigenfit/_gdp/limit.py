@@ -12,10 +12,11 @@ from eigenfit._gdp.network import Sites
 from eigenfit._gdp.projection import NTK, Projection, learnable_directions
 from eigenfit._gdp.training import TOLERANCE, Schedule
 from eigenfit._kernels.kernel import Kernel, KernelColumns
+from eigenfit._kernels.profiles import PROFILES
 from eigenfit._solve.filters import GradientDescent
+from eigenfit._solve.solution import Expansion
 from eigenfit._solve.spectrum import Spectrum
 from eigenfit._solve.top import kernel_product
-from eigenfit._solve.tuning import Expansion
 from eigenfit._types import Array
 
 _MAX_RECORDED_STEPS = 20_000
@@ -38,7 +39,7 @@ def train_limit(
     augmented: bool,
     resources: Resources,
 ) -> Limit:
-    n, kernel = len(y), NTK if augmented else Kernel("ntk_unaugmented")
+    n, kernel = len(y), NTK if augmented else PROFILES["ntk_unaugmented"]
     if augmented and projection.eigenvalues is not None:
         e, targets = projection.eigenvalues, projection.analyse(y)
         outputs_gram, outputs_y = None, targets  # KQ = Q diag(e)

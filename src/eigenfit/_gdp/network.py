@@ -59,6 +59,20 @@ class Network:
 
 
 @dataclass(frozen=True)
+class NetworkFunction:
+    """A network as a fitted function."""
+
+    network: Network
+
+    @property
+    def size(self) -> int:
+        return self.network.width // 16  # its activations are bits
+
+    def __call__(self, X: Array) -> Array:
+        return self.network(X)[:, None]
+
+
+@dataclass(frozen=True)
 class Gradient:
     weights: Array
     augmented_weights: Array

@@ -9,8 +9,11 @@ import numpy as np
 from eigenfit._compute.basis import Basis, evaluate
 from eigenfit._compute.resources import Resources
 from eigenfit._compute.threads import spans, thread_map, thread_sum
+from eigenfit._compute.tolerances import ORTHONORMAL_FROM_GRAM
 from eigenfit._gdp.network import Passes, Sites
-from eigenfit._kernels.kernel import Kernel, KernelColumns
+from eigenfit._kernels.kernel import KernelColumns
+from eigenfit._kernels.profiles import PROFILES
+from eigenfit._messages import Remedy
 from eigenfit._solve.landmarks import Landmarks
 from eigenfit._solve.spectrum import Spectrum
 from eigenfit._solve.top import top_spectrum
@@ -18,8 +21,7 @@ from eigenfit._sphere.degrees import column_degrees, degree_within
 from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array
 
-NTK = Kernel("ntk")
-_WEAKEST = 1e-11  # a weaker direction of a basis cannot be made orthonormal from its Gram matrix
+NTK = PROFILES["ntk"]
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ def eigenvector_projection(
         resources,
         guess=lambda: evaluate(Harmonics(d, degree_within(d, rank)), X).T,
         tolerance=tolerance,
-        remedy="Use projection='auto' at a finite width",
+        remedy=Remedy("use {} at a finite width", "projection='auto'"),
     )
     vectors = spectrum.eigenvectors[:, : spectrum.rank]
     eigenvalues = spectrum.eigenvalues[: spectrum.rank]
@@ -141,7 +143,7 @@ def _spanning(
     spectrum = Spectrum.of(
         thread_sum(gram, blocks, workers=resources.workers(4 * basis.size**2)), len(X)
     )
-    kept = spectrum.eigenvalues > _WEAKEST * spectrum.norm
+    kept = spectrum.eigenvalues > ORTHONORMAL_FROM_GRAM * spectrum.norm
     transform = spectrum.eigenvectors[:, kept] / np.sqrt(spectrum.eigenvalues[kept])
     return Projection(values, blocks, transform), spectrum
 

@@ -12,20 +12,17 @@ import scipy.linalg
 import scipy.special
 
 from eigenfit._compute.basis import Moments, combine, moments
+from eigenfit._compute.tolerances import NESTED_FITS_RIDGE
 from eigenfit._data.training import TrainingSet
 from eigenfit._harmonics.rings import moments_by_rings
-from eigenfit._messages import warn
-from eigenfit._solve.routes import basis_size_within, require_basis
+from eigenfit._messages import Remedy, warn
+from eigenfit._solve.sizes import basis_size_within, require_basis
 from eigenfit._sphere.degrees import column_degrees, degree_within, projection_rank
 from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array
 
 SIGNIFICANCE = 1e-3
-_USUAL_RANK = 2000
-_WIDENED_RANK = 4000
-_WIDENED_FLOPS = 1e11
 _RINGS_FLOPS, _RINGS_DEGREE = 4e9, 12  # below either, the plain sum is as quick
-_RIDGE = 1e-13  # of the normal matrix's norm
 
 
 @dataclass(frozen=True)
@@ -58,7 +55,9 @@ def harmonic_moments(
 ) -> Moments:
     rank = projection_rank(data.d, degree)
     require_rows(data, rank + spare_rows, f"{setting}={degree}")
-    require_basis(data.resources, rank, f"harmonics, up to degree {degree},", f"Lower {setting}")
+    require_basis(
+        data.resources, rank, f"harmonics, up to degree {degree},", Remedy("lower {}", setting)
+    )
     if data.d == 3 and data.count * rank**2 > _RINGS_FLOPS and degree >= _RINGS_DEGREE:
         return moments_by_rings(data.rows, degree, data.resources)
     return moments(data.rows, Harmonics(data.d, degree), data.resources)
@@ -83,11 +82,13 @@ def find_degree(
 
     if max_degree is not None:
         return test_up_to(max_degree)
-    fitting = basis_size_within(data.resources)
-    usual = degree_within(data.d, min(data.distinct / 2, _USUAL_RANK, fitting))
+    effort, fitting = data.resources.effort, basis_size_within(data.resources)
+    usual = degree_within(data.d, min(data.distinct / 2, effort.tested_harmonics, fitting))
     selection, sums = test_up_to(usual)
-    quick = max(_USUAL_RANK, np.sqrt(_WIDENED_FLOPS / data.count))
-    widened = degree_within(data.d, min(0.8 * data.distinct, _WIDENED_RANK, quick, fitting))
+    quick = max(effort.tested_harmonics, np.sqrt(effort.widened_flops / data.count))
+    widened = degree_within(
+        data.d, min(0.8 * data.distinct, effort.widened_harmonics, quick, fitting)
+    )
     if widened > usual and selection.degree == usual:
         return test_up_to(widened)
     return selection, sums
@@ -97,8 +98,11 @@ def warn_if_saturated(selection: DegreeSelection) -> None:
     if selection.saturated:
         warn(
             f"Degree {selection.degree} matters, and the highest tried was {selection.max_degree}, "
-            "so the target may hold higher degrees. Give the degree if you know it, try higher "
-            "ones with more rows or a larger max_degree, or use SpectralRegressor."
+            "so the target may hold higher degrees.",
+            Remedy("give {} if you know it", "degree"),
+            "add rows",
+            Remedy("raise {}", "max_degree"),
+            Remedy("use {}", "SpectralRegressor"),
         )
 
 
@@ -107,7 +111,7 @@ def _test(
 ) -> DegreeSelection:
     size, degrees = sums.size, column_degrees(data.d, max_degree)
     gram, total = sums.matrix[:size, :size].copy(), sums.matrix[-1, -1]
-    ridge = _RIDGE * _norm(gram) * max(1, np.sqrt(size / _USUAL_RANK))
+    ridge = NESTED_FITS_RIDGE * _norm(gram) * max(1, np.sqrt(size / 2000))
     gram.flat[:: size + 1] += ridge
     upper = scipy.linalg.cholesky(gram.T, overwrite_a=True, check_finite=False)
     # Solved, since multiplying by the inverse would be too coarse for noise-free data.
@@ -119,8 +123,10 @@ def _test(
     coefficients = np.add.reduceat(inverse * effects[:, None], starts).cumsum(axis=0)
     penalties = ridge * (coefficients**2).sum(axis=1)
     # With no noise, what the ridge held back at one degree shows as a gain at the next.
-    artefacts = 4 * np.append(0, penalties[:-1]) + _RIDGE * total
-    residual = max(total - gains.sum() - penalties[-1], _RIDGE * total, np.finfo(float).tiny)
+    artefacts = 4 * np.append(0, penalties[:-1]) + NESTED_FITS_RIDGE * total
+    residual = max(
+        total - gains.sum() - penalties[-1], NESTED_FITS_RIDGE * total, np.finfo(float).tiny
+    )
     threshold = significance / max(max_degree, 1)
 
     def judge(inflation: float) -> DegreeSelection:

@@ -7,10 +7,9 @@ import numpy as np
 from eigenfit._compute.basis import Moments, evaluate
 from eigenfit._data.training import TrainingSet
 from eigenfit._solve.filters import Ridge
-from eigenfit._solve.problems import PrimalProblem
-from eigenfit._solve.routes import scored_rows
-from eigenfit._solve.spectrum import Spectrum
-from eigenfit._solve.tuning import Expansion, Tuned, ridge_grid
+from eigenfit._solve.primal import PrimalProblem
+from eigenfit._solve.solution import Expansion, Solution
+from eigenfit._solve.tuning import ridge_grid
 from eigenfit._sphere.degrees import column_degrees, ntk_eigenvalues
 from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array
@@ -36,12 +35,9 @@ class HarmonicVariance:
 
 @dataclass(frozen=True)
 class HarmonicFit:
-    expansion: Expansion
+    solution: Solution
     variance: HarmonicVariance
-    alpha: float
     noise_variance: float  # of a row of average weight
-    tuned: Tuned
-    spectrum: Spectrum
 
 
 def fit_harmonics(
@@ -60,11 +56,10 @@ def fit_harmonics(
     coefficients, intercept = problem.solve(ridge)
     expansion = Expansion(basis, np.vstack([intercept, prior * coefficients]), np.zeros(1))
 
-    sample = scored_rows(data, basis.size)
-    features = prior * evaluate(basis, sample.X)[1:]
-    held_out = problem.held_out([ridge], sample, features, is_all=len(sample) == data.distinct)
+    scorer = problem.scorer(data, lambda X: prior * evaluate(basis, X)[1:])
+    validation = scorer.held_out([ridge]).of_filter(0, is_exact=True)
 
-    residual_freedom = data.count - 1 - np.sum(1 - spectrum.leaves(ridge) ** 2)
+    residual_freedom = data.count - 1 - np.sum(1 - spectrum.complement(ridge) ** 2)
     unit_noise = max(problem.residual_squares(ridge).item(), 0) / max(residual_freedom, 1)
     noise = float(unit_noise * data.count / spectrum.n)
     spread = np.sqrt(unit_noise / (spectrum.eigenvalues + ridge.alpha + spectrum.rounding))
@@ -74,8 +69,8 @@ def fit_harmonics(
         prior * spectrum.eigenvectors * spread,
         noise * (1 + 1 / data.count),
     )
-    tuned = Tuned.best([ridge], held_out, spectrum)
-    return HarmonicFit(expansion, variance, ridge.alpha, noise, tuned, spectrum.without_vectors())
+    solution = Solution(expansion, validation, ridge, spectrum.without_vectors())
+    return HarmonicFit(solution, variance, noise)
 
 
 def _most_likely_ridge(problem: PrimalProblem, count: int) -> float:

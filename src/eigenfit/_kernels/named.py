@@ -20,7 +20,7 @@ KernelName: TypeAlias = str | Callable[[Array, Array], ArrayLike]
 
 @dataclass(frozen=True, eq=False)
 class KernelFamily:
-    """One kernel at every length scale. Families compare by identity, as functions need not hash."""
+    """One kernel at every scale. It compares by identity, since a function need not hash."""
 
     name: KernelName
     lifts: bool = False  # the rows are a table, which an angular kernel needs put on a sphere

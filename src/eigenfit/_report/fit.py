@@ -4,50 +4,41 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
-from eigenfit._estimators.base import Diagnostics, Regressor
-from eigenfit._harmonics.degree import DegreeSelection
+from eigenfit._estimators.base import Regressor, fitted_of
+from eigenfit._estimators.fitted import Filtering, Fitted, Scores
 from eigenfit._report import globe, plots
-from eigenfit._report.choices import Choice, explain
+from eigenfit._report.choices import cell, choices_table, label
 from eigenfit._report.drawing import png
 from eigenfit._report.page import Block, Bullets, Picture, Section, Table, render, rounded
 from eigenfit._report.sample import Sample
 from eigenfit._types import Array
 
 _DRAWN_TARGETS = 3
-_TRIAL_COLUMNS = {
-    "kernel": "Kernel",
-    "length_scale": "Length scale",
-    "alpha": "Ridge",
-    "n_steps": "Steps",
-    "rank": "Rank",
-    "rows": "Rows used",
-    "cv_rmse": "Validation RMSE",
-}
 
 
 def fit_page(
     model: Regressor, X: Any, y: Any, *, target: str = "y", notes: Sequence[str] = ()
 ) -> str:
     """The HTML that explains `model`. X and y may be its training rows, or new ones."""
-    check_is_fitted(model)
-    lead, choices = explain(model)
-    sample, diagnostics = Sample.of(model, X, y), model._diagnostics
+    fitted, sample = fitted_of(model), Sample.of(model, X, y)
+    filtering = fitted.evidence.filtering
     names = _target_names(target, y, sample.truth.shape[1])
     headlines = {"Validation RMSE": rounded(model.cv_rmse_)}
     if len(names) == 1:
-        headlines["Variance explained, held out"] = _held_out_scores(diagnostics, 0)[1]
-    headlines["Effective parameters"] = rounded(diagnostics.passed.sum(), 3)
+        headlines["Variance explained, held out"] = _held_out_scores(fitted.scores, 0)[1]
+    if filtering is not None:
+        headlines["Effective parameters"] = rounded(filtering.passed.sum(), 3)
     sections = [
-        Section("What was chosen, and why", list(_choices(model, choices, notes))),
-        Section("How well it predicts", list(_accuracy(model, sample, names))),
-        Section("The map", list(_maps(model, sample, names))),
+        Section("What was chosen, and why", list(_choices(fitted, notes))),
+        Section("How well it predicts", list(_accuracy(fitted.scores, sample, names))),
+        Section("The map", list(_maps(fitted, sample, names))),
         Section("The degree", list(_degree(model))),
-        Section("What the filter keeps", list(_filter(diagnostics))),
-        Section("Training", list(_training(model))),
+        Section("What the filter keeps", list(_filter(filtering)) if filtering else []),
+        Section("Training", list(_training(fitted.evidence.losses))),
     ]
-    return render(f"A model of {target}", lead, headlines, [s for s in sections if s.blocks])
+    sections = [section for section in sections if section.blocks]
+    return render(f"A model of {target}", fitted.description, headlines, sections)
 
 
 def _target_names(target: str, y: Any, count: int) -> list[str]:
@@ -56,30 +47,25 @@ def _target_names(target: str, y: Any, count: int) -> list[str]:
     return [str(name) for name in getattr(y, "columns", [f"{target}[{i}]" for i in range(count)])]
 
 
-def _choices(model: Regressor, choices: list[Choice], notes: Sequence[str]) -> Iterator[Block]:
-    yield Table(["Setting", "Value", "Why"], choices)
+def _choices(fitted: Fitted, notes: Sequence[str]) -> Iterator[Block]:
+    yield choices_table(fitted)
     if notes:
         yield Bullets(notes)
-    results = getattr(model, "cv_results_", {"rows": []})
+    results = fitted.evidence.trials or {"rows": []}
     if len(results["rows"]) > 1:
         # Errors compare only between fits to the same rows.
-        order = np.lexsort([results["cv_rmse"], np.negative(results["rows"])])
+        order = np.lexsort(np.array([results["cv_rmse"], np.negative(results["rows"])]))
         yield Table(
-            [_TRIAL_COLUMNS[name] for name in results],
-            [[_cell(column[i]) for column in results.values()] for i in order],
+            [label(name) for name in results],
+            [[cell(column[i]) for column in results.values()] for i in order],
             folded_under=f"The {len(order)} fits that were tried",
         )
 
 
-def _cell(value: str | float) -> str:
-    return value if isinstance(value, str) else rounded(value)
-
-
-def _accuracy(model: Regressor, sample: Sample, names: list[str]) -> Iterator[Block]:
-    diagnostics = model._diagnostics
+def _accuracy(scores: Scores, sample: Sample, names: list[str]) -> Iterator[Block]:
     yield (
-        f"The validation method is {model.cv_method_}. Each point below is a training row "
-        f"({len(diagnostics.truth):,} are shown), predicted as if it had been left out of the fit. "
+        f"The validation method is {scores.method}. Each point below is a training row "
+        f"({len(scores.truth):,} are shown), predicted as if it had been left out of the fit. "
         "Where rows were sampled, or copies merged, their RMSE differs a little from the headline."
     )
     if len(names) > _DRAWN_TARGETS:
@@ -88,16 +74,13 @@ def _accuracy(model: Regressor, sample: Sample, names: list[str]) -> Iterator[Bl
         if len(names) > 1:
             yield f"Target: {name}"
         yield Picture(
-            png(plots.errors(diagnostics.truth[:, i], diagnostics.held_out[:, i])),
+            png(plots.errors(scores.truth[:, i], scores.held_out[:, i])),
             f"Held-out predictions of {name} against its measurements, and their residuals",
         )
     given = np.sqrt(np.mean((sample.truth - sample.predicted) ** 2, axis=0))
     yield Table(
         ["Target", "RMSE, held out", "Variance explained, held out", "RMSE on the given rows"],
-        [
-            [name, *_held_out_scores(diagnostics, i), rounded(given[i])]
-            for i, name in enumerate(names)
-        ],
+        [[name, *_held_out_scores(scores, i), rounded(given[i])] for i, name in enumerate(names)],
     )
     sampled = f"a sample of {len(sample.X):,} of " if len(sample.X) < sample.drawn_from else ""
     yield (
@@ -106,10 +89,10 @@ def _accuracy(model: Regressor, sample: Sample, names: list[str]) -> Iterator[Bl
     )
 
 
-def _held_out_scores(diagnostics: Diagnostics, target: int) -> tuple[str, str]:
+def _held_out_scores(scores: Scores, target: int) -> tuple[str, str]:
     """The root mean squared error, and the share of the variance explained."""
-    truth, weights = diagnostics.truth[:, target], diagnostics.weights
-    error = np.average((truth - diagnostics.held_out[:, target]) ** 2, weights=weights)
+    truth, weights = scores.truth[:, target], scores.weights
+    error = np.average((truth - scores.held_out[:, target]) ** 2, weights=weights)
     variance = np.average((truth - np.average(truth, weights=weights)) ** 2, weights=weights)
     if not np.ptp(truth) or not variance:
         return rounded(np.sqrt(error)), "none to explain"
@@ -117,14 +100,15 @@ def _held_out_scores(diagnostics: Diagnostics, target: int) -> tuple[str, str]:
     return rounded(np.sqrt(error)), "over 99.9%" if share > 99.9 else f"{rounded(share, 3)}%"
 
 
-def _maps(model: Regressor, sample: Sample, names: list[str]) -> Iterator[Block]:
-    if model.geometry_ != "sphere" or model.n_features_in_ != 3:
+def _maps(fitted: Fitted, sample: Sample, names: list[str]) -> Iterator[Block]:
+    scaling = fitted.predictor.scaling
+    if scaling.geometry != "sphere" or len(scaling.columns) != 3:
         return
     yield (
         "Both panels share one range of colours: that of the measurements given to this report. "
         "Far from any site, a prediction is an extrapolation that validation has not tested."
     )
-    figures = globe.maps(model._predictor, sample.X, sample.truth[:, :_DRAWN_TARGETS])
+    figures = globe.maps(fitted.predictor, sample.X, sample.truth[:, :_DRAWN_TARGETS])
     for name, figure in zip(names, figures, strict=False):
         if len(names) > 1:
             yield f"Target: {name}"
@@ -132,7 +116,7 @@ def _maps(model: Regressor, sample: Sample, names: list[str]) -> Iterator[Block]
 
 
 def _degree(model: Regressor) -> Iterator[Block]:
-    selection: DegreeSelection | None = getattr(model, "_degree_selection", None)
+    selection = fitted_of(model).evidence.degree_test
     if selection is not None and selection.max_degree == 0:
         yield "There were too few rows to test any degree above 0."
     elif selection is not None:
@@ -153,9 +137,9 @@ def _degree(model: Regressor) -> Iterator[Block]:
         yield Picture(png(plots.power(model.power_spectrum_)), "The power in each degree")
 
 
-def _filter(diagnostics: Diagnostics) -> Iterator[Block]:
-    positive = diagnostics.eigenvalues > 0
-    eigenvalues, passed = diagnostics.eigenvalues[positive], diagnostics.passed[positive]
+def _filter(filtering: Filtering) -> Iterator[Block]:
+    positive = filtering.eigenvalues > 0
+    eigenvalues, passed = filtering.eigenvalues[positive], filtering.passed[positive]
     if not positive.any():
         yield "No eigenvalue is above zero, so there is nothing to filter: the model is a constant."
         return
@@ -172,8 +156,7 @@ def _filter(diagnostics: Diagnostics) -> Iterator[Block]:
     )
 
 
-def _training(model: Regressor) -> Iterator[Block]:
-    losses: Array | None = getattr(model, "loss_curve_", None)
+def _training(losses: Array | None) -> Iterator[Block]:
     if losses is not None and not len(losses):
         yield "The network took no steps: there was nothing for it to learn."
     elif losses is not None:

@@ -8,9 +8,9 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
+from eigenfit._compute.arrays import map_rows
 from eigenfit._compute.resources import Resources
-from eigenfit._compute.rows import map_rows
-from eigenfit._estimators.base import Predictor
+from eigenfit._estimators.fitted import Predictor
 from eigenfit._report.drawing import INK, describe, panels
 from eigenfit._sphere.points import from_lat_lon
 from eigenfit._types import Array

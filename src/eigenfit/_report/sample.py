@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenfit._compute.rows import is_dask
+from eigenfit._compute.arrays import is_dask
 from eigenfit._estimators.base import Regressor
 from eigenfit._types import Array
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eigenfit._compute.basis import Moments
 from eigenfit._data.sample import Sample
 from eigenfit._solve.filters import Filter
 from eigenfit._solve.spectrum import Spectrum, clipped

@@ -135,7 +135,9 @@ class _LeaveGroupsOut:
         self.large: list[tuple[Array, Array, Array, Array]] = []
         for batch in group_members(np.asarray(sample.groups)):
             if batch.shape[1] <= size:
-                self.small.append((batch, design(batch.ravel()).reshape(*batch.shape, -1), y[batch]))
+                self.small.append(
+                    (batch, design(batch.ravel()).reshape(*batch.shape, -1), y[batch])
+                )
                 continue
             for rows in batch:
                 scored = rows[: max(size, int(share * len(rows)))]

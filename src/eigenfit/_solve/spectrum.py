@@ -1,6 +1,5 @@
 """The eigendecomposition of a Gram matrix, and every decision about its rounding errors."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np

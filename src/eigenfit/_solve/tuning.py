@@ -44,7 +44,7 @@ class FilterChoice:
         return best_filter(filters, scorer.held_out(filters), scorer.spectrum)
 
     def shortlist(self, scorer: Scorer) -> list[Filter]:
-        """Every setting, or those near the best of a coarse grid if each takes a solve per group."""
+        """Every setting; or with groups, where each is costly, the best part of a coarse grid."""
         filters = self._candidates(scorer.spectrum)
         if scorer.sample.groups is None or len(filters) <= 2 * _PER_DECADE:
             return filters

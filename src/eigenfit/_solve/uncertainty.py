@@ -51,11 +51,11 @@ class KernelVariance(Factorised):
     def of(cls, kernel: Kernel, solution: Solution, most_rows: int) -> "KernelVariance":
         sample = solution.validation.sample[:most_rows]
         if solution.spectrum is None:
-            rounding = LEAST_RIDGE * sample.weights @ kernel.diagonal(sample.X)
+            rounding = LEAST_RIDGE * float(sample.weights @ kernel.diagonal(sample.X))
         else:
             rounding = solution.spectrum.rounding
         # The floor keeps the factorisation possible when the fit interpolates.
-        alpha = max(_equivalent_ridge(solution), 100 * float(rounding))
+        alpha = max(_equivalent_ridge(solution), 100 * rounding)
         residuals = solution.validation.residuals[:most_rows]
         return cls(
             KernelColumns(kernel, sample.X),

@@ -10,6 +10,7 @@ filters. Weights enter by scaling each row by √w.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +52,19 @@ class HeldOut:
     def mean_square(self) -> Array:
         return np.asarray(self.correction * self.sample.mean_square(self.residuals))
 
+    def blended(self, other: "HeldOut", share: float) -> "HeldOut":
+        """For the predictor that gives `other` this share of the weight, on the same sample."""
+
+        def blend(own: Any, theirs: Any) -> Any:
+            return None if own is None else own + share * (theirs - own)
+
+        return HeldOut(
+            self.sample,
+            blend(self.residuals, other.residuals),
+            blend(self.leverage, other.leverage),
+            blend(self.correction, other.correction),
+        )
+
     def of_filter(self, index: int, *, is_exact: bool) -> Validation:
         leverage = None if self.leverage is None else self.leverage[:, index].copy()
         residuals = self.residuals[:, index].copy()
@@ -68,7 +82,9 @@ def scored_rows(data: TrainingSet, size: int) -> Sample:
         quick = max(effort.exact_rows, int(effort.scored_group_flops / size**2))
         return _whole_groups(data, data.groups, min(quick, effort.scored_rows, within_memory))
     is_few = data.distinct <= max(effort.exact_rows, 10 * size)
-    return data.sample[: min(effort.exact_rows if is_few else effort.few_scored_rows, within_memory)]
+    return data.sample[
+        : min(effort.exact_rows if is_few else effort.few_scored_rows, within_memory)
+    ]
 
 
 def _whole_groups(data: TrainingSet, groups: Array, most_rows: int) -> Sample:
@@ -96,7 +112,7 @@ def group_members(groups: Array) -> Iterator[Array]:
 
 
 def leave_out(complement: Array, residuals: Array) -> Array:
-    """(I − H_gg)⁻¹ r_g for a batch of groups, given `complement` = I − H_gg, which is overwritten."""
+    """(I − H_gg)⁻¹ r_g for a batch of groups. `complement` is I − H_gg, and is overwritten."""
     diagonal = np.einsum("gii->gi", complement)
     # A group that holds nearly all the weight leaves its block singular to working precision.
     diagonal += 4 * np.spacing(np.abs(diagonal).max(axis=1, keepdims=True))
