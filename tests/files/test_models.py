@@ -14,7 +14,8 @@ from sklearn.base import is_regressor
 from sklearn.exceptions import NotFittedError
 
 import eigenfit as ef
-from eigenfit._files.models.schema import ESTIMATORS, VERSION
+from eigenfit._files.models.records import MODELS
+from eigenfit._files.models.schema import KINDS, VERSION
 
 import oracles
 from saved_models import FIXTURES, examples, outputs
@@ -42,7 +43,7 @@ def rewritten(path, change):
 
 def test_every_kind_comes_back_whole(tmp_path):
     models = examples(tmp_path)
-    assert {type(model) for model, _ in models.values()} == set(ESTIMATORS.values())
+    assert {KINDS[type(model)].name for model, _ in models.values()} == set(MODELS.readers)
     for model, rows in models.values():
         ef.save(model, tmp_path / "first")
         loaded = ef.load(tmp_path / "first")

@@ -6,7 +6,7 @@ from eigenfit._arguments import choice, number
 from eigenfit._cli.inputs import Source, writing
 from eigenfit._cli.output import show, tell
 from eigenfit._estimators.plan import plan_random_features
-from eigenfit._kernels.formulas import NAMES
+from eigenfit._kernels.profiles import NAMES
 
 _SHOWN = (
     "n_components",

@@ -1,61 +1,103 @@
-"""Everything that a model file may hold, under names that never change.
+"""How a kind of record is declared: a name, the keys that are written, and a reader.
 
-The fields of these classes are the format. To rename or remove one, raise VERSION and migrate
-older documents in `archive.py`; the files in tests/fixtures hold every release to that.
+    @TRANSFORMS.record("scale", Scale, "length")
+    def _scale(node: Node, d: int) -> Scale:
+        return Scale(node["length"].number(low=POSITIVE))
+
+Names and keys never change within a version, and nothing undeclared is ever written or built.
 """
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar, cast
 
-from eigenfit._data.tables.preparation import CategoryInput, DateInput, NumberInput, Preparation
-from eigenfit._data.training import Scaling
-from eigenfit._estimators.base import Diagnostics, Predictor
-from eigenfit._estimators.features import RandomFeatureRidge
-from eigenfit._estimators.gdp import GDPRegressor
-from eigenfit._estimators.harmonic import HarmonicRegressor, SphericalHarmonics
-from eigenfit._estimators.spectral import SpectralRegressor
-from eigenfit._estimators.theory import RandomFeatureTheory
-from eigenfit._features.maps import RandomFeatures
-from eigenfit._features.theory import KernelData
-from eigenfit._files.table_model import TableModel
-from eigenfit._gdp.network import Network
-from eigenfit._harmonics.degree import DegreeSelection
-from eigenfit._harmonics.dense import HarmonicVariance
-from eigenfit._kernels.kernel import Kernel, KernelColumns
-from eigenfit._solve.spectrum import Spectrum
-from eigenfit._solve.tuning import Expansion
-from eigenfit._solve.uncertainty import KernelVariance
-from eigenfit._sphere.harmonics import Harmonics
+import numpy as np
+
+from eigenfit._files.models.arrays import ArrayWriter
+from eigenfit._files.models.node import Node
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Member = TypeVar("Member")
+Reader: TypeAlias = Callable[Concatenate[Node, P], T]
+Getter: TypeAlias = Callable[[Any], Any]
 
 FORMAT = "eigenfit-model"
-VERSION = 1
+VERSION = 2
 
-ESTIMATORS: dict[str, type[Any]] = {
-    "gdp": GDPRegressor,
-    "harmonic": HarmonicRegressor,
-    "spectral": SpectralRegressor,
-    "random_features": RandomFeatureRidge,
-    "random_feature_theory": RandomFeatureTheory,
-    "spherical_harmonics": SphericalHarmonics,
-    "table": TableModel,
-}
 
-RECORDS: dict[str, type[Any]] = {
-    "predictor": Predictor,
-    "scaling": Scaling,
-    "expansion": Expansion,
-    "network": Network,
-    "harmonics": Harmonics,
-    "kernel": Kernel,
-    "kernel_columns": KernelColumns,
-    "random_features": RandomFeatures,
-    "harmonic_variance": HarmonicVariance,
-    "kernel_variance": KernelVariance,
-    "diagnostics": Diagnostics,
-    "degree_selection": DegreeSelection,
-    "kernel_data": KernelData,
-    "spectrum": Spectrum,
-    "preparation": Preparation,
-    "number_input": NumberInput,
-    "date_input": DateInput,
-    "category_input": CategoryInput,
-}
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    fields: dict[str, Getter]  # each key, and how to get its value from a record
+
+
+KINDS: dict[type, Kind] = {}
+
+
+def record(
+    name: str, cls: type, keys: str = "", /, **computed: Getter
+) -> Callable[[Reader[P, T]], Reader[P, T]]:
+    """Declare the decorated function the reader of `cls`.
+
+    `keys` are the attributes to write, between spaces. Any other key comes with its own getter.
+    """
+    kind = KINDS[cls] = Kind(name, {key: attrgetter(key) for key in keys.split()} | computed)
+
+    def declare(read: Reader[P, T]) -> Reader[P, T]:
+        def checked(node: Node, /, *args: P.args, **options: P.kwargs) -> T:
+            node["kind"].one_of([name])
+            unknown = sorted(node.members().keys() - kind.fields.keys() - {"kind"})
+            node.require(not unknown, f"not have the keys {unknown}")
+            return read(node, *args, **options)
+
+        return checked
+
+    return declare
+
+
+class Family(Generic[P, T]):
+    """The kinds that may stand in one place. P is what their readers are told of that place."""
+
+    def __init__(self) -> None:
+        self.readers: dict[str, Reader[P, T]] = {}
+
+    def record(
+        self, name: str, cls: type, keys: str = "", /, **computed: Getter
+    ) -> Callable[[Reader[P, Member]], Reader[P, Member]]:
+        def declare(read: Reader[P, Member]) -> Reader[P, Member]:
+            checked = record(name, cls, keys, **computed)(read)
+            self.readers[name] = cast(Reader[P, T], checked)
+            return checked
+
+        return declare
+
+    def read(self, node: Node, /, *args: P.args, **options: P.kwargs) -> T:
+        return self.readers[node["kind"].one_of(self.readers)](node, *args, **options)
+
+
+def written(value: Any, store: ArrayWriter) -> Any:
+    """A record as JSON, with its arrays set aside."""
+    if kind := KINDS.get(type(value)):
+        fields = {key: get(value) for key, get in kind.fields.items()}
+        return {"kind": kind.name} | written(fields, store)
+    match value:
+        case np.generic():
+            return value.item()
+        case None | bool() | int() | float() | str():
+            return value
+        case np.ndarray():
+            return store(value)
+        case list() | tuple():
+            return [written(item, store) for item in value]
+        case dict():
+            return {key: written(item, store) for key, item in value.items()}
+    if callable(value):
+        raise ValueError(
+            "A model whose kernel is a callable cannot be saved, since a model file holds no code. "
+            "Use a named kernel, or pickle the model yourself."
+        )
+    raise ValueError(
+        f"A model file cannot hold a {type(value).__name__}. Remove it from the model."
+    )

@@ -1,0 +1,90 @@
+"""Transforms and kernels, their bases, and the functions and variances that are built on those."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from eigenfit._files.models.node import POSITIVE, Node
+from eigenfit._files.models.records.families import BASES, FUNCTIONS, KERNELS, TRANSFORMS, VARIANCES
+from eigenfit._kernels.features import FeatureMap
+from eigenfit._kernels.kernel import KernelColumns, Transformed
+from eigenfit._kernels.profiles import PROFILES, Profile
+from eigenfit._kernels.transforms import Lift, Scale, Transform
+from eigenfit._solve.solution import Composed, Expansion
+from eigenfit._solve.uncertainty import KernelVariance
+
+
+def read_transforms(nodes: Iterable[Node], d: int) -> tuple[tuple[Transform, ...], int]:
+    """Transforms that act in turn, and the number of columns that the last one gives."""
+    transforms = []
+    for node in nodes:
+        transforms.append(TRANSFORMS.read(node, d))
+        row = transforms[-1](np.ones((1, d)))
+        node.require(row.size and np.isfinite(row).all(), "give finite rows")
+        d = row.shape[1]
+    return tuple(transforms), d
+
+
+@TRANSFORMS.record("scale", Scale, "length")
+def _scale(node: Node, d: int) -> Scale:
+    return Scale(node["length"].number(low=POSITIVE, high=np.inf))
+
+
+@TRANSFORMS.record("lift", Lift)
+def _lift(node: Node, d: int) -> Lift:
+    return Lift()
+
+
+@KERNELS.record("profile", Profile, "name")
+def _profile(node: Node, d: int) -> Profile:
+    return PROFILES[node["name"].one_of(PROFILES)]
+
+
+@KERNELS.record("transformed", Transformed, "kernel transform")
+def _transformed(node: Node, d: int) -> Transformed:
+    (transform,), d = read_transforms([node["transform"]], d)
+    return Transformed(KERNELS.read(node["kernel"], d), transform)
+
+
+@BASES.record("kernel_columns", KernelColumns, "kernel centres")
+def read_kernel_columns(node: Node, d: int) -> KernelColumns:
+    return KernelColumns(KERNELS.read(node["kernel"], d), node["centres"].floats(None, d))
+
+
+@BASES.record("feature_map", FeatureMap, "activation affine gates scale transforms")
+def _feature_map(node: Node, d: int) -> FeatureMap:
+    transforms, d = read_transforms(node["transforms"].items(), d)
+    activation = node["activation"].one_of(("cosine", "relu", "gated"))
+    affine = node["affine"].floats(None, d + 1)
+    gates = node["gates"].floats(len(affine), d if activation == "gated" else 0)
+    return FeatureMap(activation, affine, gates, node["scale"].number(low=0), transforms)
+
+
+@FUNCTIONS.record("expansion", Expansion, "basis coefficients intercept")
+def _expansion(node: Node, d: int, targets: int) -> Expansion:
+    basis = BASES.read(node["basis"], d)
+    coefficients = node["coefficients"].floats(basis.size, targets)
+    return Expansion(basis, coefficients, node["intercept"].floats(targets))
+
+
+@FUNCTIONS.record("composed", Composed, "function transforms")
+def _composed(node: Node, d: int, targets: int) -> Composed:
+    transforms, d = read_transforms(node["transforms"].items(), d)
+    return Composed(FUNCTIONS.read(node["function"], d, targets), transforms)
+
+
+@VARIANCES.record(
+    "kernel_variance", KernelVariance, "columns ridges noise copies squared_errors groups"
+)
+def read_kernel_variance(node: Node, d: int, targets: int) -> KernelVariance:
+    columns = read_kernel_columns(node["columns"], d)
+    rows = columns.size
+    node["columns"].require(rows, "have a centre")
+    return KernelVariance(
+        columns,
+        node["ridges"].floats(rows, low=POSITIVE, high=np.inf),
+        node["noise"].number(low=0, high=np.inf),
+        node["copies"].integers(rows, low=1),
+        node["squared_errors"].floats(rows, targets, low=0),
+        node["groups"].optional(Node.integers, rows),
+    )

@@ -1,0 +1,36 @@
+"""The theory of random features, which keeps a whole eigendecomposition."""
+
+from eigenfit._estimators.theory import RandomFeatureTheory, adopt_data, data_of
+from eigenfit._features.theory import KernelData
+from eigenfit._files.models.node import POSITIVE, Node
+from eigenfit._files.models.records.estimators import ESTIMATOR, restored
+from eigenfit._files.models.records.families import KERNELS, MODELS
+from eigenfit._files.models.schema import record
+from eigenfit._kernels.profiles import NAMES
+from eigenfit._solve.spectrum import Spectrum
+
+
+@record("spectrum", Spectrum, "eigenvalues eigenvectors n norm")
+def _spectrum(node: Node, rows: int) -> Spectrum:
+    return Spectrum(
+        node["eigenvalues"].floats(rows, low=0),
+        node["eigenvectors"].floats(rows, rows),
+        node["n"].integer(rows, rows),
+        node["norm"].number(low=POSITIVE),
+    )
+
+
+@record("kernel_data", KernelData, "kernel X y spectrum")
+def _kernel_data(node: Node, d: int) -> KernelData:
+    X = node["X"].floats(None, d)
+    node["X"].require(len(X), "have a row")
+    y = node["y"].floats(len(X))
+    return KernelData(KERNELS.read(node["kernel"], d), X, y, _spectrum(node["spectrum"], len(X)))
+
+
+@MODELS.record("random_feature_theory", RandomFeatureTheory, **ESTIMATOR, data=data_of)
+def _theory(node: Node) -> RandomFeatureTheory:
+    node["parameters"]["kernel"].one_of(NAMES)
+    model = restored(node, RandomFeatureTheory)
+    adopt_data(model, _kernel_data(node["data"], model.n_features_in_))
+    return model
