@@ -82,7 +82,7 @@ def outputs(model, rows):
 
 if __name__ == "__main__":
     target = FIXTURES / f"v{VERSION}"
-    target.mkdir()
+    target.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         for name, (model, rows) in examples(Path(scratch)).items():
             ef.save(model, target / f"{name}.eigenfit")
