@@ -5,19 +5,22 @@ Numba's own `parallel=True` is unsafe after a fork and from two threads, so loop
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+
+from eigenfit._compute.jit_cache import SafeCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _compile(function: Function, flags: set[str], *, inline: bool = False) -> Function:
     options = {"nogil": True, "fastmath": flags, "error_model": "numpy", "forceinline": inline}
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # no folder is writable
-        return cast(Function, numba.njit(**options)(function))
+    dispatcher = numba.njit(**options)(function)
+    with suppress(RuntimeError, OSError):  # no folder is writable, or the source is not a file
+        dispatcher._cache = SafeCache(function, repr(options | {"fastmath": sorted(flags)}))
+    return cast(Function, dispatcher)
 
 
 def compiled(function: Function) -> Function:

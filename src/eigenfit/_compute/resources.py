@@ -1,7 +1,9 @@
 """What one call may spend, and the block sizes and refusals that follow."""
 
 import re
+import sys
 from dataclasses import dataclass
+from functools import cache
 from numbers import Real
 from pathlib import Path
 
@@ -9,6 +11,9 @@ import psutil
 
 from eigenfit._compute.effort import Effort
 from eigenfit._messages import InputError, Remedy
+
+if sys.platform == "linux":
+    import resource
 
 FLOAT_BYTES = 8
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
@@ -79,13 +84,18 @@ def _format(size: float) -> str:
 
 def _machine_limit() -> int:
     """The least of physical memory, the container's limit and the address space left."""
-    limits = [psutil.virtual_memory().total, *_cgroup_limits()]
-    if hasattr(psutil, "RLIMIT_AS"):
-        process = psutil.Process()
-        address_space = process.rlimit(psutil.RLIMIT_AS)[0]
-        if address_space != psutil.RLIM_INFINITY:
-            limits.append(max(address_space - process.memory_info().vms, 2))
-    return int(min(limits))
+    if sys.platform == "linux":
+        address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
+        if address_space != resource.RLIM_INFINITY:
+            left: int = address_space - psutil.Process().memory_info().vms
+            return min(_fixed_limit(), max(left, 2))
+    return _fixed_limit()
+
+
+@cache
+def _fixed_limit() -> int:
+    """Read once: it takes longer than predicting a row."""
+    return int(min([psutil.virtual_memory().total, *_cgroup_limits()]))
 
 
 def _cgroup_limits(root: Path = Path("/")) -> list[int]:
@@ -97,6 +107,7 @@ def _cgroup_limits(root: Path = Path("/")) -> list[int]:
         for folder in folders
         for mount, name in (
             ("sys/fs/cgroup", "memory.max"),
+            ("sys/fs/cgroup", "memory.high"),  # past it, the kernel slows the process to a crawl
             ("sys/fs/cgroup/memory", "memory.limit_in_bytes"),
         )
     ]

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cache, reduce
 from typing import Any, TypeVar
 
+import joblib
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
@@ -24,12 +25,29 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+@cache
+def _cpus() -> int:
+    """Those that the process may use: a container's quota and the affinity count."""
+    return int(joblib.cpu_count())
+
+
+def _blas_threads() -> list[int]:
+    return [library.num_threads for library in _blas().lib_controllers]
+
+
+def _start_worker() -> None:
+    """MKL and OpenMP keep a limit for each thread, which `serial_blas` therefore cannot set."""
+    for library in _blas().lib_controllers:
+        if library.internal_api == "mkl" or getattr(library, "threading_layer", "") == "openmp":
+            library.set_num_threads(1)
+
+
 class _Shared:
     """The process's pool, and its hold on BLAS. Concurrent fits share both."""
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="eigenfit")
+        self.pool = ThreadPoolExecutor(os.cpu_count(), "eigenfit", _start_worker)
         self.threads_before: int | None = None  # set while BLAS is held
 
 
@@ -40,17 +58,31 @@ if hasattr(os, "register_at_fork"):
 
 
 def thread_count() -> int:
-    """How many threads may work, obeying threadpoolctl and OMP_NUM_THREADS."""
+    """How many threads may work, obeying CPU quotas, threadpoolctl and OMP_NUM_THREADS."""
     if getattr(_local, "serial", False):
         return 1
     with _shared.lock:
         if _shared.threads_before:
             return _shared.threads_before
-        limits = [os.cpu_count() or 1, *(pool["num_threads"] for pool in _blas().info())]
+        limits = [_cpus(), *_blas_threads()]
     requested = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    if requested.isdigit() and int(requested) > 0:
+    if requested.isdecimal() and int(requested) > 0:
         limits.append(int(requested))
     return int(min(limits))
+
+
+@contextmanager
+def blas_within_quota() -> Iterator[None]:
+    """BLAS starts a thread for each of the host's cores, however few a container may use."""
+    limit = ExitStack()
+    with _shared.lock:
+        if not _shared.threads_before and max(_blas_threads(), default=0) > _cpus():
+            limit.enter_context(_blas().limit(limits=min(_cpus(), *_blas_threads())))
+    try:
+        yield
+    finally:
+        with _shared.lock:
+            limit.close()
 
 
 @contextmanager

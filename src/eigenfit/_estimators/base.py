@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from eigenfit._compute.arrays import map_rows
 from eigenfit._compute.resources import Resources
+from eigenfit._compute.threads import blas_within_quota
 from eigenfit._data.training import TrainingSet
 from eigenfit._estimators.fitted import Fitted, Predictor
 from eigenfit._estimators.inputs import Inputs, prediction_rows, training_inputs
@@ -45,6 +46,7 @@ class Regressor(RegressorMixin, BaseEstimator):
     def _solve(self, data: TrainingSet) -> Outcome:
         raise NotImplementedError
 
+    @blas_within_quota()
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Self:
         self._check_settings()
         resources = Resources.of(self.max_memory)
@@ -130,6 +132,7 @@ def predict_rows(model: Regressor, X: Any, *, return_std: bool = False) -> Any:
     return mean, columns[:, 1] if predictor.is_flat else columns[:, targets:]
 
 
+@blas_within_quota()
 def _ready_variance(model: Regressor, predictor: Predictor, resources: Resources) -> None:
     variance = predictor.variance
     if variance is None:

@@ -1,0 +1,167 @@
+"""Containers, other BLAS libraries, upgrades, and caches that are damaged or full."""
+
+import errno
+import os
+import sys
+import threading
+import tomllib
+from importlib import import_module
+from pathlib import Path
+
+import joblib
+import numba
+import pytest
+from packaging.requirements import Requirement
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import eigenfit as ef
+from eigenfit._compute import jit_cache, resources, threads
+
+import oracles
+
+SOURCES = {
+    "loop": "from helper import shifted\n@compiled\ndef run(x):\n    return 2 * shifted(x)",
+    "helper": "from base import step\n@inlined\ndef shifted(x):\n    return x + step()",
+    "base": "from constants import UNIT\n@inlined\ndef step():\n    return 1 * UNIT",
+    "constants": "UNIT = 1",
+}
+
+
+@pytest.fixture
+def installed(tmp_path, monkeypatch):
+    """A loop that calls into other files, and a function that imports it afresh and runs it."""
+    for name, source in SOURCES.items():
+        header = "from eigenfit._compute.jit import compiled, inlined\n"
+        (tmp_path / f"{name}.py").write_text(header + source)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
+
+    def run():
+        """The result, and whether the machine code came from the cache."""
+        try:
+            loop = import_module("loop").run
+            return loop(10), bool(loop.stats.cache_hits)
+        finally:
+            jit_cache._fingerprint.cache_clear()
+            for name in SOURCES:
+                sys.modules.pop(name, None)
+
+    return run
+
+
+def upgrade(path, old, new):
+    path.write_text(path.read_text().replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [("helper", "x +", "x + 10 *"), ("base", "1 *", "10 *"), ("constants", "= 1", "= 10")],
+)
+def test_a_change_in_what_a_loop_calls_is_compiled(name, old, new, installed, tmp_path):
+    assert [installed(), installed()] == [(22, False), (22, True)]
+    upgrade(tmp_path / f"{name}.py", old, new)
+    assert [installed(), installed()] == [(40, False), (40, True)]
+
+
+@pytest.mark.parametrize(
+    ("caller", "called"), [("_kernels.profiles", "elementary"), ("_compute.masks", "simd")]
+)
+def test_inlined_functions_and_intrinsics_are_watched(caller, called):
+    module = import_module(f"eigenfit.{caller}").__name__
+    assert f"eigenfit._compute.{called}" in jit_cache._reached(module, set())
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+@pytest.mark.parametrize("length", [0, 100])
+def test_a_truncated_cache_is_compiled_again(pattern, length, installed, tmp_path):
+    installed()
+    for path in tmp_path.rglob(pattern):
+        os.truncate(path, length)
+    assert [installed(), installed()] == [(22, False), (22, True)]
+
+
+def test_a_full_disk_neither_stops_a_loop_nor_leaves_old_code(installed, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    installed()
+    upgrade(tmp_path / "loop.py", "2 *", "20 *")
+    with monkeypatch.context() as patch:
+        patch.setattr("numba.core.caching.IndexDataCacheFile._save_data", full)
+        assert installed() == (220, False)
+    assert installed() == (220, False)
+
+
+@pytest.fixture
+def two_threads(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(threads, "_cpus", lambda: 2)
+    with threadpool_limits(2, user_api="blas"):
+        yield
+
+
+def test_a_cpu_quota_holds_the_pool_and_blas(two_threads, monkeypatch):
+    seen, before = set(), threadpool_info()
+
+    def kernel(A, B):
+        seen.update([threads.thread_count(), *threads._blas_threads()])
+        return A @ B.T
+
+    monkeypatch.setattr(threads, "_cpus", lambda: 1)
+    ef.SpectralRegressor(kernel).fit(*oracles.table(20))
+    assert seen == {1}
+    assert threadpool_info() == before
+
+
+def test_the_quota_is_the_one_that_joblib_reads(monkeypatch):
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 37)
+    assert threads._cpus.__wrapped__() == 37
+
+
+@pytest.mark.parametrize("value", ["0", "", "-1", "many", "²"])
+def test_a_meaningless_thread_limit_is_unset(value, two_threads, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", value)
+    assert threads.thread_count() == 2
+
+
+class Mkl(threading.local):
+    """As threadpoolctl presents MKL: each thread has a limit of its own."""
+
+    internal_api, num_threads = "mkl", 8
+
+    def set_num_threads(self, count):
+        self.num_threads = count
+
+
+def test_workers_run_mkl_serially(two_threads, monkeypatch):
+    mkl, controller = Mkl(), threads._blas()
+    monkeypatch.setattr(controller, "lib_controllers", [mkl])
+    monkeypatch.setattr(threads, "_shared", threads._Shared())
+    with threads._shared.pool as pool:
+        assert pool.submit(lambda: mkl.num_threads).result() == 1
+    assert mkl.num_threads == 8
+
+
+def test_memory_high_is_a_limit(tmp_path):
+    group = tmp_path / "sys/fs/cgroup"
+    group.mkdir(parents=True)
+    (group / "memory.max").write_text("max\n")
+    (group / "memory.high").write_text("456\n")
+    assert resources._cgroup_limits(tmp_path) == [456]
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "takes_latest"),
+    [("darwin", "x86_64", False), ("darwin", "arm64", True), ("linux", "x86_64", True)],
+)
+def test_intel_macs_get_the_last_numba_with_wheels(system, machine, takes_latest):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))
+    platform = {"sys_platform": system, "platform_machine": machine}
+    bounds = [
+        wanted.specifier
+        for wanted in map(Requirement, project["project"]["dependencies"])
+        if wanted.name == "numba" and (not wanted.marker or wanted.marker.evaluate(platform))
+    ]
+    assert all("0.62.1" in bound for bound in bounds)
+    assert all("0.63.0" in bound for bound in bounds) == takes_latest
