@@ -79,3 +79,12 @@ def gdp(X, y, start, signs, P, learning_rate, n_steps, augmented=True):
 def top_eigenpairs(K, rank):
     values, vectors = np.linalg.eigh(K)
     return values[::-1][:rank], vectors[:, ::-1][:, :rank]
+
+
+def survey_lines(count, seed=0):
+    """Lines of 40 readings across a smooth field, each with its own offset. X, y and the line."""
+    rng, lines = np.random.default_rng(seed), np.repeat(np.arange(count), 40)
+    across = (np.arange(count) + rng.uniform(0.3, 0.7, count)) / count
+    X = np.column_stack([np.tile(np.linspace(0, 1, 40), count), across[lines]])
+    offsets = 0.4 * rng.standard_normal(count)
+    return X, np.sin(3 * X[:, 0]) + offsets[lines] + 0.01 * rng.standard_normal(len(X)), lines

@@ -38,6 +38,11 @@ def examples(folder):
         "gdp_limit": (ef.GDPRegressor(width=None).fit(T, t), T),
         "harmonic": (ef.HarmonicRegressor().fit(X, y), X),
         "spectral": (ef.SpectralRegressor("matern52").fit(T, np.c_[t, y]), T),
+        "replicates": (
+            ef.SpectralRegressor("rbf", loss="huber").fit(T[:5].repeat(6, axis=0), t.cumsum()),
+            T[:5],
+        ),
+        "groups": (ef.SpectralRegressor("rbf").fit(T, t, groups=np.arange(30) // 3), T),
         "landmarks": (
             ef.SpectralRegressor(
                 "laplace_l1", n_landmarks=9, random_state=np.random.default_rng(0)

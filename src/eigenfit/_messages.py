@@ -2,7 +2,9 @@
 
 import inspect
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 
@@ -59,9 +61,30 @@ class EigenfitWarning(Advice, UserWarning):
     """The class of every warning that eigenfit gives."""
 
 
+_held: ContextVar[list[EigenfitWarning] | None] = ContextVar("held", default=None)
+
+
+@contextmanager
+def holding_warnings() -> Iterator[list[EigenfitWarning]]:
+    """Collect the warnings of a fit that may not be the one kept. It affects no other thread."""
+    held: list[EigenfitWarning] = []
+    token = _held.set(held)
+    try:
+        yield held
+    finally:
+        _held.reset(token)
+
+
 def warn(cause: str, *remedies: Remedy | str, rows: Sequence[int] = ()) -> None:
+    issue(EigenfitWarning(cause, *remedies, rows=rows))
+
+
+def issue(warning: EigenfitWarning) -> None:
     """Warn, pointing at the first caller outside this package."""
+    if (held := _held.get()) is not None:
+        held.append(warning)
+        return
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("eigenfit."):
+    while frame and frame.f_globals.get("__name__", "").startswith(("eigenfit.", "contextlib")):
         frame, level = frame.f_back, level + 1
-    warnings.warn(EigenfitWarning(cause, *remedies, rows=rows), stacklevel=level)
+    warnings.warn(warning, stacklevel=level)

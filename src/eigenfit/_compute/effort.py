@@ -11,6 +11,10 @@ class Effort:
     scored_rows: int = 20_000  # where groups or repeated inputs bring in more than the sample
     scored_group_flops: float = 1e11
     variance_rows: int = 2000  # shape the error bars of a landmark fit
+    copy_search_rows: int = 500_000  # the most among which rounded copies are sought
+    examined_rows: int = 1000  # for signs of tracks and clusters
+    huber_rounds: int = 5  # each chooses the settings anew
+    huber_refits: int = 1  # between rounds, at fixed settings
 
     # The kernel search
     first_screen_rows: int = 400

@@ -7,6 +7,9 @@ EPSILON = sys.float_info.epsilon
 # Data
 UNIT_LENGTH = 1e-3  # how far from 1 the length of a site on the sphere may be
 CONSTANT_COLUMN = 1e-14  # a column's range, over its size
+COPY_DISTANCE = 1e-2  # between rounded copies of a record, in each column's spread
+COPY_TARGET = 3e-3  # between the targets at one input, in their spread, before they are replicates
+SAME_INPUT = 1e-5  # between a new row and a known input, in each column's range
 NEGLIGIBLE_ERROR = 1e-6  # of a prediction, over the target's spread
 
 # Numerical rank, each over the norm of the matrix

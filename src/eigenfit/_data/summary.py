@@ -69,6 +69,8 @@ class Summary:
     y: Columns
     has_unit_rows: bool
     zeros: int  # among the entries of X
+    squared_weights: float
+    heaviest: tuple[float, int]  # a weight, and its row
 
     def __add__(self, other: "Summary") -> "Summary":
         return Summary(
@@ -77,6 +79,8 @@ class Summary:
             self.y + other.y,
             self.has_unit_rows and other.has_unit_rows,
             self.zeros + other.zeros,
+            self.squared_weights + other.squared_weights,
+            max(self.heaviest, other.heaviest),
         )
 
     @property
@@ -101,6 +105,13 @@ def _add_block(total: Summary | None, block: Block) -> Summary:
         raise ValueError(f"sample_weight is negative in row {row}. Use 0 to leave a row out.")
     kept = slice(None) if block.weights.all() else block.weights > 0
     X, y, weights = block.X[kept], block.y[kept], block.weights[kept]
-    zeros = X.size - int(np.count_nonzero(X))
-    summary = Summary(len(X), Columns.of(X, weights), Columns.of(y, weights), is_sphere(X), zeros)
+    summary = Summary(
+        len(X),
+        Columns.of(X, weights),
+        Columns.of(y, weights),
+        is_sphere(X),
+        X.size - int(np.count_nonzero(X)),
+        float(weights @ weights),
+        (float(block.weights.max()), block.first_row + int(block.weights.argmax())),
+    )
     return summary if total is None else total + summary

@@ -8,11 +8,12 @@ import numpy as np
 from eigenfit._arguments import choice
 from eigenfit._compute.resources import Resources
 from eigenfit._compute.rows import Block, MappedRows, Rows, grouped
+from eigenfit._data.copies import find_copies
 from eigenfit._data.geometry import warn_if_one_sided
 from eigenfit._data.sample import Sample, Sampler
 from eigenfit._data.scaling import Scaling
 from eigenfit._data.summary import Summary, summarise
-from eigenfit._messages import InputError, Remedy
+from eigenfit._messages import InputError, Remedy, warn
 from eigenfit._types import Array
 
 
@@ -80,7 +81,36 @@ def prepare(
     _require_variety(sample)
     if geometry == "sphere":
         warn_if_one_sided(sample.X)
-    return TrainingSet(scaled, summary.count, sample, scaling, resources, sampler, groups)
+    _warn_if_weight_is_concentrated(summary)
+    data = TrainingSet(scaled, summary.count, sample, scaling, resources, sampler, groups)
+    return _with_copies_merged(data) if groups is None else data
+
+
+def _with_copies_merged(data: TrainingSet) -> TrainingSet:
+    """Copies show in the sample first, and only then are all the rows searched."""
+    merge, resources = find_copies(data.sample), data.resources
+    can_search = data.count <= resources.effort.copy_search_rows and resources.fits(
+        8 * data.count * (data.d + 8)
+    )
+    if merge is not None and not data.is_all_sampled and can_search:
+        merge = find_copies(replace(data.sampler, size=data.count).draw(data.rows))
+    if merge is None:
+        return data
+    rows = MappedRows(data.rows, merge, data.d)
+    return replace(data, rows=rows, sample=data.sampler.draw(rows))
+
+
+def _warn_if_weight_is_concentrated(summary: Summary) -> None:
+    (weight, row), total = summary.heaviest, summary.X.weight
+    effective_rows = total / (summary.squared_weights / total or total / summary.count)  # Kish's
+    if effective_rows < min(10, summary.count / 5):
+        warn(
+            f"The weights are so uneven that the {summary.count:,} rows count as about "
+            f"{effective_rows:.2g}, and {{rows}} alone holds {weight / total:.0%} of the weight. "
+            "The fit and its validation will all but ignore the rest.",
+            "cap the largest weights",
+            rows=[row],
+        )
 
 
 def _sampler(

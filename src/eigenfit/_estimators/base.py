@@ -7,13 +7,15 @@ from typing import Any, ClassVar, Self
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from eigenfit._arguments import choice
 from eigenfit._compute.arrays import map_rows
 from eigenfit._compute.resources import Resources
 from eigenfit._compute.threads import blas_within_quota
 from eigenfit._data.training import TrainingSet
 from eigenfit._estimators.fitted import Fitted, Predictor
 from eigenfit._estimators.inputs import Inputs, prediction_rows, training_inputs
-from eigenfit._estimators.outcome import Outcome, scores_of
+from eigenfit._estimators.outcome import Outcome
+from eigenfit._estimators.validated import fit_and_validate
 from eigenfit._messages import InputError, Remedy
 from eigenfit._solve.uncertainty import Factorised
 
@@ -49,21 +51,14 @@ class Regressor(RegressorMixin, BaseEstimator):
     @blas_within_quota()
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Self:
         self._check_settings()
+        if (loss := self.get_params(deep=False).get("loss")) is not None:
+            choice("loss", loss, ("squared", "huber"))
         resources = Resources.of(self.max_memory)
         self._forget()
         with self._progress():
             inputs = training_inputs(self, X, y, sample_weight, groups)
-            outcome = self._solve(self._prepare(inputs, resources), **options)
-        data, solution = outcome.data, outcome.solution
-        fitted = Fitted(
-            outcome.description,
-            Predictor(data.scaling, solution.function, outcome.variance, inputs.is_flat),
-            scores_of(data, solution.validation),
-            outcome.choices,
-            outcome.evidence,
-            inputs.target,
-        )
-        adopt(self, fitted)
+            data = self._prepare(inputs, resources)
+            adopt(self, fit_and_validate(partial(self._solve, **options), data, inputs, loss))
         return self
 
     def _forget(self) -> None:

@@ -47,6 +47,7 @@ class RandomFeatureRidge(Regressor):
     length_scale_, alpha_, geometry_ : what was chosen
     effective_alpha_ : the ridge of the kernel regression that this model equals on average
     cv_rmse_, cv_method_ : the validation error, and how it was obtained
+    cv_predictions_, cv_rows_ : the held-out predictions, and the positions of their rows
     cv_results_ : dict of lists, with an entry for each fit tried
     """
 
@@ -141,4 +142,5 @@ class RandomFeatureRidge(Regressor):
             choices,
             refit=lambda rows: solver.fixed(solution.filter, rows).solve(kernel),
             evidence=evidence_of(search, best, "alpha"),
+            replicates="nugget" if ridge.setting is None else "together",
         )

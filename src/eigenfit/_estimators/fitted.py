@@ -7,7 +7,9 @@ import numpy as np
 
 from eigenfit._data.scaling import Scaling
 from eigenfit._harmonics.degree import DegreeSelection
+from eigenfit._solve.replicates import KnownInputs
 from eigenfit._solve.solution import Function
+from eigenfit._solve.uncertainty import extrapolation_variance
 from eigenfit._types import Array
 
 GIVEN = "Set by the caller, or left at its default"
@@ -29,6 +31,8 @@ class Predictor:
     function: Function
     variance: Function | None = None  # of a new measurement
     is_flat: bool = True  # y had one dimension
+    known: KnownInputs | None = None
+    extent: Array | None = None  # (2, columns): the scaled rows' range, past which the bars widen
 
     @property
     def n_targets(self) -> int:
@@ -37,10 +41,18 @@ class Predictor:
     def __call__(self, X: Array, first_row: int, *, with_std: bool) -> Array:
         """A column for each target, and then, if asked, one for each standard deviation."""
         X = self.scaling.inputs(X, first_row)
-        columns = [self.scaling.outputs(self.function(X))]
-        if with_std and self.variance is not None:
-            columns.append(np.sqrt(self.variance(X)) * self.scaling.y_scale)
-        return np.hstack(columns)
+        mean = self.function(X)
+        variance = self.variance(X) if with_std and self.variance is not None else None
+        if variance is not None and self.extent is not None:
+            variance = np.maximum(variance, extrapolation_variance(X, self.extent))
+        if self.known is not None:
+            rows, inputs = self.known.find(X)
+            mean[rows] = self.known.means[inputs]
+            if variance is not None:
+                variance[rows] = self.known.variances[inputs]
+        if variance is None:
+            return self.scaling.outputs(mean)
+        return np.hstack([self.scaling.outputs(mean), np.sqrt(variance) * self.scaling.y_scale])
 
     def floats_per_row(self, *, with_std: bool) -> int:
         spread = self.variance.size if with_std and self.variance is not None else 0

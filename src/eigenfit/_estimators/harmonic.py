@@ -99,6 +99,8 @@ class HarmonicRegressor(Regressor):
         0 is least squares. "auto" maximises the marginal likelihood.
     max_degree : int or None
         The highest degree that "auto" tries.
+    loss : "squared" or "huber"
+        "huber" discounts outliers, in choosing the settings too, and leaves them out of `cv_rmse_`.
     max_memory : bytes, a size such as "2GB", or None for half of the machine's
     verbose : bool
         Show progress and the time remaining on standard error.
@@ -110,6 +112,7 @@ class HarmonicRegressor(Regressor):
     power_spectrum_ : the sum of each degree's squared coefficients
     noise_std_ : the estimated noise of a row of average weight
     cv_rmse_, cv_method_ : the validation error, and how it was obtained
+    cv_predictions_, cv_rows_ : the held-out predictions, and the positions of their rows
     """
 
     _published = ("geometry", "degree", "alpha", "noise_std")
@@ -120,12 +123,14 @@ class HarmonicRegressor(Regressor):
         *,
         alpha: float | Literal["auto"] = "auto",
         max_degree: int | None = None,
+        loss: Literal["squared", "huber"] = "squared",
         max_memory: int | str | None = None,
         verbose: bool = False,
     ) -> None:
         self.degree = degree
         self.alpha = alpha
         self.max_degree = max_degree
+        self.loss = loss
         self.max_memory = max_memory
         self.verbose = verbose
 

@@ -3,8 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from eigenfit._data.training import TrainingSet
 from eigenfit._estimators.fitted import GIVEN, Choice, Evidence, Filtering, Scores
+from eigenfit._solve.replicates import Replicates
 from eigenfit._solve.solution import Function, Solution
 from eigenfit._solve.validation import Validation
 
@@ -19,6 +22,10 @@ class Outcome:
     refit: Callable[[TrainingSet], Solution]
     variance: Function | None = None
     evidence: Evidence = field(default_factory=Evidence)
+    replicates: Replicates = "rows"
+
+    def rmse(self, validation: Validation) -> float:
+        return self.data.scaling.rmse(validation.mean_square)
 
 
 def chosen(value: object, given: object, reason: str = "Lowest held-out error") -> Choice:
@@ -39,14 +46,16 @@ def filtering_of(solution: Solution) -> Filtering | None:
     return Filtering(spectrum.rates, spectrum.eigenvalues * spectrum.gain(solution.filter))
 
 
-def scores_of(data: TrainingSet, validation: Validation) -> Scores:
-    sample, scaling = validation.sample, data.scaling
+def scores_of(data: TrainingSet, validation: Validation, n_outliers: int = 0) -> Scores:
+    """In the order of the user's rows."""
+    order, scaling = np.argsort(validation.sample.positions), data.scaling
+    sample, method = validation.sample[order], _method(data, validation)
     return Scores(
         scaling.rmse(validation.mean_square),
-        _method(data, validation),
+        f"{method}, less {n_outliers:,} outlier{'s' * (n_outliers > 1)}" if n_outliers else method,
         sample.positions,
         scaling.outputs(sample.y),
-        scaling.outputs(sample.y - validation.residuals),
+        scaling.outputs(sample.y - validation.residuals[order]),
         sample.weights,
     )
 

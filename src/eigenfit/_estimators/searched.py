@@ -16,13 +16,13 @@ def scale_choice(best: Trial, given: float | None) -> Choice:
 
 def evidence_of(search: Search, best: Trial, setting: str) -> Evidence:
     """`cv_results_` has one entry for each fit tried, with the filter's best `setting` in it."""
-    trials, scaling = search.trials, search.solver.data.scaling
+    trials, scaling = search.tried, search.solver.data.scaling
     names = [trial.candidate.family.name for trial in trials]
     results: dict[str, list[Any]] = {
         "kernel": [name if isinstance(name, str) else "callable" for name in names],
         "length_scale": [trial.candidate.length_scale for trial in trials],
-        setting: [trial.solution.filter.setting for trial in trials],
+        setting: [trial.setting for trial in trials],
         "rows": [trial.rows for trial in trials],
-        "cv_rmse": [scaling.rmse(trial.solution.validation.mean_square) for trial in trials],
+        "cv_rmse": [scaling.rmse(trial.mean_square) for trial in trials],
     }
     return Evidence(filtering_of(best.solution), results)

@@ -56,6 +56,8 @@ class SpectralRegressor(Regressor):
         None is exact. "auto" is exact up to 5,000 different rows, and uses landmarks beyond.
     geometry : "sphere", "table" or "auto"
     standardize, fit_intercept : bool
+    loss : "squared" or "huber"
+        "huber" discounts outliers, in choosing the settings too, and leaves them out of `cv_rmse_`.
     max_memory : bytes, a size such as "2GB", or None for half of the machine's
     random_state : int, generator or None
         Picks the rows for screening and landmarks. None picks the same ones every time.
@@ -68,6 +70,7 @@ class SpectralRegressor(Regressor):
     route_ : "exact" or "landmarks"
     n_landmarks_ : int or None
     cv_rmse_, cv_method_ : the validation error, and how it was obtained
+    cv_predictions_, cv_rows_ : the held-out predictions, and the positions of their rows
     cv_results_ : dict of lists, with an entry for each fit tried
     """
 
@@ -86,6 +89,7 @@ class SpectralRegressor(Regressor):
         geometry: str = "auto",
         standardize: bool = True,
         fit_intercept: bool = True,
+        loss: Literal["squared", "huber"] = "squared",
         max_memory: int | str | None = None,
         random_state: Seed = None,
         verbose: bool = False,
@@ -100,6 +104,7 @@ class SpectralRegressor(Regressor):
         self.geometry = geometry
         self.standardize = standardize
         self.fit_intercept = fit_intercept
+        self.loss = loss
         self.max_memory = max_memory
         self.random_state = random_state
         self.verbose = verbose
@@ -184,6 +189,7 @@ class SpectralRegressor(Regressor):
             refit=lambda rows: solver.fixed(solution.filter, rows).solve(kernel),
             variance=KernelVariance.of(kernel, solution, shaping_rows),
             evidence=evidence_of(search, best, setting),
+            replicates="nugget" if smoothing.setting is None else "together",
         )
 
     def _solver(self, data: TrainingSet, smoothing: FilterChoice) -> Solver:

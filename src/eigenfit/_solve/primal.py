@@ -80,24 +80,25 @@ class _LeaveOneOut:
         problem, sample, spectrum = self.problem, self.sample, self.spectrum
         coordinates = np.stack([problem.coordinates(filter) for filter in filters], axis=1)
         y = (sample.y - problem.mean_y)[:, None, :]
-        training = y - np.tensordot(self.rotated, coordinates, axes=1)
+        residuals = y - np.tensordot(self.rotated, coordinates, axes=1)
+        correction = 1.0 if self.is_all else self._correction(filters, coordinates, residuals)
         gains = np.column_stack([spectrum.gain(filter) for filter in filters])
         leverage = self.rotated**2 @ gains + problem.intercept / spectrum.n
         leverage *= sample.weights[:, None]
-        rest = (1 - leverage)[:, :, None]
+        residuals /= np.maximum(1 - leverage, FULL_LEVERAGE)[:, :, None]
         # The other rows say nothing about a row that alone determines some coefficient.
-        residuals = np.where(rest > FULL_LEVERAGE, training / np.maximum(rest, FULL_LEVERAGE), y)
-        correction = np.ones(coordinates.shape[1:])
-        if not self.is_all:
-            # The training error of all rows is known, which removes most of the sampling error.
-            # But it is a difference of large sums, and useless when nearly zero.
-            everywhere = np.array([problem.residual_squares(filter) for filter in filters])
-            sampled = spectrum.n * sample.mean_square(training)
-            rounding = SUM_OF_SQUARES * problem.squares
-            rounding = rounding + spectrum.rounding * (coordinates**2).sum(axis=0)
-            is_resolved = np.minimum(everywhere, sampled) > 30 * rounding
-            np.divide(everywhere, sampled, out=correction, where=is_resolved)
+        np.copyto(residuals, y, where=(leverage >= 1 - FULL_LEVERAGE)[:, :, None])
         return HeldOut(sample, residuals, leverage, correction)
+
+    def _correction(self, filters: Sequence[Filter], coordinates: Array, training: Array) -> Array:
+        """The training error of all rows over the sample's, which removes most sampling error."""
+        problem, spectrum = self.problem, self.spectrum
+        everywhere = np.array([problem.residual_squares(filter) for filter in filters])
+        sampled = spectrum.n * self.sample.mean_square(training)
+        # The first is a difference of large sums, and useless when nearly zero.
+        rounding = SUM_OF_SQUARES * problem.squares + spectrum.rounding * (coordinates**2).sum(0)
+        is_resolved = np.minimum(everywhere, sampled) > 30 * rounding
+        return np.asarray(np.divide(everywhere, sampled, np.ones_like(sampled), where=is_resolved))
 
 
 class _LeaveGroupsOut:

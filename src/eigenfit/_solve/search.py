@@ -7,6 +7,7 @@ larger sample ranks the kernels, and only the finalists are solved on all the ro
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from eigenfit._kernels.named import KernelFamily, KernelName
 from eigenfit._messages import Remedy, warn
 from eigenfit._solve.solution import Solution, Solver
 from eigenfit._solve.spectrum import WORKSPACE
+from eigenfit._types import Array
 
 _NO_SIGNAL = 0.9  # a score this close to the variance says nothing about the scale
 _PLATEAU = 1e-3  # a smaller gain in squared error does not justify another step
@@ -47,12 +49,20 @@ class Candidate:
 @dataclass(frozen=True)
 class Trial:
     candidate: Candidate
-    rows: int
     solution: Solution
 
     @property
     def score(self) -> float:
         return self.solution.validation.score
+
+
+class Tried(NamedTuple):
+    """What is kept of a trial for the table of results."""
+
+    candidate: Candidate
+    rows: int
+    setting: float
+    mean_square: Array
 
 
 def candidates(
@@ -83,7 +93,7 @@ class Search:
 
     def __init__(self, solver: Solver) -> None:
         self.solver, self.effort = solver, solver.data.resources.effort
-        self.trials: list[Trial] = []
+        self.tried: list[Tried] = []
         self.pilots: dict[KernelFamily, Trial] = {}  # each kernel's best in the last screening
         self._final = _Round(solver, self)
 
@@ -150,12 +160,16 @@ class _Round:
         def trial_of(candidate: Candidate) -> Trial:
             pilot = self.search.pilots.get(candidate.family)
             solution = self.solver.solve(candidate.kernel, pilot.solution if pilot else None)
-            return Trial(candidate, data.count, solution)
+            return Trial(candidate, solution)
 
         with task(f"Fitting kernels on {data.count:,} rows", len(new)) as advance:
             for trial in thread_map(trial_of, new, workers=workers):
                 self.trials[trial.candidate] = trial
-                self.search.trials.append(trial)
+                setting, errors = (
+                    trial.solution.filter.setting,
+                    trial.solution.validation.mean_square,
+                )
+                self.search.tried.append(Tried(trial.candidate, data.count, setting, errors))
                 advance(1)
 
     def explore(self, options: Sequence[Candidate]) -> None:

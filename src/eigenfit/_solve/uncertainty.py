@@ -104,6 +104,16 @@ class KernelVariance(Factorised):
         return variance
 
 
+def extrapolation_variance(X: Array, extent: Array) -> Array:
+    """A least variance: 0 within the rows' range, and the target's own at half a range beyond it.
+
+    Validation never leaves that range, so it can favour a kernel that is far too sure outside it.
+    """
+    low, high = extent
+    beyond = np.maximum(low - X, X - high) / np.where(high > low, high - low, np.inf)
+    return np.asarray(np.clip(2 * beyond.max(axis=1, keepdims=True), 0, 1) ** 4)
+
+
 def _equivalent_ridge(solution: Solution) -> float:
     """The ridge that smooths about as much as the solution's filter."""
     filter, spectrum = solution.filter, solution.spectrum

@@ -11,6 +11,7 @@ from eigenfit._files.models.records.families import FUNCTIONS, VARIANCES
 from eigenfit._files.models.schema import record
 from eigenfit._files.models.values import read_value, tagged, tagged_by_name
 from eigenfit._harmonics.degree import DegreeSelection
+from eigenfit._solve.replicates import KnownInputs
 
 _MOST_CONSTANT_COLUMNS = 10**7  # no array vouches for these, since none is stored for them
 
@@ -28,7 +29,7 @@ def read_fitted(node: Node, n_inputs: int) -> Fitted:
     )
 
 
-@record("predictor", Predictor, "scaling function variance is_flat")
+@record("predictor", Predictor, "scaling function variance is_flat known extent")
 def _predictor(node: Node, n_inputs: int) -> Predictor:
     scaling = _scaling(node["scaling"], n_inputs)
     d, targets = len(scaling.columns), len(scaling.y_scale)
@@ -37,7 +38,17 @@ def _predictor(node: Node, n_inputs: int) -> Predictor:
     is_flat = node["is_flat"].flag()
     node["is_flat"].require(targets == 1 or not is_flat, "be false for several targets")
     node["function"].require(np.isfinite(function(np.eye(1, d))).all(), "give finite values")
-    return Predictor(scaling, function, variance, is_flat)
+    known = node["known"].optional(_known_inputs, d, targets)
+    extent = node["extent"].optional(Node.floats, 2, d)
+    return Predictor(scaling, function, variance, is_flat, known, extent)
+
+
+@record("known_inputs", KnownInputs, "X means variances")
+def _known_inputs(node: Node, d: int, targets: int) -> KnownInputs:
+    X = node["X"].floats(None, d)
+    node["X"].require(len(X), "have a row")
+    means = node["means"].floats(len(X), targets)
+    return KnownInputs(X, means, node["variances"].floats(len(X), targets, low=0))
 
 
 @record("scaling", Scaling, "geometry columns x_centre x_scale y_centre y_scale")

@@ -1,0 +1,129 @@
+"""Signs that rows are not independent: runs along a track or in time, stations, tight clusters.
+
+Each sign gives the groups that it suggests. Whether they matter is for validation to say.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial import KDTree
+from scipy.spatial.distance import squareform
+
+from eigenfit._compute.distances import squared_euclidean
+from eigenfit._compute.resources import FLOAT_BYTES, Resources
+from eigenfit._types import Array
+
+_FEWEST_ROWS = 30
+_FEWEST_GROUPS = 5
+_RUNS, _LONGEST_RUN = 10, 500  # where the rows show no breaks of their own
+_JUMP = 5  # a step this many times the usual one starts a new track
+_CLUSTER_GAP = 3  # between clusters, over the longest link within one
+
+
+class Structure(NamedTuple):
+    description: str  # of the rows
+    unit: str  # what one group is
+    groups: Array
+
+
+def find_structure(X: Array, resources: Resources) -> Structure | None:
+    """From the user's rows, in the user's order."""
+    if len(X) < _FEWEST_ROWS:
+        return None
+    most = min(resources.effort.examined_rows, math.isqrt(resources.memory // (8 * FLOAT_BYTES)))
+    chosen = np.random.default_rng(0).choice(
+        len(X), min(len(X), max(most, _FEWEST_ROWS)), replace=False
+    )
+    scattered = np.asarray(X[np.sort(chosen)], dtype=np.float64)
+    columns = np.flatnonzero(np.ptp(scattered, axis=0) > 0)
+    if not len(columns):
+        return None
+    return (
+        _stations(X, scattered, columns) or _runs(X, scattered, columns) or _clusters(X, scattered)
+    )
+
+
+def _stations(X: Array, scattered: Array, columns: Array) -> Structure | None:
+    """Coordinates of stations determine each other, and are not one quantity in two forms."""
+    by_partition: dict[bytes, int] = {}
+    for column in columns:
+        _, firsts, ranks = np.unique(scattered[:, column], return_index=True, return_inverse=True)
+        if not _FEWEST_GROUPS <= len(firsts) <= len(scattered) / 3:
+            continue
+        other = by_partition.setdefault(firsts[ranks].tobytes(), column)
+        order = np.argsort(scattered[firsts, other])
+        if abs(np.corrcoef(order, np.arange(len(order)))[0, 1]) < 0.9:
+            groups = np.unique(X[:, column], return_inverse=True)[1]
+            return Structure("are repeated readings at stations", "stations", groups)
+    return None
+
+
+def _runs(X: Array, scattered: Array, columns: Array) -> Structure | None:
+    spread = scattered[:, columns].std(axis=0)
+    start = max(len(X) - len(scattered), 0) // 2
+    window = X[start : start + len(scattered), columns] / spread
+    if not (_follows_a_track(window) or any(map(_is_clock, window.T))):
+        return None
+    squares = np.zeros(len(X) - 1)
+    for column, scale in zip(columns, spread, strict=True):
+        squares += (np.diff(X[:, column].astype(np.float64)) / scale) ** 2
+    groups = np.append(0, np.cumsum(squares > _JUMP**2 * np.median(squares[squares > 0])))
+    sizes = np.bincount(groups)
+    is_tracks = len(sizes) >= _FEWEST_GROUPS and sizes[groups].mean() >= 10
+    if not is_tracks or sizes.max() > len(X) / 3:
+        groups = np.arange(len(X)) // min(-(-len(X) // _RUNS), _LONGEST_RUN)
+    return Structure("follow each other along tracks or in time", "runs of rows", groups)
+
+
+def _follows_a_track(rows: Array) -> bool:
+    """Whether most rows' nearest neighbour is next to them, with steps of steady length."""
+    rows = rows[np.append(True, np.diff(rows, axis=0).any(axis=1))]
+    if len(rows) < _FEWEST_ROWS:
+        return False
+    squares = _squared_distances(rows)
+    steps = np.sqrt(np.diagonal(squares, 1))
+    np.fill_diagonal(squares, np.inf)
+    is_adjacent = np.abs(squares.argmin(axis=1) - np.arange(len(rows))) <= 2
+    return bool(is_adjacent.mean() > 0.5) and _is_steady(steps)
+
+
+def _is_clock(values: Array) -> bool:
+    steps = np.diff(values)
+    steps = steps[steps != 0] * np.sign(values[-1] - values[0])
+    return len(steps) >= _FEWEST_ROWS and bool((steps > 0).mean() > 0.99) and _is_steady(steps, 1.5)
+
+
+def _is_steady(steps: Array, factor: float = 5) -> bool:
+    """Sorted independent rows have exponential gaps, a third of which differ 5-fold in turn."""
+    longer, shorter = np.maximum(steps[1:], steps[:-1]), np.minimum(steps[1:], steps[:-1])
+    return bool((longer > factor * shorter).mean() < 0.2)
+
+
+def _clusters(X: Array, scattered: Array) -> Structure | None:
+    """Single linkage, cut at its widest gap. Categories and their codes are no clusters."""
+    levels = np.array([len(np.unique(column)) for column in scattered.T])
+    is_code = (levels < 20) & (scattered == np.rint(scattered)).all(axis=0)
+    columns = np.flatnonzero((levels >= _FEWEST_GROUPS) & ~is_code)
+    if levels[columns].max(initial=0) < 20:
+        return None
+    spread = scattered[:, columns].std(axis=0)
+    points = np.unique(scattered[:, columns] / spread, axis=0)
+    tree = linkage(np.sqrt(squareform(_squared_distances(points), checks=False)), "single")
+    # From clusters of two rows on average, down to the fewest that can be validated.
+    heights = tree[len(points) // 2 : len(tree) - _FEWEST_GROUPS + 2, 2]
+    gaps = heights[1:] / heights[:-1]
+    if gaps.max(initial=0) < _CLUSTER_GAP:
+        return None
+    labels = fcluster(tree, heights[gaps.argmax()], "distance") - 1
+    if np.bincount(labels).max() > len(points) / 3:
+        return None
+    groups = labels[KDTree(points).query(X[:, columns] / spread)[1]]
+    return Structure("lie in tight clusters", "clusters", groups)
+
+
+def _squared_distances(points: Array) -> Array:
+    points, squares = points - points.mean(axis=0), np.empty((len(points), len(points)))
+    squared_euclidean(np.ascontiguousarray(points), np.ascontiguousarray(points.T), squares)
+    return squares

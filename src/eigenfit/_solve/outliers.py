@@ -1,0 +1,86 @@
+"""Residuals on a robust scale: Huber's weights, and the rows that are gross outliers."""
+
+import numpy as np
+
+from eigenfit._compute.rows import Block
+from eigenfit._data.training import TrainingSet
+from eigenfit._solve.solution import Solution
+from eigenfit._types import Array
+
+_HUBER = 2.0  # in robust standard deviations; 99% efficient on Gaussian noise
+_TAIL = 6.0
+_LEAST_SCALE = 1e-6  # of the target's spread
+_MOST_PRECISION = 100
+_NORMAL_MAD = 0.6745
+
+_GROSS = 12.0
+_GROSS_SIZE = 0.1  # of the target's spread
+_GROSS_SHARE = 0.25  # of all the squared error
+_LEVELS, _ROWS_PER_LEVEL = 10, 100
+
+
+def every_residual(data: TrainingSet, solution: Solution) -> tuple[Array, Array, Array]:
+    """Each row's position, prediction and weighted residual: held out wherever that is known."""
+    function, validation = solution.function, solution.validation
+
+    def add_block(total: list[Array] | None, block: Block) -> list[Array]:
+        fitted = function(block.X) if len(block.X) else block.y
+        return [*(total or []), np.column_stack([block.positions, block.weights, block.y, fitted])]
+
+    block_rows = data.resources.block_rows(2 * function.size)
+    parts = data.rows.fold(add_block, list.__add__, label="Finding outliers", block_rows=block_rows)
+    table = np.concatenate(parts)
+    table = table[np.argsort(table[:, 0])]
+    positions, (y, fitted) = table[:, 0].astype(int), np.hsplit(table[:, 2:], 2)
+    # A flexible fit passes through an outlier, and only leaving the row out shows it.
+    is_single = validation.sample.copies == 1
+    scored = np.searchsorted(positions, validation.sample.positions[is_single])
+    fitted[scored] = y[scored] - validation.residuals[is_single]
+    return positions, fitted, weighted(y - fitted, table[:, 1])
+
+
+def weighted(residuals: Array, precision: Array) -> Array:
+    """Residuals as a row of the usual precision would have them, within reason."""
+    ratio = precision / max(float(np.median(precision)), 1e-300)
+    return np.asarray(residuals * np.sqrt(ratio.clip(0, _MOST_PRECISION))[:, None])
+
+
+def huber_weights(data: TrainingSet, solution: Solution) -> Array:
+    """A factor for each position: 1, then c/|z| as Huber has it, and in the far tail 1/|z|³.
+
+    There a row's weighted square falls to zero, so that outliers cannot inflate the noise against
+    which a degree, a ridge and the error bars are judged.
+    """
+    positions, _, residuals = every_residual(data, solution)
+    z = np.maximum(_standardised(residuals), _HUBER)
+    factors = np.ones(data.rows.shape[0])
+    factors[positions] = _HUBER / z * np.minimum(1, _TAIL / z) ** 2
+    return factors
+
+
+def is_in_tail(factors: Array) -> Array:
+    return np.asarray(factors < _HUBER / _TAIL)
+
+
+def gross_rows(predictions: Array, residuals: Array) -> Array:
+    """The rows whose errors are gross and matter to the total, worst first.
+
+    A row is compared with those of similar prediction, since noise often grows with the target.
+    """
+    z = np.empty(len(residuals))
+    levels = min(max(len(z) // _ROWS_PER_LEVEL, 1), _LEVELS)
+    for rows in np.array_split(np.argsort(predictions[:, 0]), levels):
+        z[rows] = _standardised(residuals[rows])
+    z = np.minimum(z, _standardised(residuals))
+    squares = (residuals**2).max(axis=1)
+    gross = np.flatnonzero((z > _GROSS) & (squares > _GROSS_SIZE**2))
+    if squares[gross].sum() < _GROSS_SHARE * squares.sum():
+        return gross[:0]
+    return gross[np.argsort(-squares[gross])]
+
+
+def _standardised(residuals: Array) -> Array:
+    """Each row's largest residual, over its target's robust standard deviation."""
+    sizes = np.abs(residuals)
+    scale = np.maximum(np.median(sizes, axis=0) / _NORMAL_MAD, _LEAST_SCALE)
+    return np.asarray((sizes / scale).max(axis=1))
