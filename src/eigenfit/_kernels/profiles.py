@@ -25,20 +25,21 @@ class Profile(Kernel):
 
     name: str
     formula: Callable[[Array], None] = field(repr=False)  # from distances to values, in place
-    sampler: Sampler | None = field(repr=False)  # without one, it is not offered by name
+    sampler: Sampler | None = field(repr=False)
+    # The formula again, also writing d value / d distance. Only such profiles can be learned.
+    with_slope: Callable[[Array, Array], None] | None = field(default=None, repr=False)
     norm: int = 2  # the formula takes the L1 distance, or the square of the L2 distance
     is_angular: bool = False  # defined on unit rows
+    is_named: bool = True  # offered to users
     is_automatic: bool = True  # tried by kernel="auto"
 
     def fill(self, A: Array, B: Array, out: Array) -> None:
         A, columns = np.ascontiguousarray(A), np.ascontiguousarray(B.T)
-        distance = manhattan if self.norm == 1 else squared_euclidean
+        thread_each(lambda rows: self.fill_tile(A[rows], columns, out[rows]), tiles(len(A), len(B)))
 
-        def fill_tile(rows: slice) -> None:
-            distance(A[rows], columns, out[rows])
-            self.formula(out[rows].reshape(-1))
-
-        thread_each(fill_tile, tiles(len(A), len(B)))
+    def fill_tile(self, A: Array, B_columns: Array, out: Array) -> None:
+        (manhattan if self.norm == 1 else squared_euclidean)(A, B_columns, out)
+        self.formula(out.reshape(-1))
 
     def features(self, d: int, count: int, rng: np.random.Generator) -> FeatureMap:
         if self.sampler is None:
@@ -61,11 +62,42 @@ def _rbf(values: Array) -> None:
 
 
 @compiled
+def _rbf_with_slope(values: Array, slopes: Array) -> None:
+    for i in range(values.size):
+        e = decay(values[i] / 2)
+        values[i], slopes[i] = e, -e / 2
+
+
+@compiled
 def _matern52(values: Array) -> None:
     """(1 + s + s²/3) exp(−s), with s = √5 r"""
     for i in range(values.size):
         s = math.sqrt(5 * values[i])
         values[i] = (1 + s + s * s * (1 / 3)) * decay(s)
+
+
+@compiled
+def _matern52_with_slope(values: Array, slopes: Array) -> None:
+    for i in range(values.size):
+        s = math.sqrt(5 * values[i])
+        e = decay(s)
+        values[i], slopes[i] = (1 + s + s * s * (1 / 3)) * e, (-5 / 6) * (1 + s) * e
+
+
+@compiled
+def _matern32(values: Array) -> None:
+    """(1 + s) exp(−s), with s = √3 r"""
+    for i in range(values.size):
+        s = math.sqrt(3 * values[i])
+        values[i] = (1 + s) * decay(s)
+
+
+@compiled
+def _matern32_with_slope(values: Array, slopes: Array) -> None:
+    for i in range(values.size):
+        s = math.sqrt(3 * values[i])
+        e = decay(s)
+        values[i], slopes[i] = (1 + s) * e, -1.5 * e
 
 
 @compiled
@@ -76,10 +108,25 @@ def _laplace(values: Array) -> None:
 
 
 @compiled
+def _laplace_with_slope(values: Array, slopes: Array) -> None:
+    for i in range(values.size):
+        r = math.sqrt(values[i])
+        e = decay(r)
+        values[i], slopes[i] = e, -e / (2 * r) if r > 0 else 0.0  # equal rows stay equal
+
+
+@compiled
 def _laplace_l1(values: Array) -> None:
     """exp(−r), with r the L1 distance"""
     for i in range(values.size):
         values[i] = decay(values[i])
+
+
+@compiled
+def _laplace_l1_with_slope(values: Array, slopes: Array) -> None:
+    for i in range(values.size):
+        e = decay(values[i])
+        values[i], slopes[i] = e, -e
 
 
 @compiled
@@ -136,13 +183,14 @@ PROFILES = {
     profile.name: profile
     for profile in (
         Profile("ntk", _ntk, _gradients, is_angular=True),
-        Profile("rbf", _rbf, _gaussian),
-        Profile("matern52", _matern52, partial(_student, 5)),
-        Profile("laplace", _laplace, partial(_student, 1)),
-        Profile("laplace_l1", _laplace_l1, _cauchy, norm=1),
+        Profile("rbf", _rbf, _gaussian, _rbf_with_slope),
+        Profile("matern52", _matern52, partial(_student, 5), _matern52_with_slope),
+        Profile("matern32", _matern32, partial(_student, 3), _matern32_with_slope, is_named=False),
+        Profile("laplace", _laplace, partial(_student, 1), _laplace_with_slope),
+        Profile("laplace_l1", _laplace_l1, _cauchy, _laplace_l1_with_slope, norm=1),
         Profile("relu", _relu, _neurons, is_angular=True, is_automatic=False),
-        Profile("ntk_unaugmented", _ntk_unaugmented, None, is_angular=True, is_automatic=False),
+        Profile("ntk_unaugmented", _ntk_unaugmented, None, is_angular=True, is_named=False),
     )
 }
-NAMES = tuple(name for name, profile in PROFILES.items() if profile.sampler)
-AUTOMATIC = tuple(name for name, profile in PROFILES.items() if profile.is_automatic)
+NAMES = tuple(name for name, profile in PROFILES.items() if profile.is_named)
+AUTOMATIC = tuple(name for name in NAMES if PROFILES[name].is_automatic)

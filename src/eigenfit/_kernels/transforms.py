@@ -33,6 +33,38 @@ class Lift:
         return normalised(np.column_stack([X, np.ones(len(X))]))
 
 
+@dataclass(frozen=True)
+class Matrix:
+    """x M, which gives the Mahalanobis distance of the metric M Mᵀ."""
+
+    matrix: Array
+
+    def __call__(self, X: Array) -> Array:
+        return np.ascontiguousarray(X @ self.matrix)
+
+
+@dataclass(frozen=True)
+class Affine:
+    """x[columns] · factors + shifts"""
+
+    columns: Array
+    factors: Array
+    shifts: Array
+
+    def __call__(self, X: Array) -> Array:
+        return np.ascontiguousarray(X[:, self.columns] * self.factors + self.shifts)
+
+
+@dataclass(frozen=True)
+class SideBySide:
+    """The results of several chains of transforms, as one row."""
+
+    chains: tuple[tuple[Transform, ...], ...]
+
+    def __call__(self, X: Array) -> Array:
+        return np.hstack([transformed(X, chain) for chain in self.chains])
+
+
 def transformed(X: Array, transforms: Iterable[Transform]) -> Array:
     for transform in transforms:
         X = transform(X)

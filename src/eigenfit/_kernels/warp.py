@@ -41,7 +41,7 @@ def locate(X: Array, knots: Array, starts: Array) -> tuple[Array, Array]:
 
 @compiled
 def interpolate(values: Array, below: Array, fraction: Array) -> Array:
-    out = np.empty(fraction.shape)
+    out: Array = np.empty(fraction.shape)
     for i in range(len(out)):
         for c in range(out.shape[1]):
             k, t = below[i, c], fraction[i, c]

@@ -6,7 +6,9 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from eigenfit._kernels.slopes import Differentiable
+from eigenfit._kernels.profiles import Profile
+from eigenfit._kernels.sum import Sum, Term
+from eigenfit._kernels.transforms import Transform
 from eigenfit._types import Array
 
 Pullback: TypeAlias = Callable[[Sequence[Array]], Array]
@@ -50,7 +52,7 @@ class Family(Protocol):
     """Sums of profiles, each on its own map of the rows."""
 
     @property
-    def profiles(self) -> Sequence[Differentiable]: ...
+    def profiles(self) -> Sequence[Profile]: ...
 
     @property
     def prior(self) -> Prior:
@@ -61,3 +63,14 @@ class Family(Protocol):
 
     def embed(self, theta: Array, X: Array) -> tuple[list[Array], Pullback]:
         """Each term's rows, and the map from gradients in those to the gradient in theta."""
+
+    def transforms(self, theta: Array) -> Sequence[tuple[Transform, ...]]:
+        """Each term's map of the rows, as the finished kernel keeps it."""
+
+
+def kernel_and_noise(family: Family, parameters: Parameters) -> tuple[Sum, float]:
+    """Scaled so that k(x, x) = 1, as the named kernels are."""
+    total = float(parameters.amplitudes.sum())
+    shares = (parameters.amplitudes / total).tolist()
+    terms = map(Term, shares, family.profiles, family.transforms(parameters.theta))
+    return Sum(tuple(terms)), parameters.noise / total

@@ -13,7 +13,7 @@ import numpy as np
 from eigenfit._compute.blas import subtract_product
 from eigenfit._compute.jit import compiled, compiled_sum
 from eigenfit._compute.lapack import factorise, invert_factor, square_factor
-from eigenfit._kernels.slopes import Differentiable
+from eigenfit._kernels.profiles import Profile
 from eigenfit._learning.examples import Examples
 from eigenfit._learning.pairs import distance_gradient, distances
 from eigenfit._types import Array
@@ -25,7 +25,7 @@ JITTER = 1e-11
 class Likelihood:
     """It owns its work arrays, so each thread needs its own."""
 
-    def __init__(self, profiles: Sequence[Differentiable], size: int) -> None:
+    def __init__(self, profiles: Sequence[Profile], size: int) -> None:
         self.profiles = profiles
         self._values, self._slopes = np.empty((2, len(profiles), size, size))
         self._matrix = np.empty((size, size))
@@ -37,7 +37,8 @@ class Likelihood:
         amplitudes, (shared, noise), G = variances[:-2], variances[-2:], self._matrix
         terms = list(zip(self.profiles, embedded, self._values, self._slopes, strict=True))
         for profile, Z, values, slopes in terms:
-            distances(Z, values, l1=profile.l1)
+            distances(Z, values, profile.norm)
+            assert profile.with_slope is not None
             profile.with_slope(values.reshape(-1), slopes.reshape(-1))
         jitter = JITTER * (1 + variances[:-1].sum())
         _assemble(self._values, amplitudes, noise / batch.weights + jitter, G)
@@ -49,7 +50,7 @@ class Likelihood:
         in_rows, in_variances = [], np.zeros(len(variances))
         for t, (profile, Z, values, slopes) in enumerate(terms):
             in_variances[t] = _weigh(G.reshape(-1), values.reshape(-1), slopes.reshape(-1))
-            in_rows.append(amplitudes[t] / 2 * distance_gradient(Z, slopes, l1=profile.l1))
+            in_rows.append(amplitudes[t] / 2 * distance_gradient(Z, slopes, profile.norm))
         if same_group is not None:
             in_variances[-2] = G.sum(where=same_group)
         in_variances[:-1] += JITTER * G.trace()

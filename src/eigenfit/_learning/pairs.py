@@ -11,17 +11,17 @@ from eigenfit._compute.jit import compiled, compiled_sum
 from eigenfit._types import Array
 
 
-def distances(Z: Array, out: Array, *, l1: bool) -> None:
+def distances(Z: Array, out: Array, norm: int) -> None:
     """out[i, j] = ‖Z[i] − Z[j]‖₁, or ‖Z[i] − Z[j]‖₂²."""
-    (_manhattan if l1 else squared_euclidean)(Z, np.ascontiguousarray(Z.T), out)
+    (_manhattan if norm == 1 else squared_euclidean)(Z, np.ascontiguousarray(Z.T), out)
 
 
-def distance_gradient(Z: Array, weights: Array, *, l1: bool) -> Array:
+def distance_gradient(Z: Array, weights: Array, norm: int) -> Array:
     """The gradient in Z of Σ weights ∘ distances, for symmetric weights.
 
     With the L1 distance, cells of Z that are zero are taken as fixed.
     """
-    if l1:
+    if norm == 1:
         return _signed_sums(Z, np.ascontiguousarray(Z.T), weights)
     return np.asarray(4 * (weights.sum(axis=1)[:, None] * Z - weights @ Z))
 

@@ -6,10 +6,13 @@ import numpy as np
 
 from eigenfit._files.models.node import POSITIVE, Node
 from eigenfit._files.models.records.families import BASES, FUNCTIONS, KERNELS, TRANSFORMS, VARIANCES
+from eigenfit._files.models.schema import record
 from eigenfit._kernels.features import FeatureMap
 from eigenfit._kernels.kernel import KernelColumns, Transformed
 from eigenfit._kernels.profiles import PROFILES, Profile
-from eigenfit._kernels.transforms import Lift, Scale, Transform
+from eigenfit._kernels.sum import Sum, Term
+from eigenfit._kernels.transforms import Affine, Lift, Matrix, Scale, SideBySide, Transform
+from eigenfit._kernels.warp import Warp
 from eigenfit._solve.solution import Composed, Expansion
 from eigenfit._solve.uncertainty import KernelVariance
 
@@ -35,6 +38,35 @@ def _lift(node: Node, d: int) -> Lift:
     return Lift()
 
 
+@TRANSFORMS.record("matrix", Matrix, "matrix")
+def _matrix(node: Node, d: int) -> Matrix:
+    return Matrix(node["matrix"].floats(d, None))
+
+
+@TRANSFORMS.record("affine", Affine, "columns factors shifts")
+def _affine(node: Node, d: int) -> Affine:
+    columns = node["columns"].integers(None, high=d - 1)
+    return Affine(columns, *(node[name].floats(len(columns)) for name in ("factors", "shifts")))
+
+
+@TRANSFORMS.record("warp", Warp, "knots values starts")
+def _warp(node: Node, d: int) -> Warp:
+    knots = node["knots"].floats(None)
+    starts = node["starts"].integers(d + 1, high=len(knots))
+    node["starts"].require((np.diff(starts) > 0).all(), "rise")
+    rises = np.diff(knots[starts[0] : starts[-1]]) > 0
+    rises[starts[1:-1] - starts[0] - 1] = True
+    node["knots"].require(rises.all(), "rise within each column")
+    return Warp(knots, node["values"].floats(len(knots)), starts)
+
+
+@TRANSFORMS.record("side_by_side", SideBySide, "chains")
+def _side_by_side(node: Node, d: int) -> SideBySide:
+    chains = tuple(read_transforms(chain.items(), d)[0] for chain in node["chains"].items())
+    node["chains"].require(chains, "hold a chain")
+    return SideBySide(chains)
+
+
 @KERNELS.record("profile", Profile, "name")
 def _profile(node: Node, d: int) -> Profile:
     return PROFILES[node["name"].one_of(PROFILES)]
@@ -44,6 +76,19 @@ def _profile(node: Node, d: int) -> Profile:
 def _transformed(node: Node, d: int) -> Transformed:
     (transform,), d = read_transforms([node["transform"]], d)
     return Transformed(KERNELS.read(node["kernel"], d), transform)
+
+
+@KERNELS.record("sum", Sum, "terms")
+def _sum(node: Node, d: int) -> Sum:
+    terms = node["terms"].each(_term, d)
+    node["terms"].require(terms, "hold a term")
+    return Sum(terms)
+
+
+@record("term", Term, "amplitude profile transforms")
+def _term(node: Node, d: int) -> Term:
+    transforms, d = read_transforms(node["transforms"].items(), d)
+    return Term(node["amplitude"].number(low=0), _profile(node["profile"], d), transforms)
 
 
 @BASES.record("kernel_columns", KernelColumns, "kernel centres")
