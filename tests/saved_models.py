@@ -18,6 +18,18 @@ from eigenfit._files.models.schema import VERSION
 import oracles
 
 FIXTURES = Path(__file__).parent / "fixtures"
+SAVED = sorted(FIXTURES.glob("v*/*.eigenfit"))
+
+
+def label(path):
+    return f"{path.parent.name}/{path.stem}"
+
+
+def promised(path):
+    """Some rows, and the saved model's outputs for them."""
+    record = json.loads(path.with_suffix(".json").read_text())
+    rows = (pd.DataFrame if isinstance(record["rows"], dict) else np.array)(record["rows"])
+    return rows, record["outputs"]
 
 
 def examples(folder):

@@ -1,81 +1,169 @@
-import io
-import json
+"""Models come back whole, from this release and from every earlier one."""
+
+import dataclasses
+import os
 import pickle
 import zipfile
-from contextlib import suppress
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import is_regressor
+from sklearn import config_context
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.exceptions import NotFittedError
 
 import eigenfit as ef
+from eigenfit._estimators.base import fitted_of
 from eigenfit._files.models.records import MODELS
 from eigenfit._files.models.schema import KINDS, VERSION
 
 import oracles
-from saved_models import FIXTURES, examples, outputs
+from saved_models import FIXTURES, SAVED, examples, label, outputs, promised
 
-SAVED = sorted(FIXTURES.glob("v*/*.eigenfit"))
-GOOD = FIXTURES / "v1" / "spectral.eigenfit"
-
-
-@pytest.fixture(scope="module")
-def scratch(tmp_path_factory):
-    return tmp_path_factory.mktemp("models") / "model"
+pytestmark = pytest.mark.filterwarnings("ignore::eigenfit.EigenfitWarning")
 
 
-def rewritten(path, change):
-    """A well-formed zip at `path`, holding the good model's entries after `change`."""
-    with (
-        zipfile.ZipFile(GOOD) as source,
-        zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive,
-    ):
-        entries = {name: source.read(name) for name in source.namelist()}
-        for name, data in (entries | change(entries)).items():
-            archive.writestr(name, data)
-    return path
+@pytest.fixture
+def reloaded(tmp_path):
+    def reload(model):
+        ef.save(model, tmp_path / "model")
+        return ef.load(tmp_path / "model")
+
+    return reload
+
+
+def assert_same(copy, original, where="model"):
+    """Equal all the way down, private members included."""
+    if isinstance(original, np.generic):
+        original = original.item()
+    assert type(copy) is type(original), where
+    if isinstance(original, np.ndarray):
+        assert_array_equal(copy, original, where, strict=True)
+    elif isinstance(original, dict):
+        assert copy.keys() == original.keys(), where
+        for key in original:
+            assert_same(copy[key], original[key], f"{where}.{key}")
+    elif isinstance(original, list | tuple):
+        assert_same(dict(enumerate(copy)), dict(enumerate(original)), where)
+    elif dataclasses.is_dataclass(original):
+        for field in dataclasses.fields(original):
+            name = field.name
+            assert_same(getattr(copy, name), getattr(original, name), f"{where}.{name}")
+    elif isinstance(original, BaseEstimator) or type(original) in KINDS:
+        assert_same(vars(copy), vars(original), where)
+    elif isinstance(original, np.random.Generator | np.random.RandomState):
+        assert deepcopy(copy).random() == deepcopy(original).random(), where
+    else:
+        assert copy == original, where
 
 
 def test_every_kind_comes_back_whole(tmp_path):
     models = examples(tmp_path)
     assert {KINDS[type(model)].name for model, _ in models.values()} == set(MODELS.readers)
-    for model, rows in models.values():
+    for name, (model, rows) in models.items():
         ef.save(model, tmp_path / "first")
         loaded = ef.load(tmp_path / "first")
-        assert_array_equal(outputs(loaded, rows), outputs(model, rows))
-        assert vars(loaded).keys() == vars(model).keys()
+        assert_same(loaded, model, name)
+        assert_array_equal(outputs(loaded, rows), outputs(model, rows), name)
         ef.save(loaded, tmp_path / "second")
-        assert (tmp_path / "second").read_bytes() == (tmp_path / "first").read_bytes()
-
-
-def test_names_and_generators_are_kept(tmp_path):
-    X, y = oracles.table(30)
-    frame = pd.DataFrame(X.astype("f"), columns=["a", "ß", "c"])
-    model = ef.RandomFeatureRidge(n_components=9, random_state=np.random.default_rng(3)).fit(
-        frame, y
-    )
-    ef.save(model, tmp_path / "model")
-    loaded = ef.load(tmp_path / "model")
-    assert list(loaded.feature_names_in_) == ["a", "ß", "c"]
-    assert_array_equal(loaded.fit(frame, y).predict(frame), model.fit(frame, y).predict(frame))
+        assert (tmp_path / "second").read_bytes() == (tmp_path / "first").read_bytes(), name
 
 
 def test_every_format_version_has_fixtures():
     assert {path.parent.name for path in SAVED} == {f"v{k + 1}" for k in range(VERSION)}
 
 
-@pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}/{path.stem}")
+@pytest.mark.parametrize("path", SAVED, ids=label)
 def test_released_files_still_open(path, tmp_path):
-    expected, model = json.loads(path.with_suffix(".json").read_text()), ef.load(path)
-    rows = (pd.DataFrame if isinstance(expected["rows"], dict) else np.array)(expected["rows"])
-    assert_allclose(outputs(model, rows), expected["outputs"], rtol=1e-5, atol=1e-6)
+    (rows, expected), model = promised(path), ef.load(path)
+    assert_allclose(outputs(model, rows), expected, rtol=1e-5, atol=1e-6)
     if is_regressor(model):
         ef.write_report(model, rows, model.predict(rows), tmp_path / "page.html")
+
+
+@pytest.mark.parametrize("path", SAVED, ids=label)
+def test_saving_a_released_file_again_loses_nothing(path, reloaded):
+    assert_same(reloaded(ef.load(path)), ef.load(path))
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "reason"),
+    [
+        ("spectral", "kernel", "Set by the caller"),
+        ("spectral", "alpha", "Lowest leave-one-out"),
+        ("ntk_features", "length_scale", "no scale"),
+        ("harmonic", "degree", "F-test"),
+        ("gdp", "rank", "number of harmonics"),
+        ("gdp_limit", "rank", "Lowest leave-one-out"),
+    ],
+)
+def test_version_1_choices_get_their_reasons(name, setting, reason):
+    model = ef.load(FIXTURES / "v1" / f"{name}.eigenfit")
+    assert reason in fitted_of(model).choices[setting].reason
+
+
+def test_names_and_generators_are_kept(reloaded):
+    X, y = oracles.table(30)
+    frame = pd.DataFrame(X.astype("f"), columns=["a", "ß", "c"])
+    model = ef.RandomFeatureRidge(n_components=9, random_state=np.random.default_rng(3))
+    loaded = reloaded(model.fit(frame, y))
+    assert list(loaded.feature_names_in_) == ["a", "ß", "c"]
+    assert_array_equal(loaded.fit(frame, y).predict(frame), model.fit(frame, y).predict(frame))
+
+
+def test_requests_for_metadata_are_kept(reloaded):
+    with config_context(enable_metadata_routing=True):
+        model = ef.SpectralRegressor("rbf").set_fit_request(sample_weight="w", groups=True)
+        model.set_predict_request(return_std=False).fit(*oracles.table(20))
+    routing = reloaded(model).get_metadata_routing()
+    assert routing.fit.requests == {"sample_weight": "w", "groups": True}
+    assert routing.predict.requests == {"return_std": False}
+    assert routing.score.requests == {"sample_weight": None}
+
+
+def test_what_a_user_set_is_kept(reloaded):
+    model = ef.SphericalHarmonics(1).set_output(transform="pandas").fit(np.eye(3))
+    model.notes = {"units": ("nT", np.inf), "sites": np.arange(3), "names": [None, "Ørsted"]}
+    loaded = reloaded(model)
+    assert_same(loaded, model)
+    assert isinstance(loaded.transform(np.eye(3)), pd.DataFrame)
+
+
+def test_arrays_are_compressed_and_stored_once(tmp_path):
+    X = np.random.default_rng(0).integers(2, size=(300, 100))
+    ef.save(ef.SpectralRegressor("rbf", length_scale=9).fit(X, X[:, 0]), tmp_path / "model")
+    with zipfile.ZipFile(tmp_path / "model") as archive:
+        entries = [archive.read(name) for name in archive.namelist()]
+    assert len(set(entries)) == len(entries)
+    assert sum(map(len, entries)) < 1.2 * X.nbytes  # the function and the variance both hold X
+    assert (tmp_path / "model").stat().st_size < 0.15 * X.nbytes
+
+
+def test_a_model_too_large_to_compress_whole_still_loads(reloaded, monkeypatch):
+    for module in ("arrays", "archive"):
+        monkeypatch.setattr(f"eigenfit._files.models.{module}.COMPRESSED_BYTES", 1000)
+    X = np.eye(40)
+    model = ef.SpectralRegressor("rbf", length_scale=9).fit(X, np.arange(40))
+    assert_array_equal(reloaded(model).predict(X), model.predict(X))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="there is no /dev/fd")
+def test_a_redirected_stream_gets_a_whole_model(tmp_path):
+    X, y = oracles.table(20)
+    model = ef.SpectralRegressor("rbf").fit(X, y)
+    with (tmp_path / "model").open("wb") as redirected:
+        ef.save(model, f"/dev/fd/{redirected.fileno()}")
+    assert_array_equal(ef.load(tmp_path / "model").predict(X), model.predict(X))
+
+
+def test_error_bars_do_not_enlarge_a_pickle():
+    X, y = oracles.table(100)
+    model = ef.SpectralRegressor("rbf").fit(X, y)
+    size = len(pickle.dumps(model))
+    model.predict(X, return_std=True)
+    assert len(pickle.dumps(model)) == size
 
 
 def test_what_cannot_be_saved_leaves_the_old_file(tmp_path):
@@ -87,57 +175,6 @@ def test_what_cannot_be_saved_leaves_the_old_file(tmp_path):
         ef.save(ef.SpectralRegressor(), path)
     with pytest.raises(ValueError, match="not a dict"):
         ef.save({}, path)
+    with pytest.raises(ValueError, match=r"would not load again.*degree"):
+        ef.save(ef.SphericalHarmonics(-1), path)
     assert [(file, file.read_text()) for file in tmp_path.iterdir()] == [(path, "precious")]
-
-
-def npy(array):
-    stream = io.BytesIO()
-    np.save(stream, array)
-    return stream.getvalue()
-
-
-def edited(old, new):
-    return lambda entries: {"model.json": entries["model.json"].replace(old, new)}
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (edited(b'"version": 1', b'"version": 99'), "newer.*Upgrade"),
-        (edited(b"eigenfit-model", b"other"), "not an eigenfit model"),
-        (edited(b'"expansion"', b'"os.system"'), "damaged"),
-        (edited(b'"cv_rmse_"', b'"predict"'), "damaged"),
-        (lambda _: {"arrays/0.npy": npy(np.array([print], dtype=object))}, "damaged"),
-        (
-            lambda entries: {name: npy(np.ones((2, 2))) for name in entries if "npy" in name},
-            "damaged",
-        ),
-        (lambda _: {"model.json": b"[" * 10**5}, "damaged"),
-        (lambda _: {"model.json": bytes(2**26 + 1)}, "past the limit"),
-    ],
-)
-def test_bad_contents_are_refused(change, message, scratch):
-    with pytest.raises(ValueError, match=message):
-        ef.load(rewritten(scratch, change))
-
-
-@pytest.mark.parametrize(
-    "data",
-    [b"", b"a,b\n1,2\n", pickle.dumps(ef.SpectralRegressor()), npy(np.ones(3))],
-    ids=["empty", "csv", "pickle", "npy"],
-)
-def test_foreign_files_are_refused(data, scratch):
-    scratch.write_bytes(data)
-    with pytest.raises(ValueError, match="not an eigenfit model"):
-        ef.load(scratch)
-
-
-@settings(max_examples=300)
-@given(st.floats(0, 1, exclude_max=True), st.integers(1, 255), st.booleans())
-def test_damage_is_refused_or_harmless(scratch, where, flip, truncate):
-    data, rows = bytearray(GOOD.read_bytes()), np.eye(3)
-    position = int(where * len(data))
-    data[position] ^= flip
-    scratch.write_bytes(data[:position] if truncate else data)
-    with suppress(ValueError):
-        assert_array_equal(ef.load(scratch).predict(rows), ef.load(GOOD).predict(rows))

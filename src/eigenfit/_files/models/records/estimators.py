@@ -75,7 +75,9 @@ def with_additions(node: Node, model: E) -> E:
 def restored(node: Node, cls: type[E]) -> E:
     """An estimator with all but its fit. A parameter that the file lacks takes its default."""
     model: E = cls(**read_by_name(node["parameters"]))
+    # Of the parameters, only these two matter once a model is fitted.
     Resources.of(getattr(model, "max_memory", None))
+    node["parameters"]["verbose"].require(not np.ndim(getattr(model, "verbose", 0)), "be a scalar")
     if count := node["n_features_in_"].optional(Node.integer, low=1):
         model.n_features_in_ = count
     if node["feature_names_in_"].value is not None:

@@ -93,7 +93,10 @@ def _term(node: Node, d: int) -> Term:
 
 @BASES.record("kernel_columns", KernelColumns, "kernel centres")
 def read_kernel_columns(node: Node, d: int) -> KernelColumns:
-    return KernelColumns(KERNELS.read(node["kernel"], d), node["centres"].floats(None, d))
+    kernel, centres = KERNELS.read(node["kernel"], d), node["centres"].floats(None, d)
+    node["centres"].require(len(centres), "have a row")
+    node["kernel"].require(np.isfinite(kernel(centres[:1], centres[-2:])).all(), "be finite")
+    return KernelColumns(kernel, centres)
 
 
 @BASES.record("feature_map", FeatureMap, "activation affine gates scale transforms")
@@ -124,11 +127,10 @@ def _composed(node: Node, d: int, targets: int) -> Composed:
 def read_kernel_variance(node: Node, d: int, targets: int) -> KernelVariance:
     columns = read_kernel_columns(node["columns"], d)
     rows = columns.size
-    node["columns"].require(rows, "have a centre")
     return KernelVariance(
         columns,
         node["ridges"].floats(rows, low=POSITIVE, high=np.inf),
-        node["noise"].number(low=0, high=np.inf),
+        node["noise"].number(low=0),
         node["copies"].integers(rows, low=1),
         node["squared_errors"].floats(rows, targets, low=0),
         node["groups"].optional(Node.integers, rows),
