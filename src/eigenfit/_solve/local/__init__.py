@@ -1,0 +1,1 @@
+"""Local kriging: exact solves on overlapping neighbourhoods, joined by a partition of unity."""

@@ -1,0 +1,104 @@
+"""Exact solves on some of the rows, and what each would predict with a fold left out.
+
+With A = K + ridges and the coefficients c = A⁻¹y, the rows g of a fold have the held-out residuals
+r_g = ([A⁻¹]_gg)⁻¹ c_g, and the fit without them has the coefficients c − [A⁻¹]_·g r_g.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+
+from eigenfit._compute.lapack import factorise, invert_factor, square_factor
+from eigenfit._compute.tolerances import LEAST_RIDGE
+from eigenfit._kernels.kernel import Kernel
+from eigenfit._solve.local.cells import group_by
+from eigenfit._types import Array
+
+
+@dataclass(frozen=True)
+class Sites:
+    """A Gaussian process, and where it was measured."""
+
+    kernel: Kernel
+    X: Array
+    ridges: Array  # α over each row's weight
+
+    def factor(self, rows: Array) -> Array:
+        """L, where L Lᵀ = K + ridges on these rows. Only its lower triangle is set."""
+        matrix = self.kernel.gram(self.X[rows]).T
+        diagonal = np.einsum("ii->i", matrix)
+        diagonal += np.maximum(self.ridges[rows], LEAST_RIDGE * diagonal.sum())
+        try:
+            factorise(matrix)
+        except np.linalg.LinAlgError:
+            raise ValueError(
+                "The kernel is not positive definite on neighbouring rows. Check it, and compute "
+                "it in float64, or raise alpha."
+            ) from None
+        return matrix
+
+    def whitened(self, factor: Array, rows: Array, X: Array) -> Array:
+        """L⁻¹ k(rows, X). A column's sum of squares is the variance that the rows explain."""
+        columns = self.kernel(X, self.X[rows]).T
+        options = {"lower": True, "overwrite_b": True, "check_finite": False}
+        return np.asarray(scipy.linalg.solve_triangular(factor, columns, **options))
+
+
+@dataclass(frozen=True)
+class CellFit:
+    members: Array
+    coefficients: Array
+    predictions: Array  # of the scored rows, each without its fold
+    variances: Array  # of those predictions' errors; zero where the row is not a member
+
+
+def fit_cell(sites: Sites, y: Array, folds: Array, members: Array, scored: Array) -> CellFit:
+    """Solve on the rows `members`, and predict the rows `scored`, which need not be among them."""
+    # With the rows to leave out last, their corner of A⁻¹ comes from that corner of L alone.
+    is_left_out = np.isin(folds[members], folds[scored])
+    kept, left_out = members[~is_left_out], np.sort(members[is_left_out])
+    members = np.concatenate([kept, left_out])
+    factor = sites.factor(members)
+    coefficients = _solve(factor, y[members])
+    predictions, variances = np.empty((len(scored), y.shape[1])), np.zeros(len(scored))
+    if not len(scored):
+        return CellFit(members, coefficients, predictions, variances)
+    corner = slice(len(kept), None)
+    residuals, spreads = _leave_out(factor[corner, corner], coefficients[corner], folds[left_out])
+
+    inside = np.isin(scored, left_out)
+    places = np.searchsorted(left_out, scored[inside])
+    predictions[inside], variances[inside] = y[scored[inside]] - residuals[places], spreads[places]
+
+    if len(outside := scored[~inside]):
+        columns = sites.kernel(sites.X[outside], sites.X[members])
+        fitted, same_fold = columns @ coefficients, folds[outside, None] == folds[left_out]
+        if (affected := same_fold.any(axis=1)).any():
+            influence = _solve(factor, columns[affected].T)[corner].T
+            fitted[affected] -= (influence * same_fold[affected]) @ residuals
+        predictions[~inside] = fitted
+    return CellFit(members, coefficients, predictions, variances)
+
+
+def _leave_out(factor: Array, coefficients: Array, folds: Array) -> tuple[Array, Array]:
+    """The held-out residuals of the last rows, and their variances."""
+    if not len(folds):
+        return coefficients, np.empty(0)
+    inverse = np.array(factor, order="F")
+    invert_factor(inverse)
+    square_factor(inverse)
+    variances = 1 / inverse.diagonal()
+    residuals = variances[:, None] * coefficients
+    for rows in group_by(folds)[1]:
+        if len(rows) > 1:
+            block = np.asfortranarray(inverse[np.ix_(rows, rows)])
+            factorise(block)
+            residuals[rows] = _solve(block, coefficients[rows])
+            invert_factor(block)
+            variances[rows] = (np.tril(block) ** 2).sum(axis=0)
+    return residuals, variances
+
+
+def _solve(factor: Array, right: Array) -> Array:
+    return np.asarray(scipy.linalg.lapack.dpotrs(factor, right, lower=True)[0])

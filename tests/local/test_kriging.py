@@ -1,0 +1,83 @@
+"""The cells' solves, against refits written out naively."""
+
+import numpy as np
+import pytest
+
+from eigenfit._kernels.kernel import given_kernel
+from eigenfit._solve.local.cells import Cells
+from eigenfit._solve.local.fitting import fit_cells
+from eigenfit._solve.local.kriging import Sites
+from eigenfit._solve.local.size import neighbourhood_size
+
+KERNEL = given_kernel("matern52", 1.5)
+
+
+def problem(n=300, d=4):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, d))
+    y = np.column_stack([np.sin(X).sum(axis=1), X[:, 0] ** 2]) + 0.1 * rng.normal(size=(n, 2))
+    return Sites(KERNEL, X, 0.02 / rng.uniform(0.2, 3, size=n)), y
+
+
+def refit(function, y, x, left_out):
+    """The blended mean and posterior variance at x, with every cell solved afresh."""
+    sites, mean, variance = function.sites, 0, 0
+    for cell, _, (weight,) in function.blending.shares(KERNEL.embed(x)):
+        rows = function.members[function.starts[cell] : function.starts[cell + 1]]
+        rows = rows[~left_out[rows]]
+        X = sites.X[rows]
+        gains = np.linalg.solve(KERNEL(X, X) + np.diag(sites.ridges[rows]), KERNEL(X, x))[:, 0]
+        mean += weight * gains @ y[rows]
+        variance += weight * (1 - gains @ KERNEL(X, x)[:, 0])
+    return mean, variance
+
+
+FOLDS = {
+    "rows": lambda X: np.arange(len(X)),
+    "scattered groups": lambda X: np.arange(len(X)) % 37,
+    "groups that fill a cell": lambda X: (X[:, 0] > 0) + 2 * (X[:, 1] > 1),
+}
+
+
+@pytest.mark.parametrize("kind", FOLDS)
+def test_held_out_residuals_equal_refits_of_the_cells(kind):
+    sites, y = problem()
+    folds = FOLDS[kind](sites.X)
+    fit = fit_cells(sites, y, folds, Cells.of(KERNEL.embed(sites.X), 30), scored=120, workers=2)
+    expected = [refit(fit.function, y, sites.X[[i]], folds == folds[i])[0] for i in range(120)]
+    np.testing.assert_allclose(y[:120] - fit.residuals, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("kind", FOLDS)
+def test_one_cell_is_the_exact_solve(kind):
+    sites, y = problem(n=60)
+    folds = FOLDS[kind](sites.X)
+    fit = fit_cells(sites, y, folds, Cells.of(KERNEL.embed(sites.X), 100), scored=60, workers=1)
+    gram = KERNEL(sites.X, sites.X)
+    exact = gram @ np.linalg.solve(gram + np.diag(sites.ridges), y)
+    np.testing.assert_allclose(fit.function(sites.X), exact, atol=1e-10)
+    posterior = [refit(fit.function, y, sites.X[[i]], folds == folds[i])[1] for i in range(60)]
+    np.testing.assert_allclose(fit.variances, posterior + sites.ridges, atol=1e-10)
+
+
+def test_predictions_and_variances_are_the_blend_of_the_cells():
+    sites, y = problem()
+    cells = Cells.of(KERNEL.embed(sites.X), 45)
+    function = fit_cells(sites, y, np.arange(300), cells, scored=10, workers=1).function
+    new = 2 * np.random.default_rng(1).normal(size=(40, 4))
+    refits = [refit(function, y, x[None], np.zeros(300, bool)) for x in new]
+    means, variances = zip(*refits, strict=True)
+    np.testing.assert_allclose(function(new), means, atol=1e-10)
+    np.testing.assert_allclose(function.posterior_variance(new), variances, atol=1e-10)
+
+
+def test_more_dimensions_and_long_groups_get_larger_neighbourhoods():
+    def size(d, by_stripe=False):
+        X = np.random.default_rng(0).uniform(size=(4000, d))
+        sites = Sites(given_kernel("laplace", 1.0), X, np.full(len(X), 1e-4))
+        folds = (X[:, 0] * 8).astype(int) if by_stripe else np.arange(len(X))
+        return neighbourhood_size(sites, X, folds, (32, 64, 128, 256, 512), workers=1)
+
+    assert size(2) <= 64
+    assert size(20) >= 256
+    assert size(2, by_stripe=True) >= 256
