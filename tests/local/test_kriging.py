@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from eigenfit._kernels.kernel import given_kernel
+from eigenfit._kernels.named import named_family
 from eigenfit._solve.local.cells import Cells
 from eigenfit._solve.local.fitting import fit_cells
 from eigenfit._solve.local.kriging import Sites
 from eigenfit._solve.local.size import neighbourhood_size
 
-KERNEL = given_kernel("matern52", 1.5)
+KERNEL = named_family("matern52").at(1.5)
 
 
 def problem(n=300, d=4):
@@ -21,9 +21,10 @@ def problem(n=300, d=4):
 
 def refit(function, y, x, left_out):
     """The blended mean and posterior variance at x, with every cell solved afresh."""
-    sites, mean, variance = function.sites, 0, 0
-    for cell, _, (weight,) in function.blending.shares(KERNEL.embed(x)):
-        rows = function.members[function.starts[cell] : function.starts[cell + 1]]
+    cells, mean, variance = function.neighbourhoods, 0, 0
+    sites = cells.sites
+    for cell, _, (weight,) in cells.blending.shares(KERNEL.embed(x)):
+        rows = cells.members[cells.starts[cell] : cells.starts[cell + 1]]
         rows = rows[~left_out[rows]]
         X = sites.X[rows]
         gains = np.linalg.solve(KERNEL(X, X) + np.diag(sites.ridges[rows]), KERNEL(X, x))[:, 0]
@@ -68,13 +69,15 @@ def test_predictions_and_variances_are_the_blend_of_the_cells():
     refits = [refit(function, y, x[None], np.zeros(300, bool)) for x in new]
     means, variances = zip(*refits, strict=True)
     np.testing.assert_allclose(function(new), means, atol=1e-10)
-    np.testing.assert_allclose(function.posterior_variance(new), variances, atol=1e-10)
+    np.testing.assert_allclose(
+        function.neighbourhoods.posterior_variance(new), variances, atol=1e-10
+    )
 
 
 def test_more_dimensions_and_long_groups_get_larger_neighbourhoods():
     def size(d, by_stripe=False):
         X = np.random.default_rng(0).uniform(size=(4000, d))
-        sites = Sites(given_kernel("laplace", 1.0), X, np.full(len(X), 1e-4))
+        sites = Sites(named_family("laplace").at(1.0), X, np.full(len(X), 1e-4))
         folds = (X[:, 0] * 8).astype(int) if by_stripe else np.arange(len(X))
         return neighbourhood_size(sites, X, folds, (32, 64, 128, 256, 512), workers=1)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any
+from typing import Any, ClassVar
 from uuid import uuid4
 
 import dask
@@ -24,6 +24,7 @@ class DaskRows:
     X: Any
     y: Any
     weights: Any
+    is_on_cluster: ClassVar = True
 
     @classmethod
     def aligned(cls, X: Any, y: Any, weights: Any) -> "DaskRows":

@@ -29,6 +29,12 @@ class Effort:
     most_landmarks: int = 4000
     whitened_flops: float = 5e10  # up to this, full whitening costs under a second
 
+    # The local route
+    neighbourhood_rows: tuple[int, ...] = (192, 256, 384, 512, 768, 1024, 1536, 2048)
+    local_flops: float = 2e11  # nm², past which a neighbourhood's m rows stay at `ample_rows`
+    ample_rows: int = 1024
+    ridge_rows: int = 1000  # in the patches that tune the ridge
+
     # Random features
     screening_features_per_row: int = 8
     exact_effective_ridge_rows: int = 2500

@@ -4,7 +4,7 @@ import mmap
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -37,6 +37,9 @@ class Rows(Protocol):
     @property
     def shape(self) -> tuple[int, int]: ...
 
+    @property
+    def is_on_cluster(self) -> bool: ...
+
     def fold(
         self,
         step: Callable[[Total | None, Block], Total],
@@ -61,6 +64,7 @@ class ArrayRows:
     y: Array
     weights: Array | None = None
     first_row: int = 0
+    is_on_cluster: ClassVar = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -100,6 +104,10 @@ class MappedRows:
     @property
     def shape(self) -> tuple[int, int]:
         return self.source.shape[0], self.columns
+
+    @property
+    def is_on_cluster(self) -> bool:
+        return self.source.is_on_cluster
 
     def fold(
         self,

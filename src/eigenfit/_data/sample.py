@@ -68,7 +68,7 @@ class Sampler:
 
     def draw(self, rows: Rows) -> Sample:
         def add_block(total: Sample | None, block: Block) -> Sample:
-            new = self._unmerged(block)
+            new = self.unmerged(block)
             if total is not None and len(total) == self.size:
                 new = new[new.keys[:, 0] <= total.keys[-1, 0]]
             return _smallest(self.size, new, *([] if total is None else [total]))
@@ -80,14 +80,19 @@ class Sampler:
         """The rows of each block for which `wanted` is true, unmerged and in random order."""
 
         def add_block(total: list[Sample] | None, block: Block) -> list[Sample]:
-            new = self._unmerged(block)
+            new = self.unmerged(block)
             return [*(total or []), new[wanted(new)]]
 
         parts = rows.fold(add_block, list.__add__, label="Sampling", block_rows=self.block_rows)
         found = Sample.joined(parts)
         return found[np.lexsort((found.positions, found.keys[:, 0]))]
 
-    def _unmerged(self, block: Block) -> Sample:
+    def everything(self, rows: Rows) -> Sample:
+        """All the distinct rows. The first of them are those that `draw` gives."""
+        found = self.gather(rows, lambda block: np.ones(len(block), dtype=bool))
+        return _smallest(len(found), found)
+
+    def unmerged(self, block: Block) -> Sample:
         X, y, weights, groups, positions = block
         order = hash_rows(np.rint(self.standardised(X) * 2.0**20), self.seed)
         identity = hash_rows(X if groups is None else np.column_stack([X, groups]), self.seed)

@@ -6,7 +6,6 @@ from sklearn.utils import Tags
 
 from eigenfit._arguments import (
     choice,
-    integer,
     integer_or_auto,
     is_auto,
     number_or_auto,
@@ -15,19 +14,16 @@ from eigenfit._arguments import (
 from eigenfit._compute.resources import Resources
 from eigenfit._data.training import TrainingSet, prepare
 from eigenfit._estimators.base import Regressor
-from eigenfit._estimators.fitted import Choice
 from eigenfit._estimators.inputs import Inputs
 from eigenfit._estimators.outcome import Outcome, chosen, geometry_choice
+from eigenfit._estimators.routing import RouteRequest, Routing
 from eigenfit._estimators.searched import evidence_of, scale_choice
 from eigenfit._kernels.named import KernelName
 from eigenfit._kernels.profiles import AUTOMATIC, NAMES
-from eigenfit._messages import Remedy, warn
+from eigenfit._messages import warn
 from eigenfit._solve.exact import ExactSolver
-from eigenfit._solve.nystrom import NystromSolver
-from eigenfit._solve.routes import default_solver
 from eigenfit._solve.search import Search, candidates
-from eigenfit._solve.sizes import exact_rows_within, require_basis, require_exact
-from eigenfit._solve.solution import Solution, Solver
+from eigenfit._solve.sizes import exact_rows_within
 from eigenfit._solve.tuning import FilterChoice
 from eigenfit._solve.uncertainty import KernelVariance
 from eigenfit._types import Seed
@@ -53,7 +49,10 @@ class SpectralRegressor(Regressor):
         How eigenvalues are damped. These are set by `alpha`, `n_steps` and `rank` in turn.
     alpha, n_steps, rank : number or "auto"
     n_landmarks : int, None or "auto"
-        None is exact. "auto" is exact up to 5,000 different rows, and uses landmarks beyond.
+        A number takes that many random rows as landmarks. None is an exact solve.
+    route : "exact", "landmarks", "local" or "auto"
+        "auto" is exact up to 5,000 different rows. Beyond, held-out error chooses between
+        landmarks (Nyström) and exact solves on overlapping neighbourhoods (local kriging).
     geometry : "sphere", "table" or "auto"
     standardize, fit_intercept : bool
     loss : "squared" or "huber"
@@ -67,7 +66,7 @@ class SpectralRegressor(Regressor):
     Attributes
     ----------
     kernel_, length_scale_, geometry_, and one of alpha_, n_steps_ and rank_ : what was chosen
-    route_ : "exact" or "landmarks"
+    route_ : "exact", "landmarks" or "local"
     n_landmarks_ : int or None
     cv_rmse_, cv_method_ : the validation error, and how it was obtained
     cv_predictions_, cv_rows_ : the held-out predictions, and the positions of their rows
@@ -93,6 +92,7 @@ class SpectralRegressor(Regressor):
         max_memory: int | str | None = None,
         random_state: Seed = None,
         verbose: bool = False,
+        route: str = "auto",
     ) -> None:
         self.kernel = kernel
         self.length_scale = length_scale
@@ -108,6 +108,7 @@ class SpectralRegressor(Regressor):
         self.max_memory = max_memory
         self.random_state = random_state
         self.verbose = verbose
+        self.route = route
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict. `return_std` adds a new measurement's standard deviation, noise included."""
@@ -145,37 +146,28 @@ class SpectralRegressor(Regressor):
             geometry=self.geometry,
             seed=sampling_seed(self.random_state),
             groups=inputs.groups,
-            sample_size=self._kept_rows(inputs.rows.shape[0], resources),
+            sample_size=self._request.kept_rows(inputs.rows.shape[0], resources),
             standardize=self.standardize,
             centre_y=self.fit_intercept,
         )
 
-    def _kept_rows(self, n: int, resources: Resources) -> int:
-        """The sample must hold the rows that the model keeps. Refuse before drawing too many."""
-        if self.n_landmarks is None:
-            require_exact(resources, n, Remedy("set {} to 'auto' or to a number", "n_landmarks"))
-            return n
-        if is_auto(self.n_landmarks):
-            return 0
-        size = min(integer("n_landmarks", self.n_landmarks, 1, also=", None or 'auto'"), n)
-        require_basis(resources, size, "landmarks", Remedy("lower {}", "n_landmarks"))
-        return size
-
     def _solve(self, data: TrainingSet) -> Outcome:
         length_scale = number_or_auto("length_scale", self.length_scale)
         smoothing = FilterChoice(self.filter, self._filter_settings()[self.filter])
-        solver = self._solver(data, smoothing)
+        routing = self._routing(data, smoothing)
         names = AUTOMATIC if is_auto(self.kernel) else [self.kernel]
-        search = Search(solver)
+        search = Search(routing.solver)
         best = search.solve(search.choose(candidates(names, length_scale, data)))
 
-        kernel, solution, setting = best.candidate.kernel, best.solution, _SETTINGS[self.filter]
+        kernel, setting = best.candidate.kernel, _SETTINGS[self.filter]
+        route = routing.settle(kernel, best.solution)
+        solver, solution = route.solver, route.solution
         choices = {
             "geometry": geometry_choice(data),
             "kernel": chosen(best.candidate.family.name, None if len(names) > 1 else self.kernel),
             "length_scale": scale_choice(best, length_scale),
             setting: chosen(solution.filter.setting, smoothing.setting),
-            **self._route_choices(solver, solution),
+            **self._request.choices(route),
         }
         shaping_rows = solver.size
         if not isinstance(solver, ExactSolver):
@@ -187,33 +179,20 @@ class SpectralRegressor(Regressor):
             solution,
             choices,
             refit=lambda rows: solver.fixed(solution.filter, rows).solve(kernel),
-            variance=KernelVariance.of(kernel, solution, shaping_rows),
+            variance=solution.variance or KernelVariance.of(kernel, solution, shaping_rows),
             evidence=evidence_of(search, best, setting),
             replicates="nugget" if smoothing.setting is None else "together",
         )
 
-    def _solver(self, data: TrainingSet, smoothing: FilterChoice) -> Solver:
-        solver: Solver
-        if self.n_landmarks is None:
-            solver = ExactSolver(data, smoothing, self.fit_intercept)
-        elif isinstance(self.n_landmarks, str):
-            solver = default_solver(data, smoothing, intercept=self.fit_intercept)
-        else:
-            size = min(int(self.n_landmarks), len(data.sample))
-            solver = NystromSolver(data, smoothing, self.fit_intercept, size)
-        if smoothing.kind == "cutoff" and (smoothing.setting or 0) > solver.size:
+    def _routing(self, data: TrainingSet, smoothing: FilterChoice) -> Routing:
+        routing = self._request.routing(data, smoothing, intercept=self.fit_intercept)
+        if smoothing.kind == "cutoff" and (smoothing.setting or 0) > routing.solver.size:
             raise ValueError(
-                f"rank={self.rank} is more than the {solver.size:,} different rows or landmarks "
-                "that the fit has. Lower the rank."
+                f"rank={self.rank} is more than the {routing.solver.size:,} different rows or "
+                "landmarks that the fit has. Lower the rank."
             )
-        return solver
+        return routing
 
-    def _route_choices(self, solver: Solver, solution: Solution) -> dict[str, Choice]:
-        given = None if is_auto(self.n_landmarks) else True
-        if isinstance(solver, ExactSolver):
-            route = chosen("exact", given, "The rows are few enough for an exact solve")
-            return {"route": route, "n_landmarks": Choice(None, "An exact solve needs none")}
-        return {
-            "route": chosen("landmarks", given, "There are too many rows for an exact solve"),
-            "n_landmarks": chosen(solution.function.size, given, "As many as a quick pass allows"),
-        }
+    @property
+    def _request(self) -> RouteRequest:
+        return RouteRequest.of(self.route, self.n_landmarks)

@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from eigenfit._compute.basis import evaluate, moments
+from eigenfit._data.sample import Sample
 from eigenfit._data.training import TrainingSet
 from eigenfit._kernels.kernel import Kernel
+from eigenfit._solve.covering import covering_landmarks, landmark_variance
 from eigenfit._solve.filters import Filter
 from eigenfit._solve.landmarks import Landmarks
 from eigenfit._solve.primal import PrimalProblem
@@ -19,16 +21,24 @@ class NystromSolver:
     choice: FilterChoice
     intercept: bool
     size: int
+    outlying: Sample | None = None  # rows that may become landmarks, beside the random ones
 
     def shrunk(self, size: int) -> "NystromSolver":
-        return replace(self, data=self.data.head(self.data.distinct * size // self.size), size=size)
+        data = self.data.head(self.data.distinct * size // self.size)
+        return replace(self, data=data, size=size, outlying=None)
 
     def fixed(self, filter: Filter, data: TrainingSet) -> "NystromSolver":
         return replace(self, data=data, choice=replace(self.choice, setting=filter.setting))
 
     def solve(self, kernel: Kernel, pilot: Solution | None = None) -> Solution:
+        if self.outlying is None:
+            return self._solve_on(Landmarks.of(kernel, self.data.sample.X[: self.size]), pilot)
+        rows = covering_landmarks(kernel, self.data, self.outlying, self.size)
+        solution = self._solve_on(Landmarks.of(kernel, rows.X), pilot)
+        return replace(solution, variance=landmark_variance(kernel, rows, solution))
+
+    def _solve_on(self, whitened: Landmarks, pilot: Solution | None) -> Solution:
         data = self.data
-        whitened = Landmarks.of(kernel, data.sample.X[: self.size])
         is_quick = data.count * self.size**2 <= data.resources.effort.whitened_flops
         if self.choice.kind != "ridge" or is_quick:
             return self._solve(whitened, whitened)[0]

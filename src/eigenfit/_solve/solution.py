@@ -63,6 +63,7 @@ class Solution:
     validation: Validation
     filter: Filter
     spectrum: Spectrum | None = None  # without its eigenvectors
+    variance: Function | None = None  # of a new measurement, if the solver has its own
 
 
 class Solver(Protocol):

@@ -55,7 +55,7 @@ class KernelVariance(Factorised):
         else:
             rounding = solution.spectrum.rounding
         # The floor keeps the factorisation possible when the fit interpolates.
-        alpha = max(_equivalent_ridge(solution), 100 * rounding)
+        alpha = max(equivalent_ridge(solution), 100 * rounding)
         residuals = solution.validation.residuals[:most_rows]
         return cls(
             KernelColumns(kernel, sample.X),
@@ -114,7 +114,7 @@ def extrapolation_variance(X: Array, extent: Array) -> Array:
     return np.asarray(np.clip(2 * beyond.max(axis=1, keepdims=True), 0, 1) ** 4)
 
 
-def _equivalent_ridge(solution: Solution) -> float:
+def equivalent_ridge(solution: Solution) -> float:
     """The ridge that smooths about as much as the solution's filter."""
     filter, spectrum = solution.filter, solution.spectrum
     if isinstance(filter, Ridge) or spectrum is None:

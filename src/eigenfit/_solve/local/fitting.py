@@ -8,7 +8,7 @@ from eigenfit._compute.progress import task
 from eigenfit._compute.threads import thread_map
 from eigenfit._solve.local.blending import Blending
 from eigenfit._solve.local.cells import Cells
-from eigenfit._solve.local.function import LocalFunction
+from eigenfit._solve.local.function import LocalFunction, Neighbourhoods
 from eigenfit._solve.local.kriging import CellFit, Sites, fit_cell
 from eigenfit._types import Array
 
@@ -45,5 +45,6 @@ def fit_cells(
                 counted[rows] += weights * (fitted.variances > 0)
             advance(1)
     used = slice(starts[-1])
-    function = LocalFunction(sites, blending, members[used], np.array(starts), coefficients[used])
+    neighbourhoods = Neighbourhoods(sites, blending, members[used], np.array(starts))
+    function = LocalFunction(neighbourhoods, coefficients[used])
     return LocalFit(function, residuals, variances / np.where(counted, counted, 1))

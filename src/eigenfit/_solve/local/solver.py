@@ -1,0 +1,106 @@
+"""Kernel regression on all the rows, a neighbourhood at a time."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from eigenfit._compute.resources import FLOAT_BYTES
+from eigenfit._data.sample import Sample
+from eigenfit._data.training import TrainingSet
+from eigenfit._kernels.kernel import Kernel
+from eigenfit._solve.exact import ExactSolver
+from eigenfit._solve.filters import Filter, Ridge
+from eigenfit._solve.local.cells import OVERLAP, Cells, distances
+from eigenfit._solve.local.fitting import fit_cells
+from eigenfit._solve.local.function import KrigingVariance
+from eigenfit._solve.local.kriging import Sites
+from eigenfit._solve.local.size import neighbourhood_size
+from eigenfit._solve.sizes import exact_rows_within
+from eigenfit._solve.solution import Solution
+from eigenfit._solve.tuning import FilterChoice
+from eigenfit._solve.validation import Validation
+from eigenfit._types import Array
+
+_MATRICES = 4  # of a cell's order, for each thread: its factor, a corner's inverse, and columns
+_PATCHES = 8
+
+
+@dataclass(frozen=True)
+class LocalSolver:
+    """Targets are centred already, and each cell falls back to that mean far from its rows."""
+
+    data: TrainingSet
+    choice: FilterChoice
+
+    @property
+    def size(self) -> int:
+        return min(self._sizes[-1], self.data.distinct)
+
+    @property
+    def floats(self) -> int:
+        """The working memory for the rows, their embedding and their coefficients."""
+        targets = len(self.data.scaling.y_scale)
+        return self.data.count * (8 * self.data.d + (6 + OVERLAP) * targets + 24)
+
+    @property
+    def least_floats(self) -> int:
+        return self.floats + _MATRICES * self._sizes[0] ** 2
+
+    def shrunk(self, size: int) -> ExactSolver:
+        """A few patches at the full density of the rows, which is what the cells will see."""
+        rows, is_taken = self._rows, np.zeros(len(self._rows), dtype=bool)
+        size = min(size, exact_rows_within(self.data.resources), len(rows))
+        for patch in range(_PATCHES):
+            far = np.where(is_taken, np.inf, distances(rows.X, rows.X[is_taken.argmin()]))
+            wanted = size * (patch + 1) // _PATCHES - int(is_taken.sum())
+            is_taken[np.argpartition(far, wanted - 1)[:wanted]] = True
+        data = replace(self.data, sample=rows[is_taken]).head(size)
+        return ExactSolver(data, self.choice, intercept=False)
+
+    def fixed(self, filter: Filter, data: TrainingSet) -> "LocalSolver":
+        return LocalSolver(data, replace(self.choice, setting=filter.setting))
+
+    def solve(self, kernel: Kernel, pilot: Solution | None = None) -> Solution:
+        rows, resources, alpha = self._rows, self.data.resources, self._ridge(kernel)
+        sites, points = Sites(kernel, rows.X, alpha / rows.weights), kernel.embed(rows.X)
+        folds = np.arange(len(rows)) if rows.groups is None else rows.groups
+        spare = replace(resources, memory=resources.memory - FLOAT_BYTES * self.floats)
+        workers = spare.workers(_MATRICES * self.size**2)
+        cells = Cells.of(points, neighbourhood_size(sites, points, folds, self._sizes, workers))
+        scored = rows[np.arange(min(len(rows), resources.effort.exact_rows))]
+        workers = spare.workers(_MATRICES * cells.size**2)
+        fit = fit_cells(sites, rows.y, folds, cells, scored=len(scored), workers=workers)
+        leverage = None if rows.groups is not None else _leverage(sites.ridges, fit.variances)
+        validation = Validation(scored, fit.residuals, scored.mean_square(fit.residuals), leverage)
+        variance = KrigingVariance.of(fit.function.neighbourhoods, validation, alpha, fit.variances)
+        return Solution(fit.function, validation, Ridge(alpha), variance=variance)
+
+    def _ridge(self, kernel: Kernel) -> float:
+        if self.choice.setting is not None:
+            return self.choice.setting
+        patches = self.shrunk(self.data.resources.effort.ridge_rows)
+        return patches.solve(kernel).filter.setting
+
+    @cached_property
+    def _rows(self) -> Sample:
+        data = self.data
+        return data.sample if data.is_all_sampled else data.sampler.everything(data.rows)
+
+    @property
+    def _sizes(self) -> list[int]:
+        """The neighbourhoods that time and memory allow."""
+        resources, effort = self.data.resources, self.data.resources.effort
+        quick = max(math.isqrt(int(effort.local_flops / self.data.distinct)), effort.ample_rows)
+        least, *others = effort.neighbourhood_rows
+        fitting = [size for size in others if resources.fits(self.floats + _MATRICES * size**2)]
+        return [least, *(size for size in fitting if size <= quick)]
+
+
+def _leverage(ridges: Array, variances: Array) -> Array:
+    """1 − H_ii is a row's ridge over the variance of its held-out residual."""
+    ridges = ridges[: len(variances)]
+    return np.asarray(
+        1 - np.divide(ridges, variances, out=np.ones(len(ridges)), where=variances > 0)
+    )
