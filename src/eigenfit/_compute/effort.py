@@ -31,7 +31,9 @@ class Effort:
 
     # The local route
     neighbourhood_rows: tuple[int, ...] = (192, 256, 384, 512, 768, 1024, 1536, 2048)
-    local_flops: float = 2e11  # nm², past which a neighbourhood's m rows stay at `ample_rows`
+    # For n rows in neighbourhoods of m, nm² up to the first is spent even if little is gained,
+    # which helps in gaps. Past the second, m stays at `ample_rows`.
+    local_flops: tuple[float, float] = (1e10, 2e11)
     ample_rows: int = 1024
     ridge_rows: int = 1000  # in the patches that tune the ridge
 

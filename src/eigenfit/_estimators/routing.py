@@ -41,7 +41,8 @@ class Routing:
         """`solved` is the solver's solution, and `noise` the ridge that was learnt, if any."""
 
         def with_noise(local: LocalSolver) -> LocalSolver:
-            is_open = local.choice.setting is None
+            # The noise is learnt mostly within groups, and is too low for predicting new ones.
+            is_open = local.choice.setting is None and local.data.groups is None
             return replace(local, choice=replace(local.choice, setting=noise)) if is_open else local
 
         if self.rival is not None:

@@ -1,6 +1,7 @@
 """Kernel regression on all the rows, a neighbourhood at a time."""
 
 import math
+from bisect import bisect_right
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -92,10 +93,11 @@ class LocalSolver:
     def _sizes(self) -> list[int]:
         """The neighbourhoods that time and memory allow."""
         resources, effort = self.data.resources, self.data.resources.effort
-        quick = max(math.isqrt(int(effort.local_flops / self.data.distinct)), effort.ample_rows)
+        free, quick = (math.sqrt(flops / self.data.distinct) for flops in effort.local_flops)
         least, *others = effort.neighbourhood_rows
         fitting = [size for size in others if resources.fits(self.floats + _MATRICES * size**2)]
-        return [least, *(size for size in fitting if size <= quick)]
+        sizes = [least, *(size for size in fitting if size <= max(quick, effort.ample_rows))]
+        return sizes[max(bisect_right(sizes, free) - 1, 0) :]
 
 
 def _leverage(ridges: Array, variances: Array) -> Array:
