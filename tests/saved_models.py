@@ -61,6 +61,7 @@ def examples(folder):
             ).fit(T, t),
             T,
         ),
+        "local": (ef.SpectralRegressor("laplace", route="local").fit(T, t), T),
         "fourier_features": (
             ef.RandomFeatureRidge(n_components=10, n_estimators=2, random_state=0).fit(T, t),
             T,

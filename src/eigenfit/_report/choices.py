@@ -9,6 +9,7 @@ _LABELS = {
     "n_components": "Features",
     "n_estimators": "Draws of the features",
     "n_landmarks": "Landmarks",
+    "neighbourhood_rows": "Rows in a neighbourhood",
     "n_steps": "Steps",
     "noise_std": "Noise",
     "rows": "Rows used",

@@ -18,7 +18,7 @@ from eigenfit._types import Array
 
 MOST_CELLS = 8  # as many as meet at a corner of a cubic lattice
 _REACH = 1.25
-_FARTHEST = 1e100  # keeps squared distances finite
+FARTHEST = 1e100  # keeps squared distances finite
 
 
 class Share(NamedTuple):
@@ -34,7 +34,7 @@ class Blending:
     centres: Array
 
     def shares(self, points: Array) -> list[Share]:
-        distances, cells = self._tree.query(points.clip(-_FARTHEST, _FARTHEST), MOST_CELLS + 1)
+        distances, cells = self._tree.query(points.clip(-FARTHEST, FARTHEST), MOST_CELLS + 1)
         radius = np.minimum(_REACH * distances[:, :1], distances[:, -1:])
         weights = np.maximum(radius - distances, 0) ** 2
         weights[weights[:, 0] == 0, 0] = 1  # on a centre, or equally far from all of them

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from eigenfit._compute.resources import FLOAT_BYTES
+from eigenfit._compute.resources import FLOAT_BYTES, Resources
 from eigenfit._data.sample import Sample
 from eigenfit._data.training import TrainingSet
 from eigenfit._kernels.kernel import Kernel
@@ -41,9 +41,9 @@ class LocalSolver:
 
     @property
     def floats(self) -> int:
-        """The working memory for the rows, their embedding and their coefficients."""
+        """The working memory for sorting the rows, and then their embedding and coefficients."""
         targets = len(self.data.scaling.y_scale)
-        return self.data.count * (8 * self.data.d + (6 + OVERLAP) * targets + 24)
+        return self.data.count * (7 * self.data.d + (7 + OVERLAP) * targets + 30)
 
     @property
     def least_floats(self) -> int:
@@ -52,12 +52,12 @@ class LocalSolver:
     def shrunk(self, size: int) -> ExactSolver:
         """A few patches at the full density of the rows, which is what the cells will see."""
         rows, is_taken = self._rows, np.zeros(len(self._rows), dtype=bool)
-        size = min(size, exact_rows_within(self.data.resources), len(rows))
+        size = min(size, exact_rows_within(self._spare), len(rows))
         for patch in range(_PATCHES):
             far = np.where(is_taken, np.inf, distances(rows.X, rows.X[is_taken.argmin()]))
             wanted = size * (patch + 1) // _PATCHES - int(is_taken.sum())
             is_taken[np.argpartition(far, wanted - 1)[:wanted]] = True
-        data = replace(self.data, sample=rows[is_taken]).head(size)
+        data = replace(self.data, sample=rows[is_taken], resources=self._spare).head(size)
         return ExactSolver(data, self.choice, intercept=False)
 
     def fixed(self, filter: Filter, data: TrainingSet) -> "LocalSolver":
@@ -67,11 +67,10 @@ class LocalSolver:
         rows, resources, alpha = self._rows, self.data.resources, self._ridge(kernel)
         sites, points = Sites(kernel, rows.X, alpha / rows.weights), kernel.embed(rows.X)
         folds = np.arange(len(rows)) if rows.groups is None else rows.groups
-        spare = replace(resources, memory=resources.memory - FLOAT_BYTES * self.floats)
-        workers = spare.workers(_MATRICES * self.size**2)
+        workers = self._spare.workers(_MATRICES * self.size**2)
         cells = Cells.of(points, neighbourhood_size(sites, points, folds, self._sizes, workers))
         scored = rows[np.arange(min(len(rows), resources.effort.exact_rows))]
-        workers = spare.workers(_MATRICES * cells.size**2)
+        workers = self._spare.workers(_MATRICES * cells.size**2)
         fit = fit_cells(sites, rows.y, folds, cells, scored=len(scored), workers=workers)
         leverage = None if rows.groups is not None else _leverage(sites.ridges, fit.variances)
         validation = Validation(scored, fit.residuals, scored.mean_square(fit.residuals), leverage)
@@ -90,12 +89,17 @@ class LocalSolver:
         return data.sample if data.is_all_sampled else data.sampler.everything(data.rows)
 
     @property
+    def _spare(self) -> Resources:
+        resources = self.data.resources
+        return replace(resources, memory=resources.memory - FLOAT_BYTES * self.floats)
+
+    @property
     def _sizes(self) -> list[int]:
         """The neighbourhoods that time and memory allow."""
-        resources, effort = self.data.resources, self.data.resources.effort
+        effort = self.data.resources.effort
         free, quick = (math.sqrt(flops / self.data.distinct) for flops in effort.local_flops)
         least, *others = effort.neighbourhood_rows
-        fitting = [size for size in others if resources.fits(self.floats + _MATRICES * size**2)]
+        fitting = [size for size in others if self._spare.fits(_MATRICES * size**2)]
         sizes = [least, *(size for size in fitting if size <= max(quick, effort.ample_rows))]
         return sizes[max(bisect_right(sizes, free) - 1, 0) :]
 
