@@ -48,4 +48,4 @@ if __name__ == "__main__":
     reference = results["NumPy and eigsh"].value
     for result in results.values():
         result.value = f"{rms(result.value - reference):.1e}"
-    race("The infinite-width fit", "RMS from eigsh", results, flops=2 * N * N * RANK)
+    race("The infinite-width fit", "RMS from eigsh", results)

@@ -6,7 +6,6 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -58,17 +57,6 @@ def measure_in_turns(entries, rounds, **options):
     }
 
 
-def _product(dtype):
-    matrix = np.ones((3000, 3000), dtype)
-    return lambda: (matrix @ matrix).size
-
-
-@cache
-def product_rate(dtype="float64"):
-    """Floating-point operations a second in a large matrix product, on all cores."""
-    return 2 * 3000**3 / measure(_product, dtype, repeats=15, warm=True).seconds
-
-
 def heading(title, *columns):
     print(f"\n### {title}\n\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}", flush=True)
 
@@ -83,22 +71,13 @@ def _text(cell):
     return f"{cell:,.0f}" if cell >= 1000 else f"{cell:.4g}"
 
 
-def race(title, quality, results, flops, dtype="float64"):
-    """A line for each contestant, eigenfit first. `flops` is the job's nominal work."""
-    heading(
-        title, "", "Seconds", "Time over eigenfit's", "Share of product rate", "Peak MB", quality
-    )
+def race(title, quality, results):
+    """A line for each contestant, eigenfit first."""
+    heading(title, "", "Seconds", "Time over eigenfit's", "Peak MB", quality)
     ours = next(iter(results.values())).seconds
     for name, result in results.items():
-        share = flops / result.seconds / product_rate(dtype)
-        row(
-            name,
-            f"{result.seconds:.3g}",
-            f"{result.seconds / ours:.2f}",
-            f"{share:.0%}",
-            round(result.megabytes),
-            result.value,
-        )
+        seconds, ratio = f"{result.seconds:.3g}", f"{result.seconds / ours:.2f}"
+        row(name, seconds, ratio, round(result.megabytes), result.value)
 
 
 def rms(values):

@@ -54,4 +54,4 @@ if __name__ == "__main__":
             results["eigenfit, tuning the scale too"] = measure(ours, kind, "auto")
         for result in results.values():
             result.value = result.value[0]
-        race(title, "Test RMSE", results, flops=N * COMPONENTS**2)
+        race(title, "Test RMSE", results)

@@ -43,4 +43,4 @@ if __name__ == "__main__":
         "himalaya KernelRidgeCV": 1,
     }
     results = {name: measure(contestant, name, repeats=repeats) for name, repeats in names.items()}
-    race("Tuning", "Test RMSE", results, flops=9 * N**3)
+    race("Tuning", "Test RMSE", results)

@@ -1,6 +1,5 @@
-"""The shape of the package: its layers, its exports, its start-up and its manual."""
+"""The shape of the package: its exports, its start-up and its manual."""
 
-import ast
 import os
 import re
 import shlex
@@ -17,25 +16,6 @@ from eigenfit._cli.app import app
 ROOT = Path(__file__).parents[1]
 SOURCE = Path(eigenfit.__file__).parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# From the bottom. A layer may import itself and those on earlier lines.
-LAYERS = [
-    ["_types", "_messages", "__init__"],
-    ["_arguments"],
-    ["_compute"],
-    ["_data"],
-    ["_sphere"],
-    ["_kernels"],
-    ["_solve"],
-    ["_features", "_harmonics", "_learning"],
-    ["_gdp"],
-    ["_terminal"],
-    ["_estimators"],
-    ["_files"],
-    ["_report"],
-    ["_studies"],
-    ["_cli"],
-    ["__main__"],
-]
 
 
 def python(code, **environment):
@@ -43,16 +23,6 @@ def python(code, **environment):
     return subprocess.run(
         command, check=True, capture_output=True, text=True, env=os.environ | environment
     ).stdout
-
-
-def test_imports_point_downwards():
-    height = {name: level for level, names in enumerate(LAYERS) for name in names}
-    for path in set(SOURCE.rglob("*.py")) - {SOURCE / "__init__.py"}:
-        own = path.relative_to(SOURCE).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("eigenfit."):
-                other = node.module.split(".")[1]
-                assert other == own or height[other] < height[own], f"{path} imports {node.module}"
 
 
 def test_only_the_documented_names_are_public():

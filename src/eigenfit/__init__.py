@@ -6,6 +6,8 @@ Everything public is named here, and is imported on first use.
 import importlib as _importlib
 import typing as _typing
 
+from eigenfit._version import __version__ as __version__
+
 if _typing.TYPE_CHECKING:
     from eigenfit._estimators.features import RandomFeatureRidge
     from eigenfit._estimators.gdp import GDPRegressor
@@ -27,8 +29,6 @@ if _typing.TYPE_CHECKING:
     )
     from eigenfit._sphere.points import from_lat_lon
     from eigenfit._sphere.polynomials import make_spherical_polynomial
-
-__version__ = "0.1.0"
 
 __all__ = [
     "EigenfitWarning",

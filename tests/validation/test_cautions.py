@@ -147,3 +147,12 @@ def test_bars_widen_to_the_targets_spread_beyond_the_data():
     inside, far = ef.SpectralRegressor().fit(X, y).predict([[3], [12]], return_std=True)[1]
     assert inside < 1e-3
     assert far >= 0.99 * y.std()
+
+
+def test_only_an_empty_hemisphere_is_reported_and_a_region_is_called_one():
+    rng = np.random.default_rng(0)
+    survey = ef.from_lat_lon(rng.uniform(40, 50, 700), rng.uniform(0, 10, 700))
+    crowded = np.vstack([oracles.sites(300, 3), survey])
+    y, fit = rng.standard_normal(1000), ef.HarmonicRegressor(1).fit
+    assert warnings_of(fit, crowded, y) == []
+    assert re.search(r"a region of 6\.\d° radius", warnings_of(fit, survey, y[:700])[0])

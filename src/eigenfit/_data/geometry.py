@@ -45,10 +45,19 @@ def on_sphere(X: Array, first_row: int = 0) -> Array:
 
 
 def warn_if_one_sided(sites: Array) -> None:
+    """Warn where the sites leave half of the sphere empty, however they crowd in the other."""
+    (n, d), mean = sites.shape, sites.mean(axis=0)
     # d ‖mean‖² is at least 2/π for a hemisphere, and about d/n for sites all round.
-    n, d = sites.shape
-    if d * np.sum(sites.mean(axis=0) ** 2) > 0.4 + 3 * d / n:
-        warn(
-            "The sites cover about one hemisphere or less. Predictions far from them are "
-            "extrapolation: add sites there, or judge them by their standard deviation."
-        )
+    if d * np.sum(mean**2) <= 0.4 + 3 * d / n:
+        return
+    cosines = sites @ mean / np.linalg.norm(mean)
+    if np.mean(cosines < -0.75 / np.sqrt(d)) > 0.02:
+        return
+    radius = np.degrees(np.arccos(min(cosines.min(), 1)))
+    cover = f"a region of {radius:.2g}° radius" if radius < 60 else "about one hemisphere or less"
+    warn(
+        f"The sites cover {cover}. Predictions far from them are extrapolation, and a degree or "
+        "coefficients say nothing of the whole sphere.",
+        "add sites there",
+        "judge predictions by their standard deviation",
+    )

@@ -8,7 +8,7 @@ from typing import ClassVar, Literal, TypeAlias
 
 import jinja2
 
-import eigenfit
+from eigenfit._version import __version__
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def render(title: str, lead: str, headlines: dict[str, str], sections: Sequence[
         lead=lead,
         headlines=headlines,
         sections=sections,
-        version=eigenfit.__version__,
+        version=__version__,
     )
     return html.encode(errors="replace").decode()  # a lone surrogate could not be saved
 

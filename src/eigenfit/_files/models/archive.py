@@ -9,7 +9,6 @@ from typing import Any, BinaryIO
 
 from sklearn.utils.validation import check_is_fitted
 
-from eigenfit import __version__
 from eigenfit._compute.resources import Resources
 from eigenfit._files.atomic import atomic_write
 from eigenfit._files.models import version1
@@ -17,6 +16,7 @@ from eigenfit._files.models.arrays import COMPRESSED_BYTES, ArrayReader, ArrayWr
 from eigenfit._files.models.node import Damaged, Node
 from eigenfit._files.models.records import MODELS
 from eigenfit._files.models.schema import FORMAT, KINDS, VERSION, written
+from eigenfit._version import __version__
 
 _DOCUMENT = "model.json"
 _DOCUMENT_BYTES = 2**26

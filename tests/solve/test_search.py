@@ -1,0 +1,112 @@
+"""The kernel search, against a solver whose scores are a formula."""
+
+import math
+from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import eigenfit as ef
+from eigenfit._compute.resources import Resources
+from eigenfit._kernels.named import KernelFamily
+from eigenfit._solve.filters import Ridge
+from eigenfit._solve.search import Candidate, Search
+from eigenfit._solve.solution import Solution
+from eigenfit._solve.validation import Validation
+
+NAMES = ["rbf", "matern52", "laplace", "laplace_l1"]
+
+
+@dataclass(frozen=True)
+class FormulaSolver:
+    """Scores a kernel by `formula(name, octaves, rows)`, and notes each call."""
+
+    formula: object
+    size: int
+    calls: list = field(default_factory=list)
+
+    @property
+    def data(self):
+        return SimpleNamespace(
+            count=self.size,
+            distinct=self.size,
+            sample=range(self.size),
+            d=3,
+            is_all_sampled=True,
+            scaling=SimpleNamespace(geometry="table"),
+            resources=Resources.of(None),
+        )
+
+    def shrunk(self, size):
+        return replace(self, size=size)
+
+    def solve(self, kernel, pilot=None):
+        call = kernel.kernel.name, math.log2(kernel.transform.length), self.size
+        self.calls.append(call)
+        score = self.formula(*call)
+        validation = Validation(None, np.full((self.size, 1), score**0.5), np.array([score]))
+        return Solution(None, validation, Ridge(1.0))
+
+
+def search(formula, rows, names=NAMES, start=1.0):
+    """The winner's name and scale in octaves, and every call made."""
+    solver = FormulaSolver(formula, rows)
+    running = Search(solver)
+    options = [Candidate(KernelFamily(name), 1.0, start) for name in names]
+    best = running.solve(running.choose(options)).candidate
+    return (best.family.name, math.log2(best.length_scale)), solver.calls
+
+
+def bowl(octaves, centre):
+    return min(0.1 * math.exp(0.02 * (octaves - centre) ** 2), 0.85)
+
+
+@pytest.mark.parametrize("rows", [300, 1000, 5000])
+@pytest.mark.parametrize("centre", [-6.5, -0.75, 0, 3.25, 8])
+def test_the_best_kernel_and_scale_are_found(centre, rows):
+    best, calls = search(lambda k, x, _: bowl(x, centre) * (1 + 0.1 * (k != "laplace")), rows)
+    assert best == ("laplace", pytest.approx(centre))
+    assert len(calls) == len(set(calls))
+
+
+@pytest.mark.parametrize(("rows", "finalists"), [(5000, 2), (8000, 1)])
+def test_only_the_finalists_meet_all_the_rows(rows, finalists):
+    _, calls = search(lambda k, x, _: bowl(x, 1) * (1 + NAMES.index(k)), rows)
+    assert sorted({size for *_, size in calls}) == [400, 1500, rows]
+    assert [name for name, _, size in calls if size == rows] == NAMES[:finalists]
+
+
+def test_the_scale_follows_the_rows():
+    best, _ = search(lambda _, x, rows: bowl(x, 2 if rows == 400 else -2), 5000, ["rbf"])
+    assert best == ("rbf", pytest.approx(-2))
+
+
+def test_a_kernel_with_a_steeper_learning_curve_reaches_the_final():
+    errors = {
+        "rbf": {400: 1.00, 1500: 1.00, 5000: 1.00},
+        "matern52": {400: 1.01, 1500: 1.01, 5000: 1.01},
+        "laplace": {400: 1.50, 1500: 1.03, 5000: 0.70},
+    }
+    best, _ = search(lambda k, x, rows: bowl(x, 0) * errors[k][rows], 5000, list(errors))
+    assert best == ("laplace", 0)
+
+
+def test_structure_is_sought_far_below_a_plateau():
+    best, _ = search(lambda _, x, rows: 1.0 if x > -1.5 else bowl(x, -4), 5000, ["rbf"])
+    assert best == ("rbf", pytest.approx(-4))
+
+
+def test_a_plateau_ends_the_search():
+    _, calls = search(lambda _, x, rows: 0.5 - 1e-5 * x, 300, ["rbf"])
+    assert max(octaves for _, octaves, _ in calls) == 2
+
+
+def test_a_scale_that_never_stops_improving_is_reported():
+    with pytest.warns(ef.EigenfitWarning, match="edge of the range"):
+        best, _ = search(lambda _, x, rows: 0.5 * 0.9**x, 300, ["rbf"])
+    assert best == ("rbf", 14)
+
+
+def test_given_settings_are_solved_once():
+    assert search(lambda *_: 0.5, 5000, ["rbf"], start=None)[1] == [("rbf", 0, 5000)]
