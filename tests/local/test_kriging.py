@@ -59,6 +59,7 @@ def test_one_cell_is_the_exact_solve(kind):
     np.testing.assert_allclose(fit.function(sites.X), exact, atol=1e-10)
     posterior = [refit(fit.function, y, sites.X[[i]], folds == folds[i])[1] for i in range(60)]
     np.testing.assert_allclose(fit.variances, posterior + sites.ridges, atol=1e-10)
+    np.testing.assert_allclose(fit.unblended, fit.residuals, atol=1e-10)
 
 
 def test_predictions_and_variances_are_the_blend_of_the_cells():

@@ -115,6 +115,18 @@ def test_error_bars_cover_and_widen_to_the_spread_far_from_the_rows(route):
     np.testing.assert_allclose(std, y.std(), rtol=0.3)
 
 
+def test_outliers_beyond_the_sample_are_named_and_discounted():
+    X, y = field(3000, 8)
+    settings = {"route": "local", "alpha": 0.003}
+    unscored = np.setdiff1d(np.arange(len(X)), model(**settings).fit(X, y).cv_rows_)
+    y[unscored[:3]] += [30, -20, 10]
+    with pytest.warns(ef.EigenfitWarning, match=f"rows {unscored[0]}, {unscored[1]}"):
+        model(**settings).fit(X, y)
+    robust = model(**settings, loss="huber").fit(X, y)
+    new, truth = field(2000, 8, seed=1, noise=0)
+    assert oracles.rms(robust.predict(new) - truth) < 0.03
+
+
 def test_a_transect_has_no_jump():
     fitted = model(route="local").fit(*field(4000, 3, noise=0.3))
     transect = np.linspace([-1.5, -1.2], [1.5, 1.3], 20_000)

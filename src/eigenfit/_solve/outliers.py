@@ -21,7 +21,7 @@ _LEVELS, _ROWS_PER_LEVEL = 10, 100
 
 def every_residual(data: TrainingSet, solution: Solution) -> tuple[Array, Array, Array]:
     """Each row's position, prediction and weighted residual: held out wherever that is known."""
-    function, validation = solution.function, solution.validation
+    function, validation = solution.function, solution.every_row or solution.validation
 
     def add_block(total: list[Array] | None, block: Block) -> list[Array]:
         fitted = function(block.X) if len(block.X) else block.y

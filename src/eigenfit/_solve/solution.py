@@ -64,6 +64,7 @@ class Solution:
     filter: Filter
     spectrum: Spectrum | None = None  # without its eigenvectors
     variance: Function | None = None  # of a new measurement, if the solver has its own
+    every_row: Validation | None = None  # a rougher validation of all the rows, if it came free
 
 
 class Solver(Protocol):

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
-from eigenfit._compute.lapack import factorise, invert_factor, square_factor
+from eigenfit._compute.lapack import factorise, invert_factor
 from eigenfit._compute.tolerances import LEAST_RIDGE
 from eigenfit._kernels.kernel import Kernel
-from eigenfit._solve.local.cells import group_by
+from eigenfit._solve.validation import group_members
 from eigenfit._types import Array
 
 
@@ -54,7 +54,7 @@ class CellFit:
 
 
 def fit_cell(sites: Sites, y: Array, folds: Array, members: Array, scored: Array) -> CellFit:
-    """Solve on the rows `members`, and predict the rows `scored`, which need not be among them."""
+    """Solve on the rows `members`, and predict the rows `scored`, some of which are among them."""
     # With the rows to leave out last, their corner of A⁻¹ comes from that corner of L alone.
     is_left_out = np.isin(folds[members], folds[scored])
     kept, left_out = members[~is_left_out], np.sort(members[is_left_out])
@@ -62,8 +62,6 @@ def fit_cell(sites: Sites, y: Array, folds: Array, members: Array, scored: Array
     factor = sites.factor(members)
     coefficients = _solve(factor, y[members])
     predictions, variances = np.empty((len(scored), y.shape[1])), np.zeros(len(scored))
-    if not len(scored):
-        return CellFit(members, coefficients, predictions, variances)
     corner = slice(len(kept), None)
     residuals, spreads = _leave_out(factor[corner, corner], coefficients[corner], folds[left_out])
 
@@ -83,20 +81,14 @@ def fit_cell(sites: Sites, y: Array, folds: Array, members: Array, scored: Array
 
 def _leave_out(factor: Array, coefficients: Array, folds: Array) -> tuple[Array, Array]:
     """The held-out residuals of the last rows, and their variances."""
-    if not len(folds):
-        return coefficients, np.empty(0)
     inverse = np.array(factor, order="F")
     invert_factor(inverse)
-    square_factor(inverse)
-    variances = 1 / inverse.diagonal()
-    residuals = variances[:, None] * coefficients
-    for rows in group_by(folds)[1]:
-        if len(rows) > 1:
-            block = np.asfortranarray(inverse[np.ix_(rows, rows)])
-            factorise(block)
-            residuals[rows] = _solve(block, coefficients[rows])
-            invert_factor(block)
-            variances[rows] = (np.tril(block) ** 2).sum(axis=0)
+    columns = np.triu(inverse.T)  # of L⁻¹, whose inner products are the entries of A⁻¹
+    residuals, variances = np.empty_like(coefficients), np.empty(len(folds))
+    for rows in group_members(folds):
+        covariances = np.linalg.inv(columns[rows] @ columns[rows].swapaxes(1, 2))
+        residuals[rows] = covariances @ coefficients[rows]
+        variances[rows] = np.einsum("gii->gi", covariances)
     return residuals, variances
 
 

@@ -14,7 +14,7 @@ from eigenfit._kernels.kernel import Kernel
 from eigenfit._solve.exact import ExactSolver
 from eigenfit._solve.filters import Filter, Ridge
 from eigenfit._solve.local.cells import OVERLAP, Cells, distances
-from eigenfit._solve.local.fitting import fit_cells
+from eigenfit._solve.local.fitting import LocalFit, fit_cells
 from eigenfit._solve.local.function import KrigingVariance
 from eigenfit._solve.local.kriging import Sites
 from eigenfit._solve.local.size import neighbourhood_size
@@ -22,7 +22,6 @@ from eigenfit._solve.sizes import exact_rows_within
 from eigenfit._solve.solution import Solution
 from eigenfit._solve.tuning import FilterChoice
 from eigenfit._solve.validation import Validation
-from eigenfit._types import Array
 
 _MATRICES = 4  # of a cell's order, for each thread: its factor, a corner's inverse, and columns
 _PATCHES = 8
@@ -43,7 +42,7 @@ class LocalSolver:
     def floats(self) -> int:
         """The working memory for sorting the rows, and then their embedding and coefficients."""
         targets = len(self.data.scaling.y_scale)
-        return self.data.count * (7 * self.data.d + (7 + OVERLAP) * targets + 30)
+        return self.data.count * (7 * self.data.d + (8 + OVERLAP) * targets + 30)
 
     @property
     def least_floats(self) -> int:
@@ -72,10 +71,10 @@ class LocalSolver:
         scored = rows[np.arange(min(len(rows), resources.effort.exact_rows))]
         workers = self._spare.workers(_MATRICES * cells.size**2)
         fit = fit_cells(sites, rows.y, folds, cells, scored=len(scored), workers=workers)
-        leverage = None if rows.groups is not None else _leverage(sites.ridges, fit.variances)
-        validation = Validation(scored, fit.residuals, scored.mean_square(fit.residuals), leverage)
+        validation = _validation(rows, scored, fit)
         variance = KrigingVariance.of(fit.function.neighbourhoods, validation, alpha, fit.variances)
-        return Solution(fit.function, validation, Ridge(alpha), variance=variance)
+        every_row = Validation(rows, fit.unblended, rows.mean_square(fit.unblended))
+        return Solution(fit.function, validation, Ridge(alpha), None, variance, every_row)
 
     def _ridge(self, kernel: Kernel) -> float:
         if self.choice.setting is not None:
@@ -104,9 +103,15 @@ class LocalSolver:
         return sizes[max(bisect_right(sizes, free) - 1, 0) :]
 
 
-def _leverage(ridges: Array, variances: Array) -> Array:
-    """1 − H_ii is a row's ridge over the variance of its held-out residual."""
-    ridges = ridges[: len(variances)]
-    return np.asarray(
-        1 - np.divide(ridges, variances, out=np.ones(len(ridges)), where=variances > 0)
-    )
+def _validation(rows: Sample, scored: Sample, fit: LocalFit) -> Validation:
+    """The unblended error is known at every row, which removes most of the sampling error."""
+    sampled = scored.mean_square(fit.unblended[: len(scored)])
+    everywhere = rows.mean_square(fit.unblended)
+    correction = np.divide(everywhere, sampled, out=np.ones_like(sampled), where=sampled > 0)
+    mean_square = correction * scored.mean_square(fit.residuals)
+    if rows.groups is not None:
+        return Validation(scored, fit.residuals, mean_square)
+    # 1 − H_ii is a row's ridge over the variance of its held-out residual.
+    ridges = fit.function.neighbourhoods.sites.ridges[: len(scored)]
+    rest = np.divide(ridges, fit.variances, out=np.ones(len(scored)), where=fit.variances > 0)
+    return Validation(scored, fit.residuals, mean_square, 1 - rest)
