@@ -64,11 +64,18 @@ def finite(name: str, values: Array, first_row: int = 0) -> Array:
     return values
 
 
+def unmasked(values: Any) -> Any:
+    """NaN in place of whatever a masked array hides, which NumPy would otherwise pass on."""
+    if not isinstance(values, np.ma.MaskedArray):
+        return values
+    return np.where(values.mask, np.nan, values.data) if np.ma.is_masked(values) else values.data
+
+
 def matrix(name: str, values: Any) -> Array:
     """A finite float64 array of rows."""
     if np.iscomplexobj(values):
         raise ValueError(f"{name} is complex. Give its real and imaginary parts as columns.")
-    array = np.asarray(values, dtype=np.float64)
+    array = np.asarray(unmasked(values), dtype=np.float64)
     if array.ndim != 2 or array.shape[1] == 0:
         raise ValueError(
             f"{name} must have the shape (rows, coordinates); got {array.shape}. "

@@ -96,6 +96,9 @@ def fit(
     components: Annotated[
         int | None, typer.Option(help="The number of random features.", min=1, metavar="P")
     ] = None,
+    robust: Annotated[
+        bool, typer.Option("--robust", help="Give outliers less weight, by the Huber loss.")
+    ] = False,
     max_memory: Annotated[
         str | None, typer.Option(help="A limit on working memory, such as 2GB.", metavar="SIZE")
     ] = None,
@@ -107,6 +110,8 @@ def fit(
     as_json: flags.Json = False,
     quiet: flags.Quiet = False,
     weights: flags.Weights = None,
+    sigma: flags.Sigma = None,
+    groups: flags.Groups = None,
     lat: flags.Lat = None,
     lon: flags.Lon = None,
     inputs: flags.Inputs = None,
@@ -127,16 +132,14 @@ def fit(
         from eigenfit._cli.fit import run
         from eigenfit._cli.inputs import Source
 
-        request = Request(
-            model.value, degree, kernel, components, weights, scheduler, max_memory, seed
-        )
+        request = Request.of(context.params)
         run(Source(file, context.params), request, out, report, as_json=as_json)
 
 
 @command
 def predict(
     context: typer.Context,
-    model: Annotated[Path, typer.Argument(help="A model saved by fit.", metavar="MODEL")],
+    model: flags.SavedModel,
     file: flags.File,
     out: Annotated[
         Path | None,
@@ -161,6 +164,43 @@ def predict(
         from eigenfit._cli.predict import run
 
         run(model, Source(file, context.params), out, with_std=std)
+
+
+@command
+def score(
+    context: typer.Context,
+    model: flags.SavedModel,
+    file: flags.File,
+    target: Annotated[
+        list[str] | None,
+        typer.Option(help="The true values, if not named as in training.", metavar="COLUMN"),
+    ] = None,
+    as_json: flags.Json = False,
+    quiet: flags.Quiet = False,
+    missing: flags.Missing = None,
+    delimiter: flags.Delimiter = None,
+    decimal: flags.Decimal = None,
+    encoding: flags.Encoding = None,
+    header: flags.Header = None,
+    skip_rows: flags.SkipRows = None,
+    sheet: flags.Sheet = None,
+    date_order: flags.DateOrder = None,
+) -> None:
+    """Measure a model's error on a file that holds the true values."""
+    with running(context):
+        from eigenfit._cli.inputs import Source
+        from eigenfit._cli.score import run
+
+        run(model, Source(file, context.params), target or (), as_json=as_json)
+
+
+@command
+def show(context: typer.Context, model: flags.SavedModel, as_json: flags.Json = False) -> None:
+    """Say what a model predicts and from what, what was chosen and why, and how it validated."""
+    with running(context):
+        from eigenfit._cli.show import run
+
+        run(model, as_json=as_json)
 
 
 @command

@@ -1,6 +1,7 @@
 """The models that the flags of `fit` ask for."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from typing import Any
 
 from eigenfit._arguments import choice
@@ -12,12 +13,21 @@ from eigenfit._estimators.harmonic import HarmonicRegressor
 from eigenfit._estimators.spectral import SpectralRegressor
 from eigenfit._kernels.profiles import NAMES
 
+KINDS: dict[str, Any] = {
+    "harmonic": HarmonicRegressor,
+    "kernel": SpectralRegressor,
+    "features": RandomFeatureRidge,
+    "gdp": GDPRegressor,
+}
 # The models that can use each flag.
 _USERS = {
     "degree": ("harmonic", "gdp"),
     "kernel": ("kernel", "features"),
     "components": ("features",),
     "weights": ("harmonic", "kernel", "features"),
+    "sigma": ("harmonic", "kernel", "features"),
+    "groups": ("harmonic", "kernel", "features"),
+    "robust": ("harmonic", "kernel"),
     "scheduler": ("harmonic", "kernel", "features"),
 }
 
@@ -29,9 +39,16 @@ class Request:
     kernel: str | None
     components: int | None
     weights: str | None
+    sigma: str | None
+    groups: str | None
+    robust: bool
     scheduler: str | None
     max_memory: str | None
     seed: int
+
+    @classmethod
+    def of(cls, flags: Mapping[str, Any]) -> "Request":
+        return cls(**{field.name: flags[field.name] for field in fields(cls)})
 
     def __post_init__(self) -> None:
         """Refuse flags that do not go together, before any file is read."""
@@ -44,7 +61,8 @@ class Request:
                 f"--max-memory must be a size such as 500MB or 2GB; got {self.max_memory!r}."
             ) from None
         for flag, users in _USERS.items():
-            if getattr(self, flag) is not None and not set(self._kinds) & set(users):
+            value = getattr(self, flag)
+            if value is not None and value is not False and not set(self._kinds) & set(users):
                 raise ValueError(
                     f"The {self._kinds[0]} model cannot use --{flag}. Leave it out, or choose "
                     f"--model {' or '.join(users)}."
@@ -54,7 +72,7 @@ class Request:
     def _kinds(self) -> tuple[str, ...]:
         """Simplest first. A flag that only one kind can use chooses it."""
         if self.model != "auto":
-            return (self.model,)
+            return (str(self.model),)
         if self.components is not None:
             return ("features",)
         if self.kernel is not None:
@@ -76,12 +94,11 @@ class Request:
         settings: dict[str, Any] = {
             name: value for name, value in flags.items() if value is not None
         }
+        if self.robust:
+            settings["loss"] = "huber"
         if kind == "harmonic":
             return HarmonicRegressor(**settings, max_memory=self.max_memory)
-        model = {"gdp": GDPRegressor, "kernel": SpectralRegressor, "features": RandomFeatureRidge}[
-            kind
-        ]
-        regressor: Regressor = model(
+        regressor: Regressor = KINDS[kind](
             **settings, geometry=geometry, max_memory=self.max_memory, random_state=self.seed
         )
         return regressor

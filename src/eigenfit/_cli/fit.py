@@ -1,29 +1,19 @@
 """`eigenfit fit`."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from eigenfit._cli.candidates import Request
 from eigenfit._cli.inputs import Dataset, Source, writing
 from eigenfit._cli.output import show, tell
-from eigenfit._estimators.base import Regressor
+from eigenfit._cli.summary import summary
+from eigenfit._estimators.base import Regressor, adopt, fitted_of
 from eigenfit._estimators.comparison import simplest_adequate
+from eigenfit._estimators.fitted import Choice
+from eigenfit._estimators.inputs import Prepared
 from eigenfit._files.models import write_model
 from eigenfit._files.table_model import TableModel
-
-_SETTINGS = (
-    "kernel",
-    "length_scale",
-    "alpha",
-    "route",
-    "n_landmarks",
-    "n_components",
-    "effective_alpha",
-    "rank",
-    "n_steps",
-    "noise_std",
-)
 
 
 def run(source: Source, request: Request, out: Path, report: Path | None, *, as_json: bool) -> None:
@@ -33,9 +23,7 @@ def run(source: Source, request: Request, out: Path, report: Path | None, *, as_
             candidates = request.candidates(data.geometry)
             source.notify(data.notices)
             warnings = {kind: _fit(model, data) for kind, model in candidates.items()}
-            kind, why = next(iter(candidates)), None
-            if len(candidates) > 1:
-                kind, why = simplest_adequate(candidates, data.n_rows)
+            kind, why = _choose(candidates, data.n_rows)
             model = candidates[kind]
             tell(warnings[kind])
             if model_file:
@@ -44,31 +32,25 @@ def run(source: Source, request: Request, out: Path, report: Path | None, *, as_
         if report_file:
             from eigenfit._report import fit_page
 
-            notes = [*data.notices, *filter(None, [why]), *warnings[kind]]
+            notes = [*data.notices, *warnings[kind]]
             page = fit_page(model, data.X, data.y, target=data.target, notes=notes)
             report_file.write(page.encode())
-    show(_summary(kind, model, data) | {"why": why, "saved": str(out)}, as_json=as_json)
+    show(summary(model) | {"rows": data.n_rows, "why": why, "saved": str(out)}, as_json=as_json)
 
 
 def _fit(model: Regressor, data: Dataset) -> list[str]:
-    weights = {} if data.weights is None else {"sample_weight": data.weights}
+    given = {"sample_weight": data.weights, "groups": data.groups}
+    options = {name: values for name, values in given.items() if values is not None}
     with data.collecting_warnings() as warnings:
-        model.fit(data.X, data.y, **weights)
+        model.fit(Prepared(data.X, data.preparation), data.y, **options)
     return warnings
 
 
-def _summary(kind: str, model: Regressor, data: Dataset) -> dict[str, Any]:
-    settings = {name: getattr(model, f"{name}_", None) for name in _SETTINGS}
-    if kind == "features":
-        settings |= {"kernel": model.kernel, "n_components": model.n_components}
-    return {
-        "model": kind,
-        "target": data.preparation.target,
-        "inputs": [column.name for column in data.preparation.inputs],
-        "geometry": data.geometry,
-        "rows": data.n_rows,
-        "degree": getattr(model, "degree_", None),
-        **{name: value for name, value in settings.items() if value is not None},
-        "cv_rmse": model.cv_rmse_,
-        "cv_method": model.cv_method_,
-    }
+def _choose(candidates: dict[str, Regressor], n_rows: int) -> tuple[str, str | None]:
+    """The kind of model to keep, and why. The reason is saved with its other choices."""
+    if len(candidates) == 1:
+        return next(iter(candidates)), None
+    kind, why = simplest_adequate(candidates, n_rows)
+    fitted = fitted_of(candidates[kind])
+    adopt(candidates[kind], replace(fitted, choices={"model": Choice(kind, why), **fitted.choices}))
+    return kind, why

@@ -26,6 +26,9 @@ File = Annotated[
         help="CSV, TSV, spaced text, Excel or Parquet, compressed or not.", metavar="FILE"
     ),
 ]
+SavedModel = Annotated[
+    Path, typer.Argument(help="A model saved by fit, or from Python.", metavar="MODEL")
+]
 Kernel = Annotated[
     str | None,
     typer.Option(help="rbf, matern52, laplace, laplace_l1, ntk or relu.", metavar="NAME"),
@@ -41,6 +44,10 @@ Quiet = Annotated[
 
 Target = Annotated[str, _column("The column to predict.")]
 Weights = Annotated[str | None, _column("The weight of each row.")]
+Sigma = Annotated[str | None, _column("The standard error of each row's target.")]
+Groups = Annotated[
+    str | None, _column("Labels of rows that are left out together, such as a track or a station.")
+]
 Lat = Annotated[str | None, _column("Latitude in degrees, if its name is unusual.")]
 Lon = Annotated[str | None, _column("Longitude in degrees, if its name is unusual.")]
 Inputs = Annotated[list[str] | None, _columns("Use only these columns.")]

@@ -4,7 +4,7 @@ import io
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -45,13 +45,13 @@ def tell(notices: Iterable[str]) -> None:
         print(printable(notice), file=sys.stderr)
 
 
-def show(result: dict[str, Any], *, as_json: bool) -> None:
+def show(result: dict[str, Any], *, as_json: bool, remarks: Mapping[str, str] = {}) -> None:
     """Print a result as JSON, or as aligned lines without what does not apply."""
     if as_json:
-        print(json.dumps(result))
+        print(json.dumps(result, default=str))
         return
     lines = {name: value for name, value in result.items() if isinstance(value, str | int | float)}
     width = max(map(len, lines))
     for name, value in lines.items():
         text = f"{value:.6g}" if isinstance(value, float) else str(value)
-        print(f"{name:<{width}}  {printable(text)}")
+        print(printable(f"{name:<{width}}  {text:<12}  {remarks.get(name, '')}").rstrip())

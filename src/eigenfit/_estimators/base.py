@@ -91,9 +91,9 @@ class Regressor(RegressorMixin, BaseEstimator):
         return showing_progress()
 
     def _predict(self, X: Any, *, return_std: bool = False) -> Any:
-        check_is_fitted(self)
         with self._progress():
-            return predict_rows(self, prediction_rows(self, X), return_std=return_std)
+            X = prediction_rows(self, X, fitted_of(self))
+            return predict_rows(self, X, return_std=return_std)
 
 
 def fitted_of(model: Regressor) -> Fitted:

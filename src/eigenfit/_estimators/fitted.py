@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from eigenfit._data.scaling import Scaling
+from eigenfit._data.tables.preparation import Preparation
 from eigenfit._harmonics.degree import DegreeSelection
 from eigenfit._solve.replicates import KnownInputs
 from eigenfit._solve.solution import Function
@@ -97,3 +98,4 @@ class Fitted:
     choices: dict[str, Choice]  # by the name of the setting
     evidence: Evidence = field(default_factory=Evidence)
     target: str | None = None  # its name, if it had one
+    preparation: Preparation | None = None  # how the columns of a frame or file became numbers

@@ -167,6 +167,7 @@ class GDPRegressor(Regressor):
             self._choices(design, trained, len(targets)),
             Evidence(filtering, None, design.selection, trained.losses * scaling.y_scale**2),
             inputs.target,
+            inputs.preparation,
         )
         adopt(self, fitted)
         return self

@@ -10,9 +10,13 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, check_X_y, column_or_1d, get_tags
 from sklearn.utils.validation import validate_data
 
+from eigenfit._arguments import unmasked
 from eigenfit._compute.arrays import is_dask, rows_of
 from eigenfit._compute.rows import Rows
 from eigenfit._data.groups import group_codes
+from eigenfit._data.tables.preparation import Preparation
+from eigenfit._estimators.fitted import Fitted
+from eigenfit._estimators.frames import checked_targets, frame_matrix, is_frame, learn_frame
 from eigenfit._types import Array
 
 # Keeping the type and skipping the scan for NaN leaves a memory-mapped array where it is.
@@ -27,9 +31,17 @@ def _explaining_text() -> Iterator[None]:
         if "could not convert string" not in str(error):
             raise
         raise ValueError(
-            f"The data holds text where numbers are needed ({error}). Encode that column first, "
-            "as with scikit-learn's OneHotEncoder, or use `eigenfit fit`, which does so."
+            f"The data holds text where numbers are needed ({error}). To fit on text, give X as "
+            "a pandas or Polars data frame."
         ) from error
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """X for `fit` that has been encoded already, with the record of how."""
+
+    X: Any
+    preparation: Preparation
 
 
 @dataclass(frozen=True)
@@ -38,6 +50,14 @@ class Inputs:
     groups: Array | None
     is_flat: bool  # y had one dimension
     target: str | None  # its name
+    preparation: Preparation | None = None  # of a frame or a file
+
+    @property
+    def owners(self) -> Array:
+        """For each column of the rows, the position of the user's column that it came from."""
+        if self.preparation is None:
+            return np.arange(self.rows.shape[1])
+        return self.preparation.owners
 
 
 @_explaining_text()
@@ -46,7 +66,57 @@ def training_inputs(
 ) -> Inputs:
     """`estimator` learns the columns' names. Without one, there is a single target."""
     multi_output = estimator is not None and get_tags(estimator).target_tags.multi_output
-    name = None if is_dask(y) else getattr(y, "name", None)
+    X, y, targets, preparation = _accepted(X), unmasked(y), checked_targets(y), None
+    if isinstance(X, Prepared):
+        X, preparation, targets = X.X, X.preparation, list(X.preparation.targets)
+    elif is_frame(X):
+        geometry = "auto"
+        if estimator is not None:  # One without this setting works only on the sphere.
+            validate_data(estimator, X, y, skip_check_array=True)
+            geometry, estimator = getattr(estimator, "geometry", "sphere"), None
+        X, preparation = learn_frame(X, targets, geometry)
+    X, y = _checked(estimator, X, y, multi_output=multi_output)
+    weights = None if sample_weight is None else _weights(sample_weight, len(X))
+    return Inputs(
+        rows_of(_unboxed(X), y[:, None] if y.ndim == 1 else y, weights),
+        None if groups is None else group_codes(groups, len(X)),
+        is_flat=y.ndim == 1,
+        target=targets[0] if len(targets) == 1 else None,
+        preparation=preparation,
+    )
+
+
+@_explaining_text()
+def prediction_rows(estimator: BaseEstimator, X: Any, fitted: Fitted) -> Any:
+    """X as the matrix that the fit's predictor takes."""
+    X, preparation = _accepted(X), fitted.preparation
+    if preparation is not None and preparation.from_frame:
+        if is_frame(X):
+            validate_data(estimator, X, reset=False, skip_check_array=True)
+            return frame_matrix(X, preparation, fitted.predictor.scaling.geometry)
+        if not preparation.is_numeric:
+            raise ValueError(
+                "This model was fitted on columns of text or dates, so X must be a pandas or "
+                f"Polars data frame with the same columns; got {type(X).__name__}."
+            )
+    if is_dask(X):
+        return validate_data(estimator, _dask_matrix(X), reset=False, skip_check_array=True)
+    return _unboxed(validate_data(estimator, X, reset=False, **_IN_PLACE))
+
+
+def _accepted(X: Any) -> Any:
+    if hasattr(type(X), "to_dask_array"):
+        raise ValueError(
+            "X is a Dask data frame, which would be gathered on this machine. Pass "
+            "X[columns].to_dask_array(lengths=True) to keep it on the cluster, with the same "
+            "columns to fit and to predict, or X.compute() if it fits in memory."
+        )
+    return X.collect() if hasattr(type(X), "collect_schema") and not is_frame(X) else unmasked(X)
+
+
+def _checked(
+    estimator: BaseEstimator | None, X: Any, y: Any, *, multi_output: bool
+) -> tuple[Any, Any]:
     if is_dask(X):  # scikit-learn's checks would gather it on the client
         X, y = _with_known_rows(_dask_matrix(X)), _with_known_rows(y)
         if estimator is not None:
@@ -61,22 +131,7 @@ def training_inputs(
         X, y = validate_data(
             estimator, X, y, multi_output=multi_output, y_numeric=True, **_IN_PLACE
         )
-    if not is_dask(y):
-        y = check_array(y, ensure_2d=False, input_name="y", **_IN_PLACE)
-    weights = None if sample_weight is None else _weights(sample_weight, len(X))
-    return Inputs(
-        rows_of(_unboxed(X), y[:, None] if y.ndim == 1 else y, weights),
-        None if groups is None else group_codes(groups, len(X)),
-        is_flat=y.ndim == 1,
-        target=name if isinstance(name, str) and name else None,
-    )
-
-
-@_explaining_text()
-def prediction_rows(estimator: BaseEstimator, X: Any) -> Any:
-    if is_dask(X):
-        return validate_data(estimator, _dask_matrix(X), reset=False, skip_check_array=True)
-    return _unboxed(validate_data(estimator, X, reset=False, **_IN_PLACE))
+    return X, y if is_dask(y) else check_array(y, ensure_2d=False, input_name="y", **_IN_PLACE)
 
 
 def _unboxed(X: Any) -> Any:
@@ -85,7 +140,7 @@ def _unboxed(X: Any) -> Any:
 
 
 def _weights(sample_weight: Any, n: int) -> Any:
-    weights = _with_known_rows(sample_weight)
+    weights = _with_known_rows(unmasked(sample_weight))
     if weights.ndim == 0:
         weights = np.broadcast_to(weights, n)
     if weights.shape != (n,):

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from eigenfit._arguments import choice, finite, generator, integer, number
+from eigenfit._arguments import choice, finite, generator, integer, number, unmasked
 from eigenfit._compute.resources import Resources
 from eigenfit._features.theory import KernelData, Prediction
 from eigenfit._kernels.named import KernelName, named_family
@@ -41,7 +41,9 @@ class RandomFeatureTheory(BaseEstimator):
         """Decompose the kernel matrix of X."""
         family = named_family(self.kernel)
         kernel = family.at(number("length_scale", self.length_scale))
-        X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, copy=True)
+        X, y = validate_data(
+            self, unmasked(X), unmasked(y), dtype=np.float64, y_numeric=True, copy=True
+        )
         require_exact(Resources.of(None), len(X), "use a sample of the rows")
         adopt_data(self, KernelData.of(kernel, family.checked_rows("X", X), y.astype(np.float64)))
         return self
@@ -106,7 +108,7 @@ class RandomFeatureTheory(BaseEstimator):
 
     def _rows(self, X: Any) -> Array:
         check_is_fitted(self)
-        X = validate_data(self, X, reset=False)
+        X = validate_data(self, unmasked(X), reset=False)
         return named_family(self.kernel).checked_rows("X", X)
 
     def _at(self, n_components: int, alpha: float) -> Prediction:

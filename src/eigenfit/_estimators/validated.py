@@ -39,4 +39,5 @@ def fit_and_validate(
         choices,
         outcome.evidence,
         inputs.target,
+        inputs.preparation,
     )

@@ -1,5 +1,6 @@
 """An estimator joined to the preparation of its table: what the command line fits and saves."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from eigenfit._data.tables.frames import wrap_frame
 from eigenfit._data.tables.preparation import Preparation
 from eigenfit._data.tables.table import Table
 from eigenfit._estimators.base import Regressor, fitted_of, predict_rows
+from eigenfit._estimators.inputs import Prepared
 from eigenfit._files.tables import Predictions
 from eigenfit._messages import warn
 from eigenfit._sphere.points import from_lat_lon
@@ -35,9 +37,13 @@ class TableModel(RegressorMixin, BaseEstimator):
             return self.preparation.on_globe
         return fitted_of(self.estimator).predictor.scaling.geometry == "sphere"
 
+    @property
+    def n_targets(self) -> int:
+        return fitted_of(self.estimator).predictor.n_targets
+
     def fit(self, X: Any, y: Any) -> Self:
         """Refit to another frame, keeping the encoding of the columns."""
-        self.estimator = clone(self.estimator).fit(self.matrix(X), y)
+        self.estimator = clone(self.estimator).fit(Prepared(self.matrix(X), self.preparation), y)
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
@@ -49,13 +55,23 @@ class TableModel(RegressorMixin, BaseEstimator):
             warn(notice)
         return tuple(results.T) if return_std else results[:, 0]
 
-    def predictions(self, table: Table, *, with_std: bool = False) -> Predictions:
+    def predictions(
+        self, table: Table, *, with_std: bool = False, outcomes: Sequence[str] = ()
+    ) -> Predictions:
+        """A column for each target, and then, if asked, one for each standard deviation."""
+
         def predict(X: Array) -> Array:
             with listening(None):  # the table's own progress bar covers this
-                return np.atleast_2d(self.predict_encoded(X, return_std=with_std)).T
+                outputs = self.predict_encoded(X, return_std=with_std)
+            return np.column_stack(outputs if with_std else [outputs])
 
         return Predictions(
-            table, self.preparation, predict, n_outputs=1 + with_std, on_sphere=self.on_sphere
+            table,
+            self.preparation,
+            predict,
+            n_outputs=self.n_targets * (1 + with_std),
+            on_sphere=self.on_sphere,
+            outcomes=outcomes,
         )
 
     def predict_encoded(self, X: Array, *, return_std: bool) -> Any:
@@ -67,9 +83,8 @@ class TableModel(RegressorMixin, BaseEstimator):
         table = wrap_frame(frame)
         encoder, blocks = Encoder.of(self.preparation, table), []
         for encoded in encoder.encoded(table.read(list(encoder.columns.values()))):
-            if self.on_sphere and encoded.gaps.any():
-                place = encoded.batch.place(int(encoded.gaps.any(axis=1).argmax()))
-                raise ValueError(f"{table.name} has a blank coordinate on {place}. Drop that row.")
+            if self.on_sphere:
+                encoder.require_whole_sites(encoded)
             blocks.append(encoded.X)
         return np.asarray(model_inputs(self.preparation, np.concatenate(blocks)))
 

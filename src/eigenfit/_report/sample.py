@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from eigenfit._arguments import unmasked
 from eigenfit._compute.arrays import is_dask
-from eigenfit._estimators.base import Regressor
+from eigenfit._estimators.base import Regressor, fitted_of, predict_rows
+from eigenfit._estimators.inputs import prediction_rows
 from eigenfit._types import Array
 
 MAX_ROWS = 5000
@@ -29,8 +31,12 @@ class Sample:
             )
         # Evenly spaced rows could fall in step with a grid, and show one line of it.
         rows = np.sort(np.random.default_rng(0).choice(n, min(n, MAX_ROWS), replace=False))
-        X, truth = _take(X, rows), np.asarray(_take(y, rows), np.float64).reshape(len(rows), -1)
-        predicted = model.predict(X).reshape(len(rows), -1)
+        X, truth = (
+            _take(X, rows),
+            np.asarray(unmasked(_take(y, rows)), np.float64).reshape(len(rows), -1),
+        )
+        X = prediction_rows(model, X, fitted_of(model))
+        predicted = predict_rows(model, X).reshape(len(rows), -1)
         if truth.shape != predicted.shape:
             raise ValueError(
                 f"y must have as many columns as the model has targets, {predicted.shape[1]}; "

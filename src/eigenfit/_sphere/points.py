@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eigenfit._arguments import finite
+from eigenfit._arguments import finite, unmasked
 from eigenfit._data.geometry import normalised
 from eigenfit._types import Array
 
@@ -14,9 +14,10 @@ def from_lat_lon(lat: ArrayLike, lon: ArrayLike) -> Array:
     z points north and x at longitude 0. Longitudes may lie in any range. The two arguments
     broadcast, and the result has one row for each site.
     """
+    both = np.broadcast_arrays(unmasked(lat), unmasked(lon))
     lat, lon = (
         finite(name, np.ravel(values).astype(np.float64))
-        for name, values in zip(("lat", "lon"), np.broadcast_arrays(lat, lon), strict=True)
+        for name, values in zip(("lat", "lon"), both, strict=True)
     )
     if (np.abs(lat) > 90).any():
         row = int(np.argmax(np.abs(lat) > 90))

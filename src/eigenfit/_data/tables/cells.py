@@ -3,13 +3,14 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
 
 from eigenfit._types import Array
 
-BLANKS = frozenset(
+_BLANKS = frozenset(
     {
         *("", "?", "-", "--", "–", "—", ".", "..", "\\n"),
         *("na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "none", "missing"),
@@ -35,7 +36,7 @@ def as_text(cells: pl.Series) -> pl.Series:
 def tidy(cells: pl.Series, missing: Sequence[str] = ()) -> pl.Series:
     """Text without stray spaces, and null wherever it stands for a missing value."""
     text = as_text(cells).str.strip_chars()
-    blanks = [*BLANKS, *(code.strip().lower() for code in missing)]
+    blanks = [*_BLANKS, *(code.strip().lower() for code in missing)]
     return text.set(text.str.to_lowercase().is_in(blanks).fill_null(False), None)
 
 
@@ -45,9 +46,20 @@ def label(cell: str | None) -> str:
     return _WHOLE_NUMBER.sub(r"\1", text)
 
 
-def blank_labels(missing: Sequence[str]) -> frozenset[str]:
-    """The labels, in lower case, that stand for a missing value."""
-    return BLANKS | {label(code).lower() for code in missing}
+def folded(text: str) -> str:
+    """A label without what seldom tells two apart: case, width and a last full stop."""
+    return unicodedata.normalize("NFKC", text).lower().removesuffix(".")
+
+
+@lru_cache
+def _blank_keys(missing: tuple[str, ...]) -> frozenset[str]:
+    """The folded labels that stand for a missing value."""
+    return frozenset(folded(label(code)) for code in (*_BLANKS, *missing))
+
+
+def key_of(text: str, missing: tuple[str, ...]) -> str:
+    """What is the same in all spellings of a label. For every kind of blank, it is ''."""
+    return "" if (key := folded(text)) in _blank_keys(missing) else key
 
 
 def coded(cells: pl.Series, code_of: Callable[[str], int]) -> Array:

@@ -6,12 +6,12 @@ from tempfile import SpooledTemporaryFile
 
 import numpy as np
 
-from eigenfit._data.tables.cells import BLANKS, coded, label
+from eigenfit._data.tables.cells import coded, folded, key_of, label
 from eigenfit._data.tables.conventions import date_readers, number_readers
 from eigenfit._data.tables.preparation import CategoryInput, DateInput, NumberInput, Preparation
 from eigenfit._data.tables.readers import Reader
 from eigenfit._data.tables.table import Batch, Table
-from eigenfit._data.tables.wording import counted
+from eigenfit._data.tables.wording import counted, quoted
 from eigenfit._types import Array
 
 _IN_MEMORY_BYTES = 1 << 26
@@ -80,19 +80,28 @@ class Encoder:
             start += width
         return Encoded(batch, X, gaps)
 
+    def require_whole_sites(self, encoded: Encoded) -> None:
+        if encoded.gaps.any():
+            row, j = np.argwhere(encoded.gaps)[0]
+            raise ValueError(
+                f"Column {quoted(self.preparation.names[j])} has a blank coordinate on "
+                f"{encoded.batch.place(row)}, and a site on the sphere needs them all. "
+                "Drop that row."
+            )
+
     def values(self, name: str, batch: Batch) -> Array:
         return self.readers[self.columns[name]].read(batch)
 
     def _codes(self, column: CategoryInput, batch: Batch) -> Array:
         """The position of each row's level, or -1."""
         exact = {level: position for position, level in enumerate(column.levels)}
-        loose = {level.lower(): position for level, position in exact.items()}
-        missing = {label(code).lower() for code in self.missing}
+        loose = {folded(level): position for level, position in exact.items()}
+        missing = {folded(label(code)) for code in self.missing}
 
         def position(text: str) -> int:
             # A word such as None is a blank only if it was not a category in training.
-            key = text.lower()
-            if key in missing or (key in BLANKS and key not in loose):
+            key = folded(text)
+            if key in missing or not (key in loose or key_of(text, ())):
                 text = key = ""
             return exact.get(text, loose.get(key, -1))
 

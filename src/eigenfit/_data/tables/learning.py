@@ -1,12 +1,12 @@
 """Learning from a training table how to encode each of its columns."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import polars as pl
 
-from eigenfit._data.tables.cells import as_text, blank_labels, label, tidy
+from eigenfit._data.tables.cells import as_text, key_of, label, tidy
 from eigenfit._data.tables.conventions import date_readers, number_readers
 from eigenfit._data.tables.kinds import Kind, kind_of
 from eigenfit._data.tables.names import MAX_COLUMNS
@@ -90,11 +90,11 @@ def label_counts(cells: pl.Series) -> Counter[str]:
     return counts
 
 
-def merged(counts: Mapping[str, int], missing: Sequence[str]) -> dict[str, int]:
-    """Labels as a file means them: every kind of blank is '', and letter case is ignored."""
-    blanks, spellings = blank_labels(missing), defaultdict(list)
+def merged(counts: Mapping[str, int], missing: tuple[str, ...]) -> dict[str, int]:
+    """Labels as a file means them: each under its commonest spelling, and blanks under ''."""
+    spellings = defaultdict(list)
     for text in sorted(counts):
-        spellings["" if text.lower() in blanks else text.lower()].append(text)
+        spellings[key_of(text, missing)].append(text)
     return {
         key and max(texts, key=counts.__getitem__): sum(counts[text] for text in texts)
         for key, texts in spellings.items()

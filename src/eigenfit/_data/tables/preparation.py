@@ -79,8 +79,10 @@ class Preparation:
 
     @property
     def owners(self) -> Array:
-        """For each column of the matrix, the position of the input that it came from."""
-        return np.repeat(np.arange(len(self.inputs)), self.widths)
+        """For each column that the model sees, the position of the input that it came from."""
+        owners = np.repeat(np.arange(len(self.inputs)), self.widths)
+        # A site becomes x and y, which go with the longitude, and z, which is the latitude's.
+        return np.r_[1, 1, 0, owners[2:]] if self.on_globe else owners
 
     @property
     def encoded_names(self) -> tuple[str, ...]:

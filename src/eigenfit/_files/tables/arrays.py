@@ -9,7 +9,7 @@ import numpy as np
 
 from eigenfit._compute.tolerances import UNIT_LENGTH
 from eigenfit._data.geometry import is_sphere
-from eigenfit._data.tables.cells import blank_labels, coded
+from eigenfit._data.tables.cells import coded, key_of
 from eigenfit._data.tables.encoder import Encoder, stacked
 from eigenfit._data.tables.preparation import NumberInput, Preparation
 from eigenfit._data.tables.table import Batch, Table
@@ -173,13 +173,13 @@ def _refuse(is_bad: Array, batch: Batch, name: str, fault: str, rule: str) -> No
         raise ValueError(f"Column {quoted(name)} has {fault} on {place}. {rule}.")
 
 
-def _group_codes(batch: Batch, name: str, missing: Sequence[str]) -> Array:
+def _group_codes(batch: Batch, name: str, missing: tuple[str, ...]) -> Array:
     """A hash of each label, on which batches and workers agree without sharing a list."""
-    blanks = blank_labels(missing)
 
     def code(text: str) -> int:
-        key = "" if text.lower() in blanks else text.lower()
-        return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=6).digest())
+        return int.from_bytes(
+            hashlib.blake2b(key_of(text, missing).encode(), digest_size=6).digest()
+        )
 
     return coded(batch.column(name), code)
 

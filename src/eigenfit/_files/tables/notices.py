@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from eigenfit._data.tables.cells import as_text
+from eigenfit._data.tables.cells import as_text, folded
 from eigenfit._data.tables.preparation import CategoryInput, DateInput, Input, NumberInput
 from eigenfit._data.tables.readers import NumberReader, Reader
 from eigenfit._data.tables.survey import Extent
@@ -92,7 +92,7 @@ def of_categories(
             continue
         name, n_kept = column.name, len(column.levels)
         blanks = ", one of them for blanks" if "" in column.levels else ""
-        has_cases = len({text.lower() for text in spellings[name]}) < len(spellings[name])
+        has_cases = len({folded(text) for text in spellings[name]}) < len(spellings[name])
         cases = ", ignoring letter case" if has_cases else ""
         encoded[name] = f"Encoded {quoted(name)} as {n_kept} categories{blanks}{cases}."
         if n_rare := len(levels[name]) - n_kept:

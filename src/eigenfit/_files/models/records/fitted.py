@@ -8,6 +8,7 @@ from eigenfit._data.scaling import Scaling
 from eigenfit._estimators.fitted import Choice, Evidence, Filtering, Fitted, Predictor, Scores
 from eigenfit._files.models.node import POSITIVE, Node
 from eigenfit._files.models.records.families import FUNCTIONS, VARIANCES
+from eigenfit._files.models.records.preparation import read_preparation
 from eigenfit._files.models.schema import record
 from eigenfit._files.models.values import read_value, tagged, tagged_by_name
 from eigenfit._harmonics.degree import DegreeSelection
@@ -16,9 +17,16 @@ from eigenfit._solve.replicates import KnownInputs
 _MOST_CONSTANT_COLUMNS = 10**7  # no array vouches for these, since none is stored for them
 
 
-@record("fitted", Fitted, "description predictor scores choices evidence target")
+@record("fitted", Fitted, "description predictor scores choices evidence target preparation")
 def read_fitted(node: Node, n_inputs: int) -> Fitted:
+    preparation = node["preparation"].optional(read_preparation)
+    if preparation is not None:
+        n_given = len(preparation.inputs if preparation.from_frame else preparation.owners)
+        node["preparation"].require(n_given == n_inputs, "agree with n_features_in_")
+        n_inputs = len(preparation.owners)
     predictor = _predictor(node["predictor"], n_inputs)
+    n_named = len(preparation.targets) if preparation else 0
+    node["preparation"].require(n_named in (0, predictor.n_targets), "name every target")
     return Fitted(
         node["description"].text(),
         predictor,
@@ -26,6 +34,7 @@ def read_fitted(node: Node, n_inputs: int) -> Fitted:
         {name: _choice(choice) for name, choice in node["choices"].members().items()},
         _evidence(node["evidence"]),
         node["target"].optional(Node.text),
+        preparation,
     )
 
 

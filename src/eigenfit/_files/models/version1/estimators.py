@@ -11,7 +11,7 @@ def migrated(node: JSON) -> JSON:
     model: JSON = {"kind": kind, "requests": {}}
     if kind == "table":
         model["estimator"] = migrated(parameters["estimator"])
-        model["preparation"] = converted(parameters["preparation"])
+        model["estimator"]["fitted"]["preparation"] = converted(parameters["preparation"])
     else:
         model["parameters"] = parameters
         model["n_features_in_"] = attributes.get("n_features_in_")

@@ -1,0 +1,220 @@
+"""Data frames and masked arrays, given to the estimators in Python."""
+
+import datetime
+import multiprocessing
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+
+import eigenfit as ef
+
+import oracles
+
+pytestmark = pytest.mark.filterwarnings("error::eigenfit.EigenfitWarning")
+
+N = 60
+RNG = np.random.default_rng(0)
+SIZE, DAYS = RNG.normal(size=N), RNG.permutation(N)
+KIND = np.array(["None", "aa", "Aa", None])[np.arange(N) % 4]
+Y = SIZE + np.arange(N) % 4 + DAYS / N + 0.1 * RNG.normal(size=N)
+KERNEL = ef.SpectralRegressor("rbf", length_scale=4.0, alpha=0.1)
+MODELS = [
+    KERNEL,
+    ef.RandomFeatureRidge(n_components=20, length_scale=4.0, random_state=0),
+    ef.GDPRegressor(rank=8, width=32, n_steps=5, random_state=0),
+]
+
+
+def columns():
+    return {
+        "size": [None if n == 3 else float(size) for n, size in enumerate(SIZE)],
+        "kind": KIND.tolist(),
+        "day": [datetime.datetime(1970, 1, 1) + datetime.timedelta(int(day)) for day in DAYS],
+        "id": list(range(N)),
+        "sold": (SIZE > 0).tolist(),
+    }
+
+
+def by_hand():
+    size = np.where(np.arange(N) == 3, np.median(np.delete(SIZE, 3)), SIZE)
+    levels = [level == KIND for level in (None, "Aa", "aa", "None")]
+    return np.column_stack([size, *levels, DAYS, np.arange(N), SIZE > 0])
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
+def test_a_frame_fits_as_its_columns_encoded_by_hand(model, library, tmp_path):
+    frame, expected = library(columns()), clone(model).fit(by_hand(), Y).predict(by_hand())
+    fitted = clone(model).fit(frame, Y)
+    assert (fitted.n_features_in_, list(fitted.feature_names_in_)) == (5, list(columns()))
+    assert_allclose(fitted.predict(frame), expected)
+    ef.save(fitted, tmp_path / "model")
+    assert_allclose(ef.load(tmp_path / "model").predict(frame[3:4]), expected[3:4])
+
+
+def test_the_planner_and_the_report_take_a_frame(tmp_path):
+    frame, settings = pd.DataFrame(columns()), {"length_scale": 4.0, "tolerance": 0.5}
+    plan = ef.plan_random_features(frame, Y, **settings)
+    assert plan.predicted_mse == ef.plan_random_features(by_hand(), Y, **settings).predicted_mse
+    model = clone(KERNEL).fit(frame, pd.Series(Y, name="price"))
+    ef.write_report(model, frame, pd.Series(Y, name="price"), tmp_path / "page.html")
+    assert "A model of price" in (tmp_path / "page.html").read_text()
+
+
+def test_harmonics_take_a_frame_of_sites_and_name_what_is_none():
+    X, y, _ = ef.make_spherical_polynomial(N, 3, 1, noise_std=0.1, random_state=0)
+    frame, model = pd.DataFrame(X, columns=["a", "b", "c"]), ef.HarmonicRegressor(1)
+    assert_allclose(model.fit(frame, y).predict(frame), clone(model).fit(X, y).predict(X))
+    holed = frame.assign(b=frame.b.mask(frame.index == 7))
+    for use in (model.predict, lambda rows: clone(KERNEL).fit(rows, y)):
+        with pytest.raises(ValueError, match="'b' has a blank coordinate on row 7"):
+            use(holed)
+    with pytest.raises(ValueError, match="text or dates in 'kind'"):
+        model.fit(frame.assign(kind=KIND), y)
+
+
+def test_a_frame_of_numbers_is_read_as_scikit_learn_reads_it():
+    frame = pd.DataFrame({"lat": SIZE, "lon": pd.Categorical(DAYS % 3), "c": SIZE.astype(str)})
+    X = np.c_[SIZE, DAYS % 3, SIZE]
+    model = clone(KERNEL).fit(frame, Y)
+    assert_allclose(model.predict(frame), clone(KERNEL).fit(X, Y).predict(X))
+    with pytest.warns(UserWarning, match="valid feature names"):
+        model.predict(X)
+
+
+def test_text_is_a_category_when_declared_or_when_not_all_numbers():
+    doors, zone = np.array(["2", "3", "4+"])[DAYS % 3], pd.Categorical(DAYS % 2)
+    frame = pd.DataFrame({"doors": doors, "zone": zone})
+    X = np.c_[np.eye(3)[DAYS % 3], np.eye(2)[DAYS % 2]]
+    assert_allclose(clone(KERNEL).fit(frame, Y).predict(frame), clone(KERNEL).fit(X, Y).predict(X))
+
+
+def test_only_what_training_did_not_show_is_warned_of():
+    frame = pd.DataFrame(columns())
+    model = clone(KERNEL).fit(frame, Y)
+    with pytest.warns(ef.EigenfitWarning, match="'kind' has a category .* 'new'"):
+        model.predict(frame.assign(kind="new"))
+    with pytest.warns(ef.EigenfitWarning, match="blank 'id'"):
+        model.predict(frame.assign(id=np.nan))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda frame: frame[frame.columns[::-1]], "same order"),
+        (lambda frame: frame.assign(size="big"), "'size' has 'big' on row 0"),
+        (lambda frame: frame.assign(size=np.inf), "'size' has 'inf' on row 0"),
+        (lambda frame: frame.assign(day="01/02/2024"), "'day' has dates written like"),
+        (lambda frame: frame.assign(size=1j), "'size' holds complex"),
+        (lambda _: by_hand()[:, :5], "must be a pandas or Polars data frame"),
+    ],
+)
+def test_bad_frames_are_refused_by_name_and_without_flags(change, message):
+    frame = pd.DataFrame(columns())
+    with pytest.raises(ValueError, match=message) as caught:
+        clone(KERNEL).fit(frame, Y).predict(change(frame))
+    assert "--" not in str(caught.value)
+
+
+@pytest.mark.parametrize("library", [pd.Series, pl.Series])
+@pytest.mark.parametrize("first", [None, "cheap"])
+def test_a_bad_target_is_named(library, first):
+    values = [first, *(Y[1:].astype(str) if first else Y[1:]).tolist()]
+    with pytest.raises(ValueError, match="The target 'price'"):
+        clone(KERNEL).fit(pd.DataFrame(columns()), library(values).rename("price"))
+
+
+def test_an_instant_predicts_the_same_in_any_unit_or_zone():
+    seconds = DAYS.astype("M8[D]").astype("M8[s]")
+    model = clone(KERNEL).fit(pd.DataFrame({"t": seconds}), Y)
+    expected = clone(KERNEL).fit(DAYS[:, None], Y).predict(DAYS[:, None])
+    zoned = pd.Series(seconds).dt.tz_localize("UTC").dt.tz_convert("Asia/Kolkata")
+    for frame in (
+        pd.DataFrame({"t": seconds.astype("M8[ns]")}),
+        pd.DataFrame({"t": zoned}),
+        pd.DataFrame({"t": seconds.astype(str)}),
+        pl.DataFrame({"t": seconds.astype("M8[D]")}),
+    ):
+        assert_allclose(model.predict(frame), expected)
+    model.fit(seconds[:, None], Y)
+    assert_allclose(model.predict(seconds.astype("M8[us]")[:, None]), expected)
+
+
+def test_pandas_own_types_read_as_polars_does():
+    pytest.importorskip("pyarrow")
+    data = columns() | {"day": [None, *(day.date() for day in columns()["day"][1:])]}
+    data |= {"sold": [None, *data["sold"][1:]], "id": [None, *range(1, N)]}
+    expected = clone(KERNEL).fit(frame := pl.DataFrame(data), Y).predict(frame)
+    arrow = frame.to_pandas(use_pyarrow_extension_array=True)
+    for other in (arrow, frame.to_pandas().convert_dtypes(), frame.lazy()):
+        assert_allclose(clone(KERNEL).fit(other, Y).predict(other), expected)
+
+
+def test_a_dask_frame_is_refused_with_the_remedy():
+    dd = pytest.importorskip("dask.dataframe")
+    frame = pd.DataFrame({"a": SIZE, "b": DAYS})
+    model = clone(KERNEL).fit(frame, Y)
+    for use in (model.predict, lambda rows: model.fit(rows, Y)):
+        with pytest.raises(ValueError, match="to_dask_array"):
+            use(dd.from_pandas(frame))
+
+
+@pytest.mark.filterwarnings("ignore::eigenfit.EigenfitWarning")
+def test_one_hot_and_tf_idf_rows_are_no_sphere():
+    texts = np.array(["red wine", "white wine", "dark beer", "green tea", "red tea"])[DAYS % 5]
+    for encoder, rows, new in (
+        (OneHotEncoder(handle_unknown="ignore", sparse_output=False), texts[:, None], [["milk"]]),
+        (TfidfVectorizer(), texts, ["milk"]),
+    ):
+        dense = FunctionTransformer(lambda X: X.toarray() if hasattr(X, "toarray") else X)
+        model = make_pipeline(encoder, dense, clone(KERNEL)).fit(rows, DAYS % 5)
+        assert 0 < model.predict(new)[0] < 4
+
+
+def test_what_a_mask_hides_is_refused_as_nan_is():
+    X, hidden = oracles.sites(N, 3), np.arange(N) == 5
+    masked, values = np.ma.array(X, mask=np.tile(hidden, (3, 1)).T), np.ma.array(Y, mask=hidden)
+    model = clone(KERNEL).fit(np.ma.array(X), np.ma.array(Y))
+    for use in (
+        lambda: model.predict(masked),
+        lambda: clone(KERNEL).fit(masked, Y),
+        lambda: clone(KERNEL).fit(X, values),
+        lambda: clone(KERNEL).fit(X, Y, np.ma.array(np.ones(N), mask=hidden)),
+        lambda: ef.from_lat_lon(values, SIZE),
+        lambda: ef.kernel_matrix(masked, kernel="rbf"),
+        lambda: ef.select_degree(masked, Y),
+        lambda: ef.RandomFeatureTheory().fit(X, values),
+    ):
+        with pytest.raises(ValueError, match="NaN"):
+            use()
+
+
+def test_numbers_load_no_polars():
+    code = """
+import sys, numpy as np, pandas as pd, eigenfit as ef
+X = np.random.default_rng(0).normal(size=(20, 2))
+for rows in (X, pd.DataFrame(X, columns=["a", "b"])):
+    ef.SpectralRegressor("rbf", length_scale=1.0).fit(rows, X[:, 0]).predict(rows)
+sys.exit("polars" in sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_predicts():
+    frame = pd.DataFrame(columns())
+    model = clone(KERNEL).fit(frame, Y)
+    expected = model.predict(frame)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_allclose(pool.apply_async(model.predict, [frame]).get(60), expected)
