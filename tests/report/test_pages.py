@@ -124,10 +124,19 @@ def test_a_zero_kernel_and_a_constant_plan_get_a_page():
     assert Page(plan_page(eigenfit.plan_random_features(X, np.ones(10)))).images
 
 
+def test_on_new_rows_their_own_error_stands_first():
+    X, y = table(160)
+    model = quick_kernel().fit(X[:80], y[:80])
+    page = Page(fit_page(model, X[80:], y[80:] + 3))
+    assert page.within("dt")[:2] == ["RMSE on the given rows", "Validation RMSE"]
+    error = np.sqrt(np.mean((model.predict(X[80:]) - y[80:] - 3) ** 2))
+    assert page.within("dd")[:2] == [rounded(error), rounded(model.cv_rmse_)]
+
+
 def test_names_stay_text_and_settings_stay_put():
     X, y = table()
     frame = pd.DataFrame(X, columns=["$a", "<b>"], index=np.arange(len(X))[::-1] + 500)
-    targets = pd.DataFrame({AWKWARD: y, "second\ud800": -y})
+    targets = pd.DataFrame(np.c_[y, -y], columns=pd.Index([AWKWARD, "second\ud800"], object))
     model, settings = quick_kernel().fit(frame, targets), mpl.rcParams.copy()
     html = fit_page(model, frame, targets, target=AWKWARD, notes=[AWKWARD])
     page = Page(html.encode().decode())

@@ -4,6 +4,7 @@ Each sign gives the groups that it suggests. Whether they matter is for validati
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from eigenfit._types import Array
 
 _FEWEST_ROWS = 30
 _FEWEST_GROUPS = 5
-_RUNS, _LONGEST_RUN = 10, 500  # where the rows show no breaks of their own
+_RUNS, _RUN_ROWS = 10, (100, 500)
 _JUMP = 5  # a step this many times the usual one starts a new track
 _CLUSTER_GAP = 3  # between clusters, over the longest link within one
 
@@ -28,21 +29,16 @@ class Structure(NamedTuple):
     groups: Array
 
 
-def find_structure(X: Array, resources: Resources) -> Structure | None:
+def find_structures(X: Array, resources: Resources) -> Iterator[Structure]:
     """From the user's rows, in the user's order."""
-    if len(X) < _FEWEST_ROWS:
-        return None
     most = min(resources.effort.examined_rows, math.isqrt(resources.memory // (8 * FLOAT_BYTES)))
-    chosen = np.random.default_rng(0).choice(
-        len(X), min(len(X), max(most, _FEWEST_ROWS)), replace=False
-    )
-    scattered = np.asarray(X[np.sort(chosen)], dtype=np.float64)
+    size = min(len(X), most)
+    chosen = np.sort(np.random.default_rng(0).choice(len(X), size, replace=False))
+    scattered = np.asarray(X[chosen], dtype=np.float64)
     columns = np.flatnonzero(np.ptp(scattered, axis=0) > 0)
-    if not len(columns):
-        return None
-    return (
-        _stations(X, scattered, columns) or _runs(X, scattered, columns) or _clusters(X, scattered)
-    )
+    if size >= _FEWEST_ROWS and len(columns):
+        signs = (sign(X, scattered, columns) for sign in (_stations, _runs, _clusters))
+        yield from filter(None, signs)
 
 
 def _stations(X: Array, scattered: Array, columns: Array) -> Structure | None:
@@ -50,13 +46,16 @@ def _stations(X: Array, scattered: Array, columns: Array) -> Structure | None:
     by_partition: dict[bytes, int] = {}
     for column in columns:
         _, firsts, ranks = np.unique(scattered[:, column], return_index=True, return_inverse=True)
-        if not _FEWEST_GROUPS <= len(firsts) <= len(scattered) / 3:
+        if not _FEWEST_GROUPS <= len(firsts) < len(scattered):
             continue
         other = by_partition.setdefault(firsts[ranks].tobytes(), column)
         order = np.argsort(scattered[firsts, other])
         if abs(np.corrcoef(order, np.arange(len(order)))[0, 1]) < 0.9:
             groups = np.unique(X[:, column], return_inverse=True)[1]
-            return Structure("are repeated readings at stations", "stations", groups)
+            is_repeated = 3 * groups.max() < len(X)
+            return (
+                Structure("are readings at stations", "stations", groups) if is_repeated else None
+            )
     return None
 
 
@@ -69,16 +68,18 @@ def _runs(X: Array, scattered: Array, columns: Array) -> Structure | None:
     squares = np.zeros(len(X) - 1)
     for column, scale in zip(columns, spread, strict=True):
         squares += (np.diff(X[:, column].astype(np.float64)) / scale) ** 2
-    groups = np.append(0, np.cumsum(squares > _JUMP**2 * np.median(squares[squares > 0])))
-    sizes = np.bincount(groups)
-    is_tracks = len(sizes) >= _FEWEST_GROUPS and sizes[groups].mean() >= 10
-    if not is_tracks or sizes.max() > len(X) / 3:
-        groups = np.arange(len(X)) // min(-(-len(X) // _RUNS), _LONGEST_RUN)
+    tracks = np.append(0, np.cumsum(squares > _JUMP**2 * np.median(squares[squares > 0])))
+    sizes, length = np.bincount(tracks), -(-len(X) // _RUNS)
+    if len(sizes) >= _FEWEST_GROUPS and sizes.max() <= len(X) / 3:
+        # Whole tracks, with short ones joined to their successors.
+        groups = (np.cumsum(sizes) - sizes)[tracks] // min(length, _RUN_ROWS[0])
+    else:
+        groups = np.arange(len(X)) // min(length, _RUN_ROWS[1])
     return Structure("follow each other along tracks or in time", "runs of rows", groups)
 
 
 def _follows_a_track(rows: Array) -> bool:
-    """Whether most rows' nearest neighbour is next to them, with steps of steady length."""
+    """Whether a row's nearest neighbour is often next to it, with steps of steady length."""
     rows = rows[np.append(True, np.diff(rows, axis=0).any(axis=1))]
     if len(rows) < _FEWEST_ROWS:
         return False
@@ -86,7 +87,7 @@ def _follows_a_track(rows: Array) -> bool:
     steps = np.sqrt(np.diagonal(squares, 1))
     np.fill_diagonal(squares, np.inf)
     is_adjacent = np.abs(squares.argmin(axis=1) - np.arange(len(rows))) <= 2
-    return bool(is_adjacent.mean() > 0.5) and _is_steady(steps)
+    return bool(is_adjacent.mean() > 0.4) and _is_steady(steps)
 
 
 def _is_clock(values: Array) -> bool:
@@ -101,11 +102,11 @@ def _is_steady(steps: Array, factor: float = 5) -> bool:
     return bool((longer > factor * shorter).mean() < 0.2)
 
 
-def _clusters(X: Array, scattered: Array) -> Structure | None:
+def _clusters(X: Array, scattered: Array, columns: Array) -> Structure | None:
     """Single linkage, cut at its widest gap. Categories and their codes are no clusters."""
     levels = np.array([len(np.unique(column)) for column in scattered.T])
     is_code = (levels < 20) & (scattered == np.rint(scattered)).all(axis=0)
-    columns = np.flatnonzero((levels >= _FEWEST_GROUPS) & ~is_code)
+    columns = columns[((levels >= _FEWEST_GROUPS) & ~is_code)[columns]]
     if levels[columns].max(initial=0) < 20:
         return None
     spread = scattered[:, columns].std(axis=0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from eigenfit._compute.rows import ArrayRows, Rows
-from eigenfit._data.structure import find_structure
+from eigenfit._data.structure import find_structures
 from eigenfit._estimators.outcome import Outcome
 from eigenfit._messages import Remedy, holding_warnings, warn
 from eigenfit._solve.outliers import every_residual, gross_rows, weighted
@@ -19,23 +19,28 @@ def warn_if_dependent(rows: Rows, outcome: Outcome, validation: Validation) -> N
     data = outcome.data
     if data.groups is not None or not isinstance(rows, ArrayRows):
         return
-    structure = find_structure(rows.X, data.resources)
-    if structure is None or not np.ptp(structure.groups[data.sample.positions]):
-        return
-    with holding_warnings():
-        grouped = outcome.refit(data.regrouped(structure.groups)).validation
-    # The typical group decides, since the first and last of any series are extrapolated.
-    sample, codes = grouped.sample, np.asarray(grouped.sample.groups)
+    for structure in find_structures(rows.X, data.resources):
+        if not np.ptp(structure.groups[data.sample.positions]):
+            continue
+        with holding_warnings():
+            grouped = outcome.refit(data.regrouped(structure.groups)).validation
+        if _typical_score(grouped) > max(_MUCH_LARGER**2 * validation.score, _MATERIAL**2):
+            warn(
+                f"The rows {structure.description}, so a row that is left out still has its "
+                f"neighbours. The validation RMSE of {outcome.rmse(validation):.3g} holds only "
+                f"among them: with whole {structure.unit} left out, it is "
+                f"{outcome.rmse(grouped):.3g}.",
+                Remedy("give {} to choose and score the model for new ones", "groups"),
+            )
+            return
+
+
+def _typical_score(validation: Validation) -> float:
+    """That of the median group, since the first and last of any series are extrapolated."""
+    sample, codes = validation.sample, np.asarray(validation.sample.groups)
     weights = np.bincount(codes, sample.weights)
-    squares = (sample.weights[:, None] * grouped.residuals**2 + sample.scatter).mean(axis=1)
-    typical = np.median(np.bincount(codes, squares)[weights > 0] / weights[weights > 0])
-    if typical > max(_MUCH_LARGER**2 * validation.score, _MATERIAL**2):
-        warn(
-            f"The rows {structure.description}, so a row that is left out still has its "
-            f"neighbours. The validation RMSE of {outcome.rmse(validation):.3g} holds only among "
-            f"them: with whole {structure.unit} left out, it is {outcome.rmse(grouped):.3g}.",
-            Remedy("give {} to choose and score the model for new ones", "groups"),
-        )
+    squares = (sample.weights[:, None] * validation.residuals**2 + sample.scatter).mean(axis=1)
+    return float(np.median(np.bincount(codes, squares)[weights > 0] / weights[weights > 0]))
 
 
 def warn_of_outliers(outcome: Outcome, validation: Validation, *, has_huber: bool) -> None:

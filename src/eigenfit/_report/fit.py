@@ -24,11 +24,6 @@ def fit_page(
     fitted, sample = fitted_of(model), Sample.of(model, X, y)
     filtering = fitted.evidence.filtering
     names = _target_names(target, y, sample.truth.shape[1])
-    headlines = {"Validation RMSE": rounded(model.cv_rmse_)}
-    if len(names) == 1:
-        headlines["Variance explained, held out"] = _held_out_scores(fitted.scores, 0)[1]
-    if filtering is not None:
-        headlines["Effective parameters"] = rounded(filtering.passed.sum(), 3)
     sections = [
         Section("What was chosen, and why", list(_choices(fitted, notes))),
         Section("How well it predicts", list(_accuracy(fitted.scores, sample, names))),
@@ -38,7 +33,22 @@ def fit_page(
         Section("Training", list(_training(fitted.evidence.losses))),
     ]
     sections = [section for section in sections if section.blocks]
-    return render(f"A model of {target}", fitted.description, headlines, sections)
+    return render(f"A model of {target}", fitted.description, _headlines(fitted, sample), sections)
+
+
+def _headlines(fitted: Fitted, sample: Sample) -> dict[str, str]:
+    """The error on the given rows comes first, unless they are those of the fit."""
+    headlines = {}
+    if not sample.is_training:
+        share = f"{len(sample.X):,} of " if len(sample.X) < sample.drawn_from else ""
+        error = np.sqrt(np.mean((sample.truth - sample.predicted) ** 2))
+        headlines[f"RMSE on {share}the given rows"] = rounded(error)
+    headlines["Validation RMSE"] = rounded(fitted.scores.rmse)
+    if fitted.predictor.n_targets == 1:
+        headlines["Variance explained in validation"] = _held_out_scores(fitted.scores, 0)[1]
+    if fitted.evidence.filtering is not None:
+        headlines["Effective parameters"] = rounded(fitted.evidence.filtering.passed.sum(), 3)
+    return headlines
 
 
 def _target_names(target: str, y: Any, count: int) -> list[str]:
@@ -66,7 +76,7 @@ def _accuracy(scores: Scores, sample: Sample, names: list[str]) -> Iterator[Bloc
     yield (
         f"The validation method is {scores.method}. Each point below is a training row "
         f"({len(scores.truth):,} are shown), predicted as if it had been left out of the fit. "
-        "Where rows were sampled, or copies merged, their RMSE differs a little from the headline."
+        "Where rows were sampled, or outliers discounted, their RMSE differs from the headline."
     )
     if len(names) > _DRAWN_TARGETS:
         yield f"The first {_DRAWN_TARGETS} of the {len(names):,} targets are drawn."
@@ -79,7 +89,7 @@ def _accuracy(scores: Scores, sample: Sample, names: list[str]) -> Iterator[Bloc
         )
     given = np.sqrt(np.mean((sample.truth - sample.predicted) ** 2, axis=0))
     yield Table(
-        ["Target", "RMSE, held out", "Variance explained, held out", "RMSE on the given rows"],
+        ["Target", "Validation RMSE", "Variance explained in validation", "RMSE on the given rows"],
         [[name, *_held_out_scores(scores, i), rounded(given[i])] for i, name in enumerate(names)],
     )
     sampled = f"a sample of {len(sample.X):,} of " if len(sample.X) < sample.drawn_from else ""

@@ -20,6 +20,7 @@ class Sample:
     truth: Array  # (rows, targets)
     predicted: Array
     drawn_from: int
+    is_training: bool  # as far as the targets of the validated rows can tell
 
     @classmethod
     def of(cls, model: Regressor, X: Any, y: Any) -> "Sample":
@@ -31,11 +32,8 @@ class Sample:
             )
         # Evenly spaced rows could fall in step with a grid, and show one line of it.
         rows = np.sort(np.random.default_rng(0).choice(n, min(n, MAX_ROWS), replace=False))
-        X, truth = (
-            _take(X, rows),
-            np.asarray(unmasked(_take(y, rows)), np.float64).reshape(len(rows), -1),
-        )
-        X = prediction_rows(model, X, fitted_of(model))
+        truth = np.asarray(unmasked(_take(y, rows)), np.float64).reshape(len(rows), -1)
+        X = prediction_rows(model, _take(X, rows), fitted_of(model))
         predicted = predict_rows(model, X).reshape(len(rows), -1)
         if truth.shape != predicted.shape:
             raise ValueError(
@@ -44,7 +42,15 @@ class Sample:
             )
         if not np.isfinite(truth).all():
             raise ValueError("y contains NaN or infinity. Leave those rows out of the report.")
-        return cls(np.asarray(X, np.float64), truth, predicted, n)
+        return cls(np.asarray(X, np.float64), truth, predicted, n, _is_training(model, y))
+
+
+def _is_training(model: Regressor, y: Any) -> bool:
+    scores = fitted_of(model).scores
+    if scores.rows is None or scores.rows.max() >= y.shape[0]:
+        return False
+    given = np.asarray(_take(y, scores.rows), np.float64).reshape(scores.truth.shape)
+    return bool(np.abs(given - scores.truth).max() <= 1e-6 * np.abs(scores.truth).max())
 
 
 def _indexable(table: Any) -> Any:
