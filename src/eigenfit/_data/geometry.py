@@ -6,6 +6,8 @@ from eigenfit._compute.tolerances import UNIT_LENGTH
 from eigenfit._messages import InputError, Remedy, warn
 from eigenfit._types import Array
 
+SITE_COLUMNS = 3  # under the geometry "globe", these come first and hold a unit vector
+
 
 def lengths(X: Array) -> Array:
     return np.asarray(np.sqrt(np.einsum("ij,ij->i", X, X)))

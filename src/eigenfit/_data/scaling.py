@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenfit._arguments import finite
-from eigenfit._data.geometry import on_sphere
+from eigenfit._data.geometry import SITE_COLUMNS, on_sphere
 from eigenfit._data.summary import Summary
 from eigenfit._types import Array
 
@@ -29,6 +29,14 @@ class Scaling:
             columns = np.flatnonzero(X.varies)
             centre, spread = _repeatable(X.centre[columns], X.spread[columns])
             return cls(geometry, columns, centre, spread, y_centre, y.spread)
+        if geometry == "globe" and standardize:
+            site = np.arange(SITE_COLUMNS)
+            columns = np.union1d(site, np.flatnonzero(X.varies))
+            spread = X.spread[columns]
+            # One scale for all three, so that distances between sites keep their proportions.
+            spread[site] = np.linalg.norm((X.spread * X.varies)[site]) or 1
+            centre, spread = _repeatable(X.centre[columns], spread)
+            return cls(geometry, columns, centre, spread, y_centre, y.spread)
         d = len(X.mean)
         return cls(geometry, np.arange(d), np.zeros(d), np.ones(d), y_centre, y.spread)
 
@@ -36,6 +44,8 @@ class Scaling:
         finite("X", X, first_row)
         if self.geometry == "sphere":
             return on_sphere(X, first_row)
+        if self.geometry == "globe":
+            X = np.hstack([on_sphere(X[:, :SITE_COLUMNS], first_row), X[:, SITE_COLUMNS:]])
         return np.ascontiguousarray((X[:, self.columns] - self.x_centre) / self.x_scale)
 
     def targets(self, y: Array) -> Array:

@@ -9,7 +9,7 @@ from eigenfit._arguments import choice
 from eigenfit._compute.resources import Resources
 from eigenfit._compute.rows import Block, MappedRows, Rows, grouped
 from eigenfit._data.copies import find_copies
-from eigenfit._data.geometry import warn_if_one_sided
+from eigenfit._data.geometry import SITE_COLUMNS, warn_if_one_sided
 from eigenfit._data.sample import Sample, Sampler
 from eigenfit._data.scaling import Scaling
 from eigenfit._data.summary import Summary, summarise
@@ -68,11 +68,16 @@ def prepare(
     centre_y: bool = True,
 ) -> TrainingSet:
     """Check, scale and sample the rows, in two passes. The sample holds at least `sample_size`."""
-    choice("geometry", geometry, ("auto", "sphere", "table"))
+    choice("geometry", geometry, ("auto", "sphere", "globe", "table"))
     summary = summarise(rows, resources)
     geometry = summary.geometry if geometry == "auto" else geometry
     if geometry == "sphere" and rows.shape[1] < 2:
         raise ValueError("A sphere needs at least 2 coordinates, but X has 1 feature(s).")
+    if geometry == "globe" and rows.shape[1] < SITE_COLUMNS:
+        raise ValueError(
+            f"The geometry 'globe' needs the 3 columns of from_lat_lon, and then any other inputs, "
+            f"but X has {rows.shape[1]} feature(s)."
+        )
     scaling = Scaling.of(summary, geometry, standardize=standardize, centre_y=centre_y)
     scaled = grouped(MappedRows(rows, partial(_scaled, scaling), len(scaling.columns)), groups)
     size = max(sample_size, resources.effort.exact_rows)

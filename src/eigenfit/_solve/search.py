@@ -74,7 +74,7 @@ def candidates(
     spreads = np.sqrt(np.average(centred**2, axis=0, weights=sample.weights))
     found = []
     for name in names:
-        family = KernelFamily(name, lifts=data.scaling.geometry == "table")
+        family = KernelFamily(name, lifts=data.scaling.geometry != "sphere")
         if length_scale is None and family.has_scale and family.profile:
             start = _on_grid(float(np.linalg.norm(spreads, ord=family.profile.norm)))
             found.append(Candidate(family, start, start))

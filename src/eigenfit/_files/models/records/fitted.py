@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenfit._data.geometry import SITE_COLUMNS
 from eigenfit._data.scaling import Scaling
 from eigenfit._estimators.fitted import Choice, Evidence, Filtering, Fitted, Predictor, Scores
 from eigenfit._files.models.node import POSITIVE, Node
@@ -62,12 +63,13 @@ def _known_inputs(node: Node, d: int, targets: int) -> KnownInputs:
 
 @record("scaling", Scaling, "geometry columns x_centre x_scale y_centre y_scale")
 def _scaling(node: Node, n_inputs: int) -> Scaling:
-    geometry = node["geometry"].one_of(("sphere", "table"))
+    geometry = node["geometry"].one_of(("sphere", "globe", "table"))
     columns = node["columns"].integers(None, high=n_inputs - 1)
     y_centre = node["y_centre"].floats(None)
     d, targets = len(columns), len(y_centre)
     node.require(d and targets, "have a column and a target")
-    unused = _MOST_CONSTANT_COLUMNS if geometry == "table" else 0
+    node.require(geometry != "globe" or d >= SITE_COLUMNS, "have a site's columns")
+    unused = _MOST_CONSTANT_COLUMNS if geometry != "sphere" else 0
     node["columns"].require(d <= n_inputs <= d + unused, "agree with n_features_in_")
     return Scaling(
         geometry,
