@@ -11,9 +11,10 @@ from eigenfit._version import __version__ as __version__
 if _typing.TYPE_CHECKING:
     from eigenfit._estimators.features import RandomFeatureRidge
     from eigenfit._estimators.gdp import GDPRegressor
-    from eigenfit._estimators.harmonic import HarmonicRegressor, SphericalHarmonics, select_degree
+    from eigenfit._estimators.harmonic import HarmonicRegressor, select_degree
     from eigenfit._estimators.plan import plan_random_features
     from eigenfit._estimators.spectral import SpectralRegressor
+    from eigenfit._estimators.spherical_harmonics import SphericalHarmonics
     from eigenfit._estimators.theory import RandomFeatureTheory
     from eigenfit._estimators.threshold import select_degree_by_threshold
     from eigenfit._features.ridge import effective_ridge, effective_ridge_derivative, explicit_ridge
@@ -73,7 +74,7 @@ _HOMES = {
     "explicit_ridge": "_features.ridge",
     "GDPRegressor": "_estimators.gdp",
     "HarmonicRegressor": "_estimators.harmonic",
-    "SphericalHarmonics": "_estimators.harmonic",
+    "SphericalHarmonics": "_estimators.spherical_harmonics",
     "select_degree": "_estimators.harmonic",
     "select_degree_by_threshold": "_estimators.threshold",
     "SpectralRegressor": "_estimators.spectral",

@@ -47,6 +47,8 @@ class Effort:
     tested_harmonics: int = 2000
     widened_harmonics: int = 4000
     widened_flops: float = 1e11
+    direct_degree: int = 100  # up to it, a given ridge gets the error bars of a direct solve
+    searched_degree: int = 720
 
     # The network
     dense_eigenvector_rows: int = 5000

@@ -5,6 +5,7 @@ count elements of a contiguous array, and are not checked.
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -84,6 +85,26 @@ def add_scaled(_: Any, total: Any, vector: Any, factor: Any) -> Any:
         )
 
     return total(total, vector, total.dtype), generate
+
+
+@intrinsic
+def add_product(_: Any, total: Any, left: Any, right: Any) -> Any:
+    """total + left · right, lane by lane."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        product = builder.fmul(*arguments[1:], flags=["contract"])
+        return builder.fadd(arguments[0], product, flags=["contract"])
+
+    return total(total, left, right), generate
+
+
+@intrinsic
+def lane_sum(_: Any, vector: Any) -> Any:
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        indices = map(ir.IntType(32), range(vector.lanes))
+        return reduce(builder.fadd, [builder.extract_element(arguments[0], i) for i in indices])
+
+    return vector.dtype(vector), generate
 
 
 @intrinsic

@@ -112,7 +112,7 @@ def predict_rows(model: Regressor, X: Any, *, return_std: bool = False) -> Any:
     """Predict from a matrix of numbers, whose columns are known to be the right ones."""
     predictor, resources = fitted_of(model).predictor, Resources.of(model.max_memory)
     if return_std:
-        _ready_variance(model, predictor, resources)
+        ready_variance(model, predictor, resources)
     targets = predictor.n_targets
     columns = map_rows(
         partial(predictor, with_std=return_std),
@@ -128,7 +128,7 @@ def predict_rows(model: Regressor, X: Any, *, return_std: bool = False) -> Any:
 
 
 @blas_within_quota()
-def _ready_variance(model: Regressor, predictor: Predictor, resources: Resources) -> None:
+def ready_variance(model: Regressor, predictor: Predictor, resources: Resources) -> None:
     variance = predictor.variance
     if variance is None:
         raise InputError(

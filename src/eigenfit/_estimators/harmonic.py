@@ -1,104 +1,53 @@
-"""Spherical harmonics: the transformer, the regressor, and the test for their degree."""
+"""Spherical harmonics: the regressor, and the test for their degree."""
 
-from typing import Any, Literal, Self, cast
+from typing import Any, Literal, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
 
-from eigenfit._arguments import integer, integer_or_auto, number, number_or_auto, sampling_seed
-from eigenfit._compute.arrays import map_rows
-from eigenfit._compute.basis import evaluate
+from eigenfit._arguments import (
+    choice,
+    integer,
+    integer_or_auto,
+    number,
+    number_or_auto,
+    sampling_seed,
+)
 from eigenfit._compute.resources import Resources
-from eigenfit._data.geometry import on_sphere
 from eigenfit._data.training import TrainingSet, prepare
-from eigenfit._estimators.base import Regressor
+from eigenfit._estimators.base import Regressor, fitted_of, ready_variance
 from eigenfit._estimators.fitted import Choice, Evidence, Fitted
 from eigenfit._estimators.inputs import Inputs, training_inputs
 from eigenfit._estimators.outcome import Outcome, chosen, filtering_of
-from eigenfit._harmonics.degree import (
-    SIGNIFICANCE,
-    DegreeSelection,
-    find_degree,
-    harmonic_moments,
-    warn_if_saturated,
+from eigenfit._harmonics.coefficients import (
+    NORMALIZATIONS,
+    Normalization,
+    by_degree_and_order,
+    coefficient_variances,
 )
-from eigenfit._harmonics.dense import fit_harmonics
-from eigenfit._solve.solution import Expansion, Solution
-from eigenfit._sphere.degrees import column_degrees, harmonic_dimension
-from eigenfit._sphere.harmonics import Harmonics
-from eigenfit._types import Array
-
-
-class SphericalHarmonics(TransformerMixin, BaseEstimator):
-    """Real harmonics at unit rows, orthonormal under the uniform probability measure.
-
-    Columns are in order of degree. At d = 3, degree l starts at column l², and its orders run
-    0, cos 1, sin 1, cos 2, sin 2, and so on.
-    """
-
-    def __init__(self, degree: int) -> None:
-        self.degree = degree
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Check the rows, and note their number of coordinates."""
-        self._sites(X, reset=True)
-        return self
-
-    def transform(self, X: Any) -> Array:
-        """The harmonics at each row. Nothing is learnt, so this needs no `fit`."""
-        X, resources = self._sites(X, reset=False), Resources.of(None)
-        basis = Harmonics(X.shape[1], self.degree)
-        if not resources.fits(len(X) * basis.size):
-            raise ValueError(
-                f"{len(X):,} rows of {basis.size:,} harmonics would not fit in memory. Transform "
-                "fewer rows at a time, lower the degree, or use HarmonicRegressor."
-            )
-        values: Array = map_rows(
-            lambda block, _: evaluate(basis, block).T,
-            X,
-            columns=basis.size,
-            block_rows=resources.block_rows(basis.size),
-            label="Evaluating harmonics",
-        )
-        return values
-
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """Y_l_j for the j-th harmonic of degree l, counting from 0."""
-        d = self.n_features_in_ if input_features is None else len(input_features)
-        degrees = range(self.degree + 1)
-        return np.array(
-            [f"Y_{k}_{j}" for k in degrees for j in range(harmonic_dimension(d, k))], object
-        )
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.requires_fit = False
-        return tags
-
-    def _sites(self, X: Any, *, reset: bool) -> Array:
-        integer("degree", self.degree, 0)
-        least = 2 if reset or not hasattr(self, "n_features_in_") else 1
-        return on_sphere(
-            validate_data(self, X, reset=reset, dtype=np.float64, ensure_min_features=least)
-        )
+from eigenfit._harmonics.degree import SIGNIFICANCE, DegreeSelection, find_degree
+from eigenfit._harmonics.dense import HarmonicFit
+from eigenfit._harmonics.field import Field
+from eigenfit._harmonics.fit import fit_any_degree, fit_given_degree, refit
+from eigenfit._solve.solution import Expansion
+from eigenfit._sphere.degrees import column_degrees
 
 
 class HarmonicRegressor(Regressor):
     """Spherical harmonics fitted to scattered sites, damped so that gaps stay sane.
 
     This is ridge regression with the kernel of equation 6, which weights degree l by the NTK's
-    eigenvalue μ_l. Degree 0 is not penalised.
+    eigenvalue μ_l. Degree 0 is not penalised. Weights are inverse variances. On the ordinary
+    sphere, the degree may run to hundreds, and a damped fit may have more coefficients than rows.
 
     Parameters
     ----------
     degree : int or "auto"
-        "auto" uses `select_degree`.
+        "auto" uses `select_degree`, and at d = 3 goes higher while the data hold more.
     alpha : float or "auto"
-        0 is least squares. "auto" maximises the marginal likelihood.
+        0 is least squares. "auto" maximises the marginal likelihood. At high degree it does so for
+        each band of degrees, and `alpha_` is then the single ridge that comes nearest.
     max_degree : int or None
-        The highest degree that "auto" tries.
+        The highest degree that "auto" tries. At d = 3, None is 720.
     loss : "squared" or "huber"
         "huber" discounts outliers, in choosing the settings too, and leaves them out of `cv_rmse_`.
     max_memory : bytes, a size such as "2GB", or None for half of the machine's
@@ -138,6 +87,28 @@ class HarmonicRegressor(Regressor):
         """Predict. `return_std` adds a new measurement's standard deviation, noise included."""
         return self._predict(X, return_std=return_std)
 
+    def coefficients(self, normalization: Normalization = "4pi", return_std: bool = False) -> Any:
+        """The coefficients at d = 3, as `pyshtools.SHCoeffs.from_array` takes them.
+
+        Entry [0, l, m] multiplies the cosine, and [1, l, m] the sine. There is no Condon–Shortley
+        phase. `return_std` adds an array of their standard errors.
+        """
+        choice("normalization", normalization, NORMALIZATIONS)
+        predictor = fitted_of(self).predictor
+        if (d := len(predictor.scaling.columns)) != 3:
+            raise ValueError(
+                f"Degrees and orders are those of the ordinary sphere, but the sites have {d} "
+                "coordinates. Use coef_."
+            )
+        table = by_degree_and_order(self.coef_, normalization)
+        if not return_std:
+            return table
+        scale = predictor.scaling.y_scale.item()
+        with self._progress():
+            ready_variance(self, predictor, Resources.of(self.max_memory))
+        variances = coefficient_variances(predictor.variance, (self.noise_std_ / scale) ** 2)
+        return table, by_degree_and_order(scale * np.sqrt(variances), normalization)
+
     def _check_settings(self) -> None:
         integer_or_auto("degree", self.degree, 0)
         number_or_auto("alpha", self.alpha, zero=True)
@@ -150,24 +121,15 @@ class HarmonicRegressor(Regressor):
         given = integer_or_auto("degree", self.degree, 0)
         alpha = number_or_auto("alpha", self.alpha, zero=True)
         if given is None:
-            selection, sums = find_degree(data, self.max_degree)
-            warn_if_saturated(selection)
-            degree = selection.degree
+            fit, selection = fit_any_degree(data, self.max_degree, alpha)
         else:
-            selection, sums, degree = None, harmonic_moments(data, given, setting="degree"), given
-        basis = Harmonics(data.d, degree)
-        fit = fit_harmonics(data, basis, sums, alpha)
-        ridge = fit.solution.filter.setting
-
-        def refit(rows: TrainingSet) -> Solution:
-            sums = harmonic_moments(rows, degree, setting="degree")
-            return fit_harmonics(rows, basis, sums, ridge).solution
-
+            fit, selection = fit_given_degree(data, given, alpha), None
         noise = float(data.scaling.y_scale.item() * np.sqrt(fit.noise_variance))
+        degree_reason, alpha_reason = _reasons(data, fit, is_tested=selection is not None)
         choices = {
             "geometry": Choice("sphere", "Harmonics are functions on a sphere"),
-            "degree": chosen(degree, given, "The highest degree that an F-test tells from noise"),
-            "alpha": chosen(ridge, alpha, "Highest marginal likelihood"),
+            "degree": chosen(fit.degree, given, degree_reason),
+            "alpha": chosen(fit.solution.filter.setting, alpha, alpha_reason),
             "noise_std": Choice(noise, "A standard deviation, from the residuals"),
         }
         return Outcome(
@@ -175,14 +137,17 @@ class HarmonicRegressor(Regressor):
             data,
             fit.solution,
             choices,
-            refit,
+            lambda rows: refit(rows, fit).solution,
             fit.variance,
             Evidence(filtering_of(fit.solution), degree_test=selection),
         )
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
-        scaling, function = fitted.predictor.scaling, cast(Expansion, fitted.predictor.function)
-        coefficients = scaling.y_scale.item() * function.coefficients[:, 0]
+        scaling, function = (
+            fitted.predictor.scaling,
+            cast(Expansion | Field, fitted.predictor.function),
+        )
+        coefficients = scaling.y_scale.item() * function.coefficients.ravel()
         coefficients[0] += scaling.y_centre.item()
         degrees = column_degrees(len(scaling.columns), fitted.choices["degree"].value)
         power = np.bincount(degrees, coefficients**2)
@@ -196,18 +161,34 @@ def select_degree(
     max_degree: int | None = None,
     significance: float = SIGNIFICANCE,
     sample_weight: Any = None,
+    groups: Any = None,
 ) -> DegreeSelection:
     """The highest degree that measurements at unit rows show, by an F-test on each degree.
 
     `significance` bounds the chance of reporting too high a degree. The sites need not be
     uniform. The result has `.degree`, `.saturated`, and each degree's `.f_statistics` and
-    `.p_values`, with the `.threshold` that these were held to.
+    `.p_values`, with the `.threshold` that these were held to. With `groups`, it is the lowest
+    degree that predicts held-out groups about as well as any.
     """
     if number("significance", significance) >= 1:
         raise ValueError(f"significance is a probability, and must be below 1; got {significance}.")
     max_degree = _checked_max_degree(max_degree)
-    data = _on_the_sphere(training_inputs(None, X, y, sample_weight), Resources.of(None))
+    data = _on_the_sphere(training_inputs(None, X, y, sample_weight, groups), Resources.of(None))
     return find_degree(data, max_degree, significance)[0]
+
+
+def _reasons(data: TrainingSet, fit: HarmonicFit, *, is_tested: bool) -> tuple[str, str]:
+    """Why "auto" chose this degree, and this ridge."""
+    if data.groups is not None:
+        degree = "The lowest degree that predicts held-out groups about as well as any"
+        alpha = "Lowest error on held-out groups"
+    else:
+        degree = "The highest degree that an F-test tells from noise"
+        degree = degree if is_tested else "The highest degree at which the damped fit finds power"
+        alpha = "Highest marginal likelihood"
+    if fit.learned_penalties is not None:
+        alpha += ". Each band of degrees has its own damping, and this ridge comes nearest"
+    return degree, alpha
 
 
 def _checked_max_degree(max_degree: int | None) -> int | None:

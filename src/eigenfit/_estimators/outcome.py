@@ -63,6 +63,10 @@ def scores_of(data: TrainingSet, validation: Validation, n_outliers: int = 0) ->
 def _method(data: TrainingSet, validation: Validation) -> str:
     sample = validation.sample
     name = "leave-one-out" if sample.groups is None else "leave-one-group-out"
+    if validation.folds is not None:
+        kind = "rows" if sample.groups is None else "rows of whole groups"
+        folds = "one fold" if validation.folds == 1 else f"{validation.folds} folds"
+        return f"{len(sample):,} {kind} held out in {folds}"
     if sample.copies.sum() < data.count:
         return f"{name} estimated from {len(sample):,} sampled rows"
     return f"{'exact' if validation.is_exact else 'approximate'} {name}"

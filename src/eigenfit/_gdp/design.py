@@ -92,7 +92,7 @@ class Design:
                 design = self.at_degree(degree_within(self.d, max(rank, self.d + 1)))
         elif self.rank is None:
             selection, _ = find_degree(self.data, None)
-            warn_if_saturated(selection)
+            warn_if_saturated(selection, self.data)
             design = replace(self.at_degree(selection.degree), selection=selection)
         if whole_degrees and design.degree is None:
             below = degree_within(self.d, design.rank or 0)

@@ -1,28 +1,21 @@
-"""The degree of a target, by an F-test on each degree's block of harmonics.
-
-One Cholesky factorisation of the normal matrix fits every degree at once, since the models are
-nested. A ridge at the level of rounding keeps it stable where the sites leave the harmonics
-dependent; a direction that the ridge swallows then counts as a fraction of a degree of freedom.
-"""
+"""The degree of a target, among those whose normal matrix is small enough to write out."""
 
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.linalg
-import scipy.special
 
-from eigenfit._compute.basis import Moments, combine, moments
-from eigenfit._compute.tolerances import NESTED_FITS_RIDGE
+from eigenfit._compute.basis import Moments
+from eigenfit._data.records import count_records
 from eigenfit._data.training import TrainingSet
-from eigenfit._harmonics.rings import moments_by_rings
+from eigenfit._harmonics.ftest import NestedFits, f_test
+from eigenfit._harmonics.grouped import cross_validate
+from eigenfit._harmonics.rings import sum_moments
 from eigenfit._messages import Remedy, warn
 from eigenfit._solve.sizes import basis_size_within, require_basis
-from eigenfit._sphere.degrees import column_degrees, degree_within, projection_rank
-from eigenfit._sphere.harmonics import Harmonics
+from eigenfit._sphere.degrees import degree_within, projection_rank
 from eigenfit._types import Array
 
 SIGNIFICANCE = 1e-3
-_RINGS_FLOPS, _RINGS_DEGREE = 4e9, 12  # below either, the plain sum is as quick
 
 
 @dataclass(frozen=True)
@@ -31,11 +24,12 @@ class DegreeSelection:
 
     Attributes
     ----------
-    degree : the highest degree whose p-value is under `threshold`, or 0
+    degree : the highest degree that passed, with a p-value under `threshold`; or 0
     saturated : whether one of the two highest degrees tried still matters
-    f_statistics : what each degree explains for each degree of freedom, over the noise
+    f_statistics : what each degree explains for each degree of freedom, over the noise. With
+        groups, the squared t statistic by which the best lower degree predicts them worse
     p_values : the chance that noise alone would explain as much; degree 0 is not tested
-    threshold : the significance level, divided by the number of tests
+    threshold : the significance level of each test
     """
 
     degree: int
@@ -50,118 +44,94 @@ class DegreeSelection:
         return len(self.p_values) - 1
 
 
-def harmonic_moments(
-    data: TrainingSet, degree: int, *, setting: str, spare_rows: int = 0
-) -> Moments:
-    rank = projection_rank(data.d, degree)
-    require_rows(data, rank + spare_rows, f"{setting}={degree}")
-    require_basis(
-        data.resources, rank, f"harmonics, up to degree {degree},", Remedy("lower {}", setting)
-    )
-    if data.d == 3 and data.count * rank**2 > _RINGS_FLOPS and degree >= _RINGS_DEGREE:
-        return moments_by_rings(data.rows, degree, data.resources)
-    return moments(data.rows, Harmonics(data.d, degree), data.resources)
-
-
-def require_rows(data: TrainingSet, needed: int, setting: str) -> None:
-    if data.distinct < needed:
-        raise ValueError(
-            f"There are too few rows for {setting}: it needs at least {needed:,} different rows "
-            f"at d = {data.d}, and there are {data.distinct:,}. Lower it, or add rows."
-        )
+@dataclass(frozen=True)
+class DegreeTest:
+    selection: DegreeSelection
+    sums: Moments  # up to the highest degree tried, so that a fit needs no further pass
+    residuals: Array  # at the sample's rows, of least squares at the degree found
 
 
 def find_degree(
     data: TrainingSet, max_degree: int | None, significance: float = SIGNIFICANCE
 ) -> tuple[DegreeSelection, Moments]:
-    """Test the degrees. The moments come back too, so that a fit needs no further pass."""
+    test = run_degree_test(data, tested_ranges(data, max_degree), significance=significance)
+    return test.selection, test.sums
 
-    def test_up_to(degree: int) -> tuple[DegreeSelection, Moments]:
-        sums = harmonic_moments(data, degree, setting="max_degree", spare_rows=1)
-        return _test(data, sums, degree, significance), sums
 
-    if max_degree is not None:
-        return test_up_to(max_degree)
-    effort, fitting = data.resources.effort, basis_size_within(data.resources)
-    usual = degree_within(data.d, min(data.distinct / 2, effort.tested_harmonics, fitting))
-    selection, sums = test_up_to(usual)
-    quick = max(effort.tested_harmonics, np.sqrt(effort.widened_flops / data.count))
-    widened = degree_within(
-        data.d, min(0.8 * data.distinct, effort.widened_harmonics, quick, fitting)
+def run_degree_test(
+    data: TrainingSet,
+    ranges: list[int],
+    alpha: float | None = None,
+    significance: float = SIGNIFICANCE,
+) -> DegreeTest:
+    """By an F-test. Groups may then lower its degree, by their errors at the ridge `alpha`."""
+    for top in ranges:
+        sums = harmonic_moments(data, top, setting="max_degree")
+        fits = NestedFits.of(data, sums, top)
+        verdict = f_test(data, fits, significance)
+        if verdict.degree < top:
+            break
+    if data.groups is not None:
+        verdict = cross_validate(data, sums, verdict.degree, alpha, significance)
+    untried = (0, top + 1 - len(verdict.p_values))
+    is_high = top == 0 or verdict.degree >= max(top - 1, 1)
+    selection = DegreeSelection(
+        verdict.degree,
+        is_high and sums.size < data.distinct,  # more could only fit the same sites again
+        np.pad(verdict.statistics, untried),
+        np.pad(verdict.p_values, untried, constant_values=1),
+        verdict.threshold,
     )
-    if widened > usual and selection.degree == usual:
-        return test_up_to(widened)
-    return selection, sums
+    return DegreeTest(selection, sums, fits.sampled[:, verdict.degree])
 
 
-def warn_if_saturated(selection: DegreeSelection) -> None:
-    if selection.saturated:
-        warn(
-            f"Degree {selection.degree} matters, and the highest tried was {selection.max_degree}, "
-            "so the target may hold higher degrees.",
-            Remedy("give {} if you know it", "degree"),
-            "add rows",
-            Remedy("raise {}", "max_degree"),
-            Remedy("use {}", "SpectralRegressor"),
+def tested_ranges(data: TrainingSet, max_degree: int | None) -> list[int]:
+    """The highest degree to try at first, and perhaps a higher one to try if that one matters."""
+    if max_degree is not None:
+        require_rows(data, projection_rank(data.d, max_degree) + 1, f"max_degree={max_degree}")
+        return [max_degree]
+    effort, records = data.resources.effort, count_records(data)
+    # Enough to fit each site's mean, even in a small region, where half of the harmonics are alike.
+    ample = projection_rank(data.d, degree_within(data.d, 2 * data.distinct) + 1)
+    most = min(ample, basis_size_within(data.resources))
+    quick = max(effort.tested_harmonics, np.sqrt(effort.widened_flops / data.count))
+    usual = min(records / 2, effort.tested_harmonics, most)
+    widened = min(0.8 * records, effort.widened_harmonics, quick, most)
+    return sorted({degree_within(data.d, usual), degree_within(data.d, widened)})
+
+
+def harmonic_moments(data: TrainingSet, degree: int, *, setting: str) -> Moments:
+    rank = projection_rank(data.d, degree)
+    require_basis(
+        data.resources, rank, f"harmonics, up to degree {degree},", Remedy("lower {}", setting)
+    )
+    return sum_moments(data.rows, degree, data.resources)
+
+
+def require_rows(data: TrainingSet, needed: int, setting: str) -> None:
+    if (records := count_records(data)) < needed:
+        raise ValueError(
+            f"There are too few rows for {setting}: it needs at least {needed:,} different rows "
+            f"at d = {data.d}, and there are {records:,}. Lower it, or add rows."
         )
 
 
-def _test(
-    data: TrainingSet, sums: Moments, max_degree: int, significance: float
-) -> DegreeSelection:
-    size, degrees = sums.size, column_degrees(data.d, max_degree)
-    gram, total = sums.matrix[:size, :size].copy(), sums.matrix[-1, -1]
-    ridge = NESTED_FITS_RIDGE * _norm(gram) * max(1, np.sqrt(size / 2000))
-    gram.flat[:: size + 1] += ridge
-    upper = scipy.linalg.cholesky(gram.T, overwrite_a=True, check_finite=False)
-    # Solved, since multiplying by the inverse would be too coarse for noise-free data.
-    effects = scipy.linalg.solve_triangular(upper, sums.matrix[:size, -1], trans="T")
-    inverse = scipy.linalg.lapack.dtrtri(upper, overwrite_c=True)[0].T
-    gains = np.bincount(degrees, effects**2)
-    freedom = np.bincount(degrees, 1 - ridge * np.einsum("ij,ij->i", inverse, inverse)).clip(1)
-    starts = np.searchsorted(degrees, np.arange(max_degree + 1))
-    coefficients = np.add.reduceat(inverse * effects[:, None], starts).cumsum(axis=0)
-    penalties = ridge * (coefficients**2).sum(axis=1)
-    # With no noise, what the ridge held back at one degree shows as a gain at the next.
-    artefacts = 4 * np.append(0, penalties[:-1]) + NESTED_FITS_RIDGE * total
-    residual = max(
-        total - gains.sum() - penalties[-1], NESTED_FITS_RIDGE * total, np.finfo(float).tiny
+def warn_if_saturated(selection: DegreeSelection, data: TrainingSet) -> None:
+    if not selection.saturated:
+        return
+    rank = projection_rank(data.d, selection.max_degree + 1)
+    remedy: Remedy | str = Remedy("raise {}", "max_degree")
+    if rank >= count_records(data):
+        remedy = "add rows"
+    elif rank > basis_size_within(data.resources):
+        remedy = Remedy("raise {}", "max_memory")
+    warn_of_ceiling(selection.degree, selection.max_degree, remedy)
+
+
+def warn_of_ceiling(degree: int, tried: int, remedy: Remedy | str) -> None:
+    warn(
+        f"Degree {degree} matters, and the highest tried was {tried}, so the target may hold "
+        "higher degrees.",
+        remedy,
+        Remedy("use {}", "SpectralRegressor"),
     )
-    threshold = significance / max(max_degree, 1)
-
-    def judge(inflation: float) -> DegreeSelection:
-        copies = min(inflation, data.count / data.distinct)
-        residual_freedom = max(data.count - copies * freedom.sum(), 1) / inflation
-        f = np.maximum(gains - artefacts, 0) / freedom / (residual / residual_freedom)
-        f[0] = 0
-        p = scipy.special.fdtrc(freedom, residual_freedom, f)
-        degree = int(np.flatnonzero(p < threshold).max(initial=0))
-        saturated = max_degree == 0 or degree >= max(max_degree - 1, 1)
-        return DegreeSelection(degree, saturated, f, p, threshold)
-
-    sample = data.sample
-    if (sample.copies == 1).all() and np.ptp(sample.weights) == 0:
-        return judge(1.0)
-    cautious = judge(_inflation(data, np.ones(len(sample)), scatter=0.0)).degree
-    basis = Harmonics(data.d, cautious)
-    fitted = combine(basis, coefficients[cautious, : basis.size, None], sample.X, data.resources)
-    return judge(_inflation(data, (sample.y - fitted)[:, 0] ** 2, float(sample.scatter.sum())))
-
-
-def _inflation(data: TrainingSet, squared_residuals: Array, scatter: float) -> float:
-    """How far weights and copies overstate the evidence: a sandwich variance over the usual one.
-
-    It is 1 for weights that are inverse variances and for repeated measurements, and more for
-    weights of any other kind and for duplicated records.
-    """
-    weights = data.sample.weights
-    sandwich = weights**2 @ squared_residuals / weights.sum()
-    usual = (weights @ squared_residuals + scatter) / data.sample.copies.sum()
-    return max(float(sandwich / usual), 1.0) if usual > 0 else 1.0
-
-
-def _norm(gram: Array) -> float:
-    vector = np.ones(len(gram))
-    for _ in range(4):
-        vector = gram @ (vector / np.linalg.norm(vector))
-    return float(np.linalg.norm(vector))

@@ -6,10 +6,13 @@ import numpy as np
 
 from eigenfit._compute.basis import Moments, evaluate
 from eigenfit._data.training import TrainingSet
+from eigenfit._harmonics.posterior import ExactPosterior, Posterior
+from eigenfit._harmonics.prior import ridge_penalties
+from eigenfit._harmonics.rings import RingMoments
 from eigenfit._solve.filters import Ridge
 from eigenfit._solve.primal import PrimalProblem
 from eigenfit._solve.solution import Expansion, Solution
-from eigenfit._solve.tuning import ridge_grid
+from eigenfit._solve.tuning import best_filter, ridge_grid
 from eigenfit._sphere.degrees import column_degrees, ntk_eigenvalues
 from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array
@@ -17,7 +20,7 @@ from eigenfit._types import Array
 
 @dataclass(frozen=True)
 class HarmonicVariance:
-    """The variance of a new measurement: the noise, plus the fit's own posterior variance."""
+    """The variance of a new measurement in any dimension: the noise, plus that of the fit."""
 
     basis: Harmonics
     mean: Array  # of each harmonic past the constant, over the sites
@@ -35,9 +38,11 @@ class HarmonicVariance:
 
 @dataclass(frozen=True)
 class HarmonicFit:
+    degree: int
     solution: Solution
-    variance: HarmonicVariance
+    variance: HarmonicVariance | Posterior
     noise_variance: float  # of a row of average weight
+    learned_penalties: Array | None = None  # for each degree, where they are not α/μ_l
 
 
 def fit_harmonics(
@@ -46,31 +51,48 @@ def fit_harmonics(
     """`sums` may run to a higher degree than `basis`. Degree 0 is the unpenalised intercept."""
     eigenvalues = ntk_eigenvalues(basis.d, basis.degree)
     prior = np.sqrt(eigenvalues)[column_degrees(basis.d, basis.degree)[1:], None]
-    sums = sums.subset(slice(1, basis.size))
-    sums.matrix[: sums.size] *= prior
-    sums.matrix[:, : sums.size] *= prior.T
-    problem = PrimalProblem.of(sums, intercept=True)
+    scaled = sums.subset(slice(1, basis.size))
+    scaled.matrix[: scaled.size] *= prior
+    scaled.matrix[:, : scaled.size] *= prior.T
+    problem = PrimalProblem.of(scaled, intercept=True)
     spectrum = problem.spectrum
-    ridge = Ridge(_most_likely_ridge(problem, data.count) if alpha is None else alpha)
-
+    scorer = problem.scorer(data, lambda X: prior * evaluate(basis, X)[1:])
+    ridges = _likely_ridges(problem, data) if alpha is None else [Ridge(alpha)]
+    ridge, validation = best_filter(ridges, scorer.held_out(ridges), spectrum)
     coefficients, intercept = problem.solve(ridge)
     expansion = Expansion(basis, np.vstack([intercept, prior * coefficients]), np.zeros(1))
 
-    scorer = problem.scorer(data, lambda X: prior * evaluate(basis, X)[1:])
-    validation = scorer.held_out([ridge]).of_filter(0, is_exact=True)
-
-    residual_freedom = data.count - 1 - np.sum(1 - spectrum.complement(ridge) ** 2)
-    unit_noise = max(problem.residual_squares(ridge).item(), 0) / max(residual_freedom, 1)
-    noise = float(unit_noise * data.count / spectrum.n)
-    spread = np.sqrt(unit_noise / (spectrum.eigenvalues + ridge.alpha + spectrum.rounding))
-    variance = HarmonicVariance(
-        basis,
-        problem.mean_features / prior[:, 0],
-        prior * spectrum.eigenvectors * spread,
-        noise * (1 + 1 / data.count),
+    complement = spectrum.complement(ridge)
+    freedom = max(data.count - 1 - np.sum(1 - complement**2), 1)
+    noise = float(
+        max(problem.residual_squares(ridge).item(), 0) / freedom * data.count / spectrum.n
     )
+    spread = noise
+    if data.groups is not None:  # what its rows share makes a new group's errors larger
+        spread = max(noise, validation.score / (1 + np.sum(1 - complement) / data.count))
+    least_ridge = ridge.setting + spectrum.rounding
+    variance: HarmonicVariance | Posterior
+    if isinstance(sums, RingMoments):
+        weight_sums = sums.equations.up_to(basis.degree).weight_sums
+        penalties = ridge_penalties(least_ridge, basis.d, basis.degree)
+        variance = ExactPosterior(weight_sums, penalties, spread, data.count)
+    else:
+        deviations = np.sqrt(
+            spread * spectrum.n / data.count / (spectrum.eigenvalues + least_ridge)
+        )
+        mean, factor = problem.mean_features / prior[:, 0], prior * spectrum.eigenvectors
+        variance = HarmonicVariance(basis, mean, factor * deviations, spread * (1 + 1 / data.count))
     solution = Solution(expansion, validation, ridge, spectrum.without_vectors())
-    return HarmonicFit(solution, variance, noise)
+    return HarmonicFit(basis.degree, solution, variance, noise)
+
+
+def _likely_ridges(problem: PrimalProblem, data: TrainingSet) -> list[Ridge]:
+    """The most likely ridge. It takes what a group's rows share for signal, so larger ones too."""
+    likeliest = _most_likely_ridge(problem, data.count)
+    if data.groups is None:
+        return [Ridge(likeliest)]
+    larger = ridge_grid(problem.spectrum, per_decade=2)
+    return [Ridge(alpha) for alpha in (*larger[larger > likeliest].tolist(), likeliest)]
 
 
 def _most_likely_ridge(problem: PrimalProblem, count: int) -> float:

@@ -32,6 +32,7 @@ class Validation:
     mean_square: Array  # for each target, estimated over all the rows
     leverage: Array | None = None  # H_ii, where rows were left out one at a time
     is_exact: bool = True  # whether refitting would give the same residuals
+    folds: int | None = None  # the number of refits, where each left out many rows or groups
 
     @property
     def score(self) -> float:

@@ -35,6 +35,12 @@ def column_degrees(d: int, degree: int) -> Array:
     return np.repeat(np.arange(degree + 1), [harmonic_dimension(d, k) for k in range(degree + 1)])
 
 
+def column_orders(degree: int) -> tuple[Array, Array]:
+    """At d = 3, the order of each harmonic, and whether it is the sine of that order."""
+    places = np.arange((degree + 1) ** 2) - column_degrees(3, degree) ** 2
+    return (places + 1) // 2, (places > 0) & (places % 2 == 0)
+
+
 def legendre(d: int, degree: int, t: ArrayLike) -> Array:
     """The Legendre polynomial P_l of the sphere in R^d, scaled so that P_l(1) = 1."""
     d, degree = integer("d", d, 2), integer("degree", degree, 0)

@@ -19,7 +19,7 @@ from eigenfit._compute.jit import compiled
 from eigenfit._sphere.degrees import column_degrees, harmonic_dimension, projection_rank
 from eigenfit._types import Array
 
-_MAX_DEGREE = 1800  # beyond it, sin^m θ underflows where the harmonic is not yet negligible
+MAX_DEGREE = 1800  # beyond it, sin^m θ underflows where the harmonic is not yet negligible
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,9 @@ class Harmonics:
     degree: int
 
     def __post_init__(self) -> None:
-        if self.d > 2 and self.degree > _MAX_DEGREE:
+        if self.d > 2 and self.degree > MAX_DEGREE:
             raise ValueError(
-                f"Harmonics lose accuracy past degree {_MAX_DEGREE}. Lower the degree."
+                f"Harmonics lose accuracy past degree {MAX_DEGREE}. Lower the degree."
             )
 
     @property

@@ -1,1 +1,0 @@
-"""Spherical harmonics fitted to scattered sites, and the tests for their degree."""

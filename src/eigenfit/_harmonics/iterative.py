@@ -1,0 +1,144 @@
+"""A fit at d = 3 that never forms the normal matrix: its solve, validation and error bars."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from eigenfit._compute.progress import task
+from eigenfit._compute.resources import Resources
+from eigenfit._data.records import count_records
+from eigenfit._data.training import TrainingSet
+from eigenfit._harmonics.conjugate import Gram, System, dot, preconditioned_degree
+from eigenfit._harmonics.dense import HarmonicFit
+from eigenfit._harmonics.equations import Equations, pass_floats
+from eigenfit._harmonics.field import Field
+from eigenfit._harmonics.folds import Folds, Refits
+from eigenfit._harmonics.posterior import ExactPosterior, Posterior, SampledPosterior
+from eigenfit._harmonics.prior import RESOLUTION, Damped, hat_traces, ridge_penalties
+from eigenfit._messages import Remedy, warn
+from eigenfit._solve.filters import Ridge
+from eigenfit._solve.sizes import basis_size_within
+from eigenfit._solve.solution import Solution
+from eigenfit._solve.validation import Validation
+from eigenfit._types import Array
+
+_TOLERANCE, _DIRECT_TOLERANCE = 1e-8, 1e-11  # of the residual, over the right-hand side
+_MISFIT_TOLERANCE = 1e-7
+
+
+def iterative_floats(degree: int) -> int:
+    """The working memory, apart from the rows."""
+    return pass_floats(degree) + 40 * (degree + 1) ** 2
+
+
+def fit_at_ridge(data: TrainingSet, equations: Equations, alpha: float) -> HarmonicFit | None:
+    """What the dense route gives. None leaves to that route a solve that did not converge."""
+    degree, resources, right = equations.degree, data.resources, equations.target_sums
+    is_direct = degree <= resources.effort.direct_degree
+    penalties = ridge_penalties(alpha, 3, degree)
+    system = Gram.of(equations.weight_sums, preconditioned_degree(resources)).damped(penalties)
+    tolerance = (_DIRECT_TOLERANCE if is_direct else _TOLERANCE) ** 2
+    with task("Solving for the coefficients", None):
+        iterate = system.solve(right, tolerance * dot(right, right / system.roots**2))
+    if not iterate.converged and is_direct and len(right) <= basis_size_within(resources):
+        return None
+    _warn_unless(iterate.converged, degree)
+
+    field, freedom = Field(iterate.values), max(data.count - len(right), 1.0)
+    if alpha > 0:
+        _, fixed, response = hat_traces(system, data.count, None)
+        freedom = max(float(data.count - 2 * fixed.sum() + response.sum()), 1)
+    squares = equations.squares + dot(iterate.values, system.gram(iterate.values) - 2 * right)
+    validation, refits, squares = _validate(data, equations, system, field, squares)
+    noise = squares / freedom * data.count / equations.total_weight
+    variance = _posterior(equations, penalties, noise, data.count, resources, is_exact=is_direct)
+    if data.groups is not None or (alpha > 0 and isinstance(variance, SampledPosterior)):
+        variance = _calibrated(variance, validation, refits)
+    elif alpha > 0 and isinstance(variance, ExactPosterior):
+        variance = replace(variance, estimated_freedom=freedom)
+    return HarmonicFit(degree, Solution(field, validation, Ridge(alpha)), variance, noise)
+
+
+def fit_at_penalties(
+    data: TrainingSet, equations: Equations, penalties: Array, start: Damped | None
+) -> HarmonicFit:
+    """Solve until the error is negligible beside the noise. `start` may have another degree."""
+    resources, records = data.resources, count_records(data)
+    gram = Gram.of(equations.weight_sums, preconditioned_degree(resources))
+    with task("Solving for the coefficients", None):
+        damped = Damped.solved(equations, gram, penalties, records, start, _MISFIT_TOLERANCE)
+    _warn_unless(damped.converged, equations.degree)
+    field, squares = Field(damped.coefficients), damped.residual_squares
+    validation, refits, squares = _validate(data, equations, gram.damped(penalties), field, squares)
+    noise = damped.unit_noise * squares / damped.residual_squares * records / equations.total_weight
+    is_small = len(equations.target_sums) <= resources.effort.widened_harmonics
+    variance = _posterior(equations, penalties, noise, records, resources, is_exact=is_small)
+    solution = Solution(field, validation, Ridge(_equivalent_ridge(damped)))
+    variance = _calibrated(variance, validation, refits)
+    return HarmonicFit(equations.degree, solution, variance, noise, penalties)
+
+
+def _warn_unless(converged: bool, degree: int) -> None:
+    if not converged:
+        warn(
+            f"The solve at degree {degree} did not converge, so its coefficients and errors are "
+            "approximate. The sites leave gaps in which the harmonics are nearly free.",
+            Remedy("give a larger {}", "alpha"),
+            Remedy("a lower {}", "degree"),
+        )
+
+
+def _validate(
+    data: TrainingSet, equations: Equations, system: System, field: Field, squares: float
+) -> tuple[Validation, Refits, float]:
+    """`squares`, the fit's own residual sum, comes back mended where it is lost in rounding."""
+    folds = Folds.of(data)
+    refits = Refits.of(folds, equations.weight_sums, system, field)
+    sample, residuals = folds.sample, refits.residuals[:, None]
+    mean_square = sample.mean_square(residuals)
+    sampled = equations.total_weight * sample.mean_square(refits.training[:, None]).item()
+    if min(squares, sampled) <= 30 * RESOLUTION * equations.squares:
+        squares = sampled
+    elif data.groups is None:
+        # The training error of all rows is known, which removes most of the sampling error.
+        mean_square *= squares / sampled
+    # A held-out residual is the training one over 1 − H_ii, which gives the typical leverage.
+    weighted = sample.weights * refits.residuals
+    rest = weighted @ refits.training / (weighted @ refits.residuals or 1)
+    leverage = np.full(len(sample), np.clip(1 - rest, 0, 1)) if data.groups is None else None
+    validation = Validation(sample, residuals, mean_square, leverage, folds=len(folds.members))
+    return validation, refits, squares
+
+
+def _posterior(
+    equations: Equations,
+    penalties: Array,
+    noise: float,
+    records: int,
+    resources: Resources,
+    *,
+    is_exact: bool,
+) -> Posterior:
+    exact = ExactPosterior(equations.weight_sums, penalties, noise, records)
+    if is_exact and resources.fits(exact.factor_floats):
+        return exact
+    corner = preconditioned_degree(resources)
+    return SampledPosterior(equations.weight_sums, penalties, noise, records, corner)
+
+
+def _calibrated(variance: Posterior, validation: Validation, refits: Refits) -> Posterior:
+    """Scale the variances, so that at held-out rows they average the squared errors there."""
+    held = refits.last_rows
+    draw = Field(refits.last_system.sample(np.random.default_rng(0)))(held.X)[:, 0]
+    spread = np.average(draw**2, weights=held.weights)
+    over_noise = 1 + spread * float(variance.weight_sums[0, 0].real) / variance.records
+    return replace(variance, noise=float(validation.score / over_noise))
+
+
+def _equivalent_ridge(damped: Damped) -> float:
+    """The α for which α/μ_l is nearest the penalties, over the degrees where they matter."""
+    if damped.degree == 0:
+        return 0.0
+    alphas = damped.penalties[1:] / ridge_penalties(1, 3, damped.degree)[1:]
+    weights = (damped.fixed * (1 - damped.shares))[1:]
+    return float(np.exp(np.average(np.log(alphas), weights=weights)))

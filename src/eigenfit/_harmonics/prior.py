@@ -1,0 +1,172 @@
+"""The damping of each degree, learned from the data by maximising the marginal likelihood.
+
+Coefficients of degree l have the prior variance σ²/λ_l, for penalties λ. Let H be the hat matrix
+on the side of the coefficients, and γ_l its trace over degree l: the number of that degree's
+coefficients that the data fix. At the maximum (MacKay's conditions),
+
+    σ² = (the sum of squared residuals) / (n − Σ γ_l),    λ_l ‖c_l‖² = σ² γ_l.
+
+One extra solve, on a vector z of random signs, gives Hz and so estimates every γ_l.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from eigenfit._harmonics.conjugate import Gram, Iterate, System, dot
+from eigenfit._harmonics.equations import Equations
+from eigenfit._sphere.degrees import column_degrees, ntk_eigenvalues
+from eigenfit._types import Array
+
+RESOLUTION = 1e-8  # of a difference of sums, over Σ w y²
+_ROUNDS, _SETTLED = 4, 0.15  # the mean change in log λ at which to stop
+_ROUGH_TOLERANCE = 3e-5
+_PROBE_TOLERANCE = 3e-4  # of the most that Σ γ_l can be
+_BAND_INFORMATION = 50  # fixes a band's variance to about 20%
+_LARGEST_STEP = 10
+_LEAST_SHARE = 0.08  # a degree whose coefficients are damped to less adds nothing to predictions
+
+
+@dataclass(frozen=True)
+class Damped:
+    """A solution at some penalties, with what it says about them."""
+
+    penalties: Array  # for each degree
+    coefficients: Array
+    probe: Array  # A⁻¹ √λ z
+    fixed: Array  # γ_l
+    response: Array  # ‖Hz‖² over each degree
+    residual_squares: float
+    records: int  # n
+    converged: bool
+
+    @classmethod
+    def solved(
+        cls,
+        equations: Equations,
+        gram: Gram,
+        penalties: Array,
+        records: int,
+        start: "Damped | None",
+        tolerance: float = _ROUGH_TOLERANCE,
+    ) -> "Damped":
+        """`start` may be a solution at another degree. `tolerance` is over the penalised misfit."""
+        system, size = gram.damped(penalties), len(equations.target_sums)
+        starts = np.zeros((2, size))
+        if start is not None:
+            shared = min(size, len(start.coefficients))
+            starts[:, :shared] = start.coefficients[:shared], start.probe[:shared]
+        iterate, misfit = _solve_to_noise(equations, system, tolerance, starts[0])
+        squares = max(misfit - dot(system.penalties, iterate.values**2), _least_misfit(equations))
+        traces = hat_traces(system, records, starts[1])
+        return cls(penalties, iterate.values, *traces, squares, records, iterate.converged)
+
+    @property
+    def degree(self) -> int:
+        return len(self.penalties) - 1
+
+    @property
+    def shares(self) -> Array:
+        """How much of each degree the fit passes."""
+        shares = self.fixed / (2 * np.arange(self.degree + 1) + 1)
+        return np.asarray(shares.clip(RESOLUTION, 1 - RESOLUTION))
+
+    @property
+    def unit_noise(self) -> float:
+        """σ², the noise variance of a row of weight 1."""
+        return float(self.residual_squares / max(self.records - self.fixed.sum(), 1))
+
+    @property
+    def energies(self) -> Array:
+        """λ_l ‖c_l‖² / σ²."""
+        power = np.bincount(column_degrees(3, self.degree), self.coefficients**2)
+        return np.asarray(self.penalties * power / self.unit_noise)
+
+    def useful_degree(self) -> int:
+        """Where the field stops, if that is abrupt; or else where the fit passes very little."""
+        shares, end = self.shares, self._likeliest_end()
+        below, above = shares[end - end // 20 : end + 1], shares[end + 1 : end + 4 + end // 5]
+        if not len(above) or above.mean() < below.mean() / 2:
+            return end
+        return end + int(np.argmax(np.cumsum(np.append(0, shares[end + 1 :] - _LEAST_SHARE))))
+
+    def _likeliest_end(self) -> int:
+        """Where the log likelihood gained by each degree, less a price for it, adds up to most."""
+        shares, counts = self.shares, 2 * np.arange(self.degree + 1) + 1
+        gains = (self.energies / (1 - shares) + counts * np.log1p(-shares)) / 2
+        # At the maximum, a weak degree gains γ × share / 4, and 1 more by fitting noise.
+        gains -= self.fixed * _LEAST_SHARE / 4 + 1
+        return int(np.argmax(np.cumsum(np.append(0, gains[1:]))))
+
+    def variance_steps(self) -> Array:
+        """The factor on each prior variance, by Fisher scoring on bands of degrees."""
+        bands = _bands(self.fixed[1:] * self.shares[1:])
+        fixed, energy, response = (
+            np.bincount(bands, values[1:]) for values in (self.fixed, self.energies, self.response)
+        )
+        ratio = np.maximum(energy / fixed, RESOLUTION)
+        # ‖Hz‖² counts a band's pull on all the others too, so these steps never overshoot.
+        steps = 1 + (ratio - 1) / (response / fixed).clip(RESOLUTION, 1)
+        limits = np.minimum(ratio, 1) / _LARGEST_STEP, np.maximum(ratio, 1) * _LARGEST_STEP
+        return np.append(1, steps.clip(*limits)[bands])
+
+
+def ridge_penalties(alpha: float, d: int, degree: int) -> Array:
+    """α/μ_l, the penalties of a given ridge. Degree 0 is the intercept, which is free."""
+    return np.append(0, alpha / ntk_eigenvalues(d, degree)[1:])
+
+
+def learn(
+    equations: Equations, gram: Gram, penalties: Array, records: int, start: Damped | None
+) -> Damped:
+    """Improve on `penalties`."""
+    damped = Damped.solved(equations, gram, penalties, records, start)
+    for _ in range(_ROUNDS):
+        steps = damped.variance_steps()
+        if np.average(np.abs(np.log(steps)), weights=damped.fixed) < _SETTLED:
+            break
+        penalties = np.minimum(damped.penalties / steps, equations.total_weight / RESOLUTION)
+        damped = Damped.solved(equations, gram, penalties, records, damped)
+    return damped
+
+
+def hat_traces(system: System, records: int, start: Array | None) -> tuple[Array, Array, Array]:
+    """A⁻¹ √λ z, and from it zᵀHz and ‖Hz‖² over each degree."""
+    root, size = np.sqrt(system.penalties), len(system.penalties)
+    signs = np.where(np.random.default_rng(0).random(size) < 0.5, -1, 1)
+    probe = system.solve(root * signs, _PROBE_TOLERANCE * min(records, size), start).values
+    passed, degrees = signs - root * probe, column_degrees(3, system.gram.transform.degree)
+    fixed = np.maximum(np.bincount(degrees, signs * passed), RESOLUTION)
+    return probe, fixed, np.bincount(degrees, passed**2)
+
+
+def _solve_to_noise(
+    equations: Equations, system: System, tolerance: float, start: Array
+) -> tuple[Iterate, float]:
+    """Solve until the error is a small part of the penalised misfit, which is returned too."""
+
+    def misfit(c: Array) -> float:
+        value = equations.squares + dot(c, system(c) - 2 * equations.target_sums)
+        return max(value, _least_misfit(equations))
+
+    before = misfit(start)
+    while True:
+        iterate = system.solve(equations.target_sums, tolerance * before, start)
+        start, after = iterate.values, misfit(iterate.values)
+        if after > before / 4 or not iterate.converged:
+            return iterate, after
+        before = after
+
+
+def _least_misfit(equations: Equations) -> float:
+    return RESOLUTION * (equations.squares or equations.total_weight)
+
+
+def _bands(information: Array) -> Array:
+    """Number runs of degrees, each long enough for its variance to be estimated."""
+    bands, band, gathered = np.empty(len(information), int), 0, 0.0
+    for index, amount in enumerate(information):
+        bands[index], gathered = band, gathered + amount
+        if gathered >= _BAND_INFORMATION:
+            band, gathered = band + 1, 0.0
+    return bands
