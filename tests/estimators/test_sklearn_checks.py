@@ -25,15 +25,7 @@ def test_estimators_for_any_rows(estimator, check):
     check(estimator)
 
 
-def too_few_rows(estimator):
-    reason = "it has 9 rows for 31 harmonics; test_user_cases.py holds the same property"
-    return {"check_sample_weight_equivalence_on_dense_data": reason}
-
-
-@parametrize_with_checks(
-    [ef.HarmonicRegressor(1, alpha=0.1), ef.SphericalHarmonics(2)],
-    expected_failed_checks=too_few_rows,
-)
+@parametrize_with_checks([ef.HarmonicRegressor(1, alpha=0.1), ef.SphericalHarmonics(2)])
 def test_estimators_for_the_sphere(estimator, check, monkeypatch):
     """The checks feed rows that are off the sphere, so those are moved onto it, not refused."""
 

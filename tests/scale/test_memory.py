@@ -48,7 +48,7 @@ def test_fit_and_predict_stay_within_the_budget(model, data):
         (ef.SpectralRegressor(n_landmarks=None), "n_landmarks"),
         (ef.SpectralRegressor(n_landmarks=20_000), "n_landmarks"),
         (ef.RandomFeatureRidge(n_components=20_000), "n_components"),
-        (ef.HarmonicRegressor(100), "degree"),
+        (ef.HarmonicRegressor(1500), "degree"),
         (ef.GDPRegressor(60, projection="ntk"), "projection"),
         (ef.GDPRegressor(width=None, projection=None, n_steps=5), "projection"),
     ],

@@ -31,9 +31,7 @@ class Harmonics:
 
     def __post_init__(self) -> None:
         if self.d > 2 and self.degree > MAX_DEGREE:
-            raise ValueError(
-                f"Harmonics lose accuracy past degree {MAX_DEGREE}. Lower the degree."
-            )
+            raise ValueError(f"Harmonics lose accuracy past degree {MAX_DEGREE}. Lower the degree.")
 
     @property
     def size(self) -> int:
