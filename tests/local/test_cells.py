@@ -27,8 +27,8 @@ def dense_weights(blending, points):
 @given(clouds(), st.integers(6, 90))
 def test_every_row_is_in_one_cell_and_in_its_neighbourhood(points, size):
     cells = Cells.of(points, size)
-    assert np.array_equal(np.sort(np.concatenate(cells.rows)), np.arange(len(points)))
-    for cell, own in enumerate(cells.rows):
+    assert np.array_equal(np.sort(cells.order), np.arange(len(points)))
+    for cell, own in enumerate(map(cells.rows, range(len(cells)))):
         members = cells.neighbourhood(cell)
         assert set(own) <= set(members)
         assert len(set(members)) == len(members) <= size
@@ -53,6 +53,6 @@ def test_weights_are_continuous_through_the_corners_of_a_lattice(d):
 def test_a_neighbourhood_surrounds_its_cell():
     points = np.random.default_rng(0).uniform(size=(3000, 2))
     cells = Cells.of(points, 192)
-    for cell, own in enumerate(cells.rows):
+    for cell, own in enumerate(map(cells.rows, range(len(cells)))):
         nearest = np.linalg.norm(points[own, None] - points, axis=2).argsort(axis=1)[:, :8]
         assert np.isin(nearest, cells.neighbourhood(cell)).mean() > 0.99

@@ -3,12 +3,14 @@
 Points are rows in the kernel's embedding. Cells are roughly the Voronoi regions of their centres.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
 
+from eigenfit._compute.jit import compiled_sum
 from eigenfit._types import Array
 
 OVERLAP = 3  # a neighbourhood's rows over those of an average cell
@@ -18,68 +20,56 @@ _AXIS_POINTS = 200  # are enough to find a cell's long axis
 
 @dataclass(frozen=True)
 class Cells:
-    points: Array
-    rows: list[Array]  # of each cell; every row is in exactly one
+    """Every row is in exactly one cell."""
+
+    order: Array  # the rows, cell after cell
+    starts: Array  # where each cell begins in that order, and where the last ends
+    points: Array  # in that order
     size: int  # of a neighbourhood
 
     @classmethod
     def of(cls, points: Array, size: int) -> "Cells":
         """Cut the points into equal cells, and round them off with a few steps of k-means."""
-        everything = np.arange(len(points))
+
+        def cut(regions: list[Array], most: int) -> "Cells":
+            pieces = [piece for rows in regions for piece in _bisect(points, rows, most)]
+            order, starts = np.concatenate(pieces), np.cumsum([0, *map(len, pieces)])
+            return cls(order, starts, points[order], min(size, len(points)))
+
         if len(points) <= size:
-            return cls(points, [everything], len(points))
+            return cut([np.arange(len(points))], size)
         average = max(size // OVERLAP, 1)
-        cells = cls(points, _bisect(points, everything, average), size)
+        cells = cut([np.arange(len(points))], average)
         for _ in range(_LLOYD_STEPS):
-            regions = group_by(cells._nearest_centres())[1]
-            pieces = [piece for rows in regions for piece in _bisect(points, rows, 2 * average)]
-            cells = cls(points, pieces, size)
+            nearest = _nearest(cells.points, cells.starts, cells.centres, cells._adjacent)
+            cells = cut([cells.order[places] for places in group_by(nearest)[1]], 2 * average)
         return cells
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.starts) - 1
 
     @cached_property
     def centres(self) -> Array:
-        return np.array([self.points[rows].mean(axis=0) for rows in self.rows])
+        return np.asarray(
+            np.add.reduceat(self.points, self.starts[:-1]) / np.diff(self.starts)[:, None]
+        )
+
+    def rows(self, cell: int) -> Array:
+        return self.order[self.starts[cell] : self.starts[cell + 1]]
 
     def neighbourhood(self, cell: int) -> Array:
         """The cell's own rows, and the outsiders that come closest to belonging to it."""
-        own, adjacent = self.rows[cell], self._adjacent[cell]
-        if len(own) >= self.size:
-            return own
-        outsiders = np.concatenate([self.rows[other] for other in adjacent if other != cell])
-        wanted = min(self.size - len(own), len(outsiders))
-        margins = distances(self.points[outsiders], self.centres[cell]) - self._radii[outsiders]
-        return np.concatenate([own, outsiders[np.argpartition(margins, wanted - 1)[:wanted]]])
+        own, adjacent = self.rows(cell), self._adjacent[cell]
+        others = adjacent[adjacent != cell]
+        places, margins = _margins(self.points, self.starts, self.centres, cell, others)
+        wanted = min(self.size - len(own), len(places))
+        return np.append(own, self.order[places[np.argpartition(margins, wanted - 1)[:wanted]]])
 
     @cached_property
     def _adjacent(self) -> Array:
-        """The cells nearest to each. More dimensions need larger neighbourhoods, and more cells."""
-        count = min(max(24, self.size // 16), len(self))
+        """The cells nearest to each. Searching only these keeps the time linear in any dimension."""
+        count = min(max(16, self.size // 16), len(self))
         return np.asarray(KDTree(self.centres).query(self.centres, range(1, count + 1))[1])
-
-    @cached_property
-    def _radii(self) -> Array:
-        """Each row's distance from the centre of its own cell."""
-        radii = np.empty(len(self.points))
-        for rows, centre in zip(self.rows, self.centres, strict=True):
-            radii[rows] = distances(self.points[rows], centre)
-        return radii
-
-    def _nearest_centres(self) -> Array:
-        """Only adjacent cells are searched, which keeps the time linear in any dimension."""
-        nearest = np.empty(len(self.points), dtype=np.intp)
-        for rows, centre, adjacent in zip(self.rows, self.centres, self._adjacent, strict=True):
-            offsets = self.centres[adjacent] - centre
-            scores = (self.points[rows] - centre) @ offsets.T - (offsets**2).sum(axis=1) / 2
-            nearest[rows] = adjacent[scores.argmax(axis=1)]
-        return nearest
-
-
-def distances(points: Array, centre: Array) -> Array:
-    offsets = points - centre
-    return np.asarray(np.sqrt(np.einsum("ij,ij->i", offsets, offsets)))
 
 
 def group_by(labels: Array) -> tuple[Array, list[Array]]:
@@ -94,16 +84,64 @@ def _bisect(points: Array, rows: Array, most: int) -> list[Array]:
     pieces = -(-len(rows) // most)
     if pieces == 1:
         return [rows]
-    axis = _long_axis(points[rows[:: 1 + len(rows) // _AXIS_POINTS]])
     cut = min(-(-len(rows) * (pieces // 2) // pieces), len(rows) - 1)
-    ordered = rows[np.argpartition(points[rows] @ axis, cut)]
+    ordered = rows[np.argpartition(_along_long_axis(points[rows]), cut)]
     return _bisect(points, ordered[:cut], most) + _bisect(points, ordered[cut:], most)
 
 
-def _long_axis(points: Array) -> Array:
-    """Roughly the first principal direction: power iteration from the farthest point."""
-    centred = points - points.mean(axis=0)
+def _along_long_axis(points: Array) -> Array:
+    """That is roughly the first principal direction: power iteration from the farthest point."""
+    few = points[:: 1 + len(points) // _AXIS_POINTS]
+    centred = few - few.mean(axis=0)
+    centred /= np.abs(centred).max() or 1
     axis = centred[np.einsum("ij,ij->i", centred, centred).argmax()]
     for _ in range(4):
-        axis = centred @ (axis / (np.abs(axis).max() or 1)) @ centred
-    return np.asarray(axis)
+        axis = centred @ axis @ centred
+    return np.asarray(points @ axis)
+
+
+@compiled_sum
+def distances(points: Array, centre: Array) -> Array:
+    found = np.empty(len(points))
+    for i in range(len(points)):
+        found[i] = _distance(points[i], centre)
+    return found
+
+
+@compiled_sum
+def _distance(a: Array, b: Array) -> float:
+    total = 0.0
+    for k in range(len(a)):
+        total += (a[k] - b[k]) ** 2
+    return math.sqrt(total)
+
+
+@compiled_sum
+def _nearest(points: Array, starts: Array, centres: Array, adjacent: Array) -> Array:
+    """Each point's nearest centre, among those adjacent to its cell's."""
+    nearest = np.empty(len(points), np.int64)
+    for cell in range(len(centres)):
+        for i in range(starts[cell], starts[cell + 1]):
+            nearest[i], least = cell, _distance(points[i], centres[cell])
+            for other in adjacent[cell]:
+                distance = _distance(points[i], centres[other])
+                if distance < least:
+                    nearest[i], least = other, distance
+    return nearest
+
+
+@compiled_sum
+def _margins(
+    points: Array, starts: Array, centres: Array, cell: int, others: Array
+) -> tuple[Array, Array]:
+    """The points of other cells, and how much farther each is from this centre than its own."""
+    count = 0
+    for other in others:
+        count += starts[other + 1] - starts[other]
+    places, margins, k = np.empty(count, np.int64), np.empty(count), 0
+    for other in others:
+        for i in range(starts[other], starts[other + 1]):
+            places[k] = i
+            margins[k] = _distance(points[i], centres[cell]) - _distance(points[i], centres[other])
+            k += 1
+    return places, margins

@@ -6,7 +6,7 @@ import numpy as np
 
 from eigenfit._compute.progress import task
 from eigenfit._compute.threads import thread_map
-from eigenfit._solve.local.blending import Blending
+from eigenfit._solve.local.blending import Blending, Share
 from eigenfit._solve.local.cells import Cells
 from eigenfit._solve.local.function import LocalFunction, Neighbourhoods
 from eigenfit._solve.local.kriging import CellFit, Sites, fit_cell
@@ -25,28 +25,27 @@ def fit_cells(
     sites: Sites, y: Array, folds: Array, cells: Cells, *, scored: int, workers: int
 ) -> LocalFit:
     blending = Blending(cells.centres)
-    shares = {share.cell: share for share in blending.shares(cells.points[:scored])}
+    shares = [Share(cell, np.empty(0, np.intp), np.empty(0)) for cell in range(len(cells))]
+    for share in blending.shares(sites.kernel.embed(sites.X[:scored])):
+        shares[share.cell] = share
 
-    def fit(cell: int) -> CellFit:
-        rows = np.concatenate([cells.rows[cell], *([shares[cell].rows] if cell in shares else [])])
-        return fit_cell(sites, y, folds, cells.neighbourhood(cell), rows)
+    def fit(share: Share) -> CellFit:
+        rows = np.append(share.rows, cells.rows(share.cell))
+        return fit_cell(sites, y, folds, cells.neighbourhood(share.cell), rows)
 
     members = np.empty(len(cells) * cells.size, dtype=np.int32)
     coefficients, starts = np.empty((len(members), y.shape[1])), [0]
-    residuals, (variances, counted) = y[:scored].copy(), np.zeros((2, scored))
-    unblended = y.copy()
+    residuals, unblended, (variances, counted) = y[:scored].copy(), y.copy(), np.zeros((2, scored))
     with task("Solving cells", len(cells)) as advance:
-        for cell, fitted in enumerate(thread_map(fit, range(len(cells)), workers=workers)):
+        fits = thread_map(fit, shares, workers=workers)
+        for (cell, rows, weights), fitted in zip(shares, fits, strict=True):
             starts.append(starts[-1] + len(fitted.members))
-            span = slice(*starts[-2:])
+            span, blended = slice(*starts[-2:]), slice(len(rows))
             members[span], coefficients[span] = fitted.members, fitted.coefficients
-            own = cells.rows[cell]
-            unblended[own] -= fitted.predictions[: len(own)]
-            if cell in shares:
-                _, rows, weights = shares[cell]
-                residuals[rows] -= weights[:, None] * fitted.predictions[len(own) :]
-                variances[rows] += weights * fitted.variances[len(own) :]
-                counted[rows] += weights * (fitted.variances[len(own) :] > 0)
+            unblended[cells.rows(cell)] -= fitted.predictions[len(rows) :]
+            residuals[rows] -= weights[:, None] * fitted.predictions[blended]
+            variances[rows] += weights * fitted.variances[blended]
+            counted[rows] += weights * (fitted.variances[blended] > 0)
             advance(1)
     used = slice(starts[-1])
     neighbourhoods = Neighbourhoods(sites, blending, members[used], np.array(starts))

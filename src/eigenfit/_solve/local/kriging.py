@@ -56,7 +56,7 @@ class CellFit:
 def fit_cell(sites: Sites, y: Array, folds: Array, members: Array, scored: Array) -> CellFit:
     """Solve on the rows `members`, and predict the rows `scored`, some of which are among them."""
     # With the rows to leave out last, their corner of A⁻¹ comes from that corner of L alone.
-    is_left_out = np.isin(folds[members], folds[scored])
+    is_left_out = _find(folds[members], np.sort(folds[scored]))[0]
     kept, left_out = members[~is_left_out], np.sort(members[is_left_out])
     members = np.concatenate([kept, left_out])
     factor = sites.factor(members)
@@ -65,8 +65,7 @@ def fit_cell(sites: Sites, y: Array, folds: Array, members: Array, scored: Array
     corner = slice(len(kept), None)
     residuals, spreads = _leave_out(factor[corner, corner], coefficients[corner], folds[left_out])
 
-    inside = np.isin(scored, left_out)
-    places = np.searchsorted(left_out, scored[inside])
+    inside, places = _find(scored, left_out)
     predictions[inside], variances[inside] = y[scored[inside]] - residuals[places], spreads[places]
 
     if len(outside := scored[~inside]):
@@ -84,12 +83,22 @@ def _leave_out(factor: Array, coefficients: Array, folds: Array) -> tuple[Array,
     inverse = np.array(factor, order="F")
     invert_factor(inverse)
     columns = np.triu(inverse.T)  # of L⁻¹, whose inner products are the entries of A⁻¹
-    residuals, variances = np.empty_like(coefficients), np.empty(len(folds))
+    variances = 1 / np.einsum("ij,ij->i", columns, columns)
+    residuals = variances[:, None] * coefficients
+    if (folds[1:] > folds[:-1]).all():  # each row is a fold of its own
+        return residuals, variances
     for rows in group_members(folds):
         covariances = np.linalg.inv(columns[rows] @ columns[rows].swapaxes(1, 2))
         residuals[rows] = covariances @ coefficients[rows]
         variances[rows] = np.einsum("gii->gi", covariances)
     return residuals, variances
+
+
+def _find(values: Array, ordered: Array) -> tuple[Array, Array]:
+    """Which values are among the ordered ones, and where. It is quicker than `np.isin`."""
+    places = np.minimum(np.searchsorted(ordered, values), len(ordered) - 1)
+    is_found = ordered[places] == values
+    return is_found, places[is_found]
 
 
 def _solve(factor: Array, right: Array) -> Array:

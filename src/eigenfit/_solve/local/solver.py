@@ -42,7 +42,7 @@ class LocalSolver:
     def floats(self) -> int:
         """The working memory for sorting the rows, and then their embedding and coefficients."""
         targets = len(self.data.scaling.y_scale)
-        return self.data.count * (7 * self.data.d + (8 + OVERLAP) * targets + 30)
+        return self.data.count * (9 * self.data.d + (8 + OVERLAP) * targets + 30)
 
     @property
     def least_floats(self) -> int:
@@ -68,6 +68,7 @@ class LocalSolver:
         folds = np.arange(len(rows)) if rows.groups is None else rows.groups
         workers = self._spare.workers(_MATRICES * self.size**2)
         cells = Cells.of(points, neighbourhood_size(sites, points, folds, self._sizes, workers))
+        del points  # the cells have their own copy
         scored = rows[np.arange(min(len(rows), resources.effort.exact_rows))]
         workers = self._spare.workers(_MATRICES * cells.size**2)
         fit = fit_cells(sites, rows.y, folds, cells, scored=len(scored), workers=workers)
