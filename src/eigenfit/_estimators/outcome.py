@@ -36,6 +36,8 @@ def chosen(value: object, given: object, reason: str = "Lowest held-out error") 
 def geometry_choice(data: TrainingSet) -> Choice:
     if data.scaling.geometry == "sphere":
         return Choice("sphere", "The rows are sites on a sphere")
+    if data.scaling.geometry == "globe":
+        return Choice("globe", "A site on the globe stands beside the other inputs")
     return Choice("table", "The inputs are ordinary columns, not sites on a sphere")
 
 

@@ -19,7 +19,7 @@ from eigenfit._solve.solution import Expansion, Solution
 from eigenfit._solve.validation import Validation, group_members, leave_out
 from eigenfit._types import Array
 
-_STRIP = 512
+STRIP = 256
 # Past this many rows, and with ridges this large beside K's diagonal, the factor is inverted in
 # float32. That halves its time, and leaves three digits or more in each held-out residual.
 _SINGLE_ROWS, _SINGLE_RIDGE = 2000, 1e-5
@@ -45,7 +45,7 @@ class CholeskySolver:
         sample, diagonal = self.data.sample, kernel.diagonal(self.data.sample.X)
         # The floor is the factorisation's rounding error, which only a huge weight falls below.
         ridges = np.maximum(self.alpha / sample.weights, self.size * np.spacing(diagonal))
-        factor = _upper_gram(kernel, sample.X).T
+        factor = upper_gram(kernel, sample.X).T
         factor[np.diag_indices(self.size)] += ridges
         factorise(factor)
         right = np.column_stack([sample.y, np.ones(self.size)])
@@ -64,9 +64,9 @@ class CholeskySolver:
         return Solution(function, validation, Ridge(self.alpha))
 
 
-def _upper_gram(kernel: Kernel, X: Array) -> Array:
+def upper_gram(kernel: Kernel, X: Array) -> Array:
     gram = np.zeros((len(X), len(X)))
-    for rows in spans(len(X), _STRIP):
+    for rows in spans(len(X), STRIP):
         gram[rows, rows.start :] = kernel(X[rows], X[rows.start :])
         gram[rows, rows] = np.triu(gram[rows, rows])
     return gram

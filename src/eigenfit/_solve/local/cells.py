@@ -67,7 +67,7 @@ class Cells:
 
     @cached_property
     def _adjacent(self) -> Array:
-        """The cells nearest to each. Searching only these keeps the time linear in any dimension."""
+        """The cells nearest to each. Searching only these keeps the time linear in the rows."""
         count = min(max(16, self.size // 16), len(self))
         return np.asarray(KDTree(self.centres).query(self.centres, range(1, count + 1))[1])
 

@@ -12,6 +12,7 @@ import scipy.linalg
 from eigenfit._compute.lapack import factorise, invert_factor
 from eigenfit._compute.tolerances import LEAST_RIDGE
 from eigenfit._kernels.kernel import Kernel
+from eigenfit._solve.cholesky import STRIP, upper_gram
 from eigenfit._solve.validation import group_members
 from eigenfit._types import Array
 
@@ -26,7 +27,8 @@ class Sites:
 
     def factor(self, rows: Array) -> Array:
         """L, where L Lᵀ = K + ridges on these rows. Only its lower triangle is set."""
-        matrix = self.kernel.gram(self.X[rows]).T
+        X = self.X[rows]
+        matrix = (upper_gram(self.kernel, X) if len(X) > STRIP else self.kernel.gram(X)).T
         diagonal = np.einsum("ii->i", matrix)
         diagonal += np.maximum(self.ridges[rows], LEAST_RIDGE * diagonal.sum())
         try:
