@@ -48,6 +48,13 @@ def examples(folder):
     models = {
         "gdp": (ef.GDPRegressor(width=32, dtype="float32", random_state=0).fit(X, y), X),
         "gdp_limit": (ef.GDPRegressor(width=None).fit(T, t), T),
+        "gdp_projection": (
+            ef.GDPRegressor(
+                width=8, projection=ef.spectral_projection(X, degree=1), n_steps=3, random_state=0
+            ).fit(X, y),
+            X,
+        ),
+        "feature_transformer": (ef.RandomFeatures(n_components=5, random_state=0).fit(T), T),
         "harmonic": (ef.HarmonicRegressor().fit(X, y), X),
         "spectral": (ef.SpectralRegressor("matern52").fit(T, np.c_[t, y]), T),
         "replicates": (
@@ -87,7 +94,7 @@ def examples(folder):
 
 def outputs(model, rows):
     """Everything that a model says about some rows."""
-    if isinstance(model, ef.SphericalHarmonics):
+    if isinstance(model, ef.SphericalHarmonics | ef.RandomFeatures):
         return model.transform(rows)
     if not is_regressor(model):
         return np.array(

@@ -31,7 +31,8 @@ def test_only_the_documented_names_are_public():
     for name in eigenfit.__all__:
         assert getattr(eigenfit, name).__doc__
         assert f"`{name}" in manual
-    assert [path.name for path in SOURCE.iterdir() if not path.name.startswith("_")] == ["py.typed"]
+    public = {path.name for path in SOURCE.iterdir() if not path.name.startswith("_")}
+    assert public == {"py.typed", "torch.py"}
 
 
 def test_help_imports_nothing_heavy():
@@ -74,6 +75,8 @@ def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
     for language, code in re.findall(
         r"```(python|console)\n(.*?)```", page.read_text("utf-8"), re.S
     ):
+        if "import torch" in code:
+            pytest.importorskip("torch")
         if language == "python":
             exec(code, namespace)
         for line in re.findall(r"^\$ eigenfit (.*)", code, re.M):

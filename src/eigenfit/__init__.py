@@ -13,12 +13,14 @@ if _typing.TYPE_CHECKING:
     from eigenfit._estimators.gdp import GDPRegressor
     from eigenfit._estimators.harmonic import HarmonicRegressor, select_degree
     from eigenfit._estimators.plan import plan_random_features
+    from eigenfit._estimators.random_features import RandomFeatures
     from eigenfit._estimators.spectral import SpectralRegressor
     from eigenfit._estimators.spherical_harmonics import SphericalHarmonics
     from eigenfit._estimators.theory import RandomFeatureTheory
     from eigenfit._estimators.threshold import select_degree_by_threshold
     from eigenfit._features.ridge import effective_ridge, effective_ridge_derivative, explicit_ridge
     from eigenfit._files.models import load, save
+    from eigenfit._gdp.projection import Projection, spectral_projection
     from eigenfit._kernels.named import kernel_matrix
     from eigenfit._messages import EigenfitWarning
     from eigenfit._report.write import write_report
@@ -35,8 +37,10 @@ __all__ = [
     "EigenfitWarning",
     "GDPRegressor",
     "HarmonicRegressor",
+    "Projection",
     "RandomFeatureRidge",
     "RandomFeatureTheory",
+    "RandomFeatures",
     "SpectralRegressor",
     "SphericalHarmonics",
     "effective_ridge",
@@ -54,6 +58,7 @@ __all__ = [
     "save",
     "select_degree",
     "select_degree_by_threshold",
+    "spectral_projection",
     "write_report",
 ]
 
@@ -72,6 +77,9 @@ _HOMES = {
     "effective_ridge": "_features.ridge",
     "effective_ridge_derivative": "_features.ridge",
     "explicit_ridge": "_features.ridge",
+    "Projection": "_gdp.projection",
+    "spectral_projection": "_gdp.projection",
+    "RandomFeatures": "_estimators.random_features",
     "GDPRegressor": "_estimators.gdp",
     "HarmonicRegressor": "_estimators.harmonic",
     "SphericalHarmonics": "_estimators.spherical_harmonics",

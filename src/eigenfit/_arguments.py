@@ -40,9 +40,10 @@ def number_or_auto(name: str, value: Any, *, zero: bool = False) -> float | None
     return None if is_auto(value) else number(name, value, zero=zero, also=", or 'auto'")
 
 
-def choice(name: str, value: Any, options: Collection[str | None]) -> None:
+def choice(name: str, value: Any, options: Collection[str | None], *, also: str = "") -> None:
     if not isinstance(value, str | None) or value not in options:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}.")
+        listed = ", ".join(map(repr, options))
+        raise ValueError(f"{name} must be one of {listed}{also}; got {value!r}.")
 
 
 def finite(name: str, values: Array, first_row: int = 0) -> Array:

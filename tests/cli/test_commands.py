@@ -188,8 +188,8 @@ def test_raw_files_fit_as_they_are(name, target, rows):
         ("fit table.csv --target price --out table.csv", "overwrite"),
         ("fit table.csv --target price --out model --report no/page.html", "does not exist"),
         (
-            "fit table.csv --target price --out model --model gdp --weights a",
-            "cannot use --weights",
+            "fit table.csv --target price --out model --model gdp --robust",
+            "cannot use --robust",
         ),
         ("fit table.csv --target price --out model --model harmonic", "needs sites on a sphere"),
         ("fit table.csv --target price --out model --kernel gauss", "'rbf'"),

@@ -96,7 +96,8 @@ def test_algorithm_2(degree, knows_target):
 
 def test_algorithm_2_may_have_no_answer_and_needs_a_loss():
     X, y, target = ef.make_spherical_polynomial(200, 3, 3, random_state=0)
-    result = ef.select_degree_by_threshold(X, y, max_degree=2, beta0=1, target=target, width=64)
+    with pytest.warns(ef.EigenfitWarning, match="found no degree.*at most 0.125.*n_steps"):
+        result = ef.select_degree_by_threshold(X, y, max_degree=2, beta0=1, target=target, width=64)
     assert (result.degree, result.model, list(result.losses)) == (None, None, [2, 1, 0])
     with pytest.raises(ValueError, match="Give target, or noise_std"):
         ef.select_degree_by_threshold(X, y, max_degree=2, beta0=1)

@@ -24,9 +24,6 @@ _USERS = {
     "degree": ("harmonic", "gdp"),
     "kernel": ("kernel", "features"),
     "components": ("features",),
-    "weights": ("harmonic", "kernel", "features"),
-    "sigma": ("harmonic", "kernel", "features"),
-    "groups": ("harmonic", "kernel", "features"),
     "robust": ("harmonic", "kernel"),
     "scheduler": ("harmonic", "kernel", "features"),
 }
@@ -98,6 +95,8 @@ class Request:
             settings["loss"] = "huber"
         if kind == "harmonic":
             return HarmonicRegressor(**settings, max_memory=self.max_memory)
+        if kind == "gdp":
+            settings["width"] = "auto"
         regressor: Regressor = KINDS[kind](
             **settings, geometry=geometry, max_memory=self.max_memory, random_state=self.seed
         )

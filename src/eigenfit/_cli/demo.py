@@ -19,18 +19,22 @@ def run() -> None:
         f"A hidden polynomial on the sphere in {_D} dimensions, measured at {_ROWS:,} sites "
         f"with noise σ = {_NOISE}."
     )
-    network = GDPRegressor(random_state=0).fit(X, y)
+    network = GDPRegressor(width="auto", random_state=0).fit(X, y)
     print(f"Degree found: {network.degree_} (the hidden degree was {_DEGREE}).")
     print(
-        f"A network of width {network.width:,} converged in {network.n_steps_} projected steps.\n"
+        f"A network of width {network.width_:,} converged in {network.n_steps_} steps of the "
+        "population projection.\n"
     )
 
-    models = {
-        "Gradient descent with projection": network,
-        "Plain gradient descent, infinite width": GDPRegressor(width=None, projection=None).fit(
-            X, y
+    rivals = {
+        "Algorithm 1, infinite width": GDPRegressor(
+            width=None, projection="ntk", precondition=False, normalize_y=False
         ),
-        "Kernel ridge with the same NTK": SpectralRegressor("ntk").fit(X, y),
+        "Plain gradient descent, infinite width": GDPRegressor(width=None, projection=None),
+        "Kernel ridge with the same NTK": SpectralRegressor("ntk"),
+    }
+    models = {f"Population projection, width {network.width_:,}": network} | {
+        name: rival.fit(X, y) for name, rival in rivals.items()
     }
     floor = _NOISE**2 * projection_rank(_D, _DEGREE) / _ROWS
     errors = {"Minimax rate σ²r/n": floor} | {

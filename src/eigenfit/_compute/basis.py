@@ -25,6 +25,14 @@ class Basis(Protocol):
         Functions run down and rows across, so that loops vectorise over rows.
         """
 
+    def apply(self, coefficients: Array, X: Array) -> Array:
+        """Σ_j coefficients[j] φ_j(x_i), for each row i."""
+        return np.asarray(evaluate(self, X).T @ coefficients)
+
+    def adjoint(self, values: Array, X: Array) -> Array:
+        """Σ_i values[i] φ_j(x_i), for each function j."""
+        return np.asarray(evaluate(self, X) @ values)
+
 
 def evaluate(basis: Basis, X: Array) -> Array:
     """The (size, rows) values of a basis."""
@@ -36,7 +44,7 @@ def evaluate(basis: Basis, X: Array) -> Array:
 def combine(basis: Basis, coefficients: Array, X: Array, resources: Resources) -> Array:
     """Σ_j coefficients[j] φ_j(x), a block of rows at a time: (rows, columns of coefficients)."""
     return map_array(
-        lambda block, _: evaluate(basis, block).T @ coefficients,
+        lambda block, _: basis.apply(coefficients, block),
         X,
         columns=coefficients.shape[1],
         block_rows=resources.block_rows(basis.size),

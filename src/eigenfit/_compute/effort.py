@@ -56,3 +56,7 @@ class Effort:
     krylov_flops: float = 4e10  # n² r, for one product with the kernel
     most_directions: int = 1500
     projection_landmarks: int = 2000
+    widest_network: int = 2**20
+    width_error_share: float = 1 / 20  # of σ²r/n, which an automatic width may add to the risk
+    pilot_networks: int = 4
+    scored_activations: float = 5e8  # rows × width, to validate a wide network

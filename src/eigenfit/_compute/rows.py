@@ -28,7 +28,7 @@ class Block(NamedTuple):
     def first_row(self) -> int:
         return int(self.positions[0]) if len(self.positions) else 0
 
-    def where(self, rows: Array) -> "Block":
+    def where(self, rows: Array | slice) -> "Block":
         groups = None if self.groups is None else self.groups[rows]
         return Block(self.X[rows], self.y[rows], self.weights[rows], groups, self.positions[rows])
 

@@ -14,7 +14,8 @@ def sampled_records(data: TrainingSet) -> Array:
     be an experiment with no noise.
     """
     sample = data.sample
-    if np.median(sample.copies) ** 2 >= data.distinct / 2:
+    is_on_purpose = sample.copies.min() > 1 or sample.copies.mean() >= 4
+    if is_on_purpose and np.median(sample.copies) ** 2 >= data.distinct / 2:
         return sample.copies
     return np.where(sample.scatter[:, 0] > COPY_TARGET**2 * sample.weights, sample.copies, 1)
 

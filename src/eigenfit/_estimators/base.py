@@ -1,5 +1,6 @@
 """What every regressor shares: the steps of a fit, its one record, and predicting in blocks."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -48,6 +49,10 @@ class Regressor(RegressorMixin, BaseEstimator):
     def _solve(self, data: TrainingSet) -> Outcome:
         raise NotImplementedError
 
+    def _solver(self, inputs: Inputs, **options: Any) -> Callable[[TrainingSet], Outcome]:
+        """`_solve`, with whatever else a subclass needs of the inputs and of `fit`'s options."""
+        return self._solve
+
     @blas_within_quota()
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Self:
         self._check_settings()
@@ -58,7 +63,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         with self._progress():
             inputs = training_inputs(self, X, y, sample_weight, groups)
             data = self._prepare(inputs, resources)
-            adopt(self, fit_and_validate(partial(self._solve, **options), data, inputs, loss))
+            adopt(self, fit_and_validate(self._solver(inputs, **options), data, inputs, loss))
         return self
 
     def _forget(self) -> None:

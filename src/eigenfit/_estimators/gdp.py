@@ -1,41 +1,40 @@
 """The paper's network, trained by Gradient Descent with Projection."""
 
+import copy
+import math
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Literal, Self, cast
+from functools import partial
+from typing import Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 
-from eigenfit._arguments import (
-    choice,
-    generator,
-    integer,
-    integer_or_auto,
-    number,
-    number_or_auto,
-    sampling_seed,
-)
+from eigenfit._arguments import sampling_seed
 from eigenfit._compute.arrays import is_dask
 from eigenfit._compute.resources import Resources
-from eigenfit._compute.rows import ArrayRows, read
-from eigenfit._compute.threads import spans
-from eigenfit._data.training import prepare
-from eigenfit._estimators.base import Regressor, adopt
-from eigenfit._estimators.fitted import Choice, Evidence, Filtering, Fitted, Predictor, Scores
-from eigenfit._estimators.inputs import training_inputs
-from eigenfit._estimators.outcome import chosen, filtering_of, geometry_choice, scores_of
-from eigenfit._gdp.design import Design
-from eigenfit._gdp.fitting import Trained, fit_limit, fit_network, share_learnt
-from eigenfit._gdp.network import Network, NetworkFunction, Sites
+from eigenfit._compute.rows import read
+from eigenfit._data.training import TrainingSet, prepare
+from eigenfit._estimators.base import Regressor, adopt, fitted_of
+from eigenfit._estimators.fitted import Evidence, Filtering, Fitted, Predictor, Scores
+from eigenfit._estimators.gdp_record import HarmonicRegression, choices_of, description_of
+from eigenfit._estimators.inputs import Inputs, prediction_rows
+from eigenfit._estimators.outcome import Outcome
+from eigenfit._gdp.design import settled
+from eigenfit._gdp.fitting import prepare_training
+from eigenfit._gdp.network import NetworkFunction
 from eigenfit._gdp.projection import Projection
-from eigenfit._gdp.threshold import paper_steps
-from eigenfit._gdp.training import MAX_PLAIN_STEPS, Schedule
-from eigenfit._messages import warn
-from eigenfit._solve.solution import Composed
-from eigenfit._solve.tuning import FilterChoice
-from eigenfit._sphere.degrees import degree_within
+from eigenfit._gdp.rows import SphereData
+from eigenfit._gdp.schedule import Trained
+from eigenfit._gdp.settings import Settings
+from eigenfit._kernels.transforms import transformed
+from eigenfit._solve.filters import GradientDescent
+from eigenfit._solve.solution import Composed, Solution
 from eigenfit._types import Array, Seed
 
-_SCORED_ROWS = 2000
+_NO_ROWS = np.empty((0, 1))
+_UNVALIDATED = Scores(
+    math.nan, "none, since training goes on", None, _NO_ROWS, _NO_ROWS, np.empty(0)
+)
 
 
 class GDPRegressor(Regressor):
@@ -50,10 +49,14 @@ class GDPRegressor(Regressor):
         "auto" uses `select_degree` on the sphere. On a table it picks a rank by prediction error.
     rank : int or None
         The dimension of the projection. It overrides `degree`.
-    width : even int, or None for the infinite-width limit
-    projection : "ntk", "harmonic", "auto" or None
-        "ntk" is the paper's, and "auto" uses it while it is quick. None is plain gradient
-        descent, stopped early and never preconditioned.
+    width : even int, "auto", or None for the infinite-width limit
+        On the sphere, "auto" is the narrowest that adds little to the minimax risk, up to 2²⁰.
+        On a table it is 8,192.
+    projection : "auto", "ntk", "harmonic", "population", a `spectral_projection`, or None
+        "ntk" is the paper's. "population" extends it, on the sphere: the network is trained
+        towards the harmonic fit, by steps that never read the rows. "auto" is "population" at
+        width="auto", and otherwise "ntk" while that is quick. None is plain gradient descent,
+        stopped early and never preconditioned.
     precondition : bool
     n_steps : int, "auto" (to convergence) or "paper" (n / d^degree)
     learning_rate : float or "auto"
@@ -75,12 +78,17 @@ class GDPRegressor(Regressor):
     Attributes
     ----------
     degree_ : int, or None where the projection is not that of a degree
-    rank_, n_steps_, geometry_ : what was used
-    loss_curve_ : half the mean squared training error after each step, in y's units
-    network_ : at finite width, with initial_weights, weights, signs and augmented_weights
+    rank_, width_, n_steps_, geometry_ : what was used
+    loss_curve_ : half the mean squared training error after each step, in y's units. With the
+        population projection it is that of the network's harmonics up to the degree
+    network_ : at finite width, with initial_weights, weights, signs, augmented_weights, and
+        kernel(X, Y=None), the empirical NTK at those weights
+    target_centre_, target_scale_ : with `network_`, whose outputs f give the predictions
+        target_centre_ + target_scale_ · f(to_sphere(X))
     cv_rmse_, cv_method_ : the validation error, and how it was obtained
     """
 
+    __metadata_request__fit: ClassVar = {"groups": False, "monitor": False}
     _published = ("geometry", "degree", "rank", "n_steps")
 
     def __init__(
@@ -88,8 +96,8 @@ class GDPRegressor(Regressor):
         degree: int | Literal["auto"] = "auto",
         *,
         rank: int | None = None,
-        width: int | None = 8192,
-        projection: str | None = "auto",
+        width: int | Literal["auto"] | None = 8192,
+        projection: str | Projection | None = "auto",
         precondition: bool = True,
         n_steps: int | Literal["auto", "paper"] = "auto",
         learning_rate: float | Literal["auto"] = "auto",
@@ -118,166 +126,110 @@ class GDPRegressor(Regressor):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any) -> Self:  # type: ignore[override]
-        """Choose the projection, and train the network."""
-        schedule = self._checked_schedule()
-        degree = integer_or_auto("degree", self.degree, 0)
-        rank = None if self.rank is None else integer("rank", self.rank, 1, also=", or None")
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        monitor: Callable[[int, Self], object] | None = None,
+    ) -> Self:
+        """Choose the projection, and train the network.
+
+        Rows with the same label in `groups` are left out together, both to choose the rank and in
+        `cv_rmse_`. `monitor(step, model)` runs at step 0 and after each step, with a snapshot that
+        predicts but is not validated. Training stops if it returns True.
+        """
+        if monitor is not None and not callable(monitor):
+            raise ValueError(f"monitor must be a function of (step, model); got {monitor!r}.")
         if is_dask(X):
             raise ValueError(
                 "GDPRegressor trains on one machine. Pass X.compute() or a memory-mapped array, "
                 "or use HarmonicRegressor, which takes Dask arrays."
             )
-        self._forget()
-        with self._progress():
-            inputs = training_inputs(self, X, y)
-            rows = cast(ArrayRows, inputs.rows)
-            data = prepare(
-                rows,
-                Resources.of(self.max_memory),
-                geometry=self.geometry,
-                sample_size=rank or 0,
-                seed=sampling_seed(self.random_state),
-                centre_y=self.normalize_y,
-            )
-            design, schedule = self._settle(Design.of(data, degree, rank), schedule)
-            scaling = (
-                data.scaling if self.normalize_y else replace(data.scaling, y_scale=np.ones(1))
-            )
-            sites, targets = design.sites(rows.X), scaling.targets(read(rows.y, slice(None)))[:, 0]
-            trained = self._train(design, schedule, sites, targets)
-
-        inner = trained.function
-        function = NetworkFunction(inner) if isinstance(inner, Network) else inner
-        predictor = Predictor(scaling, Composed(function, design.lift))
-        filtering: Filtering | None
-        if design.stopping is not None:
-            method = "approximate leave-one-out of the infinite-width limit"
-            scores = replace(scores_of(data, design.stopping.validation), method=method)
-            filtering = filtering_of(design.stopping)
-        else:
-            projection = cast(Projection, trained.projection)
-            scores, filtering = self._score(predictor, rows, projection, schedule, data.resources)
-        method = "Gradient Descent with Projection"
-        method = "gradient descent, stopped early" if self.projection is None else method
-        fitted = Fitted(
-            f"A two-layer ReLU network, trained by {method}.",
-            predictor,
-            scores,
-            self._choices(design, trained, len(targets)),
-            Evidence(filtering, None, design.selection, trained.losses * scaling.y_scale**2),
-            inputs.target,
-            inputs.preparation,
-        )
-        adopt(self, fitted)
+        fitted = fitted_of(self._fit(X, y, sample_weight, groups, monitor=monitor))
+        if self.projection is None:
+            method = f"{fitted.scores.method} of the infinite-width limit"
+            adopt(self, replace(fitted, scores=replace(fitted.scores, method=method)))
         return self
-
-    def _choices(self, design: Design, trained: Trained, n: int) -> dict[str, Choice]:
-        degree = integer_or_auto("degree", self.degree, 0)
-        tested = "The highest degree that an F-test tells from noise"
-        rank = Choice(design.rank or n, "The number of harmonics up to that degree")
-        if self.rank is not None or design.degree is None:
-            rank = chosen(rank.value, self.rank)
-        steps = chosen(trained.n_steps, None if self.n_steps == "auto" else self.n_steps)
-        if self.n_steps == "paper":
-            steps = Choice(trained.n_steps, "The paper's count: n / d to the power of the degree")
-        elif self.n_steps == "auto" and self.projection is not None:
-            steps = Choice(trained.n_steps, "Trained until it stopped improving")
-        reason = "Follows from the rank" if design.selection is None else tested
-        return {
-            "geometry": geometry_choice(design.data),
-            "degree": chosen(design.degree, degree, reason),
-            "rank": rank,
-            "width": Choice("infinite" if self.width is None else int(self.width)),
-            "n_steps": steps,
-        }
-
-    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
-        attributes = super()._attributes(fitted) | {"loss_curve_": fitted.evidence.losses}
-        function = cast(Composed, fitted.predictor.function).function
-        if isinstance(function, NetworkFunction):
-            attributes["network_"] = function.network
-        return attributes
 
     def predict(self, X: Any) -> Any:
         """Predict. On a Dask array the result is lazy."""
         return self._predict(X)
 
-    def _checked_schedule(self) -> Schedule:
-        choice("projection", self.projection, ("auto", "ntk", "harmonic", None))
-        choice("dtype", getattr(self.dtype, "__name__", str(self.dtype)), ("float64", "float32"))
-        number("init_scale", self.init_scale)
-        if self.width is not None and integer("width", self.width, 2, also=", or None") % 2:
-            raise ValueError(
-                f"width must be even, since the neurons start in pairs; {self.width} is odd. "
-                f"Use {self.width + 1}."
+    def to_sphere(self, X: Any) -> Array:
+        """The unit rows that the network sees. A table is standardised, and gains a coordinate."""
+        fitted = fitted_of(self)
+        predictor = fitted.predictor
+        rows = predictor.scaling.inputs(
+            read(np.asarray(prediction_rows(self, X, fitted)), slice(None))
+        )
+        return transformed(rows, cast(Composed, predictor.function).transforms)
+
+    def _check_settings(self) -> None:
+        Settings.checked(self.get_params())
+
+    def _prepare(self, inputs: Inputs, resources: Resources) -> TrainingSet:
+        return prepare(
+            inputs.rows,
+            resources,
+            geometry=self.geometry,
+            seed=sampling_seed(self.random_state),
+            groups=inputs.groups,
+            sample_size=self.rank or 0,
+            centre_y=self.normalize_y,
+        )
+
+    def _solver(self, inputs: Inputs, **options: Any) -> Callable[[TrainingSet], Outcome]:
+        def watch(fitted: Fitted) -> bool:
+            snapshot = copy.copy(self)
+            adopt(snapshot, replace(fitted, target=inputs.target, preparation=inputs.preparation))
+            del snapshot.cv_rmse_, snapshot.cv_method_
+            verdict = options["monitor"](snapshot.n_steps_, snapshot)
+            return isinstance(verdict, bool | np.bool_) and bool(verdict)
+
+        return partial(self._solve, watch=None if options["monitor"] is None else watch)
+
+    def _solve(self, data: TrainingSet, watch: Callable[[Fitted], bool] | None = None) -> Outcome:
+        given, harmonics = Settings.checked(self.get_params()), HarmonicRegression(data)
+        sphere = SphereData.of(data, normalize_y=given.normalize_y)
+        settings = settled(sphere, given, harmonics)
+        method, start = prepare_training(sphere, settings, harmonics, self.random_state)
+
+        def record(trained: Trained) -> Fitted:
+            losses = trained.losses * (data.scaling.y_scale / sphere.target_spread) ** 2
+            return Fitted(
+                description_of(settings),
+                Predictor(data.scaling, sphere.function_of(trained.function)),
+                _UNVALIDATED,
+                choices_of(data, given, settings, trained),
+                Evidence(degree_test=harmonics.selection, losses=losses),
             )
-        n_steps = None
-        if self.n_steps not in ("auto", "paper"):
-            n_steps = integer("n_steps", self.n_steps, 1, also=", 'auto' or 'paper'")
-        rate = number_or_auto("learning_rate", self.learning_rate)
-        return Schedule(self.precondition and self.projection is not None, n_steps, rate)
 
-    def _settle(self, design: Design, schedule: Schedule) -> tuple[Design, Schedule]:
-        """Fill in the rank and the steps that were left to the data."""
-        if self.projection is not None or self.n_steps == "paper":
-            design = design.with_rank(self.width, whole_degrees=self.projection == "harmonic")
-        if self.n_steps == "paper":
-            degree = degree_within(design.d, design.rank or 1)
-            schedule = replace(schedule, n_steps=paper_steps(design.data.count, design.d, degree))
-        if self.projection is None:
-            limit = np.inf if self.width is None else MAX_PLAIN_STEPS // 4
-            rate = min(schedule.rate, 1)
-            stopping = design.tune(FilterChoice("gradient_descent", schedule.n_steps, limit, rate))
-            design = replace(design, rank=None, stopping=stopping)
-            if schedule.n_steps is None:
-                schedule = replace(schedule, n_steps=int(stopping.filter.setting))
-                if schedule.n_steps == limit:
-                    warn(
-                        f"Plain gradient descent was still improving at its limit of {limit:,} "
-                        "steps. Give n_steps, or use a projection or width=None."
-                    )
-        return design, schedule
+        run = method.run(start, None if watch is None else lambda so_far: watch(record(so_far)))
+        fitted = record(run.trained)
 
-    def _train(self, design: Design, schedule: Schedule, X: Sites, y: Array) -> Trained:
-        if self.width is None:
-            return fit_limit(design, schedule, X, y, kind=self.projection, augmented=self.augmented)
-        floats = self.width * (8 * design.d + (design.rank or 0))
-        design.data.resources.require(
-            floats, f"A network of width {self.width:,}", "lower the width"
-        )
-        rng = generator(self.random_state, "network")
-        start = Network.symmetric(self.width, design.d, self.init_scale, self.dtype, rng)
-        return fit_network(
-            start, design, schedule, X, y, kind=self.projection, augmented=self.augmented
+        def validated(rows: TrainingSet) -> Solution:
+            """Training pays no heed to groups, so only its validation is done again."""
+            steps = GradientDescent(run.trained.n_steps)
+            return Solution(fitted.predictor.function, run.validate(rows), steps)
+
+        evidence = replace(fitted.evidence, filtering=Filtering(run.eigenvalues, run.passed))
+        return Outcome(
+            fitted.description, data, validated(data), fitted.choices, validated, evidence=evidence
         )
 
-    def _score(
-        self,
-        predictor: Predictor,
-        rows: ArrayRows,
-        projection: Projection,
-        schedule: Schedule,
-        resources: Resources,
-    ) -> tuple[Scores, Filtering]:
-        """Correct the training residuals of evenly spaced rows by the projection's leverages."""
-        n, e = len(rows.y), cast(Array, projection.eigenvalues)
-        passed = share_learnt(e, n, schedule)
-        stride = -(-n // _SCORED_ROWS)
-        block_rows = resources.block_rows(
-            predictor.floats_per_row(with_std=False) + len(projection.transform)
+    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
+        attributes = super()._attributes(fitted) | {"loss_curve_": fitted.evidence.losses}
+        scaling, function = (
+            fitted.predictor.scaling,
+            cast(Composed, fitted.predictor.function).function,
         )
-        blocks = [slice(part.start, part.stop, stride) for part in spans(n, stride * block_rows)]
-        truth = read(rows.y, slice(0, n, stride))
-        fitted = np.vstack([predictor(read(rows.X, part), 0, with_std=False) for part in blocks])
-        leverage = np.concatenate([projection[part] ** 2 @ passed for part in blocks])
-        residuals = (truth - fitted) / np.maximum(1 - leverage, 1e-3)[:, None]
-        scores = Scores(
-            float(np.sqrt(np.mean(residuals**2))),
-            "approximate leave-one-out",
-            np.arange(0, n, stride),
-            truth,
-            truth - residuals,
-            np.ones(len(truth)),
-        )
-        return scores, Filtering(e / n, passed)
+        if not isinstance(function, NetworkFunction):
+            return attributes | {"width_": None}
+        return attributes | {
+            "width_": function.network.width,
+            "network_": function.network,
+            "target_centre_": scaling.y_centre.item(),
+            "target_scale_": scaling.y_scale.item() / function.target_spread,
+        }

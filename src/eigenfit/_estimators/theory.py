@@ -3,10 +3,11 @@
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from eigenfit._arguments import choice, finite, generator, integer, number, unmasked
+from eigenfit._arguments import choice, finite, fixed_seed, generator, integer, number, unmasked
 from eigenfit._compute.resources import Resources
 from eigenfit._features.theory import KernelData, Prediction
 from eigenfit._kernels.named import KernelName, named_family
@@ -18,8 +19,9 @@ class RandomFeatureTheory(BaseEstimator):
     """The mean and variance of the random-feature predictor, with no model trained.
 
     X and y are taken as given: no scaling and no intercept. Every method takes the keywords
-    `n_components` and `alpha`. The formulas assume Gaussian features; `sample` draws real
-    predictors to hold them against. At the variance peak, the variance is infinite.
+    `n_components` and `alpha`, which broadcast: their common shape comes first in the result. The
+    formulas assume Gaussian features; `sample` draws real predictors to hold them against. At the
+    variance peak, the variance is infinite.
 
     Parameters
     ----------
@@ -48,36 +50,36 @@ class RandomFeatureTheory(BaseEstimator):
         adopt_data(self, KernelData.of(kernel, family.checked_rows("X", X), y.astype(np.float64)))
         return self
 
-    def mean(self, X: Any, *, n_components: int, alpha: float) -> Array:
+    def mean(self, X: Any, *, n_components: ArrayLike, alpha: ArrayLike) -> Array:
         """The mean prediction at each row: kernel ridge at the effective ridge."""
         return self._at(n_components, alpha).mean(self._rows(X))
 
-    def variance(self, X: Any, *, n_components: int, alpha: float) -> Array:
+    def variance(self, X: Any, *, n_components: ArrayLike, alpha: ArrayLike) -> Array:
         """The variance of the prediction at each row, over draws of the features."""
         return self._at(n_components, alpha).variance(self._rows(X))
 
-    def variance_lower_bound(self, X: Any, *, n_components: int, alpha: float) -> Array:
+    def variance_lower_bound(self, X: Any, *, n_components: ArrayLike, alpha: ArrayLike) -> Array:
         """The variance that remains once the features are fixed on the training rows."""
         return self._at(n_components, alpha).variance_lower_bound(self._rows(X))
 
-    def squared_bias(self, X: Any, y: Any, *, n_components: int, alpha: float) -> float:
+    def squared_bias(self, X: Any, y: Any, *, n_components: ArrayLike, alpha: ArrayLike) -> Any:
         """The mean squared error of the mean predictor."""
         mean = self.mean(X, n_components=n_components, alpha=alpha)
         y = np.asarray(y, dtype=np.float64)
-        if y.shape != mean.shape:
-            raise ValueError(f"y must have the shape {mean.shape}, one value a row; got {y.shape}.")
-        return float(np.mean((mean - finite("y", y)) ** 2))
+        if y.shape != (rows := mean.shape[-1:]):
+            raise ValueError(f"y must have the shape {rows}, one value a row; got {y.shape}.")
+        return _plain(np.mean((mean - finite("y", y)) ** 2, axis=-1))
 
-    def risk(self, X: Any, y: Any, *, n_components: int, alpha: float) -> float:
+    def risk(self, X: Any, y: Any, *, n_components: ArrayLike, alpha: ArrayLike) -> Any:
         """The expected mean squared error: the squared bias plus the mean variance."""
         bias = self.squared_bias(X, y, n_components=n_components, alpha=alpha)
-        return bias + float(self.variance(X, n_components=n_components, alpha=alpha).mean())
+        return _plain(bias + self.variance(X, n_components=n_components, alpha=alpha).mean(axis=-1))
 
-    def squared_norm(self, *, n_components: int, alpha: float) -> float:
+    def squared_norm(self, *, n_components: ArrayLike, alpha: ArrayLike) -> Any:
         """E‖θ‖², for features scaled by 1/√n_components."""
-        return self._at(n_components, alpha).squared_norm
+        return _plain(self._at(n_components, alpha).squared_norm)
 
-    def hat_matrix(self, *, n_components: int, alpha: float) -> Array:
+    def hat_matrix(self, *, n_components: ArrayLike, alpha: ArrayLike) -> Array:
         """The expected map from y to the predictions on the training rows."""
         return self._at(n_components, alpha).hat_matrix()
 
@@ -85,8 +87,8 @@ class RandomFeatureTheory(BaseEstimator):
         self,
         X: Any,
         *,
-        n_components: int,
-        alpha: float,
+        n_components: ArrayLike,
+        alpha: ArrayLike,
         n_draws: int = 100,
         features: str = "gaussian",
         random_state: Seed = None,
@@ -100,18 +102,27 @@ class RandomFeatureTheory(BaseEstimator):
         choice("features", features, ("gaussian", "estimator"))
         if features == "estimator" and callable(self.kernel):
             raise ValueError("Only a named kernel has a feature map. Use features='gaussian'.")
-        rngs = generator(random_state, "draws").spawn(integer("n_draws", n_draws, 1))
-        P, alpha = _settings(n_components, alpha)
-        return self._data.sample(
-            X, P, alpha, rngs, Resources.of(None), gaussian=features == "gaussian"
-        )
+        n_draws, seed = integer("n_draws", n_draws, 1), fixed_seed(random_state)
+        counts, ridges = _settings(n_components, alpha)
+        draws, resources = np.empty((*counts.shape, n_draws, len(X))), Resources.of(None)
+        for i in np.ndindex(counts.shape):
+            rngs = generator(seed, "draws").spawn(n_draws)
+            draws[i] = self._data.sample(
+                X,
+                int(counts[i]),
+                float(ridges[i]),
+                rngs,
+                resources,
+                gaussian=features == "gaussian",
+            )
+        return draws
 
     def _rows(self, X: Any) -> Array:
         check_is_fitted(self)
         X = validate_data(self, unmasked(X), reset=False)
         return named_family(self.kernel).checked_rows("X", X)
 
-    def _at(self, n_components: int, alpha: float) -> Prediction:
+    def _at(self, n_components: ArrayLike, alpha: ArrayLike) -> Prediction:
         check_is_fitted(self)
         return Prediction(self._data, *_settings(n_components, alpha), Resources.of(None))
 
@@ -125,5 +136,22 @@ def adopt_data(theory: RandomFeatureTheory, data: KernelData) -> None:
     theory._data, theory.eigenvalues_ = data, data.spectrum.eigenvalues
 
 
-def _settings(n_components: int, alpha: float) -> tuple[int, float]:
-    return integer("n_components", n_components, 1), number("alpha", alpha, zero=True)
+def _settings(n_components: ArrayLike, alpha: ArrayLike) -> tuple[Array, Array]:
+    for count in np.ravel(n_components).tolist():
+        integer("n_components", count, 1)
+    for ridge in np.ravel(alpha).tolist():
+        number("alpha", ridge, zero=True)
+    counts, ridges = np.asarray(n_components, float), np.asarray(alpha, float)
+    try:
+        counts, ridges = np.broadcast_arrays(counts, ridges)
+    except ValueError:
+        raise ValueError(
+            f"n_components and alpha have the shapes {counts.shape} and {ridges.shape}, which do "
+            "not broadcast. For every pair of them, make one a column, with [:, None]."
+        ) from None
+    return counts, ridges
+
+
+def _plain(result: Array) -> Any:
+    """A float for one setting, and an array for several."""
+    return result if result.ndim else float(result)

@@ -66,44 +66,55 @@ class KernelData:
 
 
 class Prediction:
-    """The theory at one number of features and one ridge."""
+    """The theory at some numbers of features and ridges, whose common shape leads every result."""
 
-    def __init__(self, data: KernelData, P: int, alpha: float, resources: Resources) -> None:
-        self.resources = resources
-        self.data, self.P, self.columns = data, P, KernelColumns(data.kernel, data.X)
+    def __init__(self, data: KernelData, P: Array, alpha: Array, resources: Resources) -> None:
+        self.data, self.P, self.resources = data, P, resources
+        self.columns = KernelColumns(data.kernel, data.X)
         self.e, self.U = data.spectrum.eigenvalues, data.spectrum.eigenvectors
-        self.gain = data.spectrum.gain(Ridge(float(effective_ridge(self.e, alpha, P))))
+        gains = [data.spectrum.gain(Ridge(r)) for r in np.ravel(effective_ridge(self.e, alpha, P))]
+        self.gain = np.reshape(gains, (*P.shape, len(self.e)))
         self.a = self.gain * (data.y @ self.U)  # in the eigenvectors' coordinates
-        fit_norm = float(self.e @ self.a**2)
-        derivative = float(effective_ridge_derivative(self.e, alpha, P))  # infinite at the peak
-        self.squared_norm = fit_norm * derivative if fit_norm else 0.0
+        derivative = effective_ridge_derivative(self.e, alpha, P)
+        self.squared_norm = _product(self.a**2 @ self.e, derivative)
 
     def mean(self, X: Array) -> Array:
-        return combine(self.columns, self.U @ self.a[:, None], X, self.resources)[:, 0]
+        coefficients = self.U @ self.a.reshape(-1, len(self.e)).T
+        return self._by_setting(combine(self.columns, coefficients, X, self.resources))
 
     def variance(self, X: Array) -> Array:
         return self._scaled_residual(X, self.gain * (2 - self.e * self.gain))
 
     def variance_lower_bound(self, X: Array) -> Array:
-        return self._scaled_residual(X, self.data.spectrum.gain(Ridge(0.0)))
+        gain = self.data.spectrum.gain(Ridge(0.0))
+        return self._scaled_residual(X, np.broadcast_to(gain, self.gain.shape))
 
     def hat_matrix(self) -> Array:
-        return np.asarray((self.U * (self.e * self.gain)) @ self.U.T)
+        self.resources.require(
+            2 * self.P.size * self.U.size, "A hat matrix for each setting", "ask for fewer at once"
+        )
+        return np.asarray((self.U * (self.e * self.gain)[..., None, :]) @ self.U.T)
 
     def _scaled_residual(self, X: Array, weights: Array) -> Array:
         """E‖θ‖²/P times K(x, x) − k(x)ᵀ U diag(weights) Uᵀ k(x)."""
+        weights = weights.reshape(-1, len(self.e))
 
         def residual(block: Array, _: int) -> Array:
-            explained = (evaluate(self.columns, block).T @ self.U) ** 2 @ weights
-            prior = self.data.kernel.diagonal(block)
-            return np.where(prior - explained > 1e-14 * prior, prior - explained, 0.0)[:, None]
+            explained = (evaluate(self.columns, block).T @ self.U) ** 2 @ weights.T
+            prior = self.data.kernel.diagonal(block)[:, None]
+            return np.where(prior - explained > 1e-14 * prior, prior - explained, 0.0)
 
-        block_rows = self.resources.block_rows(len(self.e))
-        left = map_rows(residual, X, columns=1, block_rows=block_rows, label="Variance")[:, 0]
-        # At the peak the norm is infinite, yet every draw agrees on the training rows.
-        return np.asarray(
-            np.multiply(left, self.squared_norm / self.P, out=np.zeros(len(X)), where=left > 0)
-        )
+        block_rows = self.resources.block_rows(len(self.e) + len(weights))
+        left = map_rows(residual, X, columns=len(weights), block_rows=block_rows, label="Variance")
+        return _product(self._by_setting(left), (self.squared_norm / self.P)[..., None])
+
+    def _by_setting(self, columns: Array) -> Array:
+        return columns.T.reshape(*self.P.shape, len(columns))
+
+
+def _product(values: Array, factor: Array) -> Array:
+    """With 0 · ∞ = 0: at the variance peak, every draw still agrees on the training rows."""
+    return np.asarray(values * np.where(values > 0, factor, 0.0))
 
 
 def _ridge_coefficients(features: Array, y: Array, alpha: float) -> Array:

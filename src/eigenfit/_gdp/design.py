@@ -1,136 +1,153 @@
-"""What to train on: the rows on a sphere, the subspace, and the number of steps."""
+"""What to train with: the rank, the kind of projection and the schedule."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Protocol
 
-from eigenfit._compute.rows import read
+import numpy as np
+
 from eigenfit._data.training import TrainingSet
-from eigenfit._gdp.network import Sites
-from eigenfit._gdp.projection import (
-    Projection,
-    eigenvector_projection,
-    harmonic_projection,
-    landmark_projection,
+from eigenfit._gdp.projection import EXACT, Projection, whole_degree
+from eigenfit._gdp.rows import SphereData
+from eigenfit._gdp.schedule import Schedule
+from eigenfit._gdp.settings import Settings
+from eigenfit._gdp.subspace import (
+    Subspace,
+    Tabulated,
+    eigenvectors,
+    nystrom_eigenvectors,
+    orthonormalised,
 )
-from eigenfit._harmonics.degree import DegreeSelection, find_degree, require_rows, warn_if_saturated
-from eigenfit._kernels.transforms import Lift, Scale, Transform, transformed
-from eigenfit._solve.routes import default_solver
-from eigenfit._solve.search import Candidate, candidates
+from eigenfit._gdp.threshold import paper_steps
+from eigenfit._gdp.validation import tune_limit
+from eigenfit._messages import InputError, Remedy
 from eigenfit._solve.sizes import basis_size_within, require_basis
 from eigenfit._solve.solution import Solution
 from eigenfit._solve.spectrum import WORKSPACE
 from eigenfit._solve.tuning import FilterChoice
 from eigenfit._sphere.degrees import degree_within, projection_rank
 from eigenfit._sphere.harmonics import Harmonics
-from eigenfit._types import Array
+
+_TABLE_WIDTH = 8192
 
 
-@dataclass(frozen=True)
-class _LazySites:
-    X: Array
-    data: TrainingSet
-    lift: tuple[Transform, ...]
-
-    def __len__(self) -> int:
-        return len(self.X)
-
-    def __getitem__(self, rows: slice, /) -> Array:
-        return transformed(self.data.scaling.inputs(read(self.X, rows)), self.lift)
-
-
-@dataclass(frozen=True)
-class Design:
-    data: TrainingSet
-    ntk: Candidate
-    degree: int | None = None
-    rank: int | None = None
-    selection: DegreeSelection | None = None
-    stopping: Solution | None = None  # for plain gradient descent, its fit at infinite width
-
-    @classmethod
-    def of(cls, data: TrainingSet, degree: int | None, rank: int | None) -> "Design":
-        """The settings that the user fixed. A rank overrides a degree."""
-        design = cls(data, candidates(["ntk"], None, data)[0])
-        if rank is not None:
-            require_rows(data, rank, f"rank={rank}")
-            degree = degree_within(design.d, rank)
-            return replace(
-                design,
-                rank=rank,
-                degree=degree if projection_rank(design.d, degree) == rank else None,
-            )
-        if degree is not None:
-            require_rows(data, projection_rank(design.d, degree), f"degree={degree}")
-            return design.at_degree(degree)
-        return design
+class HarmonicModel(Protocol):
+    """What the network needs of regression on harmonics."""
 
     @property
-    def lift(self) -> tuple[Transform, ...]:
-        """What puts scaled rows on the sphere."""
-        return (Scale(self.ntk.length_scale), Lift()) if self.ntk.family.lifts else ()
+    def degree(self) -> int:
+        """The target's, by a test."""
 
-    @property
-    def d(self) -> int:
-        return self.data.d + bool(self.lift)
+    def require_rows(self, needed: int, setting: str) -> None: ...
 
-    def at_degree(self, degree: int) -> "Design":
-        return replace(self, degree=degree, rank=projection_rank(self.d, degree))
+    def fit(self, data: TrainingSet, degree: int) -> tuple[Solution, float]:
+        """The fit, and the variance of the noise."""
 
-    def with_rank(self, width: int | None, *, whole_degrees: bool) -> "Design":
-        """On the sphere the rank follows from the degree; on a table, from prediction error."""
-        design = self
-        if self.rank is None and self.lift:
-            # A network holds a fit close to its limit only with several neurons to a direction.
-            limit = min(
-                self.data.resources.effort.most_directions,
-                (width or math.inf) / 4,
-                basis_size_within(self.data.resources),
-            )
-            rank = int(self.tune(FilterChoice("cutoff", limit=limit)).filter.setting)
-            design = replace(self, rank=rank)
-            if whole_degrees:
-                design = self.at_degree(degree_within(self.d, max(rank, self.d + 1)))
-        elif self.rank is None:
-            selection, _ = find_degree(self.data, None)
-            warn_if_saturated(selection, self.data)
-            design = replace(self.at_degree(selection.degree), selection=selection)
-        if whole_degrees and design.degree is None:
-            below = degree_within(self.d, design.rank or 0)
-            raise ValueError(
-                f"The harmonic projection takes whole degrees, and rank={design.rank} is none: use "
-                f"{projection_rank(self.d, below)} or {projection_rank(self.d, below + 1)}, or "
-                "projection='ntk'."
-            )
-        return design
 
-    def tune(self, choice: FilterChoice) -> Solution:
-        """Tune the filter on the network's infinite-width limit."""
-        # With the setting given, only the score is wanted, and a sample will do for that.
-        data = self.data if choice.setting is None else self.data.head(1500)
-        return default_solver(data, choice, intercept=False).solve(self.ntk.kernel)
+def settled(data: SphereData, settings: Settings, harmonics: HarmonicModel) -> Settings:
+    """With the rank and the degree filled in, and what follows from them."""
+    if data.lift:
+        settings = _for_a_table(settings)
+    rank = _rank(data, settings, harmonics)
+    if rank is None:
+        return replace(settings, degree=None)
+    degree = degree_within(data.d, rank)
+    is_whole = projection_rank(data.d, degree) == rank
+    if settings.projection in ("harmonic", "population"):
+        whole_degree(data.d, rank)
+    if settings.projection == "auto" and settings.width == "auto" and is_whole:
+        settings = replace(settings, projection="population")
+    if settings.n_steps == "paper":
+        settings = replace(settings, n_steps=paper_steps(data.source.count, data.d, degree))
+    by_degree = settings.degree is not None or settings.rank is not None or not data.lift
+    has_degree = is_whole and (by_degree or settings.projection == "harmonic")
+    if isinstance(settings.projection, Projection):
+        has_degree = has_degree and settings.projection.is_of_ntk
+    return replace(settings, rank=rank, degree=degree if has_degree else None)
 
-    def sites(self, X: Array) -> Sites:
-        """The user's rows on the sphere: held if they are few, and read in place if not."""
-        sites = _LazySites(X, self.data, self.lift)
-        return sites[: len(X)] if self.data.resources.may_cache(4 * X.size) else sites
 
-    def projection(self, X: Sites, kind: str, *, tolerance: float) -> Projection:
-        n, rank, resources = len(X), self.rank or len(X), self.data.resources
-        if kind == "ntk" or (kind == "auto" and self._eigenvectors_are_quick(n, rank)):
-            return eigenvector_projection(X[:n], rank, resources, tolerance)
-        require_basis(resources, rank, "directions", "lower the degree or the rank")
-        if self.degree is not None and (kind == "harmonic" or not self.lift):
-            return harmonic_projection(X, Harmonics(self.d, self.degree), resources)
-        size = max(
-            rank, min(resources.effort.projection_landmarks, 4 * rank, basis_size_within(resources))
+def _for_a_table(settings: Settings) -> Settings:
+    if settings.projection == "population":
+        raise InputError(
+            "The population projection needs sites on a sphere, and these rows are a table.",
+            Remedy("use {}", "projection='auto'"),
+            "give rows of unit length",
         )
-        return landmark_projection(
-            X, self.ntk.kernel.embed(self.data.sample.X[:size]), rank, resources
-        )
+    return replace(settings, width=_TABLE_WIDTH) if settings.width == "auto" else settings
 
-    def _eigenvectors_are_quick(self, n: int, rank: int) -> bool:
-        fits, effort = self.data.resources.fits, self.data.resources.effort
-        if n <= effort.dense_eigenvector_rows and fits(WORKSPACE * n * n):
-            return True
-        quick = n <= effort.krylov_rows and n * n * rank <= effort.krylov_flops
-        return quick and 10 * (rank + 8) < n and fits(20 * n * (rank + 8))
+
+def _rank(data: SphereData, settings: Settings, harmonics: HarmonicModel) -> int | None:
+    """A projection overrides a rank, and a rank a degree. Plain gradient descent needs none."""
+    if isinstance(settings.projection, Projection):
+        return int(settings.projection.basis.shape[1])
+    if settings.rank is not None:
+        harmonics.require_rows(settings.rank, f"rank={settings.rank}")
+        return settings.rank
+    if settings.degree is not None:
+        rank = projection_rank(data.d, settings.degree)
+        harmonics.require_rows(rank, f"degree={settings.degree}")
+        return rank
+    if settings.projection is None and settings.n_steps != "paper" and settings.width != "auto":
+        return None
+    if not data.lift:
+        return projection_rank(data.d, harmonics.degree)
+    rank = _tuned_rank(data, settings.width if isinstance(settings.width, int) else math.inf)
+    if settings.projection == "harmonic":
+        return projection_rank(data.d, degree_within(data.d, max(rank, data.d + 1)))
+    return rank
+
+
+def _tuned_rank(data: SphereData, width: float) -> int:
+    resources = data.source.resources
+    # A network stays close to its limit only with several neurons to a direction.
+    limit = min(resources.effort.most_directions, width / 4, basis_size_within(resources))
+    choice = FilterChoice("cutoff", limit=limit)
+    return int(tune_limit(data.source, data.ntk.kernel, choice).filter.setting)
+
+
+def schedule_of(settings: Settings) -> Schedule:
+    n_steps = settings.n_steps if isinstance(settings.n_steps, int) else None
+    schedule = Schedule(settings.precondition, n_steps, settings.learning_rate)
+    if settings.projection == "population":  # its eigenvalues are exact, so a full step is safe
+        return replace(schedule, preconditioned_rate=1.0)
+    return schedule
+
+
+def subspace_of(data: SphereData, settings: Settings) -> Subspace:
+    """The range of the projection, at the rows."""
+    kind, resources = settings.projection, data.source.resources
+    if isinstance(kind, Projection):
+        return _given_subspace(data, kind, is_finite=settings.width is not None)
+    rank = settings.rank or data.source.count
+    if kind == "ntk" or (kind == "auto" and _eigenvectors_are_quick(data.source, rank)):
+        # Exact eigenvectors are for following the paper; the defaults only need them close.
+        is_exact = not settings.precondition or data.source.count <= 1000
+        return eigenvectors(data, rank, EXACT if is_exact else 1e-3)
+    require_basis(resources, rank, "directions", "lower the degree or the rank")
+    if settings.degree is not None and (kind == "harmonic" or not data.lift):
+        return orthonormalised(Harmonics(data.d, settings.degree), data.rows, resources)
+    landmarks = min(resources.effort.projection_landmarks, 4 * rank, basis_size_within(resources))
+    return nystrom_eigenvectors(data, rank, max(rank, landmarks))
+
+
+def _given_subspace(data: SphereData, projection: Projection, *, is_finite: bool) -> Subspace:
+    """Its eigenvalues may precondition a finite network; the limit needs more than they say."""
+    n, given = data.source.rows.shape[0], len(projection.basis)
+    if n != given:
+        raise ValueError(
+            f"The projection was made from {given:,} rows, but X has {n:,}. Make it from the same "
+            "rows, in the same order, or name one, such as projection='ntk'."
+        )
+    is_even = data.source.count == n and not np.ptp(data.gathered.weights)
+    if is_finite and is_even and projection.is_of_ntk:
+        basis = Tabulated(projection.basis * math.sqrt(n))
+        return Subspace(basis, eigenvalues=projection.eigenvalues)
+    return orthonormalised(Tabulated(projection.basis), data.rows, data.source.resources)
+
+
+def _eigenvectors_are_quick(data: TrainingSet, rank: int) -> bool:
+    n, fits, effort = data.count, data.resources.fits, data.resources.effort
+    if n <= effort.dense_eigenvector_rows and fits(WORKSPACE * n * n):
+        return True
+    quick = n <= effort.krylov_rows and n * n * rank <= effort.krylov_flops
+    return quick and 10 * (rank + 8) < n and fits(20 * n * (rank + 8))

@@ -1,71 +1,56 @@
-"""From a design to a trained function, at finite or infinite width."""
-
-from dataclasses import dataclass
+"""From a training set and a user's settings to a trained network."""
 
 import numpy as np
 
-from eigenfit._gdp.design import Design
-from eigenfit._gdp.limit import step_speeds, train_limit
-from eigenfit._gdp.network import Network, Passes, Sites
-from eigenfit._gdp.projection import Projection, learnable_directions, network_kernel
-from eigenfit._gdp.training import Schedule, train
-from eigenfit._solve.filters import GradientDescent
-from eigenfit._solve.solution import Expansion
-from eigenfit._types import Array
+from eigenfit._arguments import generator
+from eigenfit._compute.resources import FLOAT_BYTES
+from eigenfit._gdp.design import HarmonicModel, schedule_of, subspace_of
+from eigenfit._gdp.methods import Method, Plain, Population, Projected
+from eigenfit._gdp.network import Network
+from eigenfit._gdp.rows import SphereData
+from eigenfit._gdp.settings import Settings
+from eigenfit._gdp.width import choose_width
+from eigenfit._sphere.harmonics import Harmonics
+from eigenfit._types import Seed
 
 
-@dataclass(frozen=True)
-class Trained:
-    function: Expansion | Network
-    projection: Projection | None
-    n_steps: int
-    losses: Array
+def method_of(data: SphereData, settings: Settings, harmonics: HarmonicModel) -> Method:
+    schedule = schedule_of(settings)
+    if settings.projection is None:
+        return Plain(data, schedule, settings.augmented, is_finite=settings.width is not None)
+    if settings.projection == "population":
+        basis = Harmonics(data.d, settings.degree or 0)
+        return Population(data, schedule, harmonics, basis, settings.augmented)
+    return Projected(data, schedule, subspace_of(data, settings), settings.augmented)
 
 
-def fit_limit(
-    design: Design, schedule: Schedule, X: Sites, y: Array, *, kind: str | None, augmented: bool
-) -> Trained:
-    """With no projection, the limit needs every eigenvector of the NTK."""
-    projection = design.projection(X, kind or "ntk", tolerance=_tolerance(schedule, len(y)))
-    limit = train_limit(
-        X, y, projection, schedule, augmented=augmented, resources=design.data.resources
-    )
-    return Trained(limit.expansion, limit.projection, limit.n_steps, limit.losses)
+def prepare_training(
+    data: SphereData, settings: Settings, harmonics: HarmonicModel, seed: Seed
+) -> tuple[Method, Network | None]:
+    """How to train, and the network to start from, which is None at infinite width."""
+    resources, width = data.source.resources, settings.width
+    floats_per_neuron = 8 * data.d + 4
+    if settings.projection not in ("population", None):
+        floats_per_neuron += settings.rank or 0
+    if isinstance(width, int):
+        purpose = f"A network of width {width:,}"
+        resources.require(width * floats_per_neuron, purpose, "lower the width")
+    method = method_of(data, settings, harmonics)
+    if width is None:
+        return method, None
 
+    def draw(width: int, rng: np.random.Generator) -> Network:
+        options = settings.init_scale, settings.dtype, settings.augmented
+        return Network.symmetric(width, data.d, rng, *options)
 
-def fit_network(
-    start: Network,
-    design: Design,
-    schedule: Schedule,
-    X: Sites,
-    y: Array,
-    *,
-    kind: str | None,
-    augmented: bool,
-) -> Trained:
-    passes = Passes(X, start, augmented=augmented, resources=design.data.resources)
-    projection = None
-    if kind is not None:
-        projection = design.projection(X, kind, tolerance=_tolerance(schedule, len(y)))
-        if projection.eigenvalues is None or not augmented:
-            most = learnable_directions(
-                design.d, projection.rank, augmented=augmented, to_convergence=schedule.converges
-            )
-            projection = projection.diagonalising(network_kernel(projection, passes), most)
-    network, losses = train(start, passes, y, projection, schedule)
-    return Trained(network, projection, len(losses), losses)
-
-
-def share_learnt(eigenvalues: Array, n: int, schedule: Schedule) -> Array:
-    """The filter g that the schedule applies to each direction, at infinite width."""
-    if schedule.n_steps is None:
-        return np.ones(len(eigenvalues))
-    speeds = step_speeds(eigenvalues, n, schedule)
-    return np.asarray(
-        speeds * GradientDescent(schedule.n_steps, min(schedule.rate, 1)).gain(speeds, n)
-    )
-
-
-def _tolerance(schedule: Schedule, n: int) -> float:
-    """Exact eigenvectors are for following the paper; the defaults only need them close."""
-    return 1e-9 if not schedule.precondition or n <= 1000 else 1e-3
+    if width == "auto":
+        rng = generator(seed, "pilot networks")
+        degree = harmonics.degree if settings.degree is None else settings.degree
+        width = choose_width(
+            data,
+            lambda m: data.function_of(method.run(draw(m, rng)).trained.function),
+            noise_variance=harmonics.fit(data.source, degree)[1],
+            rank=settings.rank or 1,
+            within_memory=resources.memory // (FLOAT_BYTES * floats_per_neuron),
+        )
+    return method, draw(width, generator(seed, "network"))

@@ -1,107 +1,140 @@
-"""The network at infinite width, where training is a filter on QᵀKQ and needs no steps."""
+"""The network at infinite width, where training is a filter and needs no steps."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from eigenfit._compute.basis import combine
-from eigenfit._compute.resources import FLOAT_BYTES, Resources
+from eigenfit._compute.basis import Basis, combine
+from eigenfit._compute.resources import FLOAT_BYTES
+from eigenfit._compute.rows import Block
 from eigenfit._compute.threads import spans
-from eigenfit._gdp.network import Sites
-from eigenfit._gdp.projection import NTK, Projection, learnable_directions
-from eigenfit._gdp.training import TOLERANCE, Schedule
+from eigenfit._gdp.rows import SphereData, sum_blocks
+from eigenfit._gdp.schedule import MAX_PLAIN_STEPS, Monitor, Schedule, Trained
+from eigenfit._gdp.subspace import NTK, Subspace, learnable_directions
 from eigenfit._kernels.kernel import Kernel, KernelColumns
 from eigenfit._kernels.profiles import PROFILES
-from eigenfit._solve.filters import GradientDescent
 from eigenfit._solve.solution import Expansion
 from eigenfit._solve.spectrum import Spectrum
 from eigenfit._solve.top import kernel_product
 from eigenfit._types import Array
 
-_MAX_RECORDED_STEPS = 20_000
-
 
 @dataclass(frozen=True)
 class Limit:
-    expansion: Expansion
-    projection: Projection
-    n_steps: int
-    losses: Array
+    """Directions that train independently of each other, each from 0 to its target."""
+
+    eigenvalues: Array
+    targets: Array
+    basis: Basis
+    coefficients: Callable[[Array], Array]  # of the basis, at some coordinates
+    loss: Callable[[Array], float]
+
+    def train(self, schedule: Schedule, monitor: Monitor | None) -> Trained:
+        fastest = schedule.speeds(self.eigenvalues).max(initial=0)
+        if schedule.rate * fastest >= 2:
+            raise schedule.diverged(f"it must stay below {2 / fastest:.3g}")
+        n_steps = schedule.n_steps or schedule.steps_to_converge(self.eigenvalues)
+
+        def learnt(steps: int) -> Array:
+            return np.asarray(self.targets * schedule.share_learnt(self.eigenvalues, steps))
+
+        losses = np.array([self.loss(learnt(t + 1)) for t in range(min(n_steps, MAX_PLAIN_STEPS))])
+        if monitor:
+            for t in range(n_steps + 1):
+                if monitor(so_far := Trained(self._at(learnt(t)), t, losses[:t], is_partial=True)):
+                    return so_far
+        final = self.targets if schedule.n_steps is None else learnt(n_steps)
+        return Trained(self._at(final), n_steps, losses)
+
+    def _at(self, coordinates: Array) -> Expansion:
+        return Expansion(self.basis, self.coefficients(coordinates)[:, None], np.zeros(1))
 
 
-def train_limit(
-    X: Sites,
-    y: Array,
-    projection: Projection,
-    schedule: Schedule,
-    *,
-    augmented: bool,
-    resources: Resources,
+def eigenvector_limit(data: SphereData, subspace: Subspace) -> Limit:
+    """Where Q holds eigenvectors of the network's kernel, so that the outputs stay in its span."""
+    e = np.asarray(subspace.eigenvalues)
+    targets, square = _target_sums(data, subspace)
+
+    def loss(c: Array) -> float:
+        return max(float(square - 2 * c @ targets + c @ c), 0) / 2
+
+    if isinstance(subspace.basis, KernelColumns):  # landmarks, which stand in for all the rows
+        return Limit(e, targets, subspace.basis, subspace.coefficients, loss)
+    return _on_the_rows(data, NTK, subspace, targets, loss)
+
+
+def compressed_limit(
+    data: SphereData, subspace: Subspace, *, augmented: bool, to_convergence: bool
+) -> tuple[Limit, Subspace]:
+    """For any other Q, which is returned along the directions that train independently."""
+    kernel = NTK if augmented else PROFILES["ntk_unaugmented"]
+    compressed, images_gram, images_y = _compress(data, kernel, subspace)
+    most = learnable_directions(
+        data.d, subspace.rank, augmented=augmented, to_convergence=to_convergence
+    )
+    subspace = subspace.diagonalising(compressed, most)
+    to_outputs = compressed.eigenvectors[:, : subspace.rank] / np.asarray(subspace.eigenvalues)
+    outputs_gram, outputs_y = to_outputs.T @ images_gram @ to_outputs, images_y @ to_outputs
+    targets, square = _target_sums(data, subspace)
+
+    def loss(c: Array) -> float:
+        return max(float(square - 2 * c @ outputs_y + c @ outputs_gram @ c), 0) / 2
+
+    return _on_the_rows(data, kernel, subspace, targets, loss), subspace
+
+
+def _target_sums(data: SphereData, subspace: Subspace) -> tuple[Array, float]:
+    """QᵀWy and yᵀWy."""
+
+    def of_block(block: Block) -> Array:
+        y = block.y[:, 0]
+        return np.append(subspace.adjoint(y, block), block.weights @ y**2)
+
+    sums = sum_blocks(data.rows, of_block, data.source.resources.block_rows(subspace.basis.size))
+    return sums[:-1], float(sums[-1])
+
+
+def _on_the_rows(
+    data: SphereData,
+    kernel: Kernel,
+    subspace: Subspace,
+    targets: Array,
+    loss: Callable[[Array], float],
 ) -> Limit:
-    n, kernel = len(y), NTK if augmented else PROFILES["ntk_unaugmented"]
-    if augmented and projection.eigenvalues is not None:
-        e, targets = projection.eigenvalues, projection.analyse(y)
-        outputs_gram, outputs_y = None, targets  # KQ = Q diag(e)
-    else:
-        compressed, images_gram, images_y = _compress(kernel, X, y, projection, resources)
-        most = learnable_directions(
-            X[:1].shape[1], projection.rank, augmented=augmented, to_convergence=schedule.converges
-        )
-        projection = projection.diagonalising(compressed, most)
-        e, targets = compressed.eigenvalues[: projection.rank], projection.analyse(y)
-        to_outputs = compressed.eigenvectors[:, : projection.rank] / e
-        outputs_gram, outputs_y = to_outputs.T @ images_gram @ to_outputs, images_y @ to_outputs
+    """f = k(·, X) W Q (c / e)."""
+    rows, e = data.gathered, np.asarray(subspace.eigenvalues)
+    parts = spans(len(rows.X), data.source.resources.block_rows(subspace.basis.size))
 
-    speeds = step_speeds(e, n, schedule)
-    if schedule.rate * speeds.max(initial=0) >= 2 * n:
-        raise schedule.diverged(f"it must stay below {2 * n / speeds.max():.3g}")
-    n_steps = schedule.n_steps or _steps_to_converge(schedule.rate * speeds / n)
+    def coefficients(c: Array) -> Array:
+        values = [subspace.apply(c / e, rows.where(part)) for part in parts]
+        return np.asarray(rows.weights * np.concatenate(values))
 
-    def learnt(steps: int) -> Array:
-        return np.asarray(targets * speeds * GradientDescent(steps, schedule.rate).gain(speeds, n))
-
-    def loss(fitted: Array) -> float:
-        square = fitted @ (fitted if outputs_gram is None else outputs_gram @ fitted)
-        return max(float(y @ y - 2 * fitted @ outputs_y + square), 0) / (2 * n)
-
-    losses = np.array([loss(learnt(t + 1)) for t in range(min(n_steps, _MAX_RECORDED_STEPS))])
-    fitted = targets if schedule.n_steps is None else learnt(n_steps)
-    if projection.landmarks is not None:
-        basis, coefficients = projection.landmarks, projection.transform @ fitted
-    else:
-        basis, coefficients = KernelColumns(kernel, X[:n]), projection.synthesise(fitted / e)
-    return Limit(Expansion(basis, coefficients[:, None], np.zeros(1)), projection, n_steps, losses)
-
-
-def step_speeds(eigenvalues: Array, n: int, schedule: Schedule) -> Array:
-    """The eigenvalues that a step acts with: preconditioning makes them all n."""
-    return np.full(len(eigenvalues), float(n)) if schedule.precondition else eigenvalues
-
-
-def _steps_to_converge(rates: Array) -> int:
-    slowest = float(np.minimum(rates, 2 - rates).min(initial=1))
-    return 1 if slowest == 1 else math.ceil(math.log(TOLERANCE) / math.log1p(-slowest))
+    return Limit(e, targets, KernelColumns(kernel, rows.X), coefficients, loss)
 
 
 def _compress(
-    kernel: Kernel, X: Sites, y: Array, projection: Projection, resources: Resources
+    data: SphereData, kernel: Kernel, subspace: Subspace
 ) -> tuple[Spectrum, Array, Array]:
-    """QᵀKQ, and for the loss (KQ)ᵀKQ and (KQ)ᵀy, holding only a panel of Q at a time."""
-    rank = projection.rank
-    floats_per_row = 8 * len(projection.transform)
-    panels = spans(len(X), max(1, min(resources.memory, 10**9) // (FLOAT_BYTES * floats_per_row)))
+    """With A = KWQ: QᵀWA, and for the loss AᵀWA and AᵀWy, holding a panel of Q at a time."""
+    resources, rank = data.source.resources, subspace.rank
+    panel_rows = min(resources.memory, 10**9) // (FLOAT_BYTES * 8 * subspace.basis.size)
+    panels = [data.gathered.where(part) for part in spans(data.source.count, max(1, panel_rows))]
+
+    def weighted(panel: Block) -> Array:
+        return np.asarray(panel.weights[:, None] * subspace.at(panel))
+
     compressed, images_gram = np.zeros((2, rank, rank))
     images_y = np.zeros(rank)
-    for rows in panels:
-        Q = projection[rows]
-        image = kernel_product(kernel, X[rows], Q, resources)
-        for others in panels:
-            if others != rows:
+    for panel in panels:
+        WQ = weighted(panel)
+        image = kernel_product(kernel, panel.X, WQ, resources)
+        for other in panels:
+            if other is not panel:
                 image += combine(
-                    KernelColumns(kernel, X[others]), projection[others], X[rows], resources
+                    KernelColumns(kernel, other.X), weighted(other), panel.X, resources
                 )
-        compressed += Q.T @ image
-        images_gram += image.T @ image
-        images_y += y[rows] @ image
-    return Spectrum.of(compressed, len(X)), images_gram, images_y
+        compressed += WQ.T @ image
+        images_gram += image.T @ (panel.weights[:, None] * image)
+        images_y += (panel.weights * panel.y[:, 0]) @ image
+    return Spectrum.of(compressed, 1), images_gram, images_y

@@ -1,25 +1,29 @@
-"""The two-layer ReLU network of equation 1, and its passes over the training rows."""
+"""The two-layer ReLU network of equation 1."""
 
 import math
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from eigenfit._compute.masks import WORD, activate, masked_sums
+from eigenfit._arguments import integer, matrix
+from eigenfit._compute.masks import activate, masked_sums
 from eigenfit._compute.resources import Resources
-from eigenfit._compute.threads import spans, thread_count, thread_each, thread_sum
+from eigenfit._compute.threads import spans
 from eigenfit._types import Array
 
-_MIN_THREADED = 2**20  # row-neuron pairs; fewer are not worth waking a thread
+_NEURON_BLOCK = 8192  # even, so that no pair is split
 
 
-class Sites(Protocol):
-    """Unit rows that are read a block at a time. An array will do."""
-
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, rows: slice, /) -> Array: ...
+def paired_width(width: Any, *, also: str = "") -> int:
+    """A user's width, checked."""
+    if integer("width", width, 2, also=also) % 2:
+        raise ValueError(
+            f"width must be even, since the neurons start in pairs; {width} is odd. "
+            f"Use {width + 1}."
+        )
+    return int(width)
 
 
 @dataclass(frozen=True)
@@ -33,121 +37,112 @@ class Network:
     weights: Array
     signs: Array
     augmented_weights: Array
+    augmented: bool = True  # if not, `augmented_weights` is no parameter, and stays zero
 
     @classmethod
     def symmetric(
-        cls, width: int, d: int, scale: float, dtype: str, rng: np.random.Generator
+        cls,
+        width: int,
+        d: int,
+        rng: np.random.Generator,
+        scale: float = 1.0,
+        dtype: str = "float64",
+        augmented: bool = True,
     ) -> "Network":
-        weights = np.repeat(scale * rng.standard_normal((width // 2, d)), 2, axis=0).astype(dtype)
+        weights = np.repeat((scale * rng.standard_normal((width // 2, d))).astype(dtype), 2, axis=0)
         signs = np.outer(rng.choice([-1, 1], width // 2), [-1, 1]).ravel().astype(dtype)
-        return cls(weights, weights.copy(), signs, np.zeros(width, dtype))
+        return cls(weights, weights.copy(), signs, np.zeros(width, dtype), augmented)
 
     @property
     def width(self) -> int:
         return len(self.signs)
 
-    def __call__(self, X: Array) -> Array:
-        passes = Passes(X, self, augmented=bool(self.augmented_weights.any()), resources=None)
-        return passes.forward(self)
+    def __call__(self, X: ArrayLike) -> Array:
+        """f at each row."""
+        X = self._rows("X", X)
+        sums = np.zeros(len(X))
+        for neurons in spans(self.width, _NEURON_BLOCK):
+            sums += activate(X, self.weights[neurons], self.signs[neurons])[0]
+            if self.augmented:
+                pattern = firing(self.pair_weights(neurons), X)
+                sums += masked_sums(pattern, self.pair_outputs(neurons)[:, None])[:, 0]
+        return sums / math.sqrt(self.width)
+
+    def kernel(self, X: ArrayLike, Y: ArrayLike | None = None) -> Array:
+        """The empirical NTK at the current weights: ∇f(x)·∇f(y), over all that is trained."""
+        X = self._rows("X", X)
+        Y, resources = X if Y is None else self._rows("Y", Y), Resources.of(None)
+        purpose = f"The kernel of {len(X):,} by {len(Y):,} rows"
+        resources.require(3 * len(X) * len(Y), purpose, "Pass fewer rows at a time")
+        kernel = _share_active(self.weights, X, Y) * (X @ Y.T)
+        if self.augmented:
+            kernel += _share_active(self.pair_weights(), X, Y)
+        return np.asarray(kernel)
+
+    def pair_weights(self, neurons: slice = slice(None)) -> Array:
+        """The initial weights, once for each pair: a pair shares its augmented feature."""
+        return np.ascontiguousarray(self.initial_weights[neurons][::2])
+
+    def pair_outputs(self, neurons: slice = slice(None)) -> Array:
+        """What multiplies each pair's augmented feature."""
+        return np.asarray(
+            self.augmented_weights[neurons][::2] + self.augmented_weights[neurons][1::2]
+        )
 
     def moved(self, gradient: "Gradient", step: float) -> "Network":
-        return replace(
-            self,
-            weights=self.weights - step * gradient.weights,
-            augmented_weights=self.augmented_weights - step * gradient.augmented_weights,
-        )
+        weights = -step * gradient.weights
+        weights += self.weights
+        augmented_weights = self.augmented_weights - step * np.repeat(gradient.pairs, 2)
+        return replace(self, weights=weights, augmented_weights=augmented_weights)
+
+    def _rows(self, name: str, X: ArrayLike) -> Array:
+        X, d = matrix(name, X), self.weights.shape[1]
+        if X.shape[1] != d:
+            raise ValueError(
+                f"The network takes {d} coordinates, but {name} has {X.shape[1]}. If the model was "
+                f"fitted to a table, pass model.to_sphere({name})."
+            )
+        return np.ascontiguousarray(X, dtype=self.weights.dtype)
 
 
 @dataclass(frozen=True)
 class NetworkFunction:
-    """A network as a fitted function."""
+    """A network as a fitted function, whose outputs are in units of the standardised target."""
 
     network: Network
+    target_spread: float = 1.0  # of the target that the network was trained on
 
     @property
     def size(self) -> int:
-        return self.network.width // 16  # its activations are bits
+        return min(self.network.width, _NEURON_BLOCK) // 16  # its activations are bits
 
     def __call__(self, X: Array) -> Array:
-        return self.network(X)[:, None]
+        return self.network(X)[:, None] / self.target_spread
 
 
 @dataclass(frozen=True)
 class Gradient:
     weights: Array
-    augmented_weights: Array
+    pairs: Array  # with respect to either augmented weight of each pair
 
     def __add__(self, other: "Gradient") -> "Gradient":
-        return Gradient(
-            self.weights + other.weights, self.augmented_weights + other.augmented_weights
-        )
+        return Gradient(self.weights + other.weights, self.pairs + other.pairs)
 
     @property
     def squared_norm(self) -> float:
-        return float(np.sum(self.weights**2) + np.sum(self.augmented_weights**2))
+        return float(np.vdot(self.weights, self.weights) + 2 * np.vdot(self.pairs, self.pairs))
 
 
-class Passes:
-    """Forward and backward passes over fixed rows, with no n × m array of floats.
+def firing(packed: Array, others: Array) -> Array:
+    """The bits 1{packed[i]·others[j] ≥ 0}, for `masked_sums` to sum over i."""
+    return activate(packed, others, np.zeros(len(others), others.dtype))[1]
 
-    Activation patterns are kept between passes if the budget has room for their bits, and are
-    recomputed otherwise. The augmented feature is computed once for each pair of neurons.
-    """
 
-    def __init__(
-        self, X: Sites, start: Network, *, augmented: bool, resources: Resources | None
-    ) -> None:
-        self.X, self.augmented, self.dtype = X, augmented, start.weights.dtype
-        self.pairs = np.ascontiguousarray(start.initial_weights[::2])
-        block_rows = len(X)
-        if resources is not None:
-            threads = thread_count() if len(X) * start.width >= _MIN_THREADED else 1
-            floats_per_row = start.width // 32 + 2 * start.weights.shape[1]
-            block_rows = min(-(-len(X) // threads), max(WORD, resources.block_rows(floats_per_row)))
-        self.blocks = spans(len(X), block_rows)
-        self.keeps = resources is not None and resources.may_cache(len(X) * start.width / 32)
-        self._patterns: dict[tuple[str, int], Array] = {}
-
-    def forward(self, network: Network) -> Array:
-        outputs = np.empty(len(self.X))
-        paired = (network.augmented_weights[::2] + network.augmented_weights[1::2])[:, None]
-
-        def fill(rows: slice) -> None:
-            X = self._rows(rows)
-            outputs[rows], pattern = activate(X, network.weights, network.signs)
-            if self.keeps:
-                self._patterns["current", rows.start] = pattern
-            if self.augmented:
-                initial = self._pattern("by row", rows, self.pairs, X)
-                outputs[rows] += masked_sums(initial, paired)[:, 0]
-
-        thread_each(fill, self.blocks)
-        return outputs / math.sqrt(network.width)
-
-    def backward(self, network: Network, errors: Array) -> Gradient:
-        """Σ_i errors_i ∇f(x_i), at the network that last went forward."""
-        scaled = (errors / math.sqrt(network.width)).astype(self.dtype)[:, None]
-
-        def of_block(rows: slice) -> Gradient:
-            X, paired = self._rows(rows), np.zeros(len(self.pairs), self.dtype)
-            sums = masked_sums(self._pattern("current", rows, X, network.weights), scaled[rows] * X)
-            if self.augmented:
-                paired = self.initial_sums(rows, scaled[rows])[:, 0]
-            return Gradient(sums * network.signs[:, None], np.repeat(paired, 2))
-
-        return thread_sum(of_block, self.blocks)
-
-    def initial_sums(self, rows: slice, values: Array) -> Array:
-        """For each pair of neurons, the sum of `values` over the rows that it first fired on."""
-        return masked_sums(self._pattern("initial", rows, self._rows(rows), self.pairs), values)
-
-    def _rows(self, rows: slice) -> Array:
-        return np.ascontiguousarray(self.X[rows], dtype=self.dtype)
-
-    def _pattern(self, kind: str, rows: slice, packed: Array, others: Array) -> Array:
-        pattern = self._patterns.get((kind, rows.start))
-        if pattern is None:
-            _, pattern = activate(packed, others, np.zeros(len(others), self.dtype))
-            if self.keeps:
-                self._patterns[kind, rows.start] = pattern
-        return pattern
+def _share_active(weights: Array, X: Array, Y: Array) -> Array:
+    """The share of the neurons that are active at both x and y."""
+    counts = np.zeros((len(X), len(Y)))
+    for neurons in spans(len(weights), 512):
+        left = (X @ weights[neurons].T >= 0).astype(np.float32)  # holds such counts exactly
+        right = left if Y is X else (Y @ weights[neurons].T >= 0).astype(np.float32)
+        counts += left @ right.T
+    return counts / len(weights)

@@ -1,158 +1,132 @@
-"""The subspace of residuals that training may act on: the range of P = Q Qᵀ in equation 8."""
+"""A projection as an object of its own, for any network to be trained with."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from eigenfit._compute.basis import Basis, evaluate
+from eigenfit._arguments import choice, finite, integer, matrix
+from eigenfit._compute.basis import evaluate
 from eigenfit._compute.resources import Resources
-from eigenfit._compute.threads import spans, thread_map, thread_sum
-from eigenfit._compute.tolerances import ORTHONORMAL_FROM_GRAM
-from eigenfit._gdp.network import Passes, Sites
-from eigenfit._kernels.kernel import KernelColumns
-from eigenfit._kernels.profiles import PROFILES
-from eigenfit._messages import Remedy
-from eigenfit._solve.landmarks import Landmarks
+from eigenfit._compute.rows import ArrayRows
+from eigenfit._gdp.subspace import NTK, orthonormalised, top_eigenpairs
+from eigenfit._kernels.named import KernelName, named_family
+from eigenfit._kernels.profiles import NAMES
+from eigenfit._messages import warn
 from eigenfit._solve.spectrum import Spectrum
-from eigenfit._solve.top import top_spectrum
-from eigenfit._sphere.degrees import column_degrees, degree_within
+from eigenfit._solve.top import kernel_product
+from eigenfit._sphere.degrees import degree_within, projection_rank
 from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array
 
-NTK = PROFILES["ntk"]
+EXACT = 1e-9  # radians between the eigenvectors found and the true ones
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Projection:
-    """Q = (a basis at the rows) @ transform, with orthonormal columns. Q itself is not stored."""
+    """P = Q Qᵀ, an orthogonal projection of values at n rows. `spectral_projection` makes one.
 
-    values: Callable[[slice], Array]  # the basis at some rows: (size, rows)
-    blocks: list[slice]
-    transform: Array
-    # Those of QᵀKQ, where Q is made of the NTK's eigenvectors and so makes it diagonal.
-    eigenvalues: Array | None = None
-    # The columns that stand in for K, where the eigenvectors are those of its landmarks.
-    landmarks: KernelColumns | None = None
-
-    @property
-    def rank(self) -> int:
-        return int(self.transform.shape[1])
-
-    def __getitem__(self, rows: slice) -> Array:
-        """Some rows of Q."""
-        return np.asarray(self.values(rows).T @ self.transform)
-
-    def analyse(self, residuals: Array) -> Array:
-        """Qᵀu."""
-        sums = thread_sum(lambda rows: self.values(rows) @ residuals[rows], self.blocks)
-        return np.asarray(sums @ self.transform)
-
-    def synthesise(self, coordinates: Array) -> Array:
-        """Qc."""
-        weights = self.transform @ coordinates
-        return np.concatenate(
-            list(thread_map(lambda rows: weights @ self.values(rows), self.blocks))
-        )
-
-    def diagonalising(self, compressed: Spectrum, most: int) -> "Projection":
-        """The same subspace, turned so that QᵀKQ is diagonal, and cut to its `most` strongest."""
-        rank = min(compressed.rank, most)
-        transform = self.transform @ compressed.eigenvectors[:, :rank]
-        return replace(
-            self, transform=transform, eigenvalues=compressed.eigenvalues[:rank], landmarks=None
-        )
-
-
-def eigenvector_projection(
-    X: Array, rank: int, resources: Resources, tolerance: float
-) -> Projection:
-    """The paper's projection, onto the top eigenvectors of the NTK at the rows."""
-    d = X.shape[1]
-    spectrum = top_spectrum(
-        NTK,
-        X,
-        rank,
-        resources,
-        guess=lambda: evaluate(Harmonics(d, degree_within(d, rank)), X).T,
-        tolerance=tolerance,
-        remedy=Remedy("use {} at a finite width", "projection='auto'"),
-    )
-    vectors = spectrum.eigenvectors[:, : spectrum.rank]
-    eigenvalues = spectrum.eigenvalues[: spectrum.rank]
-    return Projection(
-        lambda rows: vectors[rows].T, [slice(0, len(X))], np.eye(spectrum.rank), eigenvalues
-    )
-
-
-def harmonic_projection(X: Sites, basis: Harmonics, resources: Resources) -> Projection:
-    """Onto the harmonics at the rows, which needs no n × n matrix."""
-    return _spanning(X, basis, resources)[0]
-
-
-def landmark_projection(X: Sites, candidates: Array, rank: int, resources: Resources) -> Projection:
-    """Onto the NTK's top eigenvectors as landmarks estimate them, at a cost linear in n."""
-    landmarks = Landmarks.of(NTK, candidates)
-    whitened, spectrum = _spanning(X, landmarks, resources, keep=False)
-    rank = min(rank, whitened.rank)
-    values, blocks = _values(X, landmarks.columns, resources, keep=True)
-    transform = landmarks.unwhiten(whitened.transform[:, :rank])
-    return Projection(values, blocks, transform, spectrum.eigenvalues[:rank], landmarks.columns)
-
-
-def learnable_directions(d: int, rank: int, *, augmented: bool, to_convergence: bool) -> int:
-    """The rank for a pseudo-inverse of QᵀKQ.
-
-    Without the augmented feature, odd degrees from 3 have eigenvalues only by sampling error.
-    A few steps leave them alone, but converging on them would ruin the fit.
+    Attributes
+    ----------
+    basis : Q, of shape (n, r), with orthonormal columns
+    eigenvalues : those of K/n on it, so that QᵀKQ/n = diag(eigenvalues)
+    is_of_ntk : whether K is the NTK, whose eigenvalues precondition the paper's network
     """
-    if augmented or not to_convergence:
-        return rank
-    degree = degree_within(d, rank)
-    degrees = np.append(column_degrees(d, degree), np.full(rank, degree + 1))[:rank]
-    return int(np.count_nonzero((degrees < 3) | (degrees % 2 == 0)))
+
+    basis: Array
+    eigenvalues: Array
+    is_of_ntk: bool = False
+
+    def __post_init__(self) -> None:
+        Q = matrix("basis", self.basis)
+        e = finite("eigenvalues", np.asarray(self.eigenvalues, dtype=np.float64))
+        if e.shape != Q.shape[1:] or e.min() <= 0:
+            raise ValueError(
+                f"eigenvalues must hold a positive number for each of the basis's {Q.shape[1]:,} "
+                "columns."
+            )
+        if len(Q) < len(e) or np.abs(Q.T @ Q - np.eye(len(e))).max() > 1e-4:
+            raise ValueError("The basis must have orthonormal columns. Take its numpy.linalg.qr.")
+        vars(self).update(basis=Q, eigenvalues=e)
+
+    def __repr__(self) -> str:
+        return "<Projection of rank {1:,} on {0:,} rows>".format(*self.basis.shape)
+
+    def apply(self, u: ArrayLike) -> Array:
+        """Pu, for one value a row, or for each column of (n, k) values."""
+        u = np.asarray(u, dtype=np.float64)
+        if u.ndim not in (1, 2) or len(u) != len(self.basis):
+            raise ValueError(
+                f"The projection acts on values at its {len(self.basis):,} rows; got the shape "
+                f"{u.shape}."
+            )
+        return np.asarray(self.basis @ (self.basis.T @ finite("u", u)))
 
 
-def network_kernel(projection: Projection, passes: Passes) -> Spectrum:
-    """QᵀKQ for the network's own kernel at its start, which is the Gram matrix of its gradients."""
-    d = passes.pairs.shape[1]
+def spectral_projection(
+    X: ArrayLike, *, degree: int | None = None, rank: int | None = None, kernel: KernelName = "ntk"
+) -> Projection:
+    """The projection onto a kernel's top eigenvectors at the rows: P in equation 8.
 
-    def gradients(k: int, rows: slice) -> Array:
-        """With respect to coordinate k of each pair's weights; k = d is the augmented weight."""
-        return passes.initial_sums(
-            rows, (passes.X[rows][:, k, None] if k < d else 1.0) * projection[rows]
+    Give the `rank`, or a `degree`, which stands for the number of harmonics up to it. `kernel` is
+    a name that `kernel_matrix` takes, at length scale 1, or a function k(X, Y). "harmonic" spans
+    the harmonics at the rows instead, with the NTK's eigenvalues on that span.
+    """
+    if not callable(kernel):
+        choice("kernel", kernel, (*NAMES, "harmonic"))
+    family = named_family("ntk" if kernel == "harmonic" else kernel)
+    X, resources = family.checked_rows("X", X), Resources.of(None)
+    rank = _checked_rank(X, degree, rank)
+    if kernel == "harmonic":
+        Q, spectrum = _harmonic_span(X, whole_degree(X.shape[1], rank), resources)
+        vectors = Q @ spectrum.eigenvectors
+    else:
+        remedy = "use fewer rows"
+        spectrum = top_eigenpairs(family.at(1), X, np.ones(len(X)), rank, resources, EXACT, remedy)
+        vectors = spectrum.eigenvectors
+    found = spectrum.rank
+    if not found:
+        raise ValueError("The kernel is zero on these rows. Check it, or its length scale.")
+    if found < rank:
+        warn(
+            f"These rows span only {found:,} of the {rank:,} directions asked for, so the "
+            "projection has that rank.",
+            "lower the degree or the rank",
+            "add different rows",
         )
-
-    compressed = np.zeros((projection.rank, projection.rank))
-    for k in range(d + passes.augmented):
-        sums = thread_sum(partial(gradients, k), passes.blocks)
-        compressed += sums.T @ sums / len(passes.pairs)
-    return Spectrum.of(compressed, len(passes.X))
+    return Projection(vectors[:, :found], spectrum.rates[:found], family.name == "ntk")
 
 
-def _spanning(
-    X: Sites, basis: Basis, resources: Resources, *, keep: bool = True
-) -> tuple[Projection, Spectrum]:
-    values, blocks = _values(X, basis, resources, keep=keep)
-
-    def gram(rows: slice) -> Array:
-        block = values(rows)
-        return np.asarray(block @ block.T)
-
-    spectrum = Spectrum.of(
-        thread_sum(gram, blocks, workers=resources.workers(4 * basis.size**2)), len(X)
-    )
-    kept = spectrum.eigenvalues > ORTHONORMAL_FROM_GRAM * spectrum.norm
-    transform = spectrum.eigenvectors[:, kept] / np.sqrt(spectrum.eigenvalues[kept])
-    return Projection(values, blocks, transform), spectrum
+def whole_degree(d: int, rank: int) -> int:
+    """The degree whose harmonics number `rank`."""
+    degree = degree_within(d, rank)
+    if projection_rank(d, degree) != rank:
+        raise ValueError(
+            f"A projection onto harmonics takes whole degrees, and rank={rank} is none: use "
+            f"{projection_rank(d, degree)} or {projection_rank(d, degree + 1)}, or project onto "
+            "the eigenvectors of 'ntk'."
+        )
+    return degree
 
 
-def _values(
-    X: Sites, basis: Basis, resources: Resources, *, keep: bool
-) -> tuple[Callable[[slice], Array], list[slice]]:
-    blocks = spans(len(X), resources.block_rows(basis.size))
-    if keep and resources.may_cache(len(X) * basis.size):
-        values = evaluate(basis, X[: len(X)])
-        return lambda rows: values[:, rows], blocks
-    return lambda rows: evaluate(basis, X[rows]), blocks
+def _checked_rank(X: Array, degree: int | None, rank: int | None) -> int:
+    if (degree is None) == (rank is None):
+        raise ValueError("Give one of degree and rank. select_degree(X, y) estimates the degree.")
+    needed = integer("rank", rank, 1) if degree is None else projection_rank(X.shape[1], degree)
+    if needed > len(X):
+        setting = f"rank={rank}" if degree is None else f"degree={degree}"
+        raise ValueError(
+            f"There are too few rows for {setting}: it needs at least {needed:,}, and there are "
+            f"{len(X):,}. Lower it, or add rows."
+        )
+    return needed
+
+
+def _harmonic_span(X: Array, degree: int, resources: Resources) -> tuple[Array, Spectrum]:
+    """An orthonormal basis Q for the harmonics at the rows, and the spectrum of QᵀKQ."""
+    basis = Harmonics(X.shape[1], degree)
+    resources.require(8 * len(X) * basis.size, "The projection's basis", "use fewer rows")
+    span = orthonormalised(basis, ArrayRows(X, np.empty((len(X), 0))), resources)
+    # Made orthonormal from a Gram matrix, nearly dependent harmonics are so only roughly.
+    Q = np.linalg.qr(evaluate(basis, X).T @ span.transform)[0]
+    return Q, Spectrum.of(Q.T @ kernel_product(NTK, X, Q, resources), len(X))

@@ -1,113 +1,98 @@
-"""Algorithm 1 at finite width, with optional preconditioning and step control.
+"""Gradient descent on a projected objective, with optional step control.
 
-A step of equation 8 is a gradient step on ½n⁻¹ uᵀPu, with u the residual. Preconditioning swaps
-P = Q Qᵀ for Q diag(n/e) Qᵀ, so that every direction converges at the same rate. Either way that
+A step of equation 8 is a gradient step on ½n⁻¹ uᵀPu, with u the residual. Preconditioning divides
+each direction of P by its eigenvalue, so that all converge at the same rate. Either way the
 objective must fall, which is how divergence is caught and a step is shortened.
 """
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
-from eigenfit._compute.progress import task
+from eigenfit._compute.progress import listening, task
 from eigenfit._compute.threads import serial_blas
-from eigenfit._gdp.network import Network, Passes
-from eigenfit._gdp.projection import Projection
+from eigenfit._gdp.network import Gradient, Network
+from eigenfit._gdp.schedule import TOLERANCE, Monitor, Schedule, Trained
 from eigenfit._messages import warn
-from eigenfit._solve.filters import LEARNING_RATE
-from eigenfit._types import Array
 
-TOLERANCE = 1e-4  # on the projected residual, relative to its start
-_PRECONDITIONED_RATE = 0.5
-_MAX_PRECONDITIONED_STEPS = 500
-MAX_PLAIN_STEPS = 20_000
 _MAX_HALVINGS = 40
-_SUFFICIENT = 0.25  # of the fall that the gradient promises
+_SUFFICIENT_DECREASE = 0.25  # Armijo's constant
 
 
 @dataclass(frozen=True)
-class Schedule:
-    precondition: bool
-    n_steps: int | None  # None: until convergence
-    fixed_rate: float | None  # None: the default, shortened as needed
-
-    @property
-    def rate(self) -> float:
-        return self.fixed_rate or (_PRECONDITIONED_RATE if self.precondition else LEARNING_RATE)
-
-    @property
-    def converges(self) -> bool:
-        """Whether even the weakest direction will be learnt."""
-        return self.precondition or self.n_steps is None
-
-    def diverged(self, evidence: str) -> ValueError:
-        return ValueError(
-            f"Training diverged with learning_rate={self.rate:g}: {evidence}. Use a smaller "
-            "learning_rate, or 'auto', which shortens the step as needed."
-        )
-
-
-@dataclass(frozen=True)
-class _State:
+class State:
     network: Network
     loss: float  # equation 7
-    coordinates: Array  # Qᵀu
+    residual: float  # the root mean square of the projected residual
     objective: float
+    gradient: Callable[[], Gradient]  # of the objective; call it before the next evaluation
+
+
+Objective: TypeAlias = Callable[[Network], State]
 
 
 @serial_blas()  # between passes, BLAS's own threads would only spin
 def train(
-    start: Network, passes: Passes, y: Array, projection: Projection | None, schedule: Schedule
-) -> tuple[Network, Array]:
-    """The trained network, and its loss after each step."""
-    n = len(y)
-    metric: Array | float = 1.0
-    if schedule.precondition and projection is not None and projection.eigenvalues is not None:
-        metric = n / projection.eigenvalues
-
-    def state_of(network: Network) -> _State:
-        u = passes.forward(network) - y
-        c = u if projection is None else projection.analyse(u)
-        return _State(network, np.sum(u * u) / (2 * n), c, np.sum(metric * c * c) / (2 * n))
-
-    first = state = state_of(start)
-    scale = max(np.linalg.norm(first.coordinates), TOLERANCE * np.linalg.norm(y))
-    most = _MAX_PRECONDITIONED_STEPS if schedule.precondition else MAX_PLAIN_STEPS
+    start: Network, objective: Objective, schedule: Schedule, monitor: Monitor | None = None
+) -> Trained:
+    with listening(None):
+        state = objective(start)
+    first_objective, first_loss, first_residual = state.objective, state.loss, state.residual
+    scale = max(first_residual, TOLERANCE * math.sqrt(2 * first_loss))
     rate, losses = schedule.rate, list[float]()
-    with task("Training the network", schedule.n_steps or 1) as advance, np.errstate(all="ignore"):
-        for _ in range(most if schedule.n_steps is None else schedule.n_steps):
-            remaining = np.linalg.norm(state.coordinates)
-            if schedule.n_steps is None and remaining <= TOLERANCE * scale:
+
+    def so_far() -> Trained:
+        return Trained(state.network, len(losses), np.array(losses), is_partial=True)
+
+    if monitor and monitor(so_far()):
+        return so_far()
+    with task("Training the network", schedule.n_steps or 1) as advance:
+        while len(losses) < schedule.most_steps:
+            before, converged = state.residual, state.residual <= TOLERANCE * scale
+            if converged and schedule.n_steps is None:
                 break
-            errors = metric * state.coordinates / n
-            gradient = passes.backward(
-                state.network, errors if projection is None else projection.synthesise(errors)
-            )
-            trial = state_of(state.network.moved(gradient, rate))
-            if schedule.fixed_rate is None and remaining > TOLERANCE * scale:
-                for _ in range(_MAX_HALVINGS):
-                    promised = rate * gradient.squared_norm
-                    if state.objective - trial.objective >= _SUFFICIENT * promised:
-                        break
-                    rate /= 2
-                    trial = state_of(state.network.moved(gradient, rate))
-                else:  # at a kink of the ReLUs, where no step helps
-                    if schedule.n_steps is None:
-                        break
-                rate = min(1.25 * rate, schedule.rate)
-            state = trial
+            backtracks = schedule.fixed_rate is None and not converged
+            trial, rate, stalled = _step(state, objective, rate, backtracks=backtracks)
+            if stalled and schedule.n_steps is None:
+                break
+            state, rate = trial, min(1.25 * rate, schedule.rate) if backtracks else rate
             losses.append(state.loss)
-            if not state.objective <= 1e4 * first.objective + 1e-20:
+            if not state.objective <= 1e4 * first_objective + 1e-20:
                 raise schedule.diverged(f"the loss blew up at step {len(losses)}")
-            gained = np.log(np.linalg.norm(state.coordinates) / remaining) / np.log(TOLERANCE)
-            advance(1 if schedule.n_steps else float(np.nan_to_num(gained, posinf=0)))
-    if state.objective > first.objective + 1e-12 * max(first.loss, 1e-8):
+            if monitor and monitor(so_far()):
+                return so_far()
+            advance(1 if schedule.n_steps else _share_of_convergence(before, state.residual))
+    if state.objective > first_objective + 1e-12 * max(first_loss, 1e-8):
         raise schedule.diverged("the projected residual ended larger than it began")
-    left = np.linalg.norm(state.coordinates)
-    if schedule.n_steps is None and left > 100 * TOLERANCE * scale:
+    if schedule.n_steps is None and state.residual > 100 * TOLERANCE * scale:
         warn(
-            f"Training stopped after {len(losses):,} steps with {left / scale:.1%} of the "
-            "projected residual left. Use a wider network or a lower rank, with "
+            f"Training stopped after {len(losses):,} steps with {state.residual / scale:.1%} of "
+            "the projected residual left. Use a wider network or a lower rank, with "
             "precondition=True and learning_rate='auto'."
         )
-    return state.network, np.array(losses)
+    return Trained(state.network, len(losses), np.array(losses))
+
+
+def _step(
+    state: State, objective: Objective, rate: float, *, backtracks: bool
+) -> tuple[State, float, bool]:
+    """The next state, the rate that led to it, and whether no rate helped, as at a ReLU's kink."""
+    with np.errstate(all="ignore"), listening(None):
+        gradient = state.gradient()
+        trial = objective(state.network.moved(gradient, rate))
+        if not backtracks:
+            return trial, rate, False
+        slope = gradient.squared_norm
+        for _ in range(_MAX_HALVINGS):
+            if state.objective - trial.objective >= _SUFFICIENT_DECREASE * rate * slope:
+                return trial, rate, False
+            rate /= 2
+            trial = objective(state.network.moved(gradient, rate))
+        return trial, rate, True
+
+
+def _share_of_convergence(before: float, after: float) -> float:
+    return math.log(after / before, TOLERANCE) if after > 0 else 0.0

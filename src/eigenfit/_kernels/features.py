@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from eigenfit._compute.basis import Basis
 from eigenfit._compute.elementary import cosine_of_turns
 from eigenfit._compute.jit import compiled
 from eigenfit._compute.threads import thread_each, tiles
@@ -15,7 +16,7 @@ from eigenfit._types import Array
 
 
 @dataclass(frozen=True)
-class FeatureMap:
+class FeatureMap(Basis):
     """A basis of random features, each multiplied by `scale`.
 
     "cosine": √2 cos 2π(w·x + b).  "relu": √2 max(w·x + b, 0).  "gated": 1{g·x ≥ 0} (w·x + b).

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from eigenfit._compute.basis import Basis
 from eigenfit._compute.threads import spans
 from eigenfit._compute.tolerances import NEGATIVE_EIGENVALUE
 from eigenfit._kernels.features import FeatureMap
@@ -106,7 +107,7 @@ class UserKernel(Kernel):
 
 
 @dataclass(frozen=True)
-class KernelColumns:
+class KernelColumns(Basis):
     """The basis k(c, ·), for each centre c."""
 
     kernel: Kernel

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 import scipy.linalg
 
-from eigenfit._compute.basis import Moments
+from eigenfit._compute.basis import Basis, Moments
 from eigenfit._compute.blas import solve_lower, subtract_product
 from eigenfit._compute.tolerances import CHOLESKY_PIVOT, EPSILON
 from eigenfit._kernels.kernel import Kernel, KernelColumns
@@ -23,7 +23,7 @@ _MARGIN = 1e-4  # how far below the ridge the rounding error must stay
 
 
 @dataclass(frozen=True)
-class Landmarks:
+class Landmarks(Basis):
     columns: KernelColumns
     factor: Array  # L
     lead: int

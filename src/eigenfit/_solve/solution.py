@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from eigenfit._compute.basis import Basis, evaluate
+from eigenfit._compute.basis import Basis
 from eigenfit._data.training import TrainingSet
 from eigenfit._kernels.kernel import Kernel
 from eigenfit._kernels.transforms import Transform, transformed
@@ -39,7 +39,7 @@ class Expansion:
         return self.basis.size
 
     def __call__(self, X: Array) -> Array:
-        return np.asarray(evaluate(self.basis, X).T @ self.coefficients + self.intercept)
+        return np.asarray(self.basis.apply(self.coefficients, X) + self.intercept)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The top eigenpairs of a kernel matrix, without storing the matrix unless it is small."""
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 
@@ -49,23 +49,31 @@ def top_spectrum(
     guess: Callable[[], Array],
     tolerance: float,
     remedy: Remedy | str,
+    weights: Array,
 ) -> Spectrum:
-    """The top `rank` eigenpairs, each vector within about `tolerance` radians of their span.
+    """The top `rank` eigenpairs of √w K √w, each vector within `tolerance` radians of their span.
 
-    `guess` gives up to `rank` columns that roughly span them.
+    `guess` gives up to `rank` functions at the rows that roughly span them.
     """
     n, width = len(X), rank + max(8, rank // 8)
+    root, total = np.sqrt(weights)[:, None], float(weights.sum())
     floats = (2 * _MAX_BLOCKS + 4) * n * width
     if (n < 500 or 10 * width > n) and (resources.fits(WORKSPACE * n * n) or 3 * width > n):
         require_exact(resources, n, remedy)
-        return Spectrum.of(kernel.gram(X), n).top(rank)
+        gram = kernel.gram(X)
+        gram *= root
+        gram *= root.T
+        return Spectrum.of(gram, total).top(rank)
     resources.require(floats, f"Finding {rank:,} eigenvectors on {n:,} rows", remedy)
-    multiply: Callable[[Array], Array] = partial(kernel_product, kernel, X, resources=resources)
-    start = guess()
+
+    def multiply(V: Array) -> Array:
+        return np.asarray(root * kernel_product(kernel, X, root * V, resources))
+
+    start = root * guess()
     spare = generator(0, "spare vectors").standard_normal((n, width - start.shape[1]))
     # The small products between passes are not worth waking BLAS's threads, which then spin.
     with serial_blas():
-        return _iterate(multiply, np.hstack([start, spare]), rank, tolerance)
+        return replace(_iterate(multiply, np.hstack([start, spare]), rank, tolerance), n=total)
 
 
 def _iterate(

@@ -57,15 +57,12 @@ def ntk_eigenvalues(d: int, max_degree: int, *, augmented: bool = True) -> Array
     Without the augmented feature the kernel is uᵀv K⁽⁰⁾, which vanishes on odd degrees from 3.
     """
     d, max_degree = integer("d", d, 2), integer("max_degree", max_degree, 0)
-    step = _step_kernel_eigenvalues(d, max_degree + 1)
-    # Multiplying by t mixes each Legendre polynomial with its two neighbours (equation 134).
-    k = np.arange(1, max_degree + 1)
-    slope = np.append(step[1], (k * step[k - 1] + (k + d - 2) * step[k + 1]) / (2 * k + d - 2))
-    return np.asarray(step[:-1] + slope if augmented else slope)
+    step = step_coefficients(d, max_degree + 1) ** 2
+    return np.asarray(step[:-1] + _times_t(d, step) if augmented else _times_t(d, step))
 
 
-def _step_kernel_eigenvalues(d: int, max_degree: int) -> Array:
-    """The eigenvalues s_k² of K⁽⁰⁾, from appendix C.4."""
+def step_coefficients(d: int, max_degree: int) -> Array:
+    """s_l = E[1{t ≥ 0} P_l(t)], with t one coordinate of a uniform site (appendix C.4)."""
     t = np.arange(1, (max_degree + 1) // 2 + 1)
     log_s = (
         gammaln(d / 2)
@@ -75,6 +72,18 @@ def _step_kernel_eigenvalues(d: int, max_degree: int) -> Array:
         - (2 * t - 1) * math.log(2)
         - math.log(math.pi) / 2
     )
-    eigenvalues = np.zeros(max_degree + 1)
-    eigenvalues[0], eigenvalues[1::2] = 1 / 4, np.exp(2 * log_s)
-    return eigenvalues
+    s = np.zeros(max_degree + 1)
+    s[0], s[1::2] = 1 / 2, (-1.0) ** (t - 1) * np.exp(log_s)
+    return s
+
+
+def relu_coefficients(d: int, max_degree: int) -> Array:
+    """ρ_l = E[max(t, 0) P_l(t)]."""
+    return _times_t(d, step_coefficients(d, max_degree + 1))
+
+
+def _times_t(d: int, coefficients: Array) -> Array:
+    """E[t g(t) P_l(t)] from E[g(t) P_l(t)], which must run one degree higher (equation 134)."""
+    k = np.arange(1, len(coefficients) - 1)
+    mixed = (k * coefficients[k - 1] + (k + d - 2) * coefficients[k + 1]) / (2 * k + d - 2)
+    return np.append(coefficients[1], mixed)

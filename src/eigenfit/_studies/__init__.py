@@ -15,6 +15,8 @@ from eigenfit._studies import (
     risk,
     rivals,
     sinusoid,
+    steps,
+    uneven_sites,
     width,
 )
 from eigenfit._studies.output import make_folder, write_page, write_study
@@ -24,6 +26,8 @@ __all__ = ["reproduce"]
 STUDIES = (
     risk,
     rivals,
+    steps,
+    uneven_sites,
     width,
     eigenvalues,
     augmentation,

@@ -8,7 +8,7 @@ from matplotlib.ticker import PercentFormatter
 import eigenfit
 from eigenfit._report.drawing import BLUE, ORANGE, describe, mark, panels
 from eigenfit._studies.curves import Curve, curves, sweep
-from eigenfit._studies.problems import LEARNING_RATE, Problem
+from eigenfit._studies.problems import LEARNING_RATE, Problem, expecting
 from eigenfit._studies.study import Claim, Study
 
 
@@ -65,15 +65,16 @@ def run(*, quick: bool) -> Study:
 def _trial(case: Case, setting: tuple[int, float], seed: int) -> list[bool]:
     n, noise = setting
     problem, highest = Problem.draw(n, *case, noise, seed, spectrum="rkhs"), case.degree + 1
-    by_threshold = eigenfit.select_degree_by_threshold(
-        problem.X,
-        problem.y,
-        max_degree=highest,
-        beta0=1.0,
-        target=problem.target,
-        width=None,
-        learning_rate=LEARNING_RATE,
-    )
+    with expecting("Algorithm 2 found no degree"):
+        by_threshold = eigenfit.select_degree_by_threshold(
+            problem.X,
+            problem.y,
+            max_degree=highest,
+            beta0=1.0,
+            target=problem.target,
+            width=None,
+            learning_rate=LEARNING_RATE,
+        )
     by_test = eigenfit.select_degree(problem.X, problem.y, max_degree=highest)
     return [by_threshold.degree == case.degree, by_test.degree == case.degree]
 

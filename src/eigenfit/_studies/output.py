@@ -51,9 +51,9 @@ def write_page(out: Path, written: Sequence[Written], *, quick: bool) -> Path:
     claims = [(study, claim) for study, _ in written for claim in study.claims]
     held = sum(claim.holds for _, claim in claims)
     summary = Table(
-        ["Study", "Claim", "Verdict"],
+        ["Study", "Claim", "Test", "Verdict"],
         [
-            [Link(study.title, f"#{study.name}"), claim.statement, _verdict(claim)]
+            [Link(study.title, f"#{study.name}"), claim.statement, claim.test, _verdict(claim)]
             for study, claim in claims
         ],
     )

@@ -1,6 +1,8 @@
 """The generated regression problems that the studies share."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +13,7 @@ from eigenfit._types import Array
 
 LEARNING_RATE = 0.9
 # Added to a trial's seed, lest the new sites or the weights repeat the draws of the data.
-_TEST_SEED, _NETWORK_SEED = 1_000_000, 2_000_000
+_TEST_SEED, _NETWORK_SEED, _SITES_SEED = 1_000_000, 2_000_000, 3_000_000
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,14 @@ class Problem:
         sites = eigenfit.make_spherical_polynomial(test_rows, d, 0, random_state=_TEST_SEED + seed)
         return cls(X, y, target, sites[0])
 
+    def shifted(self, shift: float, seed: int) -> "Problem":
+        """The same target and noise, at the directions of a normal centred at (shift, 0, …)."""
+        n, d = self.X.shape
+        sites = np.random.default_rng(_SITES_SEED + seed).standard_normal((n + len(self.X_test), d))
+        sites[:, 0] += shift
+        X, X_test = np.split(sites / np.linalg.norm(sites, axis=1, keepdims=True), [n])
+        return Problem(X, self.y - self.target(self.X) + self.target(X), self.target, X_test)
+
     def errors(self, model: Any) -> Array:
         """Fit `model`, and return its error against the noise-free target at each new site."""
         return np.asarray(model.fit(self.X, self.y).predict(self.X_test) - self.target(self.X_test))
@@ -61,6 +71,11 @@ def converged(degree: int, width: int | None = None, seed: int = 0) -> eigenfit.
     )
 
 
+def population(degree: int, seed: int = 0) -> eigenfit.GDPRegressor:
+    """The population projection, at the width that the noise calls for."""
+    return eigenfit.GDPRegressor(degree, width="auto", random_state=_NETWORK_SEED + seed)
+
+
 def algorithm_1(
     degree: int, n_steps: Any, width: int | None = None, seed: int = 0, *, augmented: bool = True
 ) -> eigenfit.GDPRegressor:
@@ -76,3 +91,11 @@ def algorithm_1(
         normalize_y=False,
         random_state=_NETWORK_SEED + seed,
     )
+
+
+@contextmanager
+def expecting(warning: str) -> Iterator[None]:
+    """Silence a warning about something that a study brings about on purpose."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", warning, eigenfit.EigenfitWarning)
+        yield

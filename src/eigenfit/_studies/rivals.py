@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 import eigenfit
 from eigenfit._report.drawing import COLOURS, INK, describe, logarithmic, panels
 from eigenfit._studies.curves import Curve, curves, span, sweep
-from eigenfit._studies.problems import Problem, algorithm_1, converged, ideal_risk
+from eigenfit._studies.problems import Problem, algorithm_1, converged, ideal_risk, population
 from eigenfit._studies.study import Claim, Study
 
 
@@ -24,7 +24,13 @@ class Setting(NamedTuple):
 
 
 _SETTINGS = Setting(3, 3, 0.5), Setting(5, 2, 0.5), Setting(10, 2, 0.5), Setting(10, 2, 0.1)
-_METHODS = "GDP", "Gradient descent", "Kernel ridge", "Harmonic least squares"
+_METHODS = (
+    "GDP",
+    "Gradient descent",
+    "Kernel ridge",
+    "Harmonic least squares",
+    "Population projection",
+)
 _MULTIPLES = 1, 4, 16, 64, 256
 _RATIO = "risk over σ²r/n"
 
@@ -34,7 +40,7 @@ def run(*, quick: bool) -> Study:
     samples = sweep("GDP and its rivals", partial(_methods, n), _SETTINGS, seeds)
     samples, is_wrong = samples[:-1], samples[-1]
     numbers = np.arange(1, len(_SETTINGS) + 1)
-    gdp, descent, ridge, least_squares = methods = curves(
+    gdp, descent, ridge, least_squares, widened = methods = curves(
         _RATIO, _METHODS, "setting", numbers, samples
     )
     seeds = min(seeds, 12)  # these curves vary little, and cost the most
@@ -42,16 +48,11 @@ def run(*, quick: bool) -> Study:
     steps = curves(_RATIO, [str(s) for s in _SETTINGS], "steps over n/d^k", _MULTIPLES, samples)
 
     shortfall = np.array([curve.mean[0] for curve in steps]) / gdp.mean
-    behind = gdp.mean / least_squares.mean
     claims = [
         _beats(gdp, ridge, "GDP beats kernel ridge with the same kernel."),
         _beats(gdp, descent, "GDP beats plain gradient descent, stopped early."),
-        Claim(
-            "GDP is about as good as least squares on the harmonics.",
-            "At most 1.25 times its risk in every setting",
-            f"{span(behind)} times its risk; worst at {_SETTINGS[behind.argmax()]}",
-            bool(np.all(behind <= 1.25)),
-        ),
+        _matches(gdp, least_squares, "GDP is about as good as least squares on the harmonics."),
+        _matches(widened, least_squares, "The population projection is about as good."),
         Claim(
             "T = n/d^k steps are enough, taking the constant in Theorem 3.1 as 1.",
             "At most twice the converged risk in every setting",
@@ -63,8 +64,10 @@ def run(*, quick: bool) -> Study:
         f"Every method sees the same {n:,} rows of a polynomial of degree k, and is tuned from "
         "those rows alone. Leave-one-out gives the ridge and the stopping time. The F-test gives "
         f"GDP and least squares their degree; it is wrong in {is_wrong.sum():.0f} of "
-        f"{is_wrong.size} trials, which all count. The networks have infinite width. On the right, "
-        "Algorithm 1 runs as printed, with the true degree. The CSV numbers the settings from 1."
+        f"{is_wrong.size} trials, which all count. The population projection, eigenfit's "
+        "extension, has its automatic width, and the other networks are infinitely wide. On the "
+        "right, Algorithm 1 runs as printed, with the true degree. The CSV numbers the settings "
+        "from 1."
     )
     figure = _figure(methods, steps)
     return Study("rivals", "GDP and its rivals", setup, claims, [*methods, *steps], figure)
@@ -79,6 +82,7 @@ def _methods(n: int, setting: Setting, seed: int) -> list[float]:
         eigenfit.SpectralRegressor("ntk", filter="gradient_descent"),
         eigenfit.SpectralRegressor("ntk"),
         eigenfit.HarmonicRegressor(degree, alpha=0),
+        population(degree, seed),
     )
     ratios = [problem.risk(model) / ideal_risk(n, *setting) for model in models]
     return [*ratios, degree != setting.degree]
@@ -102,16 +106,26 @@ def _beats(gdp: Curve, rival: Curve, statement: str) -> Claim:
     )
 
 
+def _matches(network: Curve, rival: Curve, statement: str) -> Claim:
+    ratios = network.mean / rival.mean
+    return Claim(
+        statement,
+        "At most 1.25 times the risk of least squares in every setting",
+        f"{span(ratios)} times its risk; worst at {_SETTINGS[ratios.argmax()]}",
+        bool(np.all(ratios <= 1.25)),
+    )
+
+
 def _figure(methods: list[Curve], steps: list[Curve]) -> Figure:
     figure, (left, right) = panels(2, height=4.2)
     for place, (curve, colour) in enumerate(zip(methods, COLOURS, strict=False)):
-        x = curve.x + 0.2 * (place - 1.5)
+        x = curve.x + 0.17 * (place - 2)
         left.bar(
-            x, curve.mean, 0.18, yerr=curve.error, color=colour, ecolor=INK, label=curve.series
+            x, curve.mean, 0.15, yerr=curve.error, color=colour, ecolor=INK, label=curve.series
         )
     left.set_xticks(methods[0].x, [str(setting).replace(", ", "\n") for setting in _SETTINGS])
     left.grid(visible=False, axis="x")
-    left.margins(y=0.35)
+    left.margins(y=0.45)
     for curve, colour in zip(steps, COLOURS[::-1], strict=False):
         curve.draw(right, colour)
     logarithmic(right, _MULTIPLES)

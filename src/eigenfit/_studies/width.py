@@ -1,5 +1,6 @@
 """How a network and its kernel approach their limits as it widens (Theorems 4.1 and 4.2)."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,7 +10,6 @@ from eigenfit._report.drawing import BLUE, INK, describe, logarithmic, panels
 from eigenfit._studies.curves import Curve, sweep
 from eigenfit._studies.problems import Problem, algorithm_1
 from eigenfit._studies.study import Claim, Study
-from eigenfit._types import Array
 
 _D, _DEGREE, _NOISE, _STEPS, _TEST_ROWS = 5, 2, 0.5, 200, 400
 
@@ -65,12 +65,6 @@ def _gaps(n: int, width: int, seed: int) -> list[float]:
     problem = Problem.draw(n, _D, _DEGREE, _NOISE, seed, test_rows=_TEST_ROWS)
     model = algorithm_1(_DEGREE, _STEPS, width, seed)
     gap = problem.errors(model) - problem.errors(algorithm_1(_DEGREE, _STEPS))
-    own = _initial_kernel(model.network_.initial_weights, problem.X_test)
+    own = replace(model.network_, weights=model.network_.initial_weights).kernel(problem.X_test)
     ntk = eigenfit.kernel_matrix(problem.X_test, kernel="ntk")
     return [np.abs(own - ntk).max(), np.abs(gap).max()]
-
-
-def _initial_kernel(weights: Array, X: Array) -> Array:
-    """(1 + u·v) times the share of the neurons that are active at both u and v."""
-    active = (X @ weights[::2].T >= 0).astype(np.float32)  # the neurons start in equal pairs
-    return np.asarray((1 + X @ X.T) * (active @ active.T) / active.shape[1])

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from eigenfit._compute.resources import Resources
 from eigenfit._estimators.base import Regressor, adopt, fitted_of
 from eigenfit._estimators.features import RandomFeatureRidge
+from eigenfit._estimators.fitted import Fitted
 from eigenfit._estimators.gdp import GDPRegressor
 from eigenfit._estimators.spectral import SpectralRegressor
 from eigenfit._files.models.node import Node
@@ -102,6 +103,15 @@ def _random_features(node: Node) -> RandomFeatureRidge:
     return _regressor(node, RandomFeatureRidge)
 
 
-@MODELS.record("gdp", GDPRegressor, **REGRESSOR)
+def _validated_fit(model: GDPRegressor) -> Fitted:
+    if not hasattr(model, "cv_rmse_"):
+        raise ValueError(
+            "A monitor's snapshot has no validation, so it cannot be saved. Pickle it, or return "
+            "True from the monitor and save the model that fit returns."
+        )
+    return fitted_of(model)
+
+
+@MODELS.record("gdp", GDPRegressor, **ESTIMATOR, fitted=_validated_fit)
 def _gdp(node: Node) -> GDPRegressor:
     return _regressor(node, GDPRegressor)

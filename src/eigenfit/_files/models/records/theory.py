@@ -1,11 +1,16 @@
-"""The theory of random features, which keeps a whole eigendecomposition."""
+"""Random features on their own, and their theory, which keeps a whole eigendecomposition."""
 
+from typing import cast
+
+from eigenfit._estimators.random_features import RandomFeatures, adopt_features, features_of
 from eigenfit._estimators.theory import RandomFeatureTheory, adopt_data, data_of
 from eigenfit._features.theory import KernelData
 from eigenfit._files.models.node import POSITIVE, Node
 from eigenfit._files.models.records.estimators import ESTIMATOR, restored
-from eigenfit._files.models.records.families import KERNELS, MODELS
+from eigenfit._files.models.records.families import BASES, KERNELS, MODELS
 from eigenfit._files.models.schema import record
+from eigenfit._kernels.features import FeatureMap
+from eigenfit._kernels.named import named_family
 from eigenfit._kernels.profiles import NAMES
 from eigenfit._solve.spectrum import Spectrum
 
@@ -33,4 +38,13 @@ def _theory(node: Node) -> RandomFeatureTheory:
     node["parameters"]["kernel"].one_of(NAMES)
     model = restored(node, RandomFeatureTheory)
     adopt_data(model, _kernel_data(node["data"], model.n_features_in_))
+    return model
+
+
+@MODELS.record("feature_transformer", RandomFeatures, **ESTIMATOR, features=features_of)
+def _transformer(node: Node) -> RandomFeatures:
+    model = restored(node, RandomFeatures)
+    named_family(model.kernel)
+    node["features"]["kind"].one_of(["feature_map"])
+    adopt_features(model, cast(FeatureMap, BASES.read(node["features"], model.n_features_in_)))
     return model

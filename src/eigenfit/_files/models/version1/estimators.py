@@ -32,7 +32,9 @@ def _is_added(name: str) -> bool:
 
 def _fitted(kind: str, parameters: JSON, attributes: JSON) -> JSON:
     description, choices = EXPLAINED[kind](parameters, attributes)
-    diagnostics = converted(attributes["_diagnostics"])
+    diagnostics, predictor = map(converted, (attributes["_diagnostics"], attributes["_predictor"]))
+    if network := predictor["function"].get("function", {}).get("network"):
+        network["augmented"] = bool(parameters["augmented"])
 
     def part(kind: str, *keys: str) -> dict[str, Any]:
         return {"kind": kind} | {key: diagnostics[key] for key in keys}
@@ -41,7 +43,7 @@ def _fitted(kind: str, parameters: JSON, attributes: JSON) -> JSON:
     return {
         "kind": "fitted",
         "description": description,
-        "predictor": converted(attributes["_predictor"]),
+        "predictor": predictor,
         "scores": part("scores", "truth", "held_out", "weights") | validation,
         "choices": {
             name: {"kind": "choice", "value": value, "reason": reason}

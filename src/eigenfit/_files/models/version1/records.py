@@ -55,7 +55,7 @@ def _random_features(kernel: JSON, **fields: Any) -> JSON:
 
 def _predictor(function: JSON, lift: JSON | None, **fields: Any) -> JSON:
     if function["kind"] == "network":
-        function = {"kind": "network_function", "network": function}
+        function = {"kind": "network_function", "network": function, "target_spread": 1.0}
     if lift is not None:
         function = {"kind": "composed", "function": function, "transforms": _taken_apart(lift)[0]}
     return {"kind": "predictor", "function": function} | fields

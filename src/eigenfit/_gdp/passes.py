@@ -1,0 +1,130 @@
+"""Equation 8: forward and backward passes over the rows, with no n × m array of floats."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from eigenfit._compute.masks import WORD, activate, masked_sums
+from eigenfit._compute.rows import Block
+from eigenfit._compute.threads import thread_count
+from eigenfit._gdp.network import Gradient, Network, firing
+from eigenfit._gdp.rows import SphereData, Total, sum_blocks
+from eigenfit._gdp.subspace import Subspace
+from eigenfit._gdp.training import Objective, State
+from eigenfit._solve.spectrum import Spectrum
+from eigenfit._types import Array
+
+_MIN_THREADED = 2**20  # row-neuron pairs; fewer are not worth waking a thread
+_AMPLE_BLOCK = 1024  # rows, over which a block's work on every neuron is spread thin
+
+
+class Passes:
+    """Activation patterns are kept between passes if there is room for their bits."""
+
+    def __init__(self, data: SphereData, start: Network, basis_size: int) -> None:
+        resources, n = data.source.resources, data.rows.shape[0]
+        self.rows, self.dtype, self.pairs = data.rows, start.weights.dtype, start.pair_weights()
+        floats_per_row = start.width // 32 + 2 * data.d + basis_size
+        ample = min(_AMPLE_BLOCK, resources.workers(16 * floats_per_row))
+        threads = thread_count() if n * start.width >= _MIN_THREADED else 1
+        self.block_rows = min(
+            -(-n // threads), max(WORD, ample, resources.block_rows(floats_per_row))
+        )
+        self._keeps = resources.may_cache(n * start.width / 32)
+        self._patterns: dict[tuple[str, int], Array] = {}
+
+    def sum(self, function: Callable[[Block], Total]) -> Total:
+        return sum_blocks(self.rows, function, self.block_rows)
+
+    def forward(self, network: Network, block: Block) -> Array:
+        X = self._inputs(block)
+        sums, pattern = activate(X, network.weights, network.signs)
+        outputs = sums.astype(np.float64)
+        if self._keeps:
+            self._patterns["current", block.first_row] = pattern
+        if network.augmented:
+            initial = self._pattern("initial, by row", block, self.pairs, X)
+            outputs += masked_sums(initial, network.pair_outputs()[:, None])[:, 0]
+        return outputs / math.sqrt(network.width)
+
+    def backward(self, network: Network, block: Block, errors: Array) -> Gradient:
+        """Σ_i errors_i ∇f(x_i), at the network that last went forward."""
+        X, pairs = self._inputs(block), np.zeros(len(self.pairs), self.dtype)
+        scaled = (errors / math.sqrt(network.width)).astype(self.dtype)[:, None]
+        sums = masked_sums(self._pattern("current", block, X, network.weights), scaled * X)
+        if network.augmented:
+            pairs = self.initial_sums(block, scaled)[:, 0]
+        return Gradient(sums * network.signs[:, None], pairs)
+
+    def initial_sums(self, block: Block, values: Array) -> Array:
+        """For each pair of neurons, the sum of `values` over the rows that it first fired on."""
+        return masked_sums(self._pattern("initial", block, self._inputs(block), self.pairs), values)
+
+    def _inputs(self, block: Block) -> Array:
+        return np.ascontiguousarray(block.X, dtype=self.dtype)
+
+    def _pattern(self, kind: str, block: Block, packed: Array, others: Array) -> Array:
+        pattern = self._patterns.get((kind, block.first_row))
+        if pattern is None:
+            pattern = firing(packed, others)
+            if self._keeps:
+                self._patterns[kind, block.first_row] = pattern
+        return pattern
+
+
+def projected_objective(passes: Passes, subspace: Subspace, *, precondition: bool) -> Objective:
+    """½ uᵀPu / n, where u is the residual."""
+    metric = 1 / np.asarray(subspace.eigenvalues) if precondition else 1.0
+
+    def evaluate(network: Network) -> State:
+        def forward(block: Block) -> Array:
+            u = passes.forward(network, block) - block.y[:, 0]
+            return np.append(subspace.adjoint(u, block), block.weights @ u**2 / 2)
+
+        def backward(block: Block) -> Gradient:
+            return passes.backward(network, block, block.weights * subspace.apply(errors, block))
+
+        sums = passes.sum(forward)
+        c, errors = sums[:-1], metric * sums[:-1]
+        gradient = partial(passes.sum, backward)
+        return State(network, sums[-1], math.sqrt(c @ c), float(c @ errors) / 2, gradient)
+
+    return evaluate
+
+
+def plain_objective(passes: Passes) -> Objective:
+    """Equation 7, with no projection."""
+
+    def evaluate(network: Network) -> State:
+        errors: dict[int, Array] = {}
+
+        def forward(block: Block) -> float:
+            u = passes.forward(network, block) - block.y[:, 0]
+            errors[block.first_row] = block.weights * u
+            return float(block.weights @ u**2 / 2)
+
+        def backward(block: Block) -> Gradient:
+            return passes.backward(network, block, errors[block.first_row])
+
+        loss = passes.sum(forward)
+        return State(network, loss, math.sqrt(2 * loss), loss, partial(passes.sum, backward))
+
+    return evaluate
+
+
+def compressed_kernel(passes: Passes, subspace: Subspace, *, augmented: bool) -> Spectrum:
+    """QᵀWKWQ for the network's own kernel at its start: the Gram matrix of its gradients."""
+    d = passes.pairs.shape[1]
+
+    def gradients(k: int, block: Block) -> Array:
+        """With respect to coordinate k of each pair's weights; k = d is the augmented weight."""
+        factors = block.weights * (block.X[:, k] if k < d else 1.0)
+        return passes.initial_sums(block, factors[:, None] * subspace.at(block))
+
+    compressed = np.zeros((subspace.rank, subspace.rank))
+    for k in range(d + augmented):
+        sums = passes.sum(partial(gradients, k))
+        compressed += sums.T @ sums / len(passes.pairs)
+    return Spectrum.of(compressed, 1)

@@ -1,0 +1,120 @@
+"""The population projection: onto the harmonics, which are the NTK's true eigenfunctions.
+
+By the Funk–Hecke formula, the network's coefficient on the harmonic Y_lj is
+
+    c_lj = m^(−1/2) Σ_r [a_r ‖w_r‖ ρ_l Y_lj(ŵ_r) + v_r s_l Y_lj(ŵ_r(0))],
+
+where a are the signs, v the augmented weights, ŵ = w/‖w‖, and ρ_l and s_l the Legendre
+coefficients of the ReLU and of the step. Training drives c to ĉ, the harmonic fit to the rows,
+so a step never reads the rows. This extends the paper; it is not Algorithm 1.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from eigenfit._compute.resources import Resources
+from eigenfit._compute.threads import spans, thread_each, thread_sum
+from eigenfit._data.geometry import lengths, normalised
+from eigenfit._gdp.network import Gradient, Network
+from eigenfit._gdp.training import State
+from eigenfit._sphere.degrees import (
+    column_degrees,
+    ntk_eigenvalues,
+    relu_coefficients,
+    step_coefficients,
+)
+from eigenfit._sphere.harmonics import Harmonics
+from eigenfit._types import Array
+
+_PAIR_BLOCK = 4096
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """A network's harmonic coefficients, and their gradient."""
+
+    basis: Harmonics
+    relu: Array  # ρ_l, for each harmonic
+    step: Array  # s_l
+    resources: Resources
+
+    @classmethod
+    def of(cls, basis: Harmonics, resources: Resources) -> "Analysis":
+        d, degree = basis.d, basis.degree
+        degrees = column_degrees(d, degree)
+        relu, step = relu_coefficients(d, degree), step_coefficients(d, degree)
+        return cls(basis, relu[degrees], step[degrees], resources)
+
+    def coefficients(self, network: Network) -> Array:
+        """c_lj = E[f(x) Y_lj(x)]."""
+
+        def of_block(neurons: slice) -> Array:
+            weights = network.weights[neurons].astype(np.float64, copy=False)
+            norms = lengths(weights)
+            sums = self.relu * self.basis.adjoint(
+                network.signs[neurons] * norms, weights / norms[:, None]
+            )
+            if network.augmented:
+                directions = _directions(network.pair_weights(neurons))
+                sums += self.step * self.basis.adjoint(network.pair_outputs(neurons), directions)
+            return np.asarray(sums)
+
+        return thread_sum(of_block, self._blocks(network)) / math.sqrt(network.width)
+
+    def gradient(self, network: Network, errors: Array) -> Gradient:
+        """Σ errors_lj ∇c_lj."""
+        errors = errors / math.sqrt(network.width)
+        weights = np.empty_like(network.weights)
+        pairs = np.zeros(network.width // 2, weights.dtype)
+
+        def fill(neurons: slice) -> None:
+            directions = _directions(network.weights[neurons])
+            gradients = self.basis.homogeneous_gradient(self.relu * errors, directions)
+            weights[neurons] = network.signs[neurons, None] * gradients
+            if network.augmented:
+                pairs[neurons.start // 2 : neurons.stop // 2] = self.basis.apply(
+                    self.step * errors, _directions(network.pair_weights(neurons))
+                )
+
+        thread_each(fill, self._blocks(network))
+        return Gradient(weights, pairs)
+
+    def _blocks(self, network: Network) -> list[slice]:
+        pairs = min(_PAIR_BLOCK, self.resources.block_rows(8 * self.basis.d))
+        return spans(network.width, 2 * pairs)
+
+
+def _directions(weights: Array) -> Array:
+    return normalised(weights.astype(np.float64, copy=False))
+
+
+def harmonic_eigenvalues(basis: Harmonics, *, augmented: bool) -> Array:
+    """μ_l for each harmonic. Without the augmented feature it is 0 on odd degrees from 3."""
+    mu = ntk_eigenvalues(basis.d, basis.degree, augmented=augmented)
+    return np.asarray(mu[column_degrees(basis.d, basis.degree)])
+
+
+@dataclass(frozen=True)
+class PopulationObjective:
+    """½ Σ (c_lj − ĉ_lj)², with each term over μ_l if it is preconditioned."""
+
+    analysis: Analysis
+    target: Array  # ĉ
+    precondition: bool
+    loss: Callable[[Array], float]  # equation 7, for the polynomial with these coefficients
+
+    def __call__(self, network: Network) -> State:
+        mu = harmonic_eigenvalues(self.analysis.basis, augmented=network.augmented)
+        coefficients = self.analysis.coefficients(network)
+        residuals = np.where(mu > 0, coefficients - self.target, 0.0)
+        errors = residuals / np.where(mu > 0, mu, 1.0) if self.precondition else residuals
+        return State(
+            network,
+            self.loss(coefficients),
+            float(np.linalg.norm(residuals)),
+            float(residuals @ errors) / 2,
+            lambda: self.analysis.gradient(network, errors),
+        )
