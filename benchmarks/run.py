@@ -14,6 +14,7 @@ ALL = [
     "memory",
     "sphere",
     "tables",
+    "frames",
     "plans",
 ]
 

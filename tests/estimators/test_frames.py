@@ -134,6 +134,12 @@ def test_a_bad_target_is_named(library, first):
         clone(KERNEL).fit(pd.DataFrame(columns()), library(values).rename("price"))
 
 
+@pytest.mark.parametrize("cell", [np.nan, "big"])
+def test_a_model_of_an_array_names_a_frames_bad_column(cell):
+    with pytest.raises(ValueError, match="Column 'size'"):
+        clone(KERNEL).fit(SIZE[:, None], Y).predict(pd.DataFrame({"size": [cell]}))
+
+
 def test_an_instant_predicts_the_same_in_any_unit_or_zone():
     seconds = DAYS.astype("M8[D]").astype("M8[s]")
     model = clone(KERNEL).fit(pd.DataFrame({"t": seconds}), Y)
@@ -212,9 +218,11 @@ sys.exit("polars" in sys.modules)
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_child_predicts():
+def test_a_forked_child_predicts_or_says_why_not():
     frame = pd.DataFrame(columns())
     model = clone(KERNEL).fit(frame, Y)
     expected = model.predict(frame)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert_allclose(pool.apply_async(model.predict, [frame]).get(60), expected)
+        with pytest.raises(RuntimeError, match="'spawn'"):
+            pool.apply_async(model.predict, [frame.astype({"day": str})]).get(60)

@@ -85,6 +85,12 @@ def test_categories(fit):
     assert found.X[:4, 1:4].argmax(axis=1).tolist() == [2, 1, 0, 2]
 
 
+def test_spellings_of_one_label_are_one_category(fit):
+    found = fit({"c": ["north", "north", "North.", "ｎｏｒｔｈ", "south", "n.a."] * 10})
+    assert found.names == ("x", "c=(blank)", "c=north", "c=south")
+    assert found.X[:6, 1:].argmax(axis=1).tolist() == [1, 1, 1, 1, 2, 0]
+
+
 def test_only_the_commonest_levels_are_kept(fit):
     cells = [f"level {n}" for n in range(150)] * 2 + [f"level {n}" for n in range(100)]
     found = fit({"x": None, "c": cells, "y": range(400)})

@@ -45,21 +45,20 @@ def frame_matrix(frame: Any, preparation: Preparation, geometry: str) -> Array:
     return encode_frame(frame, preparation, geometry, is_training=False)
 
 
-def checked_targets(y: Any) -> list[str]:
-    """The names of y's columns, if it has any. A bad value is then refused by name."""
-    if is_frame(y) and hasattr(y, "columns"):
-        columns = [column for _, column in y.items()] if hasattr(y, "iloc") else list(y)
-    else:
-        columns = [y]
+def checked_names(data: Any, noun: str) -> list[str]:
+    """The names of a series or a frame's columns, if it has any. A bad value is refused by name."""
+    columns = [data]
+    if is_frame(data) and hasattr(data, "columns"):
+        columns = [column for _, column in data.items()] if hasattr(data, "iloc") else list(data)
     names = [getattr(column, "name", None) for column in columns]
-    if not all(isinstance(name, str) and name for name in names) or hasattr(y, "dask"):
+    if not all(isinstance(name, str) and name for name in names) or hasattr(data, "__dask_graph__"):
         return []
     for name, column in zip(names, columns, strict=True):
         try:
             values = np.asarray(column, dtype=np.float64)
         except (TypeError, ValueError) as error:
-            raise ValueError(f"The target {name!r} must hold numbers: {error}.") from None
-        finite(f"The target {name!r}", values)
+            raise ValueError(f"{noun} {name!r} must hold numbers: {error}.") from None
+        finite(f"{noun} {name!r}", values)
     return [str(name) for name in names]
 
 

@@ -16,7 +16,7 @@ from eigenfit._compute.rows import Rows
 from eigenfit._data.groups import group_codes
 from eigenfit._data.tables.preparation import Preparation
 from eigenfit._estimators.fitted import Fitted
-from eigenfit._estimators.frames import checked_targets, frame_matrix, is_frame, learn_frame
+from eigenfit._estimators.frames import checked_names, frame_matrix, is_frame, learn_frame
 from eigenfit._types import Array
 
 # Keeping the type and skipping the scan for NaN leaves a memory-mapped array where it is.
@@ -66,7 +66,7 @@ def training_inputs(
 ) -> Inputs:
     """`estimator` learns the columns' names. Without one, there is a single target."""
     multi_output = estimator is not None and get_tags(estimator).target_tags.multi_output
-    X, y, targets, preparation = _accepted(X), unmasked(y), checked_targets(y), None
+    X, y, targets, preparation = _accepted(X), unmasked(y), checked_names(y, "The target"), None
     if isinstance(X, Prepared):
         X, preparation, targets = X.X, X.preparation, list(X.preparation.targets)
     elif is_frame(X):
@@ -99,6 +99,8 @@ def prediction_rows(estimator: BaseEstimator, X: Any, fitted: Fitted) -> Any:
                 "This model was fitted on columns of text or dates, so X must be a pandas or "
                 f"Polars data frame with the same columns; got {type(X).__name__}."
             )
+    elif is_frame(X):
+        checked_names(X, "Column")
     if is_dask(X):
         return validate_data(estimator, _dask_matrix(X), reset=False, skip_check_array=True)
     return _unboxed(validate_data(estimator, X, reset=False, **_IN_PLACE))

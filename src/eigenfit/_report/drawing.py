@@ -7,10 +7,12 @@ a font for every script and a dollar sign is not mathematics.
 import io
 from collections.abc import Iterable
 
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, NullLocator
+from matplotlib.text import Text
+from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, NullLocator, ScalarFormatter
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 BLUE, ORANGE, GREEN, PINK, AMBER, SKY = COLOURS = (
@@ -67,7 +69,14 @@ def logarithmic(axes: Axes, x_ticks: Iterable[float]) -> None:
 
 def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(
-        buffer, format="png", dpi=_DOTS_PER_INCH, facecolor="white", metadata={"Software": None}
-    )
+    # The labels are not TeX, whatever the user's settings say, and it may not be installed.
+    for text in figure.findobj(Text):
+        text.set_usetex(False)
+    for formatter in (axis.get_major_formatter() for axis in figure.findobj(Axis)):
+        if isinstance(formatter, ScalarFormatter):
+            formatter.set_usetex(False)
+    with rc_context({"text.usetex": False}):
+        figure.savefig(
+            buffer, format="png", dpi=_DOTS_PER_INCH, facecolor="white", metadata={"Software": None}
+        )
     return buffer.getvalue()

@@ -8,6 +8,7 @@ import polars as pl
 
 from eigenfit._data.tables.cells import as_text, is_readable, tidy
 from eigenfit._data.tables.dates import order_evidence
+from eigenfit._data.tables.forks import require_threads
 from eigenfit._data.tables.numbers import decimal_evidence, parse_numbers
 from eigenfit._data.tables.readers import DateReader, NumberReader
 from eigenfit._data.tables.table import Table
@@ -108,6 +109,7 @@ def _date_orders(table: Table, known: Mapping[str, str | None]) -> dict[str, str
                     "whether the day or the month comes first.",
                     Remedy("pass {} dmy or mdy", "--date-order"),
                     "convert the column to dates like 2024-02-01",
+                    Remedy("fit on it as categories with {}", "astype('category')"),
                 )
             orders[name] = order
     return orders
@@ -122,7 +124,9 @@ def _text_columns(table: Table, names: Sequence[str]) -> dict[str, pl.Series]:
         )
 
     head = next(table.read(names)).cells if names else ()
-    return {cells.name: cells for cells in head if is_text(cells.dtype)}
+    if texts := {cells.name: cells for cells in head if is_text(cells.dtype)}:
+        require_threads()
+    return texts
 
 
 def _gather(table: Table, units: Mapping[str, str | None], judge: Judge) -> dict[str, Counter[str]]:

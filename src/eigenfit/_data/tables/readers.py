@@ -98,6 +98,7 @@ def _checked(values: Array, batch: Batch, reader: Reader, expected: str) -> Arra
             "correct it",
             Remedy("pass it to {} if it stands for a blank", "--missing"),
             Remedy("fit on the column as categories with {}", "--categorical"),
+            Remedy("fit on the column as categories with {}", "astype('category')"),
             Remedy("leave the column out with {}", "--ignore"),
         )
     return np.where(np.isinf(values), np.nan, values)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from eigenfit._data.tables.forks import require_threads
 from eigenfit._data.tables.readers import Reader
 from eigenfit._data.tables.table import Batch, Table
 from eigenfit._types import Array
@@ -17,6 +18,7 @@ _FEWEST_SAMPLE_ROWS = 1000
 
 def draw_sample(table: Table, columns: Sequence[str]) -> tuple[Batch, Array]:
     """All the rows, or a fixed random choice from a large table, and their positions."""
+    require_threads()
     size = min(table.n_rows, max(_FEWEST_SAMPLE_ROWS, _SAMPLE_CELLS // len(columns)))
     positions = np.sort(np.random.default_rng(0).choice(table.n_rows, size, replace=False))
     parts, start = [], 0
