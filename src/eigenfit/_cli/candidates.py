@@ -11,6 +11,7 @@ from eigenfit._estimators.features import RandomFeatureRidge
 from eigenfit._estimators.gdp import GDPRegressor
 from eigenfit._estimators.harmonic import HarmonicRegressor
 from eigenfit._estimators.spectral import SpectralRegressor
+from eigenfit._kernels.learned import LEARNED
 from eigenfit._kernels.profiles import NAMES
 
 KINDS: dict[str, Any] = {
@@ -50,7 +51,7 @@ class Request:
     def __post_init__(self) -> None:
         """Refuse flags that do not go together, before any file is read."""
         if self.kernel is not None:
-            choice("--kernel", self.kernel, NAMES)
+            choice("--kernel", self.kernel, (LEARNED, *NAMES))
         try:
             Resources.of(self.max_memory)
         except ValueError:

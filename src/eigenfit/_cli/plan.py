@@ -6,6 +6,7 @@ from eigenfit._arguments import choice, number
 from eigenfit._cli.inputs import Source, writing
 from eigenfit._cli.output import show, tell
 from eigenfit._estimators.plan import plan_random_features
+from eigenfit._kernels.learned import LEARNED
 from eigenfit._kernels.profiles import NAMES
 
 _SHOWN = (
@@ -24,7 +25,7 @@ _SHOWN = (
 def run(
     source: Source, kernel: str, tolerance: float, seed: int, report: Path | None, *, as_json: bool
 ) -> None:
-    choice("--kernel", kernel, NAMES)
+    choice("--kernel", kernel, (LEARNED, *NAMES))
     number("--tolerance", tolerance)
     with writing(report, sparing=[source.path]) as report_file, source.dataset() as data:
         source.notify(data.notices)

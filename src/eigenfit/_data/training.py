@@ -25,11 +25,16 @@ class TrainingSet:
     scaling: Scaling
     resources: Resources
     sampler: Sampler
+    owners: Array  # the user's input that each column encodes, before constant ones are dropped
     groups: Array | None = None  # a code from 0 for each position; a group is left out whole
 
     @property
     def d(self) -> int:
         return self.rows.shape[1]
+
+    @property
+    def width(self) -> int:
+        return len(self.owners)
 
     @property
     def is_all_sampled(self) -> bool:
@@ -63,6 +68,7 @@ def prepare(
     geometry: str,
     seed: int,
     groups: Array | None = None,
+    owners: Array | None = None,
     sample_size: int = 0,
     standardize: bool = True,
     centre_y: bool = True,
@@ -87,7 +93,8 @@ def prepare(
     if geometry == "sphere":
         warn_if_one_sided(sample.X)
     _warn_if_weight_is_concentrated(summary)
-    data = TrainingSet(scaled, summary.count, sample, scaling, resources, sampler, groups)
+    owners = np.arange(rows.shape[1]) if owners is None else owners
+    data = TrainingSet(scaled, summary.count, sample, scaling, resources, sampler, owners, groups)
     return _with_copies_merged(data) if groups is None else data
 
 

@@ -10,9 +10,11 @@ from eigenfit._data.training import TrainingSet, prepare
 from eigenfit._estimators.base import Regressor
 from eigenfit._estimators.fitted import Choice
 from eigenfit._estimators.inputs import Inputs
+from eigenfit._estimators.kernel_choice import Subject
 from eigenfit._estimators.outcome import Outcome, chosen, geometry_choice
 from eigenfit._estimators.searched import evidence_of, scale_choice
 from eigenfit._features.solver import FeatureSolver
+from eigenfit._kernels.learned import LEARNED
 from eigenfit._kernels.profiles import NAMES
 from eigenfit._messages import Remedy
 from eigenfit._solve.search import Search, candidates
@@ -26,7 +28,8 @@ class RandomFeatureRidge(Regressor):
 
     Parameters
     ----------
-    kernel : "rbf", "matern52", "laplace", "laplace_l1", "relu" or "ntk"
+    kernel : "rbf", "matern52", "laplace", "laplace_l1", "relu", "ntk" or "learned"
+        Or a `SpectralRegressor`'s learned `kernel_`, which brings its log target, if it has one.
     length_scale : float or "auto"
         In standard deviations if the table is standardised.
     n_components : int
@@ -90,7 +93,7 @@ class RandomFeatureRidge(Regressor):
         return tags
 
     def _check_settings(self) -> None:
-        choice("kernel", self.kernel, NAMES)
+        choice("kernel", self.kernel, (LEARNED, *NAMES))
         number_or_auto("length_scale", self.length_scale)
         number_or_auto("alpha", self.alpha, zero=True)
         integer("n_components", self.n_components, 1)
@@ -107,6 +110,7 @@ class RandomFeatureRidge(Regressor):
             geometry=self.geometry,
             seed=sampling_seed(self.random_state),
             groups=inputs.groups,
+            owners=inputs.owners,
             sample_size=min(n, P),
             standardize=self.standardize,
             centre_y=self.fit_intercept,
@@ -117,16 +121,19 @@ class RandomFeatureRidge(Regressor):
         ridge = FilterChoice("ridge", number_or_auto("alpha", self.alpha, zero=True))
         P, n_draws = int(self.n_components), int(self.n_estimators)
         seed = fixed_seed(self.random_state)
-        solver = FeatureSolver(data, ridge, self.fit_intercept, P, n_draws, seed)
+        subject = Subject.choose(data, self.kernel, "auto", intercept=self.fit_intercept)
+        target, (name, learned) = subject.target, subject.settled(self.kernel)
+        solver = FeatureSolver(target.data, ridge, self.fit_intercept, P, n_draws, seed)
         search = Search(solver)
-        best = search.solve(search.choose(candidates([self.kernel], length_scale, data)))
+        best = search.solve(search.choose(candidates([name], length_scale, data)))
 
-        kernel, solution = best.candidate.kernel, best.solution
+        kernel = best.candidate.kernel
+        solution = best.solution if learned is None else learned.deflated(best.solution)
         solver.warn_near_peak(solution)
         choices = {
             "geometry": geometry_choice(data),
-            "kernel": Choice(self.kernel),
-            "length_scale": scale_choice(best, length_scale),
+            "kernel": Choice(name),
+            "length_scale": scale_choice(best.candidate, length_scale),
             "n_components": Choice(P),
             "n_estimators": Choice(n_draws),
             "alpha": chosen(solution.filter.setting, ridge.setting),
@@ -135,12 +142,13 @@ class RandomFeatureRidge(Regressor):
                 "On average, the model equals kernel regression with this ridge",
             ),
         }
-        return Outcome(
+        outcome = Outcome(
             "Ridge regression on random features of a kernel.",
-            data,
+            target.data,
             solution,
             choices,
             refit=lambda rows: solver.fixed(solution.filter, rows).solve(kernel),
-            evidence=evidence_of(search, best, "alpha"),
+            evidence=evidence_of(search.tried, solution, target, "alpha"),
             replicates="nugget" if ridge.setting is None else "together",
         )
+        return target.restored(outcome) if name == LEARNED else outcome

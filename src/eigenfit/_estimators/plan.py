@@ -11,7 +11,9 @@ from eigenfit._compute.resources import Resources
 from eigenfit._data.training import prepare
 from eigenfit._estimators.features import RandomFeatureRidge
 from eigenfit._estimators.inputs import training_inputs
+from eigenfit._estimators.kernel_choice import Subject
 from eigenfit._features.plan import error_model
+from eigenfit._kernels.learned import LEARNED
 from eigenfit._kernels.profiles import NAMES
 from eigenfit._messages import Remedy, warn
 from eigenfit._solve.exact import ExactSolver
@@ -77,13 +79,23 @@ def plan_random_features(
 
     The error is the mean squared error on new rows, averaged over draws of the features. Past
     5,000 different rows the plan is made from a sample, and a warning says what that changes.
+    `kernel` may be "learned", or a fitted `SpectralRegressor`'s `kernel_`, to shrink that model.
     """
-    choice("kernel", kernel, NAMES)
+    choice("kernel", kernel, (LEARNED, *NAMES))
     scale, tolerance = number_or_auto("length_scale", length_scale), number("tolerance", tolerance)
-    rows = training_inputs(None, X, y).rows
+    inputs = training_inputs(None, X, y)
     resources, seed = Resources.of(None), sampling_seed(random_state)
-    everything = prepare(rows, resources, geometry=geometry, seed=seed, standardize=standardize)
-    data = everything.head(exact_rows_within(resources))
+    everything = prepare(
+        inputs.rows,
+        resources,
+        geometry=geometry,
+        seed=seed,
+        owners=inputs.owners,
+        standardize=standardize,
+    )
+    subject = Subject.choose(everything, kernel, "auto", intercept=True)
+    name, learned = subject.settled(kernel)
+    data = subject.target.data.head(exact_rows_within(resources))
     if data.count < everything.count:
         warn(
             f"The plan was made from {data.count:,} of the {everything.count:,} rows, so it "
@@ -91,14 +103,16 @@ def plan_random_features(
             "better than that, but matching kernel ridge on all of them may take more features."
         )
     solver = ExactSolver(data, FilterChoice("ridge"), intercept=True)
-    (chosen,) = candidates([kernel], scale, data)
+    (chosen,) = candidates([name], scale, data)
     if chosen.start is not None:
         search = Search(solver)
         chosen = search.solve(search.choose([chosen])).candidate
     problem = solver.decompose(chosen.kernel)
     model = error_model(problem, chosen.kernel, tolerance, generator(seed, "pilots"))
 
-    units, best = data.scaling.y_scale.item() ** 2, float(model.kernel_error[-1])
+    rate = subject.target.exchange_rate(solver.choice.tune(problem)[1]) if name == LEARNED else 1
+    units = (rate * data.scaling.y_scale.item() * (learned.optimism if learned else 1)) ** 2
+    best = float(model.kernel_error[-1])
     needed = float(model.features_needed((1 + tolerance) * best).min()) if best > 0 else 1
     P = max(1, math.ceil(min(needed, resources.effort.practical_features)))
     error, alpha = model.best(P)
@@ -115,7 +129,7 @@ def plan_random_features(
     return RandomFeaturePlan(
         n_components=P,
         alpha=alpha,
-        kernel=kernel,
+        kernel=name,
         length_scale=chosen.length_scale,
         tolerance=tolerance,
         reached=needed <= P,

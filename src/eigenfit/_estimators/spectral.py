@@ -7,23 +7,27 @@ from sklearn.utils import Tags
 from eigenfit._arguments import (
     choice,
     integer_or_auto,
-    is_auto,
     number_or_auto,
     sampling_seed,
 )
 from eigenfit._compute.resources import Resources
 from eigenfit._data.training import TrainingSet, prepare
 from eigenfit._estimators.base import Regressor
+from eigenfit._estimators.fitted import Choice
 from eigenfit._estimators.inputs import Inputs
+from eigenfit._estimators.kernel_choice import KernelChoice, Subject
 from eigenfit._estimators.outcome import Outcome, chosen, geometry_choice
 from eigenfit._estimators.routing import RouteRequest, Routing
 from eigenfit._estimators.searched import evidence_of, scale_choice
+from eigenfit._estimators.target import TARGET_TRANSFORMS
+from eigenfit._kernels.learned import LEARNED
 from eigenfit._kernels.named import KernelName
-from eigenfit._kernels.profiles import AUTOMATIC, NAMES
+from eigenfit._kernels.profiles import NAMES
 from eigenfit._messages import warn
+from eigenfit._solve.cholesky import CholeskySolver
 from eigenfit._solve.exact import ExactSolver
-from eigenfit._solve.search import Search, candidates
 from eigenfit._solve.sizes import exact_rows_within
+from eigenfit._solve.solution import Solver
 from eigenfit._solve.tuning import FilterChoice
 from eigenfit._solve.uncertainty import KernelVariance
 from eigenfit._types import Seed
@@ -37,12 +41,17 @@ _SMOOTHING = {
 
 
 class SpectralRegressor(Regressor):
-    """Kernel regression that chooses its kernel, scale and smoothing by leave-one-out.
+    """Kernel regression that learns or chooses its kernel, and tunes itself by leave-one-out.
 
     Parameters
     ----------
-    kernel : "auto", "ntk", "relu", "rbf", "matern52", "laplace", "laplace_l1", or k(X, Y)
-        A function gets the scaled rows, and returns the matrix between them.
+    kernel : "auto", "learned", "ntk", "relu", "rbf", "matern52", "laplace", "laplace_l1", k(X, Y)
+        "learned" fits each column's relevance (ARD) and warping by marginal likelihood. "auto"
+        keeps that kernel where it beats the fixed ones. A function gets the scaled rows, and
+        returns the matrix between them.
+    target_transform : "auto", "log" or None
+        "auto" tries the log of a skewed target, if the kernel is "auto" or "learned". Predictions
+        are means in the target's own units either way.
     length_scale : float or "auto"
         In standard deviations if the table is standardised.
     filter : "ridge", "gradient_descent" or "cutoff"
@@ -59,13 +68,14 @@ class SpectralRegressor(Regressor):
         "huber" discounts outliers, in choosing the settings too, and leaves them out of `cv_rmse_`.
     max_memory : bytes, a size such as "2GB", or None for half of the machine's
     random_state : int, generator or None
-        Picks the rows for screening and landmarks. None picks the same ones every time.
+        Picks the rows for learning, screening and landmarks. None picks the same ones every time.
     verbose : bool
         Show progress and the time remaining on standard error.
 
     Attributes
     ----------
     kernel_, length_scale_, geometry_, and one of alpha_, n_steps_ and rank_ : what was chosen
+    target_transform_ : "log" or None
     route_ : "exact", "landmarks" or "local"
     n_landmarks_ : int or None
     cv_rmse_, cv_method_ : the validation error, and how it was obtained
@@ -73,7 +83,15 @@ class SpectralRegressor(Regressor):
     cv_results_ : dict of lists, with an entry for each fit tried
     """
 
-    _published = ("geometry", "kernel", "length_scale", *_SETTINGS.values(), "route", "n_landmarks")
+    _published = (
+        "geometry",
+        "kernel",
+        "length_scale",
+        *_SETTINGS.values(),
+        "route",
+        "n_landmarks",
+        "target_transform",
+    )
 
     def __init__(
         self,
@@ -93,6 +111,7 @@ class SpectralRegressor(Regressor):
         random_state: Seed = None,
         verbose: bool = False,
         route: str = "auto",
+        target_transform: Literal["auto", "log"] | None = "auto",
     ) -> None:
         self.kernel = kernel
         self.length_scale = length_scale
@@ -109,6 +128,7 @@ class SpectralRegressor(Regressor):
         self.random_state = random_state
         self.verbose = verbose
         self.route = route
+        self.target_transform = target_transform
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict. `return_std` adds a new measurement's standard deviation, noise included."""
@@ -121,7 +141,8 @@ class SpectralRegressor(Regressor):
 
     def _check_settings(self) -> None:
         if not callable(self.kernel):
-            choice("kernel", self.kernel, ("auto", *NAMES))
+            choice("kernel", self.kernel, ("auto", LEARNED, *NAMES))
+        choice("target_transform", self.target_transform, TARGET_TRANSFORMS)
         number_or_auto("length_scale", self.length_scale)
         choice("filter", self.filter, _SETTINGS)
         for kind, value in self._filter_settings().items():
@@ -146,6 +167,7 @@ class SpectralRegressor(Regressor):
             geometry=self.geometry,
             seed=sampling_seed(self.random_state),
             groups=inputs.groups,
+            owners=inputs.owners,
             sample_size=self._request.kept_rows(inputs.rows.shape[0], resources),
             standardize=self.standardize,
             centre_y=self.fit_intercept,
@@ -154,35 +176,36 @@ class SpectralRegressor(Regressor):
     def _solve(self, data: TrainingSet) -> Outcome:
         length_scale = number_or_auto("length_scale", self.length_scale)
         smoothing = FilterChoice(self.filter, self._filter_settings()[self.filter])
-        routing = self._routing(data, smoothing)
-        names = AUTOMATIC if is_auto(self.kernel) else [self.kernel]
-        search = Search(routing.solver)
-        best = search.solve(search.choose(candidates(names, length_scale, data)))
-
-        kernel, setting = best.candidate.kernel, _SETTINGS[self.filter]
-        route = routing.settle(kernel, best.solution)
-        solver, solution = route.solver, route.solution
+        subject = Subject.choose(
+            data,
+            self.kernel,
+            self.target_transform,
+            intercept=self.fit_intercept,
+            may_learn=length_scale is None and smoothing.setting is None,
+        )
+        target, setting = subject.target, _SETTINGS[self.filter]
+        routing = self._routing(target.data, smoothing)
+        best = KernelChoice(subject, routing, self.kernel, length_scale).solve()
+        kernel, solver, solution = best.candidate.kernel, best.route.solver, best.route.solution
         choices = {
             "geometry": geometry_choice(data),
-            "kernel": chosen(best.candidate.family.name, None if len(names) > 1 else self.kernel),
-            "length_scale": scale_choice(best, length_scale),
-            setting: chosen(solution.filter.setting, smoothing.setting),
-            **self._request.choices(route),
+            "kernel": Choice(best.candidate.family.name, best.reason),
+            "length_scale": scale_choice(best.candidate, length_scale),
+            setting: chosen(solution.filter.setting, smoothing.setting, best.smoothing_reason),
+            **self._request.choices(best.route),
         }
-        shaping_rows = solver.size
-        if not isinstance(solver, ExactSolver):
-            resources = data.resources
-            shaping_rows = min(resources.effort.variance_rows, exact_rows_within(resources))
-        return Outcome(
+        outcome = Outcome(
             f"Kernel regression, smoothed by {_SMOOTHING[self.filter]}.",
-            data,
+            target.data,
             solution,
             choices,
             refit=lambda rows: solver.fixed(solution.filter, rows).solve(kernel),
-            variance=solution.variance or KernelVariance.of(kernel, solution, shaping_rows),
-            evidence=evidence_of(search, best, setting),
+            variance=solution.variance
+            or KernelVariance.of(kernel, solution, _shaping_rows(solver)),
+            evidence=evidence_of(best.tried, solution, target, setting),
             replicates="nugget" if smoothing.setting is None else "together",
         )
+        return target.restored(outcome)
 
     def _routing(self, data: TrainingSet, smoothing: FilterChoice) -> Routing:
         routing = self._request.routing(data, smoothing, intercept=self.fit_intercept)
@@ -196,3 +219,11 @@ class SpectralRegressor(Regressor):
     @property
     def _request(self) -> RouteRequest:
         return RouteRequest.of(self.route, self.n_landmarks)
+
+
+def _shaping_rows(solver: Solver) -> int:
+    """How many rows give the error bars their shape."""
+    if isinstance(solver, ExactSolver | CholeskySolver):
+        return solver.size
+    resources = solver.data.resources
+    return min(resources.effort.variance_rows, exact_rows_within(resources))

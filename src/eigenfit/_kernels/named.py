@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from eigenfit._arguments import choice, matrix, number
 from eigenfit._data.geometry import lengths, normalised, off_sphere
 from eigenfit._kernels.kernel import Kernel, Transformed, UserKernel
+from eigenfit._kernels.learned import LEARNED, LearnedKernel
 from eigenfit._kernels.profiles import NAMES, PROFILES, Profile
 from eigenfit._kernels.transforms import Lift, Scale
-from eigenfit._messages import warn
+from eigenfit._messages import InputError, warn
 from eigenfit._types import Array
 
 KernelName: TypeAlias = str | Callable[[Array, Array], ArrayLike]
@@ -27,7 +28,7 @@ class KernelFamily:
 
     @property
     def profile(self) -> Profile | None:
-        return PROFILES[self.name] if isinstance(self.name, str) else None
+        return PROFILES.get(self.name) if isinstance(self.name, str) else None
 
     @property
     def is_angular(self) -> bool:
@@ -39,6 +40,8 @@ class KernelFamily:
         return self.profile is not None and (self.lifts or not self.is_angular)
 
     def at(self, length_scale: float) -> Kernel:
+        if isinstance(self.name, LearnedKernel):
+            return self.name.at(length_scale)
         kernel = PROFILES[self.name] if isinstance(self.name, str) else UserKernel(self.name)
         if not self.is_angular:
             return Transformed(kernel, Scale(length_scale))
@@ -49,6 +52,8 @@ class KernelFamily:
     def checked_rows(self, name: str, X: ArrayLike) -> Array:
         """A user's rows as they are, or normalised if the kernel is angular."""
         X = matrix(name, X)
+        if isinstance(self.name, LearnedKernel):
+            return self.name.used_columns(name, X)
         if not self.is_angular:
             return X
         if not lengths(X).all():
@@ -65,6 +70,13 @@ class KernelFamily:
 
 
 def named_family(name: KernelName) -> KernelFamily:
+    if isinstance(name, LearnedKernel):
+        return KernelFamily(name)
+    if name == LEARNED:
+        raise InputError(
+            "There are no targets here to learn a kernel from.",
+            "fit SpectralRegressor(kernel='learned') and pass its kernel_",
+        )
     if not callable(name):
         choice("kernel", name, NAMES)
     return KernelFamily(name)
@@ -77,7 +89,8 @@ def kernel_matrix(
 
     With r = distance / length_scale: "rbf" is exp(−r²/2), "matern52" is Matérn 5/2, "laplace" is
     exp(−r), and "laplace_l1" is the same with the L1 distance. "ntk" and "relu" depend only on the
-    angle between unit rows, and have no scale. `kernel` may also be a function k(X, Y).
+    angle between unit rows, and have no scale. `kernel` may also be a function k(X, Y), or a
+    fitted model's learned `kernel_`. As that model did, standardise the rows first.
     """
     family = named_family(kernel)
     function = family.at(number("length_scale", length_scale))

@@ -15,6 +15,7 @@ from eigenfit._compute.progress import task
 from eigenfit._compute.threads import thread_map
 from eigenfit._data.training import TrainingSet
 from eigenfit._kernels.kernel import Kernel
+from eigenfit._kernels.learned import LearnedKernel
 from eigenfit._kernels.named import KernelFamily, KernelName
 from eigenfit._messages import Remedy, warn
 from eigenfit._solve.solution import Solution, Solver
@@ -74,6 +75,8 @@ def candidates(
     spreads = np.sqrt(np.average(centred**2, axis=0, weights=sample.weights))
     found = []
     for name in names:
+        if isinstance(name, LearnedKernel):
+            name = name.rescaled(data.scaling, data.width)
         family = KernelFamily(name, lifts=data.scaling.geometry != "sphere")
         if length_scale is None and family.has_scale and family.profile:
             start = _on_grid(float(np.linalg.norm(spreads, ord=family.profile.norm)))

@@ -4,6 +4,7 @@ from eigenfit._files.models.records import (
     estimators,
     harmonics,
     kernels,
+    learned,
     local,
     networks,
     tables,
@@ -11,4 +12,14 @@ from eigenfit._files.models.records import (
 )
 from eigenfit._files.models.records.families import MODELS
 
-__all__ = ["MODELS", "estimators", "harmonics", "kernels", "local", "networks", "tables", "theory"]
+__all__ = [
+    "MODELS",
+    "estimators",
+    "harmonics",
+    "kernels",
+    "learned",
+    "local",
+    "networks",
+    "tables",
+    "theory",
+]

@@ -41,7 +41,7 @@ def read_fitted(node: Node, n_inputs: int) -> Fitted:
 
 @record("predictor", Predictor, "scaling function variance is_flat known extent")
 def _predictor(node: Node, n_inputs: int) -> Predictor:
-    scaling = _scaling(node["scaling"], n_inputs)
+    scaling = read_scaling(node["scaling"], n_inputs)
     d, targets = len(scaling.columns), len(scaling.y_scale)
     function = FUNCTIONS.read(node["function"], d, targets)
     variance = node["variance"].optional(VARIANCES.read, d, targets)
@@ -62,7 +62,7 @@ def _known_inputs(node: Node, d: int, targets: int) -> KnownInputs:
 
 
 @record("scaling", Scaling, "geometry columns x_centre x_scale y_centre y_scale")
-def _scaling(node: Node, n_inputs: int) -> Scaling:
+def read_scaling(node: Node, n_inputs: int) -> Scaling:
     geometry = node["geometry"].one_of(("sphere", "globe", "table"))
     columns = node["columns"].integers(None, high=n_inputs - 1)
     y_centre = node["y_centre"].floats(None)

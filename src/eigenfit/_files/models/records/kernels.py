@@ -79,7 +79,7 @@ def _transformed(node: Node, d: int) -> Transformed:
 
 
 @KERNELS.record("sum", Sum, "terms")
-def _sum(node: Node, d: int) -> Sum:
+def read_sum(node: Node, d: int) -> Sum:
     terms = node["terms"].each(_term, d)
     node["terms"].require(terms, "hold a term")
     return Sum(terms)

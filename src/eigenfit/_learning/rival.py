@@ -1,0 +1,50 @@
+"""The best fixed kernel on the screening rows, found cheaply, and whether it is worth a search."""
+
+from dataclasses import dataclass
+
+from eigenfit._data.training import TrainingSet
+from eigenfit._kernels.profiles import AUTOMATIC
+from eigenfit._learning.learner import Learned, Learner
+from eigenfit._messages import holding_warnings
+from eigenfit._solve.exact import ExactSolver
+from eigenfit._solve.search import Search, Trial, Tried, candidates
+from eigenfit._solve.tuning import FilterChoice
+
+# The learned kernel's squared error over the rival's. A tie on few rows is settled by the full
+# search of fixed kernels. On many, where that is slow and learning gains more, learning takes it.
+_CLEAR_WIN, _NO_LOSS, _HOPELESS = 0.85, 1.15, 2.0
+# Without noise, a smooth kernel gains so fast from rows that a few cannot rank it. The signs are
+# a tiny squared error, or one that falls faster than this power of the rows.
+_TINY, _STEEP = 1e-4, 1.2
+
+
+@dataclass(frozen=True)
+class Rival:
+    best: Trial  # on the screening rows
+    tried: list[Tried]
+    is_noise_free: bool = False
+
+    @classmethod
+    def of(cls, screen: TrainingSet, *, intercept: bool) -> "Rival":
+        solver = ExactSolver(screen, FilterChoice("ridge"), intercept)
+        few = solver.shrunk(screen.resources.effort.rival_rows)
+        first, second = Search(few), Search(solver)
+        with holding_warnings():
+            finalists = first.choose(candidates(AUTOMATIC, None, screen))
+            earlier, best = first.solve(finalists), second.solve(finalists)
+        is_steep = best.score < earlier.score * (few.size / solver.size) ** _STEEP
+        return cls(best, first.tried + second.tried, is_steep or best.score < _TINY)
+
+    def is_far_ahead(self, learner: Learner) -> bool:
+        """Whether the pilot does so badly, on the rows it never saw, that training should stop."""
+        rows = learner.judged()
+        own, pilots = (
+            solution.validation.sample[rows].mean_square(solution.validation.residuals[rows]).mean()
+            for solution in (self.best.solution, learner.pilot.screened)
+        )
+        return bool(pilots > _HOPELESS * own)
+
+    def is_beaten(self, learned: Learned, data: TrainingSet) -> bool:
+        is_many = data.distinct > data.resources.effort.contested_rows
+        bar = (_NO_LOSS if is_many else _CLEAR_WIN) * self.best.score
+        return learned.cautious_score(learned.screened) < bar and not self.is_noise_free
