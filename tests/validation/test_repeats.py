@@ -116,3 +116,9 @@ def test_close_rows_of_a_dense_curve_are_no_copies(seed):
     X = np.random.default_rng(seed).uniform(0, 1, (300, 1))
     model = ef.SpectralRegressor("laplace", length_scale=1, alpha=0).fit(X, np.sin(3 * X[:, 0]))
     assert_allclose(model.predict(X), np.sin(3 * X[:, 0]), atol=1e-7)
+
+
+def test_a_duplicated_file_is_not_memorised():
+    X, y = oracles.table(150, noise=0.5)
+    model = ef.SpectralRegressor("rbf").fit(np.vstack([X, X]), np.r_[y, y])
+    assert oracles.rms(model.predict(X) - y) > 0.3

@@ -13,7 +13,8 @@ import numpy as np
 import scipy.special
 from scipy.spatial import KDTree
 
-from eigenfit._compute.tolerances import COPY_TARGET, FULL_LEVERAGE, SAME_INPUT
+from eigenfit._compute.tolerances import FULL_LEVERAGE, SAME_INPUT
+from eigenfit._data.records import is_design, is_replicated
 from eigenfit._data.sample import Sample, hash_rows
 from eigenfit._data.training import TrainingSet
 from eigenfit._solve.validation import Validation
@@ -56,13 +57,13 @@ def by_row(
     if replicates == "together" or inputs.groups is not None:
         return together, None
 
-    design = _Design(inputs, rows, owners, validation)
+    repeats = _Repeats(inputs, rows, owners, validation)
     is_complete = int(inputs.copies.sum()) == data.count
-    nugget = design.nugget() if replicates == "nugget" and is_complete else np.zeros(1)
-    residuals = rows.y - design.held_out(nugget)
+    nugget = repeats.nugget() if replicates == "nugget" and is_complete else np.zeros(1)
+    residuals = rows.y - repeats.held_out(nugget)
     gain = rows.mean_square(residuals) / np.maximum(rows.mean_square(together.residuals), 1e-300)
     alone = replace(together, residuals=residuals, mean_square=gain * validation.mean_square)
-    return alone, design.known_inputs(nugget) if nugget.any() else None
+    return alone, repeats.known_inputs(nugget) if nugget.any() else None
 
 
 def _members(data: TrainingSet, inputs: Sample) -> tuple[Sample, Array]:
@@ -78,20 +79,14 @@ def _members(data: TrainingSet, inputs: Sample) -> tuple[Sample, Array]:
     return rows, order[np.searchsorted(identities[order], rows.keys[:, 1])]
 
 
-class _Design:
+class _Repeats:
     def __init__(self, inputs: Sample, rows: Sample, owners: Array, validation: Validation) -> None:
         self.inputs, self.rows, self.owners = inputs, rows, owners
         self.misses, self.weights = validation.residuals, inputs.weights[:, None]
         leverage = np.zeros(len(inputs)) if validation.leverage is None else validation.leverage
         self.leverage = leverage.clip(0, 1 - FULL_LEVERAGE**2)[:, None]
-        # Some rows entered twice are an accident. This much repetition is on purpose.
-        is_frequent = inputs.copies.mean() >= 4
-        self.is_repeated = np.full(len(inputs), is_frequent or inputs.copies.min() > 1)
-        scatter = inputs.scatter.max(axis=1) / inputs.weights
-        self.is_replicated = scatter > (0 if is_frequent else COPY_TARGET**2)
-        if is_frequent and self.is_replicated.any():
-            self.is_replicated = inputs.copies > 1  # there, equal targets are a coincidence
-        self.is_repeated |= self.is_replicated
+        self.is_replicated = is_replicated(inputs)
+        self.is_repeated = self.is_replicated | is_design(inputs)
         # In a file that was duplicated whole, a replicate goes out with its copies.
         records = np.column_stack([owners, rows.y])[self.is_replicated[owners]]
         counts = np.unique(records, axis=0, return_counts=True)[1]

@@ -1,0 +1,1 @@
+"""Spherical harmonics fitted to scattered sites, and the tests for their degree."""
