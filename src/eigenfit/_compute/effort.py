@@ -26,6 +26,7 @@ class Effort:
     # Learning a kernel
     fewest_learning_rows: int = 60  # for kernel="auto"
     learning_steps: tuple[int, int] = (20, 50)  # the fewest and most, for a pilot and again after
+    learning_cells: int = 600_000  # rows × columns that batches are drawn from
     rows_per_step: int = 20
     pilot_batch_rows: int = 200
     learning_batch_rows: int = 360

@@ -40,6 +40,12 @@ class Scaling:
         d = len(X.mean)
         return cls(geometry, np.arange(d), np.zeros(d), np.ones(d), y_centre, y.spread)
 
+    @property
+    def has_sites(self) -> bool:
+        """Whether the first three columns are a site on the globe."""
+        is_globe = self.geometry == "sphere" and len(self.columns) == SITE_COLUMNS
+        return is_globe or self.geometry == "globe"
+
     def inputs(self, X: Array, first_row: int = 0) -> Array:
         finite("X", X, first_row)
         if self.geometry == "sphere":

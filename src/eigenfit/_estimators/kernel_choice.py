@@ -71,9 +71,10 @@ class Subject:
 
 
 def _is_worth_learning(data: TrainingSet) -> bool:
-    """Not on a sphere, where no coordinate should be special."""
+    """Not on a sphere other than the globe: no coordinate should be special there."""
     is_enough = len(data.sample) >= data.resources.effort.fewest_learning_rows
-    return is_enough and data.scaling.geometry != "sphere" and bool(data.sample.y.any())
+    has_family = data.scaling.has_sites or data.scaling.geometry == "table"
+    return is_enough and has_family and bool(data.sample.y.any())
 
 
 @dataclass(frozen=True)

@@ -19,9 +19,9 @@ from eigenfit._compute.threads import thread_map
 from eigenfit._data.training import TrainingSet
 from eigenfit._kernels.sum import Sum
 from eigenfit._learning.examples import Examples
-from eigenfit._learning.family import Family, Parameters, kernel_and_noise
+from eigenfit._learning.family import Parameters, kernel_and_noise
 from eigenfit._learning.likelihood import JITTER
-from eigenfit._learning.table import TableFamily
+from eigenfit._learning.material import family_and_examples
 from eigenfit._learning.training import Schedule, train
 from eigenfit._solve.cholesky import CholeskySolver
 from eigenfit._solve.exact import ExactSolver
@@ -33,7 +33,6 @@ from eigenfit._types import Array
 
 _FOLDS = 4
 _PILOT_RATE, _FINAL_RATE = 0.25, 0.15
-_MOST_TARGETS = 64
 
 
 @dataclass(frozen=True)
@@ -55,15 +54,6 @@ class Learned:
         growth = old.sample.mean_square(residuals) - old.sample.mean_square(old.residuals)
         new = replace(old, residuals=residuals, mean_square=old.mean_square + growth)
         return replace(solution, validation=replace(new, is_exact=False))
-
-
-def family_and_examples(data: TrainingSet) -> tuple[Family, Examples]:
-    """The examples start with the sample's rows."""
-    sample = data.sample
-    y = sample.y[:, :: math.ceil(sample.y.shape[1] / _MOST_TARGETS)]
-    y = y - np.average(y, axis=0, weights=sample.weights)
-    family = TableFamily.of(sample.X, sample.weights, data.owners[data.scaling.columns])
-    return family, Examples(sample.X, y, sample.weights, sample.groups)
 
 
 def screening_rows(data: TrainingSet) -> TrainingSet:
