@@ -1,18 +1,19 @@
 """The learned kernel for sites on the globe, alone or beside time, depth and other inputs.
 
-    k = a₁ · Matérn 1/2 + a₂ · Matérn 3/2 + a₃ · Gaussian
+    k = a₁ · Matérn 3/2 + a₂ · Matérn 1/2 + a₃ · Gaussian
 
 Each term has one length for the chord between two sites, so that no meridian is special, and one
-for each other input. Measured fields are rough over a wide range of scales, and smooth below their
-resolution, so the terms start from long to short. The first has a length of its own along the
-polar axis, since climate changes faster with latitude. The others have none: on a satellite's
-tracks they would learn the direction of flight.
+for each other input. The terms start from long to short: a broad trend, roughness over a wide range
+of scales, and smoothness below the field's resolution. The trend may be shorter along the polar
+axis, since climate changes faster with latitude. Any freer anisotropy would, on a satellite's
+tracks, learn the direction of flight.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.special
 from scipy.spatial import KDTree
 
 from eigenfit._data.geometry import SITE_COLUMNS
@@ -33,7 +34,7 @@ class GlobeFamily:
     """theta holds each term's log inverse lengths, the sites' first, and then the polar stretch."""
 
     prior: Prior
-    profiles = (PROFILES["laplace"], PROFILES["matern32"], PROFILES["rbf"])
+    profiles = (PROFILES["matern32"], PROFILES["laplace"], PROFILES["rbf"])
 
     @classmethod
     def of(cls, X: Array) -> "GlobeFamily":
@@ -44,7 +45,7 @@ class GlobeFamily:
         lengths = np.full((len(cls.profiles), 1 + others), _OTHER_LENGTH * np.sqrt(others))
         lengths[:, 0] = np.geomspace(extent, spacing, len(lengths))
         scales = Prior.block(lengths.size, -np.log(lengths).ravel(), 2)
-        return cls(Prior.joined(scales, Prior.block(1, 0, 1)))
+        return cls(Prior.joined(scales, Prior.block(1, -2, 2, rate=2)))
 
     @property
     def start(self) -> Parameters:
@@ -56,7 +57,8 @@ class GlobeFamily:
         def pullback(gradients: Sequence[Array]) -> Array:
             in_logs = np.einsum("tij,tij->tj", gradients, embedded)
             sites, others = np.hsplit(in_logs, [SITE_COLUMNS])
-            return np.append(np.column_stack([sites.sum(axis=1), others]), sites[0, 2])
+            in_stretch = sites[0, 2] * scipy.special.expit(theta[-1])
+            return np.append(np.column_stack([sites.sum(axis=1), others]), in_stretch)
 
         return embedded, pullback
 
@@ -67,5 +69,5 @@ class GlobeFamily:
         """(terms, columns): what each term multiplies the rows by."""
         sites, others = np.hsplit(theta[:-1].reshape(len(self.profiles), -1), [1])
         logs = np.hstack([sites.repeat(SITE_COLUMNS, axis=1), others])
-        logs[0, 2] += theta[-1]
+        logs[0, 2] += np.logaddexp(0, theta[-1])
         return np.asarray(np.exp(logs))
