@@ -1,14 +1,19 @@
-"""One step of equation 8 at n = m = 4096, beside NumPy and JAX.
+"""One step of equation 8 at n = m = 4096, beside NumPy, PyTorch and, with --jax, JAX.
 
-The peers keep the augmented feature as a matrix of floats, which is their fastest form.
+NumPy and JAX keep the augmented feature as a matrix of floats, which is their fastest form.
+PyTorch runs `eigenfit.torch`, on the CPU and on a CUDA device if there is one.
 """
+
+import sys
+import time
+from importlib.util import find_spec
 
 import numpy as np
 
-from harness import heading, measure_in_turns, product_rate, rms, row
+from harness import heading, measure, measure_in_turns, rms, row
 
 N = WIDTH = 4096
-RANK, RATE, STEPS = 65, 0.5, 20
+RANK, RATE, STEPS = 65, 0.5, 10
 
 
 def problem(d, dtype):
@@ -48,48 +53,109 @@ def peer(library, d, dtype):
     return work
 
 
+def pytorch(device, d, dtype):
+    import torch
+
+    from eigenfit import Projection
+    from eigenfit.torch import AugmentedReLU, ProjectedLoss
+
+    X, y, Q, start, signs = problem(d, dtype)
+    X, y, start, signs = (torch.tensor(array, device=device) for array in (X, y, start, signs))
+    network, loss = AugmentedReLU(d, WIDTH).to(X), ProjectedLoss(Projection(Q, np.ones(RANK))).to(X)
+    state = {"weights": start, "augmented_weights": 0 * signs, "initial_weights": start}
+    optimiser = torch.optim.SGD(network.parameters(), lr=RATE)
+
+    def work():
+        network.load_state_dict(state | {"signs": signs})
+        for _ in range(STEPS):
+            optimiser.zero_grad()
+            loss(network(X), y).backward()
+            optimiser.step()
+        return (network.weights - start).detach().cpu().numpy()
+
+    return work
+
+
 def ours(d, dtype):
     from eigenfit._compute.resources import Resources
-    from eigenfit._gdp.network import Network, Passes
-    from eigenfit._gdp.projection import Projection
-    from eigenfit._gdp.training import Schedule, train
+    from eigenfit._compute.rows import ArrayRows
+    from eigenfit._data.training import prepare
+    from eigenfit._gdp.network import Network
+    from eigenfit._gdp.passes import Passes, projected_objective
+    from eigenfit._gdp.rows import SphereData
+    from eigenfit._gdp.schedule import Schedule
+    from eigenfit._gdp.subspace import Subspace, Tabulated
+    from eigenfit._gdp.training import train
 
     X, y, Q, weights, signs = problem(d, dtype)
-    start, Q = Network(weights, weights, signs, np.zeros(WIDTH, dtype)), Q.astype(float)
-    passes = Passes(X, start, augmented=True, resources=Resources.of(None))
-    projection = Projection(lambda rows: Q[rows].T, [slice(0, N)], np.eye(RANK))
-    return lambda: (
-        train(start, passes, y, projection, Schedule(False, STEPS, RATE))[0].weights - weights
-    )
+    rows, start = ArrayRows(X, y[:, None]), Network(weights, weights, signs, np.zeros(WIDTH, dtype))
+    source = prepare(rows, Resources.of(None), geometry="sphere", seed=0, centre_y=False)
+    passes = Passes(SphereData.of(source, normalize_y=False), start, RANK)
+    subspace = Subspace(Tabulated(Q.astype(float) * N**0.5))
+    objective = projected_objective(passes, subspace, precondition=False)
+    return lambda: train(start, objective, Schedule(False, STEPS, RATE)).function.weights - weights
 
 
-if __name__ == "__main__":
+def population(d, degree, n, width):
+    """The time between a monitor's calls, so that the harmonic fit is left out."""
+    import eigenfit as ef
+
+    X, y, _ = ef.make_spherical_polynomial(n, d, degree, noise_std=0.1, random_state=0)
+    model = ef.GDPRegressor(degree, width=width, projection="population", n_steps=4)
+
+    def work():
+        times = []
+        model.fit(X, y, monitor=lambda *_: times.append(time.perf_counter()))
+        return np.diff(times).min()
+
+    return work
+
+
+def torch_devices():
+    if find_spec("torch") is None:
+        return []
+    import torch
+
+    return ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+
+
+def equation_8():
+    peers = {"NumPy": (peer, "NumPy")}
+    if "--jax" in sys.argv:
+        peers["JAX"] = peer, "JAX"
+    peers |= {f"PyTorch on {device.upper()}": (pytorch, device) for device in torch_devices()}
     heading(
         "A network step",
         "d",
         "Type",
         "eigenfit, ms",
-        "NumPy's time over it",
-        "JAX's",
-        "Share of product rate",
-        "Peak MB: eigenfit, NumPy, JAX",
+        *(f"{name}, times that" for name in peers),
+        "Peak MB, in the same order",
         "Relative difference",
     )
     for dtype in ("float32", "float64"):
         for d in (3, 10, 100):
-            entries = {name: (peer, name, d, dtype) for name in ("NumPy", "JAX")}
+            entries = {name: (*entry, d, dtype) for name, entry in peers.items()}
             entries = {"eigenfit": (ours, d, dtype), **entries}
-            own, *peers = measure_in_turns(entries, 3, repeats=2, warm=True).values()
+            own, *others = measure_in_turns(entries, 1, repeats=2, warm=True).values()
             row(
                 d,
                 dtype,
                 f"{1000 * own.seconds / STEPS:.1f}",
-                *(f"{other.seconds / own.seconds:.1f}" for other in peers),
-                f"{4 * N * WIDTH * d * STEPS / own.seconds / product_rate(dtype):.0%}",
-                ", ".join(str(round(result.megabytes)) for result in (own, *peers)),
-                f"{max(rms(own.value - other.value) / rms(other.value) for other in peers):.0e}",
+                *(f"{other.seconds / own.seconds:.1f}" for other in others),
+                ", ".join(str(round(result.megabytes)) for result in (own, *others)),
+                f"{max(rms(own.value - other.value) / rms(other.value) for other in others):.0e}",
             )
-    print(
-        f"\nProduct rate: {product_rate() / 1e9:.0f} GFLOP/s in float64, "
-        f"{product_rate('float32') / 1e9:.0f} in float32."
-    )
+
+
+def population_steps():
+    sizes = 2000, 200_000
+    heading("A population step at width 131,072", "d", "Degree", *(f"n = {n:,}, ms" for n in sizes))
+    for d, degree in [(5, 2), (10, 3), (3, 13)]:
+        steps = [measure(population, d, degree, n, 2**17).value for n in sizes]
+        row(d, degree, *(f"{1000 * seconds:.0f}" for seconds in steps))
+
+
+if __name__ == "__main__":
+    equation_8()
+    population_steps()

@@ -1,5 +1,10 @@
-"""Accuracy on the sphere: risk, the degree rule, the geomagnetic field and ocean temperatures."""
+"""Accuracy on the sphere: the network's risk and the geomagnetic field.
 
+--all adds the degree rule's 600 trials, and harmonics on ocean temperatures.
+"""
+
+import sys
+import time
 import warnings
 
 import numpy as np
@@ -8,29 +13,60 @@ import eigenfit as ef
 
 from harness import data_file, heading, rms, row, standard_split
 
+SEEDS, TEST_ROWS = 10, 2000
+# d, the degree, n, σ, and the centre of the normal whose directions are the sites.
+SETTINGS = [
+    (3, 3, 2000, 0.5, 0),
+    (10, 2, 2000, 0.1, 0),
+    (6, 3, 3000, 0.5, 0),
+    (10, 3, 2000, 0.5, 0),
+    (5, 2, 8000, 0.1, 0),
+    (4, 2, 800, 0.1, 2),
+]
+
+
+def fit_seconds(model, X, y):
+    start = time.perf_counter()
+    model.fit(X, y)
+    return time.perf_counter() - start
+
+
+def trial(d, degree, n, noise, shift, seed):
+    """Each model's risk over σ²r/n, then the automatic width and the time of its fit."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n + TEST_ROWS, d)) + shift * np.eye(d)[0]
+    X, X_test = np.split(X / np.linalg.norm(X, axis=1, keepdims=True), [n])
+    target = ef.make_spherical_polynomial(1, d, degree, random_state=seed)[2]
+    y = target(X) + noise * rng.standard_normal(n)
+    network = ef.GDPRegressor(width="auto", random_state=seed)
+    seconds = fit_seconds(network, X, y)
+    # It is given the degree, only to spare a third run of the same test.
+    default = ef.GDPRegressor(network.degree_, random_state=seed)
+    models = ef.HarmonicRegressor().fit(X, y), default.fit(X, y), network
+    risks = [rms(model.predict(X_test) - target(X_test)) ** 2 for model in models]
+    return *np.divide(risks, noise**2 * ef.projection_rank(d, degree) / n), network.width_, seconds
+
 
 def risk_ratios():
     heading(
-        "Risk over σ²r/n: degree unknown, σ = 0.5, 20 seeds",
-        "d, degree, n",
-        "`GDPRegressor()`",
+        f"Risk over σ²r/n: degree unknown, {SEEDS} seeds",
+        "d, degree, n, σ",
         "`HarmonicRegressor()`",
+        "`GDPRegressor()`",
+        '`width="auto"`',
+        "Over harmonics",
+        "Median width",
+        "Seconds to fit",
     )
-    for d, degree, n in [(5, 2, 2000), (10, 2, 2000), (20, 2, 4000)]:
-        ratios = []
-        for seed in range(20):
-            X, y, target = ef.make_spherical_polynomial(
-                n + 5000, d, degree, noise_std=0.5, random_state=seed
-            )
-            models = ef.GDPRegressor(random_state=seed), ef.HarmonicRegressor()
-            errors = [
-                rms(model.fit(X[:n], y[:n]).predict(X[n:]) - target(X[n:])) for model in models
-            ]
-            ratios.append(np.square(errors) / (0.25 * ef.projection_rank(d, degree) / n))
-        summaries = zip(
-            np.mean(ratios, axis=0), np.std(ratios, axis=0, ddof=1) / np.sqrt(20), strict=True
+    for *setting, shift in SETTINGS:
+        *risks, widths, seconds = np.transpose([trial(*setting, shift, s) for s in range(SEEDS)])
+        row(
+            "{}, {}, {}, {}".format(*setting) + (", uneven sites" if shift else ""),
+            *(f"{risk.mean():.2f}" for risk in risks),
+            f"{risks[-1].mean() / risks[0].mean():.3f}",
+            f"{np.median(widths):,.0f}",
+            f"{np.median(seconds):.1f}",
         )
-        row(f"{d}, {degree}, {n:,}", *(f"{mean:.2f} ± {error:.2f}" for mean, error in summaries))
 
 
 def degree_is_right(case, d, degree, seed):
@@ -67,28 +103,36 @@ def degree_rule():
         row(case, sum(trials), len(trials))
 
 
-def real_fields():
-    heading("Real fields", "Data", "Model", "Degree", "Test RMSE", "Range over the globe")
-    everywhere = ef.make_spherical_polynomial(100_000, 3, 0, random_state=0)[0]
+def geomagnetic_field():
+    heading("IGRF's radial field", "Model", "Degree", "Width", "Test RMSE, nT", "Seconds to fit")
     train, test = (
         np.loadtxt(data_file(name), delimiter=",", skiprows=1)
         for name in ("igrf_br.csv", "igrf_br_test.csv")
     )
-    igrf = train[:, :2], train[:, 2], test[:, :2], test[:, 2]
-    for name, (sites, y, test_sites, truth), model in [
-        ("IGRF, nT", igrf, ef.HarmonicRegressor()),
-        ("IGRF, nT", igrf, ef.GDPRegressor(random_state=0)),
-        ("IGRF, nT", igrf, ef.GDPRegressor(width=None)),
-        ("Argo, 4,000 rows, °C", standard_split("argo_temp100"), ef.HarmonicRegressor()),
-        ("Argo, 16,000 rows, °C", standard_split("argo_temp100", 16_000), ef.HarmonicRegressor()),
-    ]:
-        values = model.fit(ef.from_lat_lon(*sites.T), y).predict(everywhere)
+    X, X_test = (ef.from_lat_lon(*table[:, :2].T) for table in (train, test))
+    networks = [ef.GDPRegressor(width=width, random_state=0) for width in (8192, None, "auto")]
+    for model in [ef.HarmonicRegressor(), *networks]:
+        seconds, width = fit_seconds(model, X, train[:, 2]), getattr(model, "width_", None)
+        error = rms(model.predict(X_test) - test[:, 2])
+        row(f"`{model}`", model.degree_, f"{width:,}" if width else "", error, f"{seconds:.1f}")
+
+
+def ocean_temperature():
+    heading("Argo, by harmonics", "Rows", "Degree", "Test RMSE, °C", "Range over the globe")
+    everywhere = ef.make_spherical_polynomial(100_000, 3, 0, random_state=0)[0]
+    for rows in (4000, 16_000):
+        sites, y, test_sites, truth = standard_split("argo_temp100", rows)
+        model = ef.HarmonicRegressor().fit(ef.from_lat_lon(*sites.T), y)
         error = rms(model.predict(ef.from_lat_lon(*test_sites.T)) - truth)
-        row(name, f"`{model}`", model.degree_, error, f"{values.min():,.0f} to {values.max():,.0f}")
+        values = model.predict(everywhere)
+        row(f"{rows:,}", model.degree_, error, f"{values.min():,.0f} to {values.max():,.0f}")
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ef.EigenfitWarning)
     risk_ratios()
-    degree_rule()
-    real_fields()
+    if "--all" in sys.argv:
+        degree_rule()
+    geomagnetic_field()
+    if "--all" in sys.argv:
+        ocean_temperature()

@@ -66,9 +66,9 @@ def table():
 def test_demo_finds_the_degree_and_compares():
     lines = run("demo").stdout.splitlines()
     assert "Degree found: 2" in lines[1]
-    floor, network, plain, ridge = (float(line.split()[-1]) for line in lines[-4:])
-    assert network < 1.35 * floor
-    assert network < min(plain, ridge)
+    floor, network, literal, plain, ridge = (float(line.split()[-1]) for line in lines[-5:])
+    assert "Algorithm 1" in lines[-3]
+    assert max(network, literal) < min(1.35 * floor, plain, ridge)
 
 
 def test_auto_prefers_harmonics_on_a_polynomial_and_says_why(globe):

@@ -47,10 +47,25 @@ def test_risk_follows_the_ideal_rate(measure):
 def test_least_squares_sets_the_mark_and_the_papers_steps_fall_short(measure):
     verdicts, means = measure(studies.rivals)
     np.testing.assert_allclose(means("Harmonic least squares"), 1, atol=0.4)
+    assert means("Population projection")[0] < means("GDP")[0]
     steps = means("d = 5, k = 2, σ = 0.5")
     assert steps[0] > 10 * steps[-1]
     assert steps[-1] == pytest.approx(means("GDP")[1], rel=0.05)
     assert not verdicts[-1]
+
+
+def test_the_projection_needs_no_early_stopping_and_plain_descent_does(measure):
+    verdicts, means = measure(studies.steps)
+    assert means("Algorithm 1")[0] > 10 * means("Population projection")[0]
+    assert means("Algorithm 1")[-1] == pytest.approx(means("Preconditioned GDP")[-1], rel=0.1)
+    assert verdicts == [True, False, True]
+
+
+def test_only_the_population_projection_copes_with_uneven_sites(measure):
+    verdicts, means = measure(studies.uneven_sites)
+    assert means("GDP, infinite width")[-1] > 4 * means("Harmonics")[-1]
+    np.testing.assert_allclose(means("Population projection"), means("Harmonics"), rtol=0.2)
+    assert verdicts == [False, True]
 
 
 def test_wider_networks_near_their_limit(measure):

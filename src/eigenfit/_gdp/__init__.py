@@ -1,1 +1,1 @@
-"""Gradient Descent with Projection: the network, its projections, its training, its degree."""
+"""Gradient Descent with Projection: the network, its projections and its training."""
