@@ -30,6 +30,7 @@ class FormulaSolver:
     def data(self):
         return SimpleNamespace(
             count=self.size,
+            rows=SimpleNamespace(shape=(self.size, 2), n_targets=1),
             distinct=self.size,
             sample=range(self.size),
             d=3,

@@ -64,26 +64,29 @@ class Moments:
         return Moments(self.matrix[np.ix_(kept, kept)], len(range(self.size)[functions]))
 
 
-def moments(rows: Rows, basis: Basis, resources: Resources) -> Moments:
+def moments(
+    rows: Rows, basis: Basis, resources: Resources, targets: slice = slice(None)
+) -> Moments:
     size = basis.size
+    order = size + 1 + len(range(rows.n_targets)[targets])
 
     def add_block(total: Array | None, block: Block) -> Array:
-        z = np.empty((size + 1 + block.y.shape[1], len(block.X)))
+        z = np.empty((order, len(block.X)))
         if len(block.X):
             basis.fill(block.X, z[:size])
-        z[size], z[size + 1 :] = 1, block.y.T
+        z[size], z[size + 1 :] = 1, block.y[:, targets].T
         if (block.weights != 1).any():
             z *= np.sqrt(block.weights)
         total = np.zeros((len(z), len(z))) if total is None else total
         add_gram(total, z)
         return total
 
-    block_rows = resources.block_rows(size)
+    block_rows = resources.block_rows(max(size, 4 * (rows.shape[1] + rows.n_targets)))
     total: Array = rows.fold(
         add_block,
         operator.add,
         label="Summing over rows",
         block_rows=block_rows,
-        workers=resources.workers(2 * size * (size + block_rows)),
+        workers=resources.workers(2 * order * (order + block_rows)),
     )
     return Moments(mirror_lower(np.array(total)), size)

@@ -37,6 +37,10 @@ class DaskRows:
     def shape(self) -> tuple[int, int]:
         return self.X.shape[0], self.X.shape[1]
 
+    @property
+    def n_targets(self) -> int:
+        return int(self.y.shape[1])
+
     def fold(
         self,
         step: Callable[[Total | None, Block], Total],

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from numbers import Real
 from pathlib import Path
@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from eigenfit._compute.effort import Effort
+from eigenfit._compute.threads import thread_count
 from eigenfit._messages import InputError, Remedy
 
 if sys.platform == "linux":
@@ -27,6 +28,7 @@ class Resources:
 
     memory: int  # the bytes that working arrays may take, beyond the data itself
     effort: Effort
+    held: int = 0  # the bytes of the user's limit that are spoken for, and not part of `memory`
 
     @classmethod
     def of(cls, max_memory: int | float | str | None) -> "Resources":
@@ -41,6 +43,11 @@ class Resources:
             )
         return cls(int(float(size)), Effort())
 
+    def holding(self, floats: float) -> "Resources":
+        """What is left while this much stays in use."""
+        size = int(floats * FLOAT_BYTES)
+        return replace(self, memory=self.memory - size, held=self.held + size)
+
     def fits(self, floats: float) -> bool:
         return floats * FLOAT_BYTES <= self.memory
 
@@ -48,8 +55,8 @@ class Resources:
         """Refuse work that cannot fit, before anything is allocated."""
         if not self.fits(floats):
             raise InputError(
-                f"{purpose} needs about {_format(floats * FLOAT_BYTES)} of memory, but the limit "
-                f"is {_format(self.memory)}.",
+                f"{purpose} needs about {_format(floats * FLOAT_BYTES + self.held)} of memory, but "
+                f"the limit is {_format(self.memory + self.held)}.",
                 *remedies,
                 Remedy("raise {}", "max_memory"),
             )
@@ -59,12 +66,16 @@ class Resources:
         return floats * FLOAT_BYTES <= min(self.memory // 4, _CACHE_BYTES)
 
     def block_rows(self, floats_per_row: int) -> int:
-        """How many rows to handle at a time."""
-        rows = min(self.memory // 16, _BLOCK_BYTES) // (FLOAT_BYTES * max(floats_per_row, 1))
-        return max(1, min(rows, 2**16))
+        """How many rows each thread should handle at a time."""
+        size = min(self.memory // max(16, 4 * thread_count()), _BLOCK_BYTES)
+        return max(1, min(size // (FLOAT_BYTES * max(floats_per_row, 1)), 2**16))
 
     def workers(self, floats_each: float) -> int:
         """How many threads may each hold this much at once."""
+        return self.room_for(floats_each)
+
+    def room_for(self, floats_each: float) -> int:
+        """How many arrays of this size fit, or 1 if none does."""
         return max(1, int(self.memory / (FLOAT_BYTES * max(floats_each, 1))))
 
 

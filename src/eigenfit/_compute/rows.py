@@ -38,6 +38,9 @@ class Rows(Protocol):
     def shape(self) -> tuple[int, int]: ...
 
     @property
+    def n_targets(self) -> int: ...
+
+    @property
     def is_on_cluster(self) -> bool: ...
 
     def fold(
@@ -69,6 +72,10 @@ class ArrayRows:
     @property
     def shape(self) -> tuple[int, int]:
         return self.X.shape[0], self.X.shape[1]
+
+    @property
+    def n_targets(self) -> int:
+        return int(self.y.shape[1])
 
     def fold(
         self,
@@ -104,6 +111,10 @@ class MappedRows:
     @property
     def shape(self) -> tuple[int, int]:
         return self.source.shape[0], self.columns
+
+    @property
+    def n_targets(self) -> int:
+        return self.source.n_targets
 
     @property
     def is_on_cluster(self) -> bool:

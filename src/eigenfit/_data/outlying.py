@@ -34,7 +34,8 @@ def outlying_rows(data: TrainingSet, count: int) -> Sample:
         add_block,
         partial(_farthest, count),
         label="Looking for rare rows",
-        block_rows=data.resources.block_rows(_REFERENCE_ROWS + 4 * data.d),
+        block_rows=data.resources.block_rows(_REFERENCE_ROWS + 4 * data.row_floats),
+        workers=data.resources.workers(8 * count * data.row_floats),
     )[0]
 
 

@@ -62,6 +62,7 @@ class Sampler:
     centre: Array
     spread: Array
     block_rows: int
+    workers: int | None = None  # each holds a sample of its own
 
     def standardised(self, X: Array) -> Array:
         return np.asarray((X[:, self.columns] - self.centre) / self.spread)
@@ -71,10 +72,14 @@ class Sampler:
             new = self.unmerged(block)
             if total is not None and len(total) == self.size:
                 new = new[new.keys[:, 0] <= total.keys[-1, 0]]
+                if not len(new):
+                    return total
             return _smallest(self.size, new, *([] if total is None else [total]))
 
         merge = partial(_smallest, self.size)
-        return rows.fold(add_block, merge, label="Sampling", block_rows=self.block_rows)
+        return rows.fold(
+            add_block, merge, label="Sampling", block_rows=self.block_rows, workers=self.workers
+        )
 
     def gather(self, rows: Rows, wanted: Callable[[Sample], Array]) -> Sample:
         """The rows of each block for which `wanted` is true, unmerged and in random order."""
@@ -105,14 +110,18 @@ def _smallest(size: int, *samples: Sample) -> Sample:
     rows = Sample.joined(samples)
     if not len(rows):
         return rows
-    rows = rows[np.lexsort((rows.keys[:, 1], rows.keys[:, 0]))]
-    is_first = np.append(True, (rows.keys[1:] != rows.keys[:-1]).any(axis=1))
+    order = np.lexsort((rows.keys[:, 1], rows.keys[:, 0]))
+    is_first = np.append(True, np.diff(rows.keys[order], axis=0).any(axis=1))
+    is_kept = np.cumsum(is_first) <= size
+    rows, is_first = rows[order[is_kept]], is_first[is_kept]
+    if is_first.all():
+        return rows
     firsts, owner = np.flatnonzero(is_first), np.cumsum(is_first) - 1
     add = partial(np.add.reduceat, indices=firsts)
     weights, column = add(rows.weights), rows.weights[:, None]
     # Measured from the first copy, so that equal targets merge without rounding.
     y = rows.y[firsts] + add(column * (rows.y - rows.y[firsts][owner])) / weights[:, None]
-    merged = replace(
+    return replace(
         rows[firsts],
         y=y,
         weights=weights,
@@ -120,7 +129,6 @@ def _smallest(size: int, *samples: Sample) -> Sample:
         copies=add(rows.copies),
         positions=np.minimum.reduceat(rows.positions, firsts),
     )
-    return merged[np.arange(min(size, len(merged)))]
 
 
 def hash_rows(values: Array, seed: int) -> Array:

@@ -14,6 +14,7 @@ from scipy.spatial.distance import squareform
 
 from eigenfit._compute.distances import squared_euclidean
 from eigenfit._compute.resources import FLOAT_BYTES, Resources
+from eigenfit._compute.threads import spans
 from eigenfit._types import Array
 
 _FEWEST_ROWS = 30
@@ -32,7 +33,7 @@ class Structure(NamedTuple):
 def find_structures(X: Array, resources: Resources) -> Iterator[Structure]:
     """From the user's rows, in the user's order."""
     most = min(resources.effort.examined_rows, math.isqrt(resources.memory // (8 * FLOAT_BYTES)))
-    size = min(len(X), most)
+    size = min(len(X), most, resources.room_for(8 * X.shape[1]))
     chosen = np.sort(np.random.default_rng(0).choice(len(X), size, replace=False))
     scattered = np.asarray(X[chosen], dtype=np.float64)
     columns = np.flatnonzero(np.ptp(scattered, axis=0) > 0)
@@ -120,8 +121,9 @@ def _clusters(X: Array, scattered: Array, columns: Array) -> Structure | None:
     labels = fcluster(tree, heights[gaps.argmax()], "distance") - 1
     if np.bincount(labels).max() > len(points) / 3:
         return None
-    groups = labels[KDTree(points).query(X[:, columns] / spread)[1]]
-    return Structure("lie in tight clusters", "clusters", groups)
+    index, blocks = KDTree(points), spans(len(X), len(scattered))
+    nearest = np.concatenate([index.query(X[rows, columns] / spread)[1] for rows in blocks])
+    return Structure("lie in tight clusters", "clusters", labels[nearest])
 
 
 def _squared_distances(points: Array) -> Array:

@@ -90,7 +90,7 @@ class Summary:
 
 
 def summarise(rows: Rows, resources: Resources) -> Summary:
-    block_rows = resources.block_rows(4 * rows.shape[1])
+    block_rows = resources.block_rows(4 * (rows.shape[1] + rows.n_targets))
     summary = rows.fold(_add_block, Summary.__add__, label="Checking rows", block_rows=block_rows)
     if not summary.count:
         raise ValueError("Every weight is zero. Give at least one row a positive weight.")

@@ -9,6 +9,7 @@ from eigenfit._arguments import choice
 from eigenfit._compute.resources import Resources
 from eigenfit._compute.rows import Block, MappedRows, Rows, grouped
 from eigenfit._data.copies import find_copies
+from eigenfit._data.footprint import beside_sample, require_sample, rows_within
 from eigenfit._data.geometry import SITE_COLUMNS, warn_if_one_sided
 from eigenfit._data.sample import Sample, Sampler
 from eigenfit._data.scaling import Scaling
@@ -26,6 +27,7 @@ class TrainingSet:
     resources: Resources
     sampler: Sampler
     owners: Array  # the user's input that each column encodes, before constant ones are dropped
+    most_rows: int  # that may be held with their residuals, within the memory limit
     groups: Array | None = None  # a code from 0 for each position; a group is left out whole
 
     @property
@@ -35,6 +37,11 @@ class TrainingSet:
     @property
     def width(self) -> int:
         return len(self.owners)
+
+    @property
+    def row_floats(self) -> int:
+        """Its inputs and its targets."""
+        return self.d + self.rows.n_targets
 
     @property
     def is_all_sampled(self) -> bool:
@@ -86,15 +93,21 @@ def prepare(
         )
     scaling = Scaling.of(summary, geometry, standardize=standardize, centre_y=centre_y)
     scaled = grouped(MappedRows(rows, partial(_scaled, scaling), len(scaling.columns)), groups)
-    size = max(sample_size, resources.effort.exact_rows)
+    require_sample(resources, scaled, sample_size)
+    most_rows = rows_within(resources, scaled, is_solve_fixed=sample_size > 0)
+    size = max(sample_size, min(most_rows, resources.effort.exact_rows))
     sampler = _sampler(summary, scaling, size, seed, resources)
     sample = sampler.draw(scaled)
+    if not sample_size:
+        resources = beside_sample(resources, scaled, len(sample))
     _require_variety(sample)
     if geometry == "sphere":
         warn_if_one_sided(sample.X)
     _warn_if_weight_is_concentrated(summary)
     owners = np.arange(rows.shape[1]) if owners is None else owners
-    data = TrainingSet(scaled, summary.count, sample, scaling, resources, sampler, owners, groups)
+    data = TrainingSet(
+        scaled, summary.count, sample, scaling, resources, sampler, owners, most_rows, groups
+    )
     return _with_copies_merged(data) if groups is None else data
 
 
@@ -102,7 +115,7 @@ def _with_copies_merged(data: TrainingSet) -> TrainingSet:
     """Copies show in the sample first, and only then are all the rows searched."""
     merge, resources = find_copies(data.sample), data.resources
     can_search = data.count <= resources.effort.copy_search_rows and resources.fits(
-        8 * data.count * (data.d + 8)
+        8 * data.count * (data.row_floats + 8)
     )
     if merge is not None and not data.is_all_sampled and can_search:
         merge = find_copies(replace(data.sampler, size=data.count).draw(data.rows))
@@ -131,8 +144,9 @@ def _sampler(
     varying = np.flatnonzero(summary.X.varies[scaling.columns])
     centre = (summary.X.centre[scaling.columns] - scaling.x_centre) / scaling.x_scale
     spread = summary.X.spread[scaling.columns] / scaling.x_scale
-    block_rows = resources.block_rows(4 * len(summary.X.mean))
-    return Sampler(size, seed, varying, centre[varying], spread[varying], block_rows)
+    width = len(summary.X.mean) + 2 * len(summary.y.mean)
+    block_rows, workers = resources.block_rows(4 * width), resources.workers(5 * size * width)
+    return Sampler(size, seed, varying, centre[varying], spread[varying], block_rows, workers)
 
 
 def _require_variety(sample: Sample) -> None:

@@ -57,7 +57,7 @@ class Predictor:
 
     def floats_per_row(self, *, with_std: bool) -> int:
         spread = self.variance.size if with_std and self.variance is not None else 0
-        return max(self.function.size, spread) + len(self.scaling.columns)
+        return max(self.function.size, spread) + 3 * (len(self.scaling.columns) + self.n_targets)
 
 
 @dataclass(frozen=True)

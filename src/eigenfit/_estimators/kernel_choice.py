@@ -128,8 +128,7 @@ class KernelChoice:
             routing = replace(routing, solver=CholeskySolver(solver.data, alpha, solver.intercept))
         route = routing.settle(candidate.kernel, noise=alpha)
         solution = learned.deflated(route.solution)
-        errors, rows = solution.validation.mean_square, solver.data.count
-        tried = Tried(candidate, rows, solution.filter.setting, errors)
+        tried = Trial(candidate, solution).summary(solver.data.count)
         return Chosen(candidate, replace(route, solution=solution), [tried], GIVEN)
 
     def _contest(self, learner: Learner) -> Chosen:

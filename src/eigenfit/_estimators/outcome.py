@@ -51,14 +51,14 @@ def filtering_of(solution: Solution) -> Filtering | None:
 def scores_of(data: TrainingSet, validation: Validation, n_outliers: int = 0) -> Scores:
     """In the order of the user's rows."""
     order, scaling = np.argsort(validation.sample.positions), data.scaling
-    sample, method = validation.sample[order], _method(data, validation)
+    sample, method = validation.sample, _method(data, validation)
     return Scores(
         scaling.rmse(validation.mean_square),
         f"{method}, less {n_outliers:,} outlier{'s' * (n_outliers > 1)}" if n_outliers else method,
-        sample.positions,
-        scaling.outputs(sample.y),
-        scaling.outputs(sample.y - validation.residuals[order]),
-        sample.weights,
+        sample.positions[order],
+        scaling.outputs(sample.y)[order],
+        scaling.outputs(sample.y - validation.residuals)[order],
+        sample.weights[order],
     )
 
 

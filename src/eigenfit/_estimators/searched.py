@@ -26,7 +26,7 @@ def evidence_of(trials: Sequence[Tried], best: Solution, target: Target, setting
     results: dict[str, list[Any]] = {
         "kernel": [str(name) if isinstance(name, str) else "callable" for name in names],
         "length_scale": [trial.candidate.length_scale for trial in trials],
-        setting: [trial.setting for trial in trials],
+        setting: [trial.filter.setting for trial in trials],
         "rows": [trial.rows for trial in trials],
         "cv_rmse": [rate * scaling.rmse(trial.mean_square) for trial in trials],
     }

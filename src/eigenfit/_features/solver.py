@@ -21,7 +21,7 @@ from eigenfit._solve.filters import Filter
 from eigenfit._solve.primal import PrimalProblem
 from eigenfit._solve.sizes import exact_rows_within
 from eigenfit._solve.solution import Expansion, Solution
-from eigenfit._solve.tuning import FilterChoice, best_filter
+from eigenfit._solve.tuning import FilterChoice, Scorer, best_filter, filters_at_once
 from eigenfit._solve.validation import HeldOut
 from eigenfit._types import Array
 
@@ -53,7 +53,7 @@ class FeatureSolver:
     def fixed(self, filter: Filter, data: TrainingSet) -> "FeatureSolver":
         return replace(self, data=data, choice=replace(self.choice, setting=filter.setting))
 
-    def solve(self, kernel: Kernel, pilot: Solution | None = None) -> Solution:
+    def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
         """Fit each draw, and choose the one ridge that serves their average best."""
         rng = generator(self.seed, "features")
         draws = [kernel.features(self.data.d, self.n_components, rng) for _ in range(self.n_draws)]
@@ -68,7 +68,7 @@ class FeatureSolver:
                     if isinstance(problem, DualProblem)
                     else problem.scorer(self.data, partial(evaluate, features))
                 )
-                filters = filters or self.choice.shortlist(scorer)
+                filters = filters or self._shortlist(scorer)
                 new = scorer.held_out(filters)
                 held_out = (
                     new if held_out is None else held_out.blended(new, 1 / (len(solvers) + 1))
@@ -85,11 +85,22 @@ class FeatureSolver:
         function = Expansion(FeatureMap.joined(draws), coefficients, np.mean(intercepts, axis=0))
         return Solution(function, validation, filter, problem.spectrum.without_vectors())
 
+    def _shortlist(self, scorer: Scorer) -> list[Filter]:
+        """Every ridge if their residuals fit, or else those near the first draw's best."""
+        filters = self.choice.shortlist(scorer)
+        floats = (3 * len(scorer.sample) + self.n_draws * self.size) * self.data.rows.n_targets
+        count = max(filters_at_once(scorer), self.data.resources.room_for(4 * floats))
+        if len(filters) <= count:
+            return filters
+        best = filters.index(self.choice.tune(scorer)[0])
+        # An average of draws wants less of a ridge than one draw does.
+        return filters[best : best + (count if self.n_draws > 1 else 1)]
+
     def _decompose(self, features: FeatureMap) -> DualProblem | PrimalProblem:
         data = self.data
         if not self.is_dual:
-            sums = moments(data.rows, features, data.resources)
-            return PrimalProblem.of(sums, intercept=self.intercept)
+            sums_of = partial(moments, data.rows, features, data.resources)
+            return PrimalProblem.in_passes(data, self.size, sums_of, intercept=self.intercept)
 
         def add_features(total: Array | None, part: slice) -> Array:
             total = np.zeros((self.size, self.size)) if total is None else total

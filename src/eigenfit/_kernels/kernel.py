@@ -14,6 +14,8 @@ from eigenfit._kernels.features import FeatureMap
 from eigenfit._kernels.transforms import Transform
 from eigenfit._types import Array
 
+_TRANSFORMED_AT_ONCE = 2**18  # floats
+
 
 class Kernel(ABC):
     @abstractmethod
@@ -59,7 +61,10 @@ class Transformed(Kernel):
     transform: Transform
 
     def fill(self, A: Array, B: Array, out: Array) -> None:
-        self.kernel.fill(self.transform(A), self.transform(B), out)
+        B = self.transform(B)
+        # A is often every centre, which each thread would otherwise copy whole.
+        for rows in spans(len(A), max(_TRANSFORMED_AT_ONCE // A.shape[1], 32)):
+            self.kernel.fill(self.transform(A[rows]), B, out[rows])
 
     def features(self, d: int, count: int, rng: np.random.Generator) -> FeatureMap:
         features = self.kernel.features(self.transform(np.ones((1, d))).shape[1], count, rng)

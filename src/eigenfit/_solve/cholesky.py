@@ -41,7 +41,7 @@ class CholeskySolver:
     def fixed(self, filter: Filter, data: TrainingSet) -> "CholeskySolver":
         return replace(self, data=data, alpha=filter.setting)
 
-    def solve(self, kernel: Kernel, pilot: Solution | None = None) -> Solution:
+    def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
         sample, diagonal = self.data.sample, kernel.diagonal(self.data.sample.X)
         # The floor is the factorisation's rounding error, which only a huge weight falls below.
         ridges = np.maximum(self.alpha / sample.weights, self.size * np.spacing(diagonal))

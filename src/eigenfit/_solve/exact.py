@@ -30,7 +30,7 @@ class ExactSolver:
         sample = self.data.sample
         return DualProblem.of(kernel.gram(sample.X), sample, intercept=self.intercept)
 
-    def solve(self, kernel: Kernel, pilot: Solution | None = None) -> Solution:
+    def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
         problem = self.decompose(kernel)
         filter, validation = self.choice.tune(problem)
         function = Expansion(KernelColumns(kernel, self.data.sample.X), *problem.solve(filter))

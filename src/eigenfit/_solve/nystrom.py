@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from eigenfit._compute.basis import evaluate, moments
+from eigenfit._compute.basis import Moments, evaluate, moments
 from eigenfit._data.sample import Sample
 from eigenfit._data.training import TrainingSet
 from eigenfit._kernels.kernel import Kernel
@@ -30,14 +30,14 @@ class NystromSolver:
     def fixed(self, filter: Filter, data: TrainingSet) -> "NystromSolver":
         return replace(self, data=data, choice=replace(self.choice, setting=filter.setting))
 
-    def solve(self, kernel: Kernel, pilot: Solution | None = None) -> Solution:
+    def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
         if self.outlying is None:
             return self._solve_on(Landmarks.of(kernel, self.data.sample.X[: self.size]), pilot)
         rows = covering_landmarks(kernel, self.data, self.outlying, self.size)
         solution = self._solve_on(Landmarks.of(kernel, rows.X), pilot)
         return replace(solution, variance=landmark_variance(kernel, rows, solution))
 
-    def _solve_on(self, whitened: Landmarks, pilot: Solution | None) -> Solution:
+    def _solve_on(self, whitened: Landmarks, pilot: Filter | None) -> Solution:
         data = self.data
         is_quick = data.count * self.size**2 <= data.resources.effort.whitened_flops
         if self.choice.kind != "ridge" or is_quick:
@@ -46,7 +46,7 @@ class NystromSolver:
         # The ridge says how much rounding error a fit can bear, and is not known before the pass.
         guess = self.choice.setting
         if guess is None:
-            guess = pilot.filter.setting / 3 if pilot else 1e-3 * weight / data.count
+            guess = pilot.setting / 3 if pilot else 1e-3 * weight / data.count
         landmarks = whitened.cheapest(weight, guess)
         solution, least_eigenvalue = self._solve(landmarks, whitened)
         if landmarks.is_accurate(weight, solution.filter.setting + least_eigenvalue):
@@ -54,10 +54,13 @@ class NystromSolver:
         return self._solve(whitened, whitened)[0]
 
     def _solve(self, landmarks: Landmarks, whitened: Landmarks) -> tuple[Solution, float]:
-        sums = landmarks.finish(moments(self.data.rows, landmarks, self.data.resources))
-        problem = PrimalProblem.of(sums, intercept=self.intercept)
-        del sums  # as large as the eigenvectors, and no longer needed
-        scorer = problem.scorer(self.data, partial(evaluate, whitened))
+        data = self.data
+
+        def sums_of(targets: slice) -> Moments:
+            return landmarks.finish(moments(data.rows, landmarks, data.resources, targets))
+
+        problem = PrimalProblem.in_passes(data, landmarks.size, sums_of, intercept=self.intercept)
+        scorer = problem.scorer(data, partial(evaluate, whitened))
         filter, validation = self.choice.tune(scorer)
         coefficients, intercept = problem.solve(filter)
         function = Expansion(whitened.columns, whitened.unwhiten(coefficients), intercept)

@@ -20,23 +20,36 @@ _LEVELS, _ROWS_PER_LEVEL = 10, 100
 
 
 def every_residual(data: TrainingSet, solution: Solution) -> tuple[Array, Array, Array]:
-    """Each row's position, prediction and weighted residual: held out wherever that is known."""
+    """Each row's position, prediction and weighted residual: held out wherever that is known.
+
+    If there is no room for every target of every row, a row stands by its worst target.
+    """
     function, validation = solution.function, solution.every_row or solution.validation
+    has_room = data.resources.fits(8 * data.count * data.rows.n_targets)
+    scale = _robust_scale(validation.residuals)
+
+    def summary(y: Array, residuals: Array) -> Array:
+        if has_room:
+            return np.hstack([y - residuals, residuals])
+        worst = np.arange(len(y)), np.abs(residuals / scale).argmax(axis=1)
+        return np.column_stack([y[:, 0] - residuals[:, 0], (residuals / scale)[worst] * scale[0]])
 
     def add_block(total: list[Array] | None, block: Block) -> list[Array]:
         fitted = function(block.X) if len(block.X) else block.y
-        return [*(total or []), np.column_stack([block.positions, block.weights, block.y, fitted])]
+        part = np.column_stack([block.positions, block.weights, summary(block.y, block.y - fitted)])
+        return [*(total or []), part]
 
-    block_rows = data.resources.block_rows(2 * function.size)
+    block_rows = data.resources.block_rows(2 * function.size + 4 * data.row_floats)
     parts = data.rows.fold(add_block, list.__add__, label="Finding outliers", block_rows=block_rows)
     table = np.concatenate(parts)
     table = table[np.argsort(table[:, 0])]
-    positions, (y, fitted) = table[:, 0].astype(int), np.hsplit(table[:, 2:], 2)
+    positions, sample = table[:, 0].astype(int), validation.sample
     # A flexible fit passes through an outlier, and only leaving the row out shows it.
-    is_single = validation.sample.copies == 1
-    scored = np.searchsorted(positions, validation.sample.positions[is_single])
-    fitted[scored] = y[scored] - validation.residuals[is_single]
-    return positions, fitted, weighted(y - fitted, table[:, 1])
+    is_single = sample.copies == 1
+    scored = np.searchsorted(positions, sample.positions[is_single])
+    table[scored, 2:] = summary(sample.y, validation.residuals)[is_single]
+    predictions, residuals = np.hsplit(table[:, 2:], 2)
+    return positions, predictions, weighted(residuals, table[:, 1])
 
 
 def weighted(residuals: Array, precision: Array) -> Array:
@@ -81,6 +94,8 @@ def gross_rows(predictions: Array, residuals: Array) -> Array:
 
 def _standardised(residuals: Array) -> Array:
     """Each row's largest residual, over its target's robust standard deviation."""
-    sizes = np.abs(residuals)
-    scale = np.maximum(np.median(sizes, axis=0) / _NORMAL_MAD, _LEAST_SCALE)
-    return np.asarray((sizes / scale).max(axis=1))
+    return np.asarray((np.abs(residuals) / _robust_scale(residuals)).max(axis=1))
+
+
+def _robust_scale(residuals: Array) -> Array:
+    return np.asarray(np.maximum(np.median(np.abs(residuals), axis=0) / _NORMAL_MAD, _LEAST_SCALE))

@@ -1,7 +1,7 @@
 """Regression on the side of a basis: its normal equations, decomposed once for any filter."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from eigenfit._compute.tolerances import FULL_GROUP_LEVERAGE, FULL_LEVERAGE, SUM
 from eigenfit._data.sample import Sample
 from eigenfit._data.training import TrainingSet
 from eigenfit._solve.filters import Filter
+from eigenfit._solve.sizes import targets_within
 from eigenfit._solve.spectrum import Spectrum
 from eigenfit._solve.tuning import Scorer
 from eigenfit._solve.validation import HeldOut, group_members, leave_out, scored_rows
@@ -27,16 +28,35 @@ class PrimalProblem:
     intercept: bool
 
     @classmethod
-    def of(cls, moments: Moments, *, intercept: bool) -> "PrimalProblem":
-        """Decompose `moments`, overwriting them."""
+    def of(
+        cls, moments: Moments, *, intercept: bool, spectrum: Spectrum | None = None
+    ) -> "PrimalProblem":
+        """Decompose `moments`, overwriting them, unless other targets have given the spectrum."""
         matrix, size = moments.matrix, moments.size
         n = float(matrix[size, size])
         means = matrix[size] / n * intercept
         matrix -= np.outer(n * means, means)
-        spectrum = Spectrum.of(matrix[:size, :size], n, norm=n * means[:size] @ means[:size])
+        if spectrum is None:
+            spectrum = Spectrum.of(matrix[:size, :size], n, norm=n * means[:size] @ means[:size])
         projected = spectrum.eigenvectors.T @ matrix[:size, size + 1 :]
         squares = np.maximum(np.diag(matrix)[size + 1 :], 0)
         return cls(spectrum, projected, squares, means[:size], means[size + 1 :], intercept)
+
+    @classmethod
+    def in_passes(
+        cls, data: TrainingSet, size: int, sums_of: Callable[[slice], Moments], *, intercept: bool
+    ) -> "PrimalProblem":
+        """One pass over the rows, or one for each block of targets if their sums would not fit."""
+        first, *others = spans(data.rows.n_targets, targets_within(data.resources, size))
+        parts = [cls.of(sums_of(first), intercept=intercept)]
+        spectrum = parts[0].spectrum
+        parts += (cls.of(sums_of(each), intercept=intercept, spectrum=spectrum) for each in others)
+        return replace(
+            parts[0],
+            projected=np.hstack([part.projected for part in parts]),
+            squares=np.hstack([part.squares for part in parts]),
+            mean_y=np.hstack([part.mean_y for part in parts]),
+        )
 
     def coordinates(self, filter: Filter) -> Array:
         """The coefficients, along the eigenvectors."""
@@ -125,7 +145,7 @@ class _LeaveGroupsOut:
 
         def sums(rows: Array) -> Array:
             total = np.zeros((size, size + y.shape[1]))
-            for part in spans(len(rows), data.resources.block_rows(size)):
+            for part in spans(len(rows), data.resources.block_rows(size + data.row_floats)):
                 Z = design(rows[part])
                 total += Z.T @ np.hstack([Z, y[rows[part]]])
             return total

@@ -69,7 +69,8 @@ def by_row(
 def _members(data: TrainingSet, inputs: Sample) -> tuple[Sample, Array]:
     """The rows at these inputs, or a random share if they are many, and the input of each."""
     identities = inputs.keys[:, 1]
-    stride = np.uint64(-(-inputs.copies.sum() // data.resources.effort.scored_rows))
+    most = min(data.resources.effort.scored_rows, data.most_rows)
+    stride = np.uint64(-(-inputs.copies.sum() // most))
 
     def is_wanted(rows: Sample) -> Array:
         is_drawn = hash_rows(rows.positions[:, None], 0) % stride == 0

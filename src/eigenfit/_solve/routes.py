@@ -46,7 +46,8 @@ def landmark_solver(
     quick = min(max(quick, effort.fewest_landmarks), effort.most_landmarks)
     size = min(quick, len(data.sample), max(basis_size_within(data.resources), 10))
     require_basis(data.resources, size, "landmarks", "use fewer rows")
-    return NystromSolver(data, choice, intercept, size, outlying_rows(data, 2 * size))
+    rare = min(2 * size, max(size // 4, data.resources.room_for(40 * data.row_floats)))
+    return NystromSolver(data, choice, intercept, size, outlying_rows(data, rare))
 
 
 def obstacle_to_local(data: TrainingSet, choice: FilterChoice) -> str | None:

@@ -7,17 +7,19 @@ larger sample ranks the kernels, and only the finalists are solved on all the ro
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from eigenfit._compute.progress import task
 from eigenfit._compute.threads import thread_map
+from eigenfit._data.footprint import footprint
 from eigenfit._data.training import TrainingSet
 from eigenfit._kernels.kernel import Kernel
 from eigenfit._kernels.learned import LearnedKernel
 from eigenfit._kernels.named import KernelFamily, KernelName
 from eigenfit._messages import Remedy, warn
+from eigenfit._solve.filters import Filter
 from eigenfit._solve.solution import Solution, Solver
 from eigenfit._solve.spectrum import WORKSPACE
 from eigenfit._types import Array
@@ -56,14 +58,24 @@ class Trial:
     def score(self) -> float:
         return self.solution.validation.score
 
+    def summary(self, rows: int) -> "Tried":
+        filter, validation = self.solution.filter, self.solution.validation
+        squares = (validation.residuals**2).mean(axis=1)
+        return Tried(self.candidate, rows, filter, validation.mean_square, squares)
+
 
 class Tried(NamedTuple):
-    """What is kept of a trial for the table of results."""
+    """What is kept of every trial. Only the winner's solution is, since each may be large."""
 
     candidate: Candidate
     rows: int
-    setting: float
-    mean_square: Array
+    filter: Filter
+    mean_square: Array  # for each target
+    squared_errors: Array  # for each scored row
+
+    @property
+    def score(self) -> float:
+        return float(self.mean_square.mean())
 
 
 def candidates(
@@ -97,20 +109,21 @@ class Search:
     def __init__(self, solver: Solver) -> None:
         self.solver, self.effort = solver, solver.data.resources.effort
         self.tried: list[Tried] = []
-        self.pilots: dict[KernelFamily, Trial] = {}  # each kernel's best in the last screening
-        self._final = _Round(solver, self)
+        self.pilots: dict[KernelFamily, Tried] = {}  # each kernel's best in the last screening
+        self._final = _Round(solver, self.tried, self.pilots)
 
     def choose(self, options: Sequence[Candidate]) -> list[Candidate]:
         """The finalists, likeliest first."""
         is_open = len(options) > 1 or options[0].start is not None
         sizes = self._screening_sizes() if is_open else []
         for size in sizes:
-            screen = _Round(self.solver.shrunk(size), self)
+            screen = _Round(self.solver.shrunk(size), self.tried, self.pilots)
             screen.explore(options)
             leaders = screen.ranking()
             searches_again = size != sizes[-1] or self._is_cheap
             options = list(map(screen.restart if searches_again else screen.interpolate, leaders))
-            self.pilots = {trial.candidate.family: trial for trial in leaders}
+            self.pilots.clear()
+            self.pilots.update({trial.candidate.family: trial for trial in leaders})
         if not self._is_cheap:
             is_costly = self._pass_flops > self.effort.finalist_flops
             return list(options[: 1 if is_costly else self.effort.finalists])
@@ -120,7 +133,7 @@ class Search:
     def solve(self, finalists: Iterable[Candidate]) -> Trial:
         """The best of all that has been fitted to all the rows."""
         self._final.run(finalists)
-        best = self._final.leaders()[0]
+        best = cast(Trial, self._final.winner)
         if best.candidate.octaves_from_start >= _MAX_OCTAVES - 1:
             warn(
                 f"The best length scale, {best.candidate.length_scale:.3g}, lies at the edge of "
@@ -149,35 +162,38 @@ class Search:
 class _Round:
     """The trials on one set of rows."""
 
-    def __init__(self, solver: Solver, search: Search) -> None:
-        self.solver, self.search = solver, search
-        self.trials: dict[Candidate, Trial] = {}
+    def __init__(
+        self, solver: Solver, tried: list[Tried], pilots: dict[KernelFamily, Tried]
+    ) -> None:
+        self.solver, self.tried, self.pilots = solver, tried, pilots
+        self.trials: dict[Candidate, Tried] = {}
+        self.winner: Trial | None = None
 
     def run(self, options: Iterable[Candidate]) -> None:
         new = [option for option in dict.fromkeys(options) if option not in self.trials]
         data = self.solver.data
         # Small decompositions do not scale over threads, so they run side by side.
         floats = 2 * WORKSPACE * self.solver.size * len(data.sample)
+        floats += footprint(data.rows, len(data.sample))
         workers = data.resources.workers(floats) if data.is_all_sampled else 1
 
         def trial_of(candidate: Candidate) -> Trial:
-            pilot = self.search.pilots.get(candidate.family)
-            solution = self.solver.solve(candidate.kernel, pilot.solution if pilot else None)
+            pilot = self.pilots.get(candidate.family)
+            solution = self.solver.solve(candidate.kernel, pilot.filter if pilot else None)
             return Trial(candidate, solution)
 
         with task(f"Fitting kernels on {data.count:,} rows", len(new)) as advance:
             for trial in thread_map(trial_of, new, workers=workers):
-                self.trials[trial.candidate] = trial
-                setting, errors = (
-                    trial.solution.filter.setting,
-                    trial.solution.validation.mean_square,
-                )
-                self.search.tried.append(Tried(trial.candidate, data.count, setting, errors))
+                if self.winner is None or trial.score < self.winner.score:
+                    self.winner = trial
+                self.trials[trial.candidate] = trial.summary(data.count)
+                self.tried.append(self.trials[trial.candidate])
+                del trial  # or it would last through the next solve
                 advance(1)
 
     def explore(self, options: Sequence[Candidate]) -> None:
         """Search every kernel's scale coarsely, or after a pilot with signal, the best finely."""
-        if all(pilot.score > _NO_SIGNAL for pilot in self.search.pilots.values()):
+        if all(pilot.score > _NO_SIGNAL for pilot in self.pilots.values()):
             # In few dimensions, structure can hide far below the data's size: look down to the
             # spacing of the rows.
             data = self.solver.data
@@ -185,42 +201,41 @@ class _Round:
             starts = [replace(c, length_scale=c.start or c.length_scale) for c in options]
             self._bracket(starts, octaves=2, steps_down=max(1, int(spacing / 2)))
             return
-        if len(options) > (refined := self.search.effort.refined_kernels):
+        if len(options) > (refined := self.solver.data.resources.effort.refined_kernels):
             self.run(options)
             options = [trial.candidate for trial in self.leaders()[:refined]]
         self._bracket(options, octaves=1, steps_down=1)
 
-    def leaders(self) -> list[Trial]:
+    def leaders(self) -> list[Tried]:
         """Each kernel's best trial, best first."""
-        best: dict[KernelFamily, Trial] = {}
+        best: dict[KernelFamily, Tried] = {}
         for trial in sorted(self.trials.values(), key=lambda trial: trial.score):
             best.setdefault(trial.candidate.family, trial)
         return list(best.values())
 
-    def ranking(self) -> list[Trial]:
+    def ranking(self) -> list[Tried]:
         """The best trial, then the others by a lower bound on their error with more rows."""
         best, *others = self.leaders()
 
-        def improvement(trial: Trial) -> float:
-            pilot = self.search.pilots.get(trial.candidate.family)
+        def improvement(trial: Tried) -> float:
+            pilot = self.pilots.get(trial.candidate.family)
             return trial.score / pilot.score if pilot and pilot.score else 1.0
 
-        def lower_bound(trial: Trial) -> float:
+        def lower_bound(trial: Tried) -> float:
             # Rough kernels often overtake smooth ones: allow up to 5% for a steeper learning curve.
             factor = min(max(improvement(trial) / (improvement(best) or 1), 0.95), 1)
             # Subtract two standard errors of the paired difference in squared error.
-            own, leader = (t.solution.validation.residuals**2 for t in (trial, best))
-            gaps = (own - leader).mean(axis=1)
+            gaps = trial.squared_errors - best.squared_errors
             return factor * trial.score - 2 * float(gaps.std()) / math.sqrt(len(gaps))
 
         return [best, *sorted(others, key=lower_bound)]
 
-    def restart(self, best: Trial) -> Candidate:
+    def restart(self, best: Tried) -> Candidate:
         """Where a search on more rows should begin: more rows favour shorter scales."""
         near = [t.candidate for t in self._same_kernel(best) if t.score <= (1 + _NEAR) * best.score]
         return min([self.interpolate(best), *near], key=lambda candidate: candidate.length_scale)
 
-    def interpolate(self, best: Trial) -> Candidate:
+    def interpolate(self, best: Tried) -> Candidate:
         """The lowest point of a parabola through the best scale and its neighbours."""
         below, above = self._neighbours(best)
         if below is None or above is None or best.score <= 0:
@@ -244,7 +259,7 @@ class _Round:
             self.run(frontier)
             frontier = [wider for t in self.leaders() if (wider := self._past_edge(t, octaves))]
 
-    def _past_edge(self, best: Trial, octaves: float) -> Candidate | None:
+    def _past_edge(self, best: Tried, octaves: float) -> Candidate | None:
         below, above = self._neighbours(best)
         inner = below or above
         if inner is None or (below and above) or best.score >= inner.score * (1 - _PLATEAU):
@@ -252,12 +267,12 @@ class _Round:
         wider = best.candidate.moved(octaves if below else -octaves)
         return wider if wider.octaves_from_start <= _MAX_OCTAVES else None
 
-    def _same_kernel(self, trial: Trial) -> list[Trial]:
+    def _same_kernel(self, trial: Tried) -> list[Tried]:
         """By rising scale."""
         same = (t for t in self.trials.values() if t.candidate.family is trial.candidate.family)
         return sorted(same, key=lambda other: other.candidate.length_scale)
 
-    def _neighbours(self, trial: Trial) -> tuple[Trial | None, Trial | None]:
+    def _neighbours(self, trial: Tried) -> tuple[Tried | None, Tried | None]:
         padded = [None, *self._same_kernel(trial), None]
         place = next(i for i, other in enumerate(padded) if other is trial)
         return padded[place - 1], padded[place + 1]

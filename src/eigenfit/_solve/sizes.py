@@ -7,6 +7,7 @@ from eigenfit._messages import Remedy
 from eigenfit._solve.spectrum import WORKSPACE
 
 _PRIMAL_WORKSPACE = WORKSPACE + 2  # the sums, and a factor or a second thread's share
+_FEWEST_TARGETS = 100
 
 
 def exact_rows_within(resources: Resources) -> int:
@@ -17,6 +18,12 @@ def exact_rows_within(resources: Resources) -> int:
 
 def basis_size_within(resources: Resources) -> int:
     return math.isqrt(resources.memory // (FLOAT_BYTES * _PRIMAL_WORKSPACE))
+
+
+def targets_within(resources: Resources, size: int) -> int:
+    """How many targets may be summed with a basis, in a square matrix that is held twice over."""
+    spare = max(resources.memory // FLOAT_BYTES - 2 * size**2, 0)  # less a factor and eigenvectors
+    return max(math.isqrt(spare // 3) - size, _FEWEST_TARGETS)
 
 
 def require_exact(resources: Resources, rows: int, remedy: Remedy | str) -> None:

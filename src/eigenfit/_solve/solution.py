@@ -80,8 +80,8 @@ class Solver(Protocol):
     def shrunk(self, size: int) -> "Solver":
         """A cheaper solver of the same kind, on fewer rows, for screening kernels."""
 
-    def solve(self, kernel: Kernel, pilot: Solution | None = None) -> Solution:
-        """`pilot` is the same kernel's solution on fewer rows, if there is one."""
+    def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
+        """`pilot` is the same kernel's best filter on fewer rows, if there is one."""
 
     def fixed(self, filter: Filter, data: TrainingSet) -> "Solver":
         """The same solver at one filter, for the same rows with other weights or groups."""

@@ -7,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
+from eigenfit._compute.threads import spans
 from eigenfit._compute.tolerances import NEGLIGIBLE_ERROR
 from eigenfit._data.sample import Sample
 from eigenfit._solve.filters import LEARNING_RATE, CutOff, Filter, GradientDescent, Ridge
@@ -15,6 +16,7 @@ from eigenfit._solve.validation import HeldOut, Validation
 from eigenfit._types import Array
 
 _PER_DECADE = 4
+_RESIDUALS_AT_ONCE = 2**19
 _TIE = 1e-4  # scores this close are equal, and the smoother fit wins
 
 
@@ -40,16 +42,14 @@ class FilterChoice:
     learning_rate: float = LEARNING_RATE
 
     def tune(self, scorer: Scorer) -> tuple[Filter, Validation]:
-        filters = self.shortlist(scorer)
-        return best_filter(filters, scorer.held_out(filters), scorer.spectrum)
+        return _best_of(self.shortlist(scorer), scorer)
 
     def shortlist(self, scorer: Scorer) -> list[Filter]:
         """Every setting; or with groups, where each is costly, the best part of a coarse grid."""
         filters = self._candidates(scorer.spectrum)
         if scorer.sample.groups is None or len(filters) <= 2 * _PER_DECADE:
             return filters
-        coarse = filters[::_PER_DECADE]
-        middle = filters.index(best_filter(coarse, scorer.held_out(coarse), scorer.spectrum)[0])
+        middle = filters.index(_best_of(filters[::_PER_DECADE], scorer)[0])
         return filters[max(middle - _PER_DECADE + 1, 0) : middle + _PER_DECADE]
 
     def _candidates(self, spectrum: Spectrum) -> list[Filter]:
@@ -74,12 +74,29 @@ class FilterChoice:
 def best_filter(
     filters: Sequence[Filter], held_out: HeldOut, spectrum: Spectrum
 ) -> tuple[Filter, Validation]:
-    scores = np.nan_to_num(held_out.mean_square.mean(axis=1), nan=np.inf, posinf=np.inf)
+    best = _lowest(filters, held_out.mean_square, spectrum)
+    return filters[best], held_out.of_filter(best, is_exact=isinstance(filters[best], Ridge))
+
+
+def filters_at_once(scorer: Scorer) -> int:
+    """Each has a residual for every row and target."""
+    return max(1, _RESIDUALS_AT_ONCE // scorer.sample.y.size)
+
+
+def _best_of(filters: Sequence[Filter], scorer: Scorer) -> tuple[Filter, Validation]:
+    parts = spans(len(filters), filters_at_once(scorer))
+    if len(parts) > 1:
+        squares = np.vstack([scorer.held_out(filters[part]).mean_square for part in parts])
+        filters = [filters[_lowest(filters, squares, scorer.spectrum)]]
+    return best_filter(filters, scorer.held_out(filters), scorer.spectrum)
+
+
+def _lowest(filters: Sequence[Filter], mean_squares: Array, spectrum: Spectrum) -> int:
+    scores = np.nan_to_num(mean_squares.mean(axis=1), nan=np.inf, posinf=np.inf)
     # A huge scale with a tiny ridge may score well and yet predict with only a few digits.
     rounding_errors = np.sqrt(scores) * [spectrum.rounding_gain(filter) for filter in filters]
     scores[1:][rounding_errors[1:] > NEGLIGIBLE_ERROR] = np.inf
-    best = int(np.argmax(scores <= scores.min() * (1 + _TIE)))
-    return filters[best], held_out.of_filter(best, is_exact=isinstance(filters[best], Ridge))
+    return int(np.argmax(scores <= scores.min() * (1 + _TIE)))
 
 
 def ridge_grid(spectrum: Spectrum, per_decade: int = _PER_DECADE) -> Array:

@@ -78,7 +78,7 @@ def scored_rows(data: TrainingSet, size: int) -> Sample:
     Groups come whole, so there may be more of those rows than can be held as features at once.
     """
     effort = data.resources.effort
-    within_memory = max(2, data.resources.memory // (FLOAT_BYTES * 6 * size))
+    within_memory = max(2, min(data.resources.memory // (FLOAT_BYTES * 6 * size), data.most_rows))
     if data.groups is not None:
         quick = max(effort.exact_rows, int(effort.scored_group_flops / size**2))
         return _whole_groups(data, data.groups, min(quick, effort.scored_rows, within_memory))
@@ -97,7 +97,7 @@ def _whole_groups(data: TrainingSet, groups: Array, most_rows: int) -> Sample:
     count = max(_FEWEST_GROUPS, np.searchsorted(np.cumsum(sizes[order]), most_rows, "right"))
     is_chosen = np.isin(codes, order[:count])
     data.resources.require(
-        3 * sizes[is_chosen].sum() * (data.d + 8),
+        3 * sizes[is_chosen].sum() * (data.row_floats + 8),
         f"Leaving out groups of up to {sizes[is_chosen].max():,} rows",
         Remedy("give smaller {}", "groups"),
     )

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from eigenfit._compute.resources import FLOAT_BYTES, Resources
+from eigenfit._compute.resources import Resources
 from eigenfit._data.sample import Sample
 from eigenfit._data.training import TrainingSet
 from eigenfit._kernels.kernel import Kernel
@@ -62,7 +62,7 @@ class LocalSolver:
     def fixed(self, filter: Filter, data: TrainingSet) -> "LocalSolver":
         return LocalSolver(data, replace(self.choice, setting=filter.setting))
 
-    def solve(self, kernel: Kernel, pilot: Solution | None = None) -> Solution:
+    def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
         rows, resources, alpha = self._rows, self.data.resources, self._ridge(kernel)
         sites, points = Sites(kernel, rows.X, alpha / rows.weights), kernel.embed(rows.X)
         folds = np.arange(len(rows)) if rows.groups is None else rows.groups
@@ -90,8 +90,7 @@ class LocalSolver:
 
     @property
     def _spare(self) -> Resources:
-        resources = self.data.resources
-        return replace(resources, memory=resources.memory - FLOAT_BYTES * self.floats)
+        return self.data.resources.holding(self.floats)
 
     @property
     def _sizes(self) -> list[int]:
