@@ -47,6 +47,12 @@ class Model(StrEnum):
     features = "features"
 
 
+class Normalization(StrEnum):
+    four_pi = "4pi"
+    schmidt = "schmidt"
+    ortho = "ortho"
+
+
 def main() -> None:
     end_promptly_on_signals()
     # Polars ignores the usual limit on threads, and reads its own once, at import.
@@ -201,6 +207,48 @@ def show(context: typer.Context, model: flags.SavedModel, as_json: flags.Json = 
         from eigenfit._cli.show import run
 
         run(model, as_json=as_json)
+
+
+@command
+def grid(
+    context: typer.Context,
+    model: flags.SavedModel,
+    spacing: Annotated[float, typer.Option(help="The step between points.", metavar="DEGREES")],
+    out: Annotated[Path, typer.Option(help="Where to write it.", metavar="FILE.nc|FILE.csv")],
+    region: Annotated[
+        str, typer.Option(help="Its edges, in degrees.", metavar="W,E,S,N")
+    ] = "-180,180,-90,90",
+    std: Annotated[
+        bool, typer.Option("--std", help="Add each prediction's standard deviation.")
+    ] = False,
+    units: Annotated[
+        str | None, typer.Option(help="The target's units, to record in netCDF.", metavar="TEXT")
+    ] = None,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Write a model's predictions on a grid of latitudes and longitudes."""
+    with running(context):
+        from eigenfit._cli import globe
+
+        globe.grid(model, spacing, region, out, with_std=std, units=units)
+
+
+@command
+def coefficients(
+    context: typer.Context,
+    model: flags.SavedModel,
+    out: Annotated[Path, typer.Option(help="Where to write them.", metavar="FILE")],
+    normalization: Annotated[
+        Normalization, typer.Option(help="That of the harmonics.")
+    ] = Normalization.four_pi,
+    std: Annotated[bool, typer.Option("--std", help="Add their standard errors.")] = False,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Write a harmonic model's coefficients, as lines of l, m, C and S."""
+    with running(context):
+        from eigenfit._cli import globe
+
+        globe.coefficients(model, str(normalization), out, with_std=std)
 
 
 @command

@@ -13,6 +13,7 @@ _FLAGS = {
     "sample_weight": "--weights",
     "return_std": "--std",
     "degree": "--degree",
+    "max_degree": "--max-degree",
     "kernel": "--kernel",
     "tolerance": "--tolerance",
     "groups": "--groups",

@@ -30,6 +30,7 @@ from eigenfit._harmonics.field import Field
 from eigenfit._harmonics.fit import fit_any_degree, fit_given_degree, refit
 from eigenfit._solve.solution import Expansion
 from eigenfit._sphere.degrees import column_degrees
+from eigenfit._types import Array
 
 
 class HarmonicRegressor(Regressor):
@@ -94,8 +95,7 @@ class HarmonicRegressor(Regressor):
         phase. `return_std` adds an array of their standard errors.
         """
         choice("normalization", normalization, NORMALIZATIONS)
-        predictor = fitted_of(self).predictor
-        if (d := len(predictor.scaling.columns)) != 3:
+        if (d := len(fitted_of(self).predictor.scaling.columns)) != 3:
             raise ValueError(
                 f"Degrees and orders are those of the ordinary sphere, but the sites have {d} "
                 "coordinates. Use coef_."
@@ -103,11 +103,8 @@ class HarmonicRegressor(Regressor):
         table = by_degree_and_order(self.coef_, normalization)
         if not return_std:
             return table
-        scale = predictor.scaling.y_scale.item()
         with self._progress():
-            ready_variance(self, predictor, Resources.of(self.max_memory))
-        variances = coefficient_variances(predictor.variance, (self.noise_std_ / scale) ** 2)
-        return table, by_degree_and_order(scale * np.sqrt(variances), normalization)
+            return table, by_degree_and_order(coefficient_errors(self), normalization)
 
     def _check_settings(self) -> None:
         integer_or_auto("degree", self.degree, 0)
@@ -152,6 +149,15 @@ class HarmonicRegressor(Regressor):
         degrees = column_degrees(len(scaling.columns), fitted.choices["degree"].value)
         power = np.bincount(degrees, coefficients**2)
         return super()._attributes(fitted) | {"coef_": coefficients, "power_spectrum_": power}
+
+
+def coefficient_errors(model: HarmonicRegressor) -> Array:
+    """The standard error of each entry of `coef_`."""
+    predictor = fitted_of(model).predictor
+    ready_variance(model, predictor, Resources.of(model.max_memory))
+    scale = predictor.scaling.y_scale.item()
+    variances = coefficient_variances(predictor.variance, (model.noise_std_ / scale) ** 2)
+    return np.asarray(scale * np.sqrt(variances))
 
 
 def select_degree(

@@ -64,7 +64,7 @@ def fit_any_degree(
     selection = test.selection
     if may_search and _may_be_higher(data, test):
         rung = search_degrees(data, selection.max_degree, ceiling)
-        if (degree := rung.damped.useful_degree()) > _overruled_above(data, selection):
+        if (degree := rung.useful_degree) > _overruled_above(data, selection):
             if rung.damped.degree == ceiling and rung.is_saturated:
                 warn_of_ceiling(degree, ceiling, remedy)
             if alpha is None:

@@ -24,7 +24,6 @@ _ROUGH_TOLERANCE = 3e-5
 _PROBE_TOLERANCE = 3e-4  # of the most that Σ γ_l can be
 _BAND_INFORMATION = 50  # fixes a band's variance to about 20%
 _LARGEST_STEP = 10
-_LEAST_SHARE = 0.08  # a degree whose coefficients are damped to less adds nothing to predictions
 
 
 @dataclass(frozen=True)
@@ -82,20 +81,20 @@ class Damped:
         power = np.bincount(column_degrees(3, self.degree), self.coefficients**2)
         return np.asarray(self.penalties * power / self.unit_noise)
 
-    def useful_degree(self) -> int:
+    def useful_degree(self, least_share: float) -> int:
         """Where the field stops, if that is abrupt; or else where the fit passes very little."""
-        shares, end = self.shares, self._likeliest_end()
+        shares, end = self.shares, self._likeliest_end(least_share)
         below, above = shares[end - end // 20 : end + 1], shares[end + 1 : end + 4 + end // 5]
         if not len(above) or above.mean() < below.mean() / 2:
             return end
-        return end + int(np.argmax(np.cumsum(np.append(0, shares[end + 1 :] - _LEAST_SHARE))))
+        return end + int(np.argmax(np.cumsum(np.append(0, shares[end + 1 :] - least_share))))
 
-    def _likeliest_end(self) -> int:
+    def _likeliest_end(self, least_share: float) -> int:
         """Where the log likelihood gained by each degree, less a price for it, adds up to most."""
         shares, counts = self.shares, 2 * np.arange(self.degree + 1) + 1
         gains = (self.energies / (1 - shares) + counts * np.log1p(-shares)) / 2
         # At the maximum, a weak degree gains γ × share / 4, and 1 more by fitting noise.
-        gains -= self.fixed * _LEAST_SHARE / 4 + 1
+        gains -= self.fixed * least_share / 4 + 1
         return int(np.argmax(np.cumsum(np.append(0, gains[1:]))))
 
     def variance_steps(self) -> Array:

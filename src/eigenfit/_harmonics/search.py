@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -21,6 +21,9 @@ from eigenfit._types import Array
 _GROWTH = 1.5
 _FIRST_DEGREE = 40
 _TOP_SHARE = 0.15  # passing less than this of the highest degrees, a fit has no use for more
+_LEAST_SHARE = 0.08  # and a degree that it passes less of adds nothing to predictions
+_LEAST_COVERAGE = 0.2  # a smaller region is better served by a kernel than by ever higher degrees
+_AREA_NEIGHBOURS = 32
 _NEIGHBOUR_DEGREE = 200  # finer detail than this does not show between a sample's rows
 _NEIGHBOUR_Z = 4
 _GROUP_GAIN = 0.02  # the least fall in the held-out squared error that is worth another step
@@ -34,13 +37,18 @@ class Rung:
 
     equations: Equations
     damped: Damped
+    coverage: float  # of the sphere by the sites, which bounds every share
     score: float = math.nan  # the squared error on held-out groups, if there are any
+
+    @property
+    def useful_degree(self) -> int:
+        return self.damped.useful_degree(_LEAST_SHARE * self.coverage)
 
     @property
     def is_saturated(self) -> bool:
         top = self.damped.degree - self.damped.degree // 20
-        is_used = self.damped.useful_degree() >= top
-        return bool(is_used and self.damped.shares[top:].mean() > _TOP_SHARE)
+        share = self.damped.shares[top:].mean()
+        return bool(self.useful_degree >= top and share > _TOP_SHARE * self.coverage)
 
 
 def learn_damping(data: TrainingSet, degree: int) -> Rung:
@@ -74,6 +82,7 @@ def neighbours_agree(sites: Array, residuals: Array) -> bool:
 
 def _climb(data: TrainingSet, degrees: list[int], summed_degree: int = 0) -> Iterator[Rung]:
     records, summed, damped = count_records(data), None, None
+    coverage = _coverage(data.sample.X)
     for degree in degrees:
         if summed is None or summed.degree < degree:
             ahead = min(max(math.ceil(_GROWTH**2 * degree) + 2, summed_degree), degrees[-1])
@@ -82,7 +91,14 @@ def _climb(data: TrainingSet, degrees: list[int], summed_degree: int = 0) -> Ite
         gram = Gram.of(equations.weight_sums, preconditioned_degree(data.resources))
         with task(f"Learning the damping up to degree {degree}", None):
             damped = learn(equations, gram, _first_guess(equations, damped), records, damped)
-        yield Rung(equations, damped)
+        yield Rung(equations, damped, coverage)
+
+
+def _coverage(sites: Array) -> float:
+    """Each site has its share of the cap that holds its neighbours, whose area is π chord²."""
+    count = min(_AREA_NEIGHBOURS, len(sites) - 1)
+    chords = KDTree(sites).query(sites[:: 1 + len(sites) // 500], k=[count + 1])[0]
+    return float(np.clip(len(sites) * np.mean(chords**2) / (4 * count), _LEAST_COVERAGE, 1))
 
 
 def _first_guess(equations: Equations, lower: Damped | None) -> Array:
@@ -123,7 +139,8 @@ def _damped_for_groups(data: TrainingSet, folds: Folds, rung: Rung) -> Rung:
     def scored(damped: Damped) -> Rung:
         field = Field(damped.coefficients)
         refits = Refits.of(folds, equations.weight_sums, gram.damped(damped.penalties), field)
-        return Rung(equations, damped, folds.sample.mean_square(refits.residuals[:, None]).item())
+        score = folds.sample.mean_square(refits.residuals[:, None]).item()
+        return replace(rung, damped=damped, score=score)
 
     best = scored(rung.damped)
     while True:

@@ -6,6 +6,7 @@ a font for every script and a dollar sign is not mathematics.
 
 import io
 from collections.abc import Iterable
+from typing import Any, cast
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
@@ -31,15 +32,29 @@ def panels(
     columns: int, rows: int = 1, *, height: float = 3.8, share_y: bool = False
 ) -> tuple[Figure, list[Axes]]:
     """A figure as wide as the page, and its panels in reading order. `height` is in inches."""
-    figure = Figure(figsize=(_WIDTH, height), layout="constrained", facecolor="white")
+    figure = _figure(height)
     grid = figure.subplots(rows, columns, squeeze=False, sharey="row" if share_y else False)
-    for axes in grid.flat:
-        axes.set(facecolor="white", axisbelow=True)
-        axes.grid(visible=True, color=_GRID)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.spines[:].set_color(GREY)
-        axes.tick_params(which="both", color=GREY, labelcolor=INK, labelsize=9)
-    return figure, list(grid.flat)
+    return figure, [_styled(axes) for axes in grid.flat]
+
+
+def mosaic(names: list[list[str]], heights: list[float]) -> tuple[Figure, dict[str, Axes]]:
+    """The same with named panels. One that is named twice spans both places, and "." is a gap."""
+    figure = _figure(sum(heights))
+    grid = figure.subplot_mosaic(cast(Any, names), height_ratios=heights)
+    return figure, {name: _styled(axes) for name, axes in grid.items()}
+
+
+def _figure(height: float) -> Figure:
+    return Figure(figsize=(_WIDTH, height), layout="constrained", facecolor="white")
+
+
+def _styled(axes: Axes) -> Axes:
+    axes.set(facecolor="white", axisbelow=True)
+    axes.grid(visible=True, color=_GRID)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[:].set_color(GREY)
+    axes.tick_params(which="both", color=GREY, labelcolor=INK, labelsize=9)
+    return axes
 
 
 def describe(axes: Axes, title: str, x: str, y: str, *, legend: bool = True) -> None:

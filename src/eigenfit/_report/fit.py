@@ -7,11 +7,14 @@ import numpy as np
 
 from eigenfit._estimators.base import Regressor, fitted_of
 from eigenfit._estimators.fitted import Filtering, Fitted, Scores
+from eigenfit._estimators.harmonic import HarmonicRegressor, coefficient_errors
+from eigenfit._files.grids import predicts_from_sites
 from eigenfit._report import globe, plots
 from eigenfit._report.choices import cell, choices_table, label
 from eigenfit._report.drawing import png
 from eigenfit._report.page import Block, Bullets, Picture, Section, Table, render, rounded
 from eigenfit._report.sample import Sample
+from eigenfit._sphere.degrees import column_degrees
 from eigenfit._types import Array
 
 _DRAWN_TARGETS = 3
@@ -27,7 +30,7 @@ def fit_page(
     sections = [
         Section("What was chosen, and why", list(_choices(fitted, notes))),
         Section("How well it predicts", list(_accuracy(fitted.scores, sample, names))),
-        Section("The map", list(_maps(fitted, sample, names))),
+        Section("The map", list(_maps(model, sample, names))),
         Section("The degree", list(_degree(model))),
         Section("What the filter keeps", list(_filter(filtering)) if filtering else []),
         Section("Training", list(_training(fitted.evidence.losses))),
@@ -110,19 +113,9 @@ def _held_out_scores(scores: Scores, target: int) -> tuple[str, str]:
     return rounded(np.sqrt(error)), "over 99.9%" if share > 99.9 else f"{rounded(share, 3)}%"
 
 
-def _maps(fitted: Fitted, sample: Sample, names: list[str]) -> Iterator[Block]:
-    scaling = fitted.predictor.scaling
-    if scaling.geometry != "sphere" or len(scaling.columns) != 3:
-        return
-    yield (
-        "Both panels share one range of colours: that of the measurements given to this report. "
-        "Far from any site, a prediction is an extrapolation that validation has not tested."
-    )
-    figures = globe.maps(fitted.predictor, sample.X, sample.truth[:, :_DRAWN_TARGETS])
-    for name, figure in zip(names, figures, strict=False):
-        if len(names) > 1:
-            yield f"Target: {name}"
-        yield Picture(png(figure), f"Maps of {name}, as predicted and as measured at the sites")
+def _maps(model: Regressor, sample: Sample, names: list[str]) -> Iterator[Block]:
+    if predicts_from_sites(model):
+        yield from globe.maps(model, sample, names[:_DRAWN_TARGETS])
 
 
 def _degree(model: Regressor) -> Iterator[Block]:
@@ -142,9 +135,16 @@ def _degree(model: Regressor) -> Iterator[Block]:
             + (doubt if selection.saturated else "")
         )
         yield Picture(png(plots.degree_evidence(selection)), "The evidence for each degree")
-    if hasattr(model, "power_spectrum_"):
-        yield "The power of a degree is its part of the fitted function's mean square."
-        yield Picture(png(plots.power(model.power_spectrum_)), "The power in each degree")
+    if isinstance(model, HarmonicRegressor):
+        yield (
+            "The power of a degree is its part of the fitted function's mean square. The noise is "
+            "the sum of its coefficients' squared standard errors. Where the two meet, the data no "
+            "longer fix that degree."
+        )
+        noise = np.bincount(
+            column_degrees(model.n_features_in_, model.degree_), coefficient_errors(model) ** 2
+        )
+        yield Picture(png(plots.power(model.power_spectrum_, noise)), "The power in each degree")
 
 
 def _filter(filtering: Filtering) -> Iterator[Block]:

@@ -1,106 +1,181 @@
-"""A map of what a model predicts on the ordinary sphere, beside what was measured there."""
+"""Maps of a model on the globe: its predictions, their error bars, the data and the residuals."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
-from matplotlib.colors import Normalize
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import CenteredNorm, ListedColormap, LogNorm, Normalize
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import MaxNLocator
+from scipy.spatial import KDTree
 
-from eigenfit._compute.arrays import map_rows
 from eigenfit._compute.resources import Resources
-from eigenfit._estimators.fitted import Predictor
-from eigenfit._report.drawing import INK, describe, panels
+from eigenfit._estimators.base import Regressor, fitted_of, predict_rows
+from eigenfit._harmonics.field import Field
+from eigenfit._report.drawing import INK, mosaic, png
+from eigenfit._report.page import Block, Picture, rounded
+from eigenfit._report.sample import Sample
+from eigenfit._report.views import Window, World
+from eigenfit._solve.solution import Function
+from eigenfit._solve.uncertainty import Factorised
 from eigenfit._sphere.points import from_lat_lon
 from eigenfit._types import Array
 
-_GRID_POINTS = 30_000
-_REGIONAL_SPAN = 200  # degrees of longitude; sites that cover more get a map of the world
-_COLOURS = "viridis"
+_PIXELS, _FINE_PIXELS, _LEAST_PIXELS = 40_000, 400_000, 2000
+_ERROR_FLOPS = 5e10
+_FAR_SPACINGS = 1.9  # evenly scattered sites leave one place in 100,000 this far from them all
+_ALWAYS_FAR = 0.5  # radians
+_GREY = "#c9ced4"
 
 
 @dataclass(frozen=True)
-class Window:
-    """The part of the world that is drawn, in degrees. `east` passes 180 at the date line."""
+class _Images:
+    """Each is (targets, rows, columns), with NaN off the map."""
 
-    west: float
-    east: float
-    south: float
-    north: float
+    view: Window
+    predictions: Array
+    errors: Array | None
+    reach: float  # how far from a site a place is far, as a chord
+    is_far: Array  # (rows, columns)
 
     @classmethod
-    def around(cls, lat: Array, lon: Array) -> "Window":
-        ordered = np.sort(lon)
-        gaps = np.diff(ordered, append=ordered[0] + 360)
-        west, span = ordered[(gaps.argmax() + 1) % len(gaps)], 360 - gaps.max()
-        if span > _REGIONAL_SPAN:
-            return cls(-180, 180, -90, 90)
-        margin = 0.08 * max(span, np.ptp(lat)) or 1
-        south, north = max(lat.min() - margin, -90), min(lat.max() + margin, 90)
-        return cls(west - margin, west + span + margin, south, north)
-
-    @property
-    def extent(self) -> tuple[float, float, float, float]:
-        return self.west, self.east, self.south, self.north
-
-    @property
-    def aspect(self) -> float:
-        """Width over height on the ground, at the middle latitude."""
-        shrink = np.cos(np.radians((self.south + self.north) / 2))
-        return float(np.clip(shrink * (self.east - self.west) / (self.north - self.south), 0.5, 3))
-
-    def grid(self) -> tuple[Array, Array]:
-        """The latitudes, as a column, and the longitudes of the centres of a map's cells."""
-        rows = round(np.sqrt(_GRID_POINTS / self.aspect))
-        lat = np.linspace(self.south, self.north, 2 * rows + 1)[1::2]
-        return lat[:, None], np.linspace(self.west, self.east, 2 * (_GRID_POINTS // rows) + 1)[1::2]
+    def of(cls, model: Regressor, sites: Array) -> "_Images":
+        view, predictor = Window.around(*_lat_lon(sites)), fitted_of(model).predictor
+        count = _FINE_PIXELS if isinstance(predictor.function, Field) else _PIXELS
+        pixels, errors = _Pixels(view, count), None
+        reach = min(_FAR_SPACINGS * np.sqrt(view.area / len(sites)), _ALWAYS_FAR)
+        distances = KDTree(sites).query(pixels.sites, distance_upper_bound=reach)[0]
+        if predictor.variance is not None and _has_room(model, predictor.variance):
+            quick = max(int(_ERROR_FLOPS / predictor.variance.size**2), _LEAST_PIXELS)
+            coarse = _Pixels(view, min(count, quick))
+            errors = coarse.images(predict_rows(model, coarse.sites, return_std=True)[1])
+        predictions = pixels.images(predict_rows(model, pixels.sites))
+        return cls(view, predictions, errors, reach, pixels.images(distances)[0] > reach)
 
 
-def maps(predictor: Predictor, sites: Array, measured: Array) -> list[Figure]:
-    """A figure for each column of `measured`, which holds the model's first targets."""
-    x, y, z = sites.T
-    lat, lon = np.degrees(np.arctan2(z, np.hypot(x, y))), np.degrees(np.arctan2(y, x))
-    window = Window.around(lat, lon)
-    grid_lat, grid_lon = window.grid()
-    fields = map_rows(
-        partial(predictor, with_std=False),
-        from_lat_lon(grid_lat, grid_lon),
-        columns=len(predictor.scaling.y_scale),
-        block_rows=Resources.of(None).block_rows(2 * predictor.floats_per_row(with_std=False)),
-        label="Drawing the map",
-    ).T.reshape(-1, len(grid_lat), len(grid_lon))
-    lon = window.west + (lon - window.west) % 360
-    return [
-        _map(window, field, lat, lon, values)
-        for field, values in zip(fields, measured.T, strict=False)
-    ]
+class _Pixels:
+    def __init__(self, view: Window, count: int) -> None:
+        lat, lon = view.pixels(count)
+        self.is_on_map = np.isfinite(lat)
+        self.sites = from_lat_lon(lat[self.is_on_map], lon[self.is_on_map])
+
+    def images(self, values: Array) -> Array:
+        columns = values.reshape(len(self.sites), -1).T
+        images = np.full((len(columns), *self.is_on_map.shape), np.nan)
+        images[:, self.is_on_map] = columns
+        return images
 
 
-def _map(window: Window, field: Array, lat: Array, lon: Array, measured: Array) -> Figure:
-    if window.aspect > 1.5:
-        figure, both = panels(1, 2, height=1.4 + 16 / max(window.aspect, 2))
-    else:
-        figure, both = panels(2, height=min(0.9 + 3.9 / window.aspect, 6))
-    predictions, sites = both
-    # The measurements set the colours, so that wild values in a gap cannot wash the rest out.
-    scale = Normalize(measured.min(), measured.max())
-    image = predictions.imshow(
-        field, _COLOURS, scale, aspect="auto", origin="lower", extent=window.extent
+def maps(model: Regressor, sample: Sample, names: list[str]) -> Iterator[Block]:
+    """A figure for each of `names`, which are those of the model's first targets."""
+    images, scores = _Images.of(model, sample.X), fitted_of(model).scores
+    sites, residuals, kind = sample.X, sample.truth - sample.predicted, "on the given rows"
+    if sample.validated_X is not None:
+        sites, residuals, kind = sample.validated_X, scores.truth - scores.held_out, "held out"
+    yield _legend(images, sample)
+    for k, name in enumerate(names):
+        if len(names) > 1:
+            yield f"Target: {name}"
+        figure, axes = _layout(images.view, has_errors=images.errors is not None)
+        scale = _draw_predictions(axes["predicted"], images, k, sample.truth[:, k])
+        _draw_sites(axes["measured"], images.view, sample.X, sample.truth[:, k], "viridis", scale)
+        _finish(axes["measured"], images.view, "Measured, at the sites", "Measurement")
+        balanced = CenteredNorm(halfrange=np.abs(residuals[:, k]).max() or 1)
+        _draw_sites(axes["residuals"], images.view, sites, residuals[:, k], "coolwarm", balanced)
+        _finish(axes["residuals"], images.view, f"Residuals, {kind}", "Measured − predicted")
+        if images.errors is not None:
+            _draw_errors(axes["errors"], images.view, images.errors[k])
+        yield Picture(png(figure), f"Maps of {name}: predictions, measurements and errors")
+        yield _ranges(images, k, sample.truth[:, k])
+
+
+def _has_room(model: Regressor, variance: Function) -> bool:
+    resources = Resources.of(model.max_memory)
+    return not isinstance(variance, Factorised) or resources.fits(variance.factor_floats)
+
+
+def _legend(images: _Images, sample: Sample) -> str:
+    projection = (
+        "The projection is Mollweide's, which keeps areas. It is centred on longitude 0, with a "
+        "meridian every 60°. "
     )
-    size = float(np.clip(40_000 / len(lat), 6, 30))
-    sites.scatter(lon, lat, size, measured, cmap=_COLOURS, norm=scale, linewidths=0)
-    predictions.grid(visible=False)
-    for axes, title in ((predictions, "Predicted"), (sites, "Measured, at the sites")):
-        axes.axis(window.extent)
-        axes.set_box_aspect(1 / window.aspect)
-        axes.locator_params(nbins=6, steps=[1, 2, 3, 5, 6, 10])
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda east, _: _longitude(east)))
-        describe(axes, title, "Longitude, degrees east", "Latitude, degrees north")
-    bar = figure.colorbar(image, ax=both, extend="both", shrink=0.7, aspect=30)
-    bar.ax.tick_params(labelcolor=INK, labelsize=9)
-    return figure
+    count = f"the {sample.drawn_from:,}"
+    if len(sample.X) < sample.drawn_from:
+        count = f"{len(sample.X):,} sampled from {count}"
+    degrees = rounded(np.degrees(2 * np.arcsin(images.reach / 2)), 2)
+    return (
+        f"{projection * isinstance(images.view, World)}The sites shown are {count} given to this "
+        f"report. Grey marks any place over {degrees}° from all of them, where a prediction is an "
+        "extrapolation that validation has not tested. Each colour bar is in the target's units, "
+        "and spans every value that is drawn."
+    )
 
 
-def _longitude(east: float) -> str:
-    return f"{east - 360 * round(east / 360):g}".replace("-", "−")
+def _ranges(images: _Images, target: int, measured: Array) -> str:
+    def span(values: Array) -> str:
+        return f"from {rounded(np.nanmin(values))} to {rounded(np.nanmax(values))}"
+
+    predictions = images.predictions[target]
+    text = f"The measurements shown run {span(measured)}, and the whole map {span(predictions)}."
+    if images.is_far.any():
+        text += f" Under the grey, it runs {span(predictions[images.is_far])}."
+    return text
+
+
+def _layout(view: Window, *, has_errors: bool) -> tuple[Figure, dict[str, Axes]]:
+    wide = ["predicted", "errors"][: 1 + has_errors]
+    if view.aspect > 1.5:
+        rows = [[name, name] for name in wide] + [["measured", "residuals"]]
+        heights = [1 + 9 / max(view.aspect, 2)] * len(wide) + [1.2 + 4.5 / view.aspect]
+    else:
+        rows = [["predicted", "measured"], ["errors" if has_errors else ".", "residuals"]]
+        heights = [min(1.6 + 4.2 / view.aspect, 7)] * 2
+    return mosaic(rows, heights)
+
+
+def _draw_predictions(axes: Axes, images: _Images, target: int, measured: Array) -> Normalize:
+    near = np.where(images.is_far, np.nan, images.predictions[target])
+    values = np.append(near, measured)
+    scale = Normalize(np.nanmin(values), np.nanmax(values))
+    _image(axes, images.view, 0 * images.predictions[target], ListedColormap([_GREY]), None)
+    _image(axes, images.view, near, "viridis", scale)
+    _finish(axes, images.view, "Predicted", "Prediction")
+    return scale
+
+
+def _draw_errors(axes: Axes, view: Window, errors: Array) -> None:
+    low, high = np.nanmin(errors), np.nanmax(errors)
+    _image(
+        axes, view, errors, "magma_r", (LogNorm if 0 < 20 * low < high else Normalize)(low, high)
+    )
+    _finish(axes, view, "Error bar", "Standard deviation of a new measurement")
+
+
+def _image(
+    axes: Axes, view: Window, values: Array, colours: str | ListedColormap, scale: Normalize | None
+) -> None:
+    axes.imshow(values, colours, scale, aspect="auto", origin="lower", extent=view.extent)
+
+
+def _draw_sites(
+    axes: Axes, view: Window, sites: Array, values: Array, colours: str, scale: Normalize
+) -> None:
+    size = float(np.clip(20_000 / len(sites), 4, 30))
+    axes.scatter(*view.project(*_lat_lon(sites)), size, values, cmap=colours, norm=scale, lw=0)
+
+
+def _finish(axes: Axes, view: Window, title: str, label: str) -> None:
+    drawn: ScalarMappable = [*axes.collections, *axes.images][-1]
+    view.frame(axes, title)
+    bar = axes.figure.colorbar(drawn, ax=axes, location="bottom", shrink=0.7, aspect=35, pad=0.02)
+    if not isinstance(drawn.norm, LogNorm):
+        bar.locator = MaxNLocator(5)
+    bar.set_label(label, color=INK, fontsize=9.5)
+    bar.ax.tick_params(which="both", labelcolor=INK, labelsize=9)
+
+
+def _lat_lon(sites: Array) -> tuple[Array, Array]:
+    x, y, z = sites.T
+    return np.degrees(np.arctan2(z, np.hypot(x, y))), np.degrees(np.arctan2(y, x))

@@ -68,25 +68,26 @@ def degree_evidence(selection: DegreeSelection) -> Figure:
     return figure
 
 
-def power(power_spectrum: Array) -> Figure:
-    degrees = np.arange(len(power_spectrum))
-    return _curve(
-        degrees, power_spectrum, "Power spectrum", "Degree", "Sum of squared coefficients"
-    )
+def power(signal: Array, noise: Array) -> Figure:
+    figure, (axes,) = panels(1, height=3.4)
+    degrees = np.arange(len(signal))
+    for values, colour, label in ((signal, BLUE, "Fitted"), (noise, ORANGE, "Noise")):
+        axes.plot(degrees, values, color=colour, marker=_marker(degrees), markersize=4, label=label)
+    if signal.any():
+        axes.set_yscale("log", nonpositive="mask")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    describe(axes, "Power by degree", "Degree", "Mean square, in the target's units²")
+    return figure
 
 
 def losses(loss_curve: Array) -> Figure:
     steps = np.arange(1, len(loss_curve) + 1)
-    return _curve(steps, loss_curve, "Training loss", "Step", "Half the mean squared error")
-
-
-def _curve(counts: Array, values: Array, title: str, x: str, y: str) -> Figure:
     figure, (axes,) = panels(1, height=3.0)
-    axes.plot(counts, values, color=BLUE, marker=_marker(counts), markersize=4)
-    if 0 < 20 * values.min() < values.max():
+    axes.plot(steps, loss_curve, color=BLUE, marker=_marker(steps), markersize=4)
+    if 0 < 20 * loss_curve.min() < loss_curve.max():
         axes.set_yscale("log")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    describe(axes, title, x, y)
+    describe(axes, "Training loss", "Step", "Half the mean squared error")
     return figure
 
 

@@ -20,7 +20,11 @@ class Sample:
     truth: Array  # (rows, targets)
     predicted: Array
     drawn_from: int
-    is_training: bool  # as far as the targets of the validated rows can tell
+    validated_X: Array | None  # the rows of the model's `Scores`, if these are its training rows
+
+    @property
+    def is_training(self) -> bool:
+        return self.validated_X is not None
 
     @classmethod
     def of(cls, model: Regressor, X: Any, y: Any) -> "Sample":
@@ -33,8 +37,8 @@ class Sample:
         # Evenly spaced rows could fall in step with a grid, and show one line of it.
         rows = np.sort(np.random.default_rng(0).choice(n, min(n, MAX_ROWS), replace=False))
         truth = np.asarray(unmasked(_take(y, rows)), np.float64).reshape(len(rows), -1)
-        X = prediction_rows(model, _take(X, rows), fitted_of(model))
-        predicted = predict_rows(model, X).reshape(len(rows), -1)
+        sampled = _matrix(model, X, rows)
+        predicted = predict_rows(model, sampled).reshape(len(rows), -1)
         if truth.shape != predicted.shape:
             raise ValueError(
                 f"y must have as many columns as the model has targets, {predicted.shape[1]}; "
@@ -42,15 +46,21 @@ class Sample:
             )
         if not np.isfinite(truth).all():
             raise ValueError("y contains NaN or infinity. Leave those rows out of the report.")
-        return cls(np.asarray(X, np.float64), truth, predicted, n, _is_training(model, y))
+        return cls(sampled, truth, predicted, n, _validated_rows(model, X, y))
 
 
-def _is_training(model: Regressor, y: Any) -> bool:
+def _validated_rows(model: Regressor, X: Any, y: Any) -> Array | None:
+    """None unless the targets of those rows are the ones that the model was trained on."""
     scores = fitted_of(model).scores
     if scores.rows is None or scores.rows.max() >= y.shape[0]:
-        return False
+        return None
     given = np.asarray(_take(y, scores.rows), np.float64).reshape(scores.truth.shape)
-    return bool(np.abs(given - scores.truth).max() <= 1e-6 * np.abs(scores.truth).max())
+    is_same = np.abs(given - scores.truth).max() <= 1e-6 * np.abs(scores.truth).max()
+    return _matrix(model, X, scores.rows) if is_same else None
+
+
+def _matrix(model: Regressor, X: Any, rows: Array) -> Array:
+    return np.asarray(prediction_rows(model, _take(X, rows), fitted_of(model)), np.float64)
 
 
 def _indexable(table: Any) -> Any:

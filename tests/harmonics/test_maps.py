@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import eigenfit as ef
+from eigenfit._report import globe
+from eigenfit._report.sample import Sample
+from eigenfit._report.views import World
+
+import oracles
+
+
+def test_the_map_of_the_world_keeps_areas():
+    lat, lon = World().pixels(100_000)
+    on_map = np.isfinite(lat)
+    assert np.mean(lat[on_map] > 30) == pytest.approx(1 / 4, abs=0.003)
+    assert np.mean(lon[on_map] > 120) == pytest.approx(1 / 6, abs=0.003)
+    x, y = World().project(lat[on_map], lon[on_map])
+    assert_allclose(
+        x, np.linspace(-180, 180, 2 * lat.shape[1] + 1)[1::2][np.nonzero(on_map)[1]], atol=0.01
+    )
+    assert np.array_equal(np.sign(y.round(6)), np.sign(lat[on_map].round(6)))
+
+
+@pytest.mark.filterwarnings("ignore:The sites cover")
+def test_gaps_are_grey_and_no_colour_bar_hides_an_overshoot(monkeypatch):
+    X = oracles.sites(600, 3)
+    X = X[X[:, 2] < 0.5]
+    y, figures = np.sign(X[:, 0]), []
+    model = ef.HarmonicRegressor(6, alpha=1e-3).fit(X, y)
+    monkeypatch.setattr(globe, "png", figures.append)
+    *_, ranges = globe.maps(model, Sample.of(model, X, y), ["y"])
+    panels = {axes.get_title("left"): axes for axes in figures[0].axes}
+    image = panels["Predicted"].images[-1]
+    values = image.get_array()
+    assert image.norm.vmax == values.max() > 1.1
+    assert values.mask[-len(values) // 6 :].all()
+    assert "Under the grey" in ranges
+    residuals = panels["Residuals, held out"].collections[0]
+    assert_allclose(residuals.get_array(), y - model.cv_predictions_)
+    assert panels["Error bar"].images[0].colorbar.ax.get_xlabel().startswith("Standard deviation")
