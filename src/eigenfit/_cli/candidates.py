@@ -77,6 +77,11 @@ class Request:
             return ("kernel",)
         return ("harmonic", "kernel") if self.degree is None else ("harmonic",)
 
+    @property
+    def takes_globe(self) -> bool:
+        """Whether the model can take a site on the globe beside other inputs."""
+        return "kernel" in self._kinds and self.kernel in (None, "learned")
+
     def candidates(self, geometry: str) -> dict[str, Regressor]:
         kinds = [kind for kind in self._kinds if kind != "harmonic" or geometry == "sphere"]
         if not kinds:

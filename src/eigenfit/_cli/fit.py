@@ -19,7 +19,9 @@ from eigenfit._files.table_model import TableModel
 def run(source: Source, request: Request, out: Path, report: Path | None, *, as_json: bool) -> None:
     with writing(report, sparing=[source.path, out]) as report_file, ExitStack() as reading:
         with writing(out, sparing=[source.path]) as model_file:
-            data = reading.enter_context(source.dataset(request.scheduler))
+            data = reading.enter_context(
+                source.dataset(request.scheduler, site_may_share=request.takes_globe)
+            )
             candidates = request.candidates(data.geometry)
             source.notify(data.notices)
             warnings = {kind: _fit(model, data) for kind, model in candidates.items()}

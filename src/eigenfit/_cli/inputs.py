@@ -12,7 +12,7 @@ from eigenfit._cli.output import tell
 from eigenfit._cli.wording import collecting_warnings
 from eigenfit._compute.arrays import rows_of
 from eigenfit._compute.resources import Resources
-from eigenfit._data.summary import summarise
+from eigenfit._data.summary import Summary, summarise
 from eigenfit._data.tables.preparation import NumberInput, Preparation
 from eigenfit._data.tables.table import Table
 from eigenfit._files.atomic import atomic_write
@@ -36,12 +36,22 @@ class Dataset:
     y: Any
     weights: Any
     groups: Any
-    n_rows: int  # of positive weight
-    geometry: str
+    summary: Summary
     preparation: Preparation
     notices: list[str]
     table: Table
     flags: Mapping[str, Any]
+
+    @property
+    def n_rows(self) -> int:
+        """Those of positive weight."""
+        return self.summary.count
+
+    @property
+    def geometry(self) -> str:
+        if self.preparation.on_globe:
+            return "globe" if len(self.preparation.inputs) > 2 else "sphere"
+        return self.summary.geometry if self.preparation.is_numeric else "table"
 
     @property
     def target(self) -> str:
@@ -69,31 +79,22 @@ class Source:
             tell(notices)
 
     @contextmanager
-    def dataset(self, scheduler: str | None = None) -> Iterator[Dataset]:
+    def dataset(
+        self, scheduler: str | None = None, *, site_may_share: bool = False
+    ) -> Iterator[Dataset]:
         with self.open() as table:
             if scheduler:
                 require_parquet(table)
-            preparation, notices = learn_preparation(table, self._roles(table))
+            roles = self._roles(table)
+            preparation, notices = learn_preparation(table, roles, site_may_share=site_may_share)
             _check_latitude(preparation)
             with connected(scheduler) if scheduler else nullcontext():
-                X, y, weights, groups = (cluster_arrays if scheduler else training_arrays)(
-                    table, preparation
-                )
+                arrays = cluster_arrays if scheduler else training_arrays
+                X, y, weights, groups = arrays(table, preparation)
                 X = model_inputs(preparation, X)
                 summary = summarise(rows_of(X, y[:, None], weights), Resources.of(None))
-                # One-hot columns have unit length too, and are no sphere.
-                geometry = summary.geometry if preparation.is_numeric else "table"
                 yield Dataset(
-                    X,
-                    y,
-                    weights,
-                    groups,
-                    summary.count,
-                    geometry,
-                    preparation,
-                    notices,
-                    table,
-                    self.flags,
+                    X, y, weights, groups, summary, preparation, notices, table, self.flags
                 )
 
     def _roles(self, table: Table) -> Roles:

@@ -12,7 +12,7 @@ from eigenfit._compute.progress import listening
 from eigenfit._data.tables.encoder import Encoder
 from eigenfit._data.tables.frames import wrap_frame
 from eigenfit._data.tables.preparation import Preparation
-from eigenfit._data.tables.table import Table
+from eigenfit._data.tables.table import Table, batch_rows
 from eigenfit._estimators.base import Regressor, fitted_of, predict_rows
 from eigenfit._estimators.inputs import Prepared
 from eigenfit._files.tables import Predictions
@@ -33,7 +33,7 @@ class TableModel(RegressorMixin, BaseEstimator):
 
     @property
     def on_sphere(self) -> bool:
-        if not self.__sklearn_is_fitted__():
+        if self.preparation.on_globe or not self.__sklearn_is_fitted__():
             return self.preparation.on_globe
         return fitted_of(self.estimator).predictor.scaling.geometry == "sphere"
 
@@ -98,11 +98,17 @@ class TableModel(RegressorMixin, BaseEstimator):
 
 
 def model_inputs(preparation: Preparation, X: Any) -> Any:
-    """Encoded rows as an estimator takes them: sites on the globe become unit rows."""
+    """Encoded rows as an estimator takes them: a site on the globe becomes a unit vector."""
     if not preparation.on_globe:
         return X
-    return map_rows(_unit_rows, X, columns=3, block_rows=2**16, label="Placing sites")
+    return map_rows(
+        _placed,
+        X,
+        columns=X.shape[1] + 1,
+        block_rows=batch_rows(8 * X.shape[1]),
+        label="Placing sites",
+    )
 
 
-def _unit_rows(degrees: Array, _: int) -> Array:
-    return from_lat_lon(degrees[:, 0], degrees[:, 1])
+def _placed(X: Array, _: int) -> Array:
+    return np.hstack([from_lat_lon(X[:, 0], X[:, 1]), X[:, 2:]])

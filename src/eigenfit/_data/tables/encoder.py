@@ -81,8 +81,8 @@ class Encoder:
         return Encoded(batch, X, gaps)
 
     def require_whole_sites(self, encoded: Encoded) -> None:
-        if encoded.gaps.any():
-            row, j = np.argwhere(encoded.gaps)[0]
+        if (gaps := encoded.gaps[:, self.preparation.coordinates]).any():
+            row, j = np.argwhere(gaps)[0]
             raise ValueError(
                 f"Column {quoted(self.preparation.names[j])} has a blank coordinate on "
                 f"{encoded.batch.place(row)}, and a site on the sphere needs them all. "

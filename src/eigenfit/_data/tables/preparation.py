@@ -50,7 +50,7 @@ class Preparation:
     inputs: tuple[Input, ...]
     weights: str | None = None
     missing_codes: tuple[str, ...] = ()
-    # The inputs are a latitude and a longitude, in that order and in degrees.
+    # The first two inputs are a latitude and a longitude, in that order and in degrees.
     on_globe: bool = False
     # Where the training file had no header, how many columns it had.
     n_unnamed_columns: int | None = None
@@ -67,6 +67,11 @@ class Preparation:
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.inputs)
+
+    @property
+    def coordinates(self) -> slice:
+        """Which inputs make up a site, if the model has sites. No blank in them can be filled."""
+        return slice(2 if self.on_globe else None)
 
     @property
     def is_numeric(self) -> bool:

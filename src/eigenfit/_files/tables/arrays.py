@@ -127,7 +127,7 @@ class _TrainingRows:
         }
         roles = {role: name for role, name in named.items() if name is not None}
         outcomes = [name for role, name in roles.items() if role != "groups"]
-        required = [*outcomes, *(preparation.names if on_sphere else ())]
+        required = [*outcomes, *(preparation.names[preparation.coordinates] if on_sphere else ())]
         return cls(Encoder.of(preparation, table, outcomes), roles, required)
 
     @property

@@ -6,7 +6,13 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from eigenfit._data.tables.cells import as_text, folded
-from eigenfit._data.tables.preparation import CategoryInput, DateInput, Input, NumberInput
+from eigenfit._data.tables.preparation import (
+    CategoryInput,
+    DateInput,
+    Input,
+    NumberInput,
+    Preparation,
+)
 from eigenfit._data.tables.readers import NumberReader, Reader
 from eigenfit._data.tables.survey import Extent
 from eigenfit._data.tables.table import Batch, Table
@@ -103,14 +109,18 @@ def of_categories(
     ]
 
 
-def of_site(table: Table, roles: Roles, site: Sequence[str]) -> list[str]:
+def of_site(table: Table, roles: Roles, preparation: Preparation, site: Sequence[str]) -> list[str]:
     if not site:
-        flat = "With other inputs beside them, --lat and --lon are used as ordinary numbers."
-        return [flat] if roles.site else []
-    notices = [
-        f"Read {quoted(site[0])} and {quoted(site[1])} as the latitude and longitude of sites "
-        "on the globe."
-    ]
+        return []
+    both = f"{quoted(site[0])} and {quoted(site[1])}"
+    if not preparation.on_globe:
+        return [
+            f"Beside other inputs, {both} are ordinary numbers here, which breaks at the date line "
+            "and the poles. The default model makes a site of them if every row has both, in "
+            "degrees."
+        ]
+    beside = f", beside {listed(preparation.names[2:])}" if preparation.names[2:] else ""
+    notices = [f"Read {both} as the latitude and longitude of sites on the globe{beside}."]
     taken = {*roles.outcomes, roles.groups, *roles.ignore, *site}
     others = [name for name in table.columns if name not in taken]
     if others and roles.site and not roles.inputs:

@@ -77,7 +77,7 @@ class Predictions:
                 "inputs of length {:g}, but the model was fitted on the unit sphere. "
                 "Divide each row by its length"
             )
-        usable = np.asarray(~encoded.gaps.any(axis=1))
+        usable = np.asarray(~encoded.gaps[:, self.encoder.preparation.coordinates].any(axis=1))
         if (rows := np.flatnonzero(is_off & usable)).size:
             place = encoded.batch.place(rows[0])
             raise ValueError(f"On {place}, {self.table.name} has {fault.format(sizes[rows[0]])}.")

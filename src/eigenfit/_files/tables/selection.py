@@ -24,17 +24,25 @@ _COUNTER = "a row counter (--inputs overrides this)"
 _INDEX = "the stored index of a data frame (--inputs overrides this)"
 
 
-def learn_preparation(table: Table, roles: Roles) -> tuple[Preparation, list[str]]:
-    """Learn how to turn `table` into a matrix, and say all that was done, from opening it on."""
+def learn_preparation(
+    table: Table, roles: Roles, *, site_may_share: bool = False
+) -> tuple[Preparation, list[str]]:
+    """Learn how to turn `table` into a matrix, and say all that was done, from opening it on.
+
+    A latitude and a longitude are a site on the globe if they are the only inputs, or if the model
+    is one whose `site_may_share` its rows with others.
+    """
     roles = roles.matched(table)
     selector = _Selector(table, roles)
-    site = roles.site if set(selector.candidates) == set(roles.site) else ()
+    site = roles.site if site_may_share or set(selector.candidates) == set(roles.site) else ()
     inputs = selector.select(site)
-    if not site and len(inputs) == 2 and all(isinstance(c, NumberInput) for c in inputs):
-        # Only now is it known that nothing else is left. A blank then costs its row.
-        site = site_among([column.name for column in inputs])
-        if site:
-            inputs = selector.select(site)
+    numbers = {column.name: column for column in inputs if isinstance(column, NumberInput)}
+    named = roles.site or site_among(list(numbers))
+    if named and not site:
+        # Only now is it known what else is left. From here on, a blank coordinate costs its row.
+        is_alone = set(named) == {column.name for column in inputs}
+        if is_alone or (site_may_share and _is_complete_site(*map(numbers.__getitem__, named))):
+            site, inputs = named, selector.select(named, alone=is_alone)
 
     preparation = Preparation(
         target=roles.target,
@@ -48,10 +56,17 @@ def learn_preparation(table: Table, roles: Roles) -> tuple[Preparation, list[str
     )
     learning.check_encoded_width(sum(preparation.widths), table.name)
     has_blanks = any(isinstance(column, NumberInput) and column.had_blanks for column in inputs)
-    if has_blanks and has_unit_rows(table, preparation):
+    if has_blanks and not site and has_unit_rows(table, preparation):
         # Filling a blank would take its row off the sphere.
-        preparation = replace(preparation, inputs=selector.select(preparation.names))
-    return preparation, [*table.notices, *selector.notices, *notices.of_site(table, roles, site)]
+        preparation = replace(preparation, inputs=selector.select(preparation.names, alone=True))
+    of_site = notices.of_site(table, roles, preparation, named)
+    return preparation, [*table.notices, *selector.notices, *of_site]
+
+
+def _is_complete_site(lat: NumberInput, lon: NumberInput) -> bool:
+    """Whether columns that only have the names of a site are one, and in every row."""
+    sizes = [max(column.maximum, -column.minimum) for column in (lat, lon)]
+    return sizes[0] <= 90 and sizes[1] <= 720 and not (lat.had_blanks or lon.had_blanks)
 
 
 class _Selector:
@@ -98,11 +113,12 @@ class _Selector:
             return Kind.NUMBER
         return Kind.TEXT if name in self.roles.categorical and kind is not Kind.NESTED else kind
 
-    def select(self, site: Sequence[str]) -> tuple[Input, ...]:
+    def select(self, site: Sequence[str], *, alone: bool = False) -> tuple[Input, ...]:
         """The inputs, learnt from the rows that have a target, a weight and any `site`."""
         self.notices = notices.of_notation(self.readers.values())
         self._keep_rows_with([*self.roles.outcomes, *site])
-        kept = self._worth_keeping(site)
+        others = [name for name in self._worth_keeping(site) if name not in site]
+        kept = [*site] if alone else [*site, *others]
         inputs = tuple(
             learning.quantity(self.readers[name], self.values[name], self.extents[name])
             if name in self.readers
@@ -142,7 +158,7 @@ class _Selector:
             if reason:
                 set_aside[reason].append(name)
         asides = [f"Set aside {listed(names)}: {reason}." for reason, names in set_aside.items()]
-        kept = site or [name for name, reason in reasons.items() if not reason]
+        kept = [name for name, reason in reasons.items() if not reason]
         if not kept:
             why = " ".join(asides) or "Check --ignore and --delimiter."
             raise ValueError(f"{self.table.name} has no column left to use as an input. {why}")

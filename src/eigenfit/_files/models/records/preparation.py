@@ -46,8 +46,8 @@ def read_preparation(node: Node) -> Preparation:
     names = {column.name for column in inputs}
     node["inputs"].require(0 < len(inputs) == len(names), "have different names")
     if on_globe:
-        kinds = [type(column) for column in inputs]
-        node["inputs"].require(kinds == [NumberInput] * 2, "be a latitude and a longitude")
+        kinds = [type(column) for column in inputs[:2]]
+        node["inputs"].require(kinds == [NumberInput] * 2, "start with a latitude and a longitude")
     return Preparation(
         target=node["target"].optional(Node.text),
         inputs=inputs,
