@@ -92,8 +92,9 @@ def test_a_frame_of_numbers_is_read_as_scikit_learn_reads_it():
         model.predict(X)
 
 
-def test_text_is_a_category_when_declared_or_when_not_all_numbers():
-    doors, zone = np.array(["2", "3", "4+"])[DAYS % 3], pd.Categorical(DAYS % 2)
+@pytest.mark.parametrize("labels", [["2", "3", "4+"], ["1.10.12", "1.11.12", "1.2.3"]])
+def test_text_is_a_category_when_declared_or_when_not_all_values(labels):
+    doors, zone = np.array(labels)[DAYS % 3], pd.Categorical(DAYS % 2)
     frame = pd.DataFrame({"doors": doors, "zone": zone})
     X = np.c_[np.eye(3)[DAYS % 3], np.eye(2)[DAYS % 2]]
     assert_allclose(clone(KERNEL).fit(frame, Y).predict(frame), clone(KERNEL).fit(X, Y).predict(X))

@@ -84,7 +84,7 @@ def _infer_decimal(table: Table, name: str, mark: str, elsewhere: Sequence[str])
     if table.delimiter == "," or (mark == "." and table.delimiter != ";"):
         return "."
     raise InputError(
-        f"Column {quoted(name)} has numbers written like 1{mark}234, and nothing in {table.name} "
+        f"Column {quoted(name)} has numbers written like 1{mark}234, and no other cell "
         "shows whether that is about one or over a thousand.",
         Remedy(f"pass {{}} '{mark}' for the first", "--decimal"),
         Remedy(f"pass {{}} '{'.,'.replace(mark, '')}' for the second", "--decimal"),

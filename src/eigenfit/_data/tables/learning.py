@@ -8,6 +8,7 @@ import polars as pl
 
 from eigenfit._data.tables.cells import as_text, key_of, label, tidy
 from eigenfit._data.tables.conventions import date_readers, number_readers
+from eigenfit._data.tables.dates import is_date
 from eigenfit._data.tables.kinds import Kind, kind_of
 from eigenfit._data.tables.names import MAX_COLUMNS
 from eigenfit._data.tables.numbers import is_number
@@ -21,6 +22,7 @@ from eigenfit._types import Array
 
 MAX_LEVELS = 100
 _FEW_LABELS = 20
+_IS_VALUE = {Kind.NUMBER: is_number, Kind.DATE: is_date}
 
 
 def frame_inputs(table: Table, categorical: Collection[str]) -> tuple[Input, ...]:
@@ -47,9 +49,9 @@ def _kind_in_frame(cells: pl.Series) -> Kind:
             f"Column {quoted(cells.name)} holds {cells.dtype}, and not numbers, dates or text. "
             "Convert it, or leave it out."
         )
-    if kind is Kind.NUMBER and cells.dtype == pl.String:
-        distinct = tidy(cells).drop_nulls().unique()
-        if len(distinct) <= _FEW_LABELS and not is_number(distinct).all():
+    if kind in (Kind.NUMBER, Kind.DATE) and cells.dtype == pl.String:
+        distinct, is_value = tidy(cells).drop_nulls().unique(), _IS_VALUE[kind]
+        if len(distinct) <= _FEW_LABELS and not is_value(distinct).all():
             return Kind.TEXT  # such as 1, 2 and 3+
     return kind
 
