@@ -6,37 +6,20 @@ Flags about the file are gathered by name from the context, in `inputs.py`.
 import os
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperCommand, TyperGroup
 
 from eigenfit import __version__
 from eigenfit._cli import flags
+from eigenfit._cli.declaring import Command, Group, also_taking
 from eigenfit._cli.output import running
 from eigenfit._cli.signals import end_promptly_on_signals
 
-
-class _ShowingSwitches:
-    def get_params(self, ctx: Any) -> Any:
-        """Typer would show a switch as if it took a value: --json <bool>."""
-        parameters = super().get_params(ctx)  # type: ignore[misc]
-        for parameter in parameters:
-            if getattr(parameter, "is_flag", False):
-                parameter.metavar = ""
-        return parameters
-
-
-class _Command(_ShowingSwitches, TyperCommand): ...
-
-
-class _Group(_ShowingSwitches, TyperGroup): ...
-
-
 app = typer.Typer(
-    cls=_Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
+    cls=Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
 )
-command = app.command(cls=_Command)
+command = app.command(cls=Command)
 
 
 class Model(StrEnum):
@@ -89,6 +72,7 @@ def demo(context: typer.Context) -> None:
 
 
 @command
+@also_taking(flags.INPUTS | flags.READING)
 def fit(
     context: typer.Context,
     file: flags.File,
@@ -118,19 +102,6 @@ def fit(
     weights: flags.Weights = None,
     sigma: flags.Sigma = None,
     groups: flags.Groups = None,
-    lat: flags.Lat = None,
-    lon: flags.Lon = None,
-    inputs: flags.Inputs = None,
-    ignore: flags.Ignore = None,
-    categorical: flags.Categorical = None,
-    missing: flags.Missing = None,
-    delimiter: flags.Delimiter = None,
-    decimal: flags.Decimal = None,
-    encoding: flags.Encoding = None,
-    header: flags.Header = None,
-    skip_rows: flags.SkipRows = None,
-    sheet: flags.Sheet = None,
-    date_order: flags.DateOrder = None,
 ) -> None:
     """Fit a model to a file, and save it."""
     with running(context):
@@ -143,6 +114,7 @@ def fit(
 
 
 @command
+@also_taking(flags.READING)
 def predict(
     context: typer.Context,
     model: flags.SavedModel,
@@ -155,14 +127,6 @@ def predict(
         bool, typer.Option("--std", help="Add each prediction's standard deviation.")
     ] = False,
     quiet: flags.Quiet = False,
-    missing: flags.Missing = None,
-    delimiter: flags.Delimiter = None,
-    decimal: flags.Decimal = None,
-    encoding: flags.Encoding = None,
-    header: flags.Header = None,
-    skip_rows: flags.SkipRows = None,
-    sheet: flags.Sheet = None,
-    date_order: flags.DateOrder = None,
 ) -> None:
     """Write a file's columns as CSV, with a prediction for each row."""
     with running(context):
@@ -173,6 +137,7 @@ def predict(
 
 
 @command
+@also_taking(flags.READING)
 def score(
     context: typer.Context,
     model: flags.SavedModel,
@@ -183,14 +148,6 @@ def score(
     ] = None,
     as_json: flags.Json = False,
     quiet: flags.Quiet = False,
-    missing: flags.Missing = None,
-    delimiter: flags.Delimiter = None,
-    decimal: flags.Decimal = None,
-    encoding: flags.Encoding = None,
-    header: flags.Header = None,
-    skip_rows: flags.SkipRows = None,
-    sheet: flags.Sheet = None,
-    date_order: flags.DateOrder = None,
 ) -> None:
     """Measure a model's error on a file that holds the true values."""
     with running(context):
@@ -252,6 +209,7 @@ def coefficients(
 
 
 @command
+@also_taking(flags.INPUTS | flags.READING)
 def plan(
     context: typer.Context,
     file: flags.File,
@@ -264,19 +222,6 @@ def plan(
     seed: flags.Seed = 0,
     as_json: flags.Json = False,
     quiet: flags.Quiet = False,
-    lat: flags.Lat = None,
-    lon: flags.Lon = None,
-    inputs: flags.Inputs = None,
-    ignore: flags.Ignore = None,
-    categorical: flags.Categorical = None,
-    missing: flags.Missing = None,
-    delimiter: flags.Delimiter = None,
-    decimal: flags.Decimal = None,
-    encoding: flags.Encoding = None,
-    header: flags.Header = None,
-    skip_rows: flags.SkipRows = None,
-    sheet: flags.Sheet = None,
-    date_order: flags.DateOrder = None,
 ) -> None:
     """Work out how many random features a file needs."""
     with running(context):

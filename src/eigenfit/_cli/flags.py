@@ -48,23 +48,29 @@ Sigma = Annotated[str | None, _column("The standard error of each row's target."
 Groups = Annotated[
     str | None, _column("Labels of rows that are left out together, such as a track or a station.")
 ]
-Lat = Annotated[str | None, _column("Latitude in degrees, if its name is unusual.")]
-Lon = Annotated[str | None, _column("Longitude in degrees, if its name is unusual.")]
-Inputs = Annotated[list[str] | None, _columns("Use only these columns.")]
-Ignore = Annotated[list[str] | None, _columns("Leave these columns out.")]
-Categorical = Annotated[list[str] | None, _columns("Treat these columns as categories.")]
 
-Missing = Annotated[
-    list[str] | None, _reading(help="A value that means blank. May be repeated.", metavar="CODE")
-]
-Delimiter = Annotated[
-    str | None, _reading(help="What separates cells: a character, tab or space.", metavar="CHAR")
-]
-Decimal = Annotated[str | None, _reading(help="The decimal mark: . or ,", metavar="MARK")]
-Encoding = Annotated[str | None, _reading(help="The encoding of the text.", metavar="NAME")]
-Header = Annotated[
-    bool | None, _reading("--header/--no-header", help="Whether the first row holds names.")
-]
-SkipRows = Annotated[int | None, _reading(help="The lines to skip at the top.", metavar="N")]
-Sheet = Annotated[str | None, _reading(help="The sheet of a workbook.", metavar="NAME")]
-DateOrder = Annotated[str | None, _reading(help="dmy, mdy or ymd.", metavar="ORDER")]
+INPUTS: dict[str, Any] = {
+    "lat": Annotated[str | None, _column("Latitude in degrees, if its name is unusual.")],
+    "lon": Annotated[str | None, _column("Longitude in degrees, if its name is unusual.")],
+    "inputs": Annotated[list[str] | None, _columns("Use only these columns.")],
+    "ignore": Annotated[list[str] | None, _columns("Leave these columns out.")],
+    "categorical": Annotated[list[str] | None, _columns("Treat these columns as categories.")],
+}
+READING: dict[str, Any] = {
+    "missing": Annotated[
+        list[str] | None,
+        _reading(help="A value that means blank. May be repeated.", metavar="CODE"),
+    ],
+    "delimiter": Annotated[
+        str | None,
+        _reading(help="What separates cells: a character, tab or space.", metavar="CHAR"),
+    ],
+    "decimal": Annotated[str | None, _reading(help="The decimal mark: . or ,", metavar="MARK")],
+    "encoding": Annotated[str | None, _reading(help="The encoding of the text.", metavar="NAME")],
+    "header": Annotated[
+        bool | None, _reading("--header/--no-header", help="Whether the first row holds names.")
+    ],
+    "skip_rows": Annotated[int | None, _reading(help="The lines to skip at the top.", metavar="N")],
+    "sheet": Annotated[str | None, _reading(help="The sheet of a workbook.", metavar="NAME")],
+    "date_order": Annotated[str | None, _reading(help="dmy, mdy or ymd.", metavar="ORDER")],
+}
