@@ -23,6 +23,18 @@ def test_scikit_learns_checks():
     estimator_checks.check_set_output_transform_pandas("RandomFeatures", features)
 
 
+def test_a_learned_kernel_serves_the_papers_objects(tmp_path):
+    X, y = oracles.table(60)
+    kernel = ef.SpectralRegressor("learned").fit(X, y).kernel_
+    K = ef.kernel_matrix(X, kernel=kernel)
+    F = ef.RandomFeatures(kernel, n_components=20_000, random_state=0).fit_transform(X)
+    assert_allclose(F @ F.T, K, atol=0.05 * K.max())
+    top = oracles.top_eigenpairs(K / 60, 3)[0]
+    assert_allclose(ef.spectral_projection(X, rank=3, kernel=kernel).eigenvalues, top)
+    ef.save(ef.RandomFeatureTheory(kernel).fit(X, y), tmp_path / "theory")
+    assert_allclose(ef.load(tmp_path / "theory").eigenvalues_[:3], 60 * top)
+
+
 def test_unseeded_features_survive_saving(tmp_path):
     X = oracles.sites(4, 3)
     features = ef.RandomFeatures("ntk", n_components=9).fit(X)

@@ -82,6 +82,17 @@ def test_groups_lower_the_rank_and_give_the_error_on_new_groups():
     assert told.cv_rmse_ == pytest.approx(oracles.rms(told.predict(X_new) - y_new), rel=0.3)
 
 
+def test_the_warning_on_stations_holds_for_the_population_projection():
+    X, rng = oracles.sites(12, 3).repeat(30, axis=0), np.random.default_rng(0)
+    y = (10.0 * np.arange(12)).repeat(30) + rng.standard_normal(360)
+    messages = []
+    for model in (ef.HarmonicRegressor(3), ef.GDPRegressor(3, width=None, projection="population")):
+        with pytest.warns(ef.EigenfitWarning, match="whole stations left out") as caught:
+            model.fit(X, y)
+        messages.append(str(caught[0].message))
+    assert messages[0] == messages[1]
+
+
 DESIGNS = {
     "3 treatments": (np.arange(3.0)[:, None], 10),
     "a switch": (np.array([[0.0], [1]]), 10),

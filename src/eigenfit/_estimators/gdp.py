@@ -12,7 +12,6 @@ import numpy as np
 from eigenfit._arguments import sampling_seed
 from eigenfit._compute.arrays import is_dask
 from eigenfit._compute.resources import Resources
-from eigenfit._compute.rows import read
 from eigenfit._data.training import TrainingSet, prepare
 from eigenfit._estimators.base import Regressor, adopt, fitted_of
 from eigenfit._estimators.fitted import Evidence, Filtering, Fitted, Predictor, Scores
@@ -160,11 +159,9 @@ class GDPRegressor(Regressor):
     def to_sphere(self, X: Any) -> Array:
         """The unit rows that the network sees. A table is standardised, and gains a coordinate."""
         fitted = fitted_of(self)
-        predictor = fitted.predictor
-        rows = predictor.scaling.inputs(
-            read(np.asarray(prediction_rows(self, X, fitted)), slice(None))
-        )
-        return transformed(rows, cast(Composed, predictor.function).transforms)
+        rows = np.asarray(prediction_rows(self, X, fitted), dtype=np.float64)
+        lift = cast(Composed, fitted.predictor.function).transforms
+        return transformed(fitted.predictor.scaling.inputs(rows), lift)
 
     def _check_settings(self) -> None:
         Settings.checked(self.get_params())
@@ -221,10 +218,8 @@ class GDPRegressor(Regressor):
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
         attributes = super()._attributes(fitted) | {"loss_curve_": fitted.evidence.losses}
-        scaling, function = (
-            fitted.predictor.scaling,
-            cast(Composed, fitted.predictor.function).function,
-        )
+        scaling = fitted.predictor.scaling
+        function = cast(Composed, fitted.predictor.function).function
         if not isinstance(function, NetworkFunction):
             return attributes | {"width_": None}
         return attributes | {

@@ -42,16 +42,18 @@ class HarmonicRegression:
         require_rows(self.data, needed, setting)
 
     def fit(self, data: TrainingSet, degree: int) -> tuple[Solution, float]:
-        if data is not self.data:
-            return _fit(data, degree, None)
         if degree not in self._fits:
-            self._fits[degree] = _fit(data, degree, self._sums)
-        return self._fits[degree]
+            self._fits[degree] = _fit(self.data, degree, self._sums, None)
+        if data is self.data:
+            return self._fits[degree]
+        return _fit(data, degree, None, self._fits[degree][0].filter.setting)
 
 
-def _fit(data: TrainingSet, degree: int, sums: Moments | None) -> tuple[Solution, float]:
+def _fit(
+    data: TrainingSet, degree: int, sums: Moments | None, alpha: float | None
+) -> tuple[Solution, float]:
     sums = sums or harmonic_moments(data, degree, setting="degree")
-    fit = fit_harmonics(data, Harmonics(data.d, degree), sums, None)
+    fit = fit_harmonics(data, Harmonics(data.d, degree), sums, alpha)
     return fit.solution, fit.noise_variance
 
 

@@ -41,7 +41,7 @@ class HarmonicModel(Protocol):
     def require_rows(self, needed: int, setting: str) -> None: ...
 
     def fit(self, data: TrainingSet, degree: int) -> tuple[Solution, float]:
-        """The fit, and the variance of the noise."""
+        """The fit, and the variance of the noise. In other groups it is still the same function."""
 
 
 def settled(data: SphereData, settings: Settings, harmonics: HarmonicModel) -> Settings:

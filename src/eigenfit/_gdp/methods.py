@@ -7,16 +7,16 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
 from eigenfit._data.training import TrainingSet
 from eigenfit._gdp.design import HarmonicModel
-from eigenfit._gdp.limit import Limit, compressed_limit, eigenvector_limit
+from eigenfit._gdp.limit import compressed_limit, eigenvector_limit
 from eigenfit._gdp.network import Network
 from eigenfit._gdp.passes import Passes, compressed_kernel, plain_objective, projected_objective
-from eigenfit._gdp.population import Analysis, PopulationObjective, harmonic_eigenvalues
+from eigenfit._gdp.population import Target, harmonic_eigenvalues
 from eigenfit._gdp.projection import EXACT
 from eigenfit._gdp.rows import SphereData
 from eigenfit._gdp.schedule import MAX_PLAIN_STEPS, Monitor, Schedule, Trained
@@ -25,6 +25,7 @@ from eigenfit._gdp.training import train
 from eigenfit._gdp.validation import tune_limit, validate_imitation, validate_projected
 from eigenfit._messages import warn
 from eigenfit._solve.solution import Expansion, Solution
+from eigenfit._solve.spectrum import Spectrum
 from eigenfit._solve.tuning import FilterChoice
 from eigenfit._solve.validation import Validation
 from eigenfit._sphere.harmonics import Harmonics
@@ -107,47 +108,21 @@ class Population:
     augmented: bool
 
     def run(self, start: Network | None, monitor: Monitor | None = None) -> Run:
-        source, mu = self.data.source, harmonic_eigenvalues(self.basis, augmented=self.augmented)
-        fit = self._fit(source).function
-        assert isinstance(fit, Expansion)
-        target = self.data.target_spread * fit.coefficients[:, 0]
+        source, degree = self.data.source, self.basis.degree
+        fit = cast(Expansion, self.harmonics.fit(source, degree)[0].function)
+        mu = harmonic_eigenvalues(self.basis, augmented=self.augmented)
+        target = Target(self.data, self.basis, self.data.target_spread * fit.coefficients[:, 0], mu)
         if start is None:
-            trained = self._limit(mu, target).train(self.schedule, monitor)
+            trained = target.limit().train(self.schedule, monitor)
         else:
-            analysis = Analysis.of(self.basis, source.resources)
-            objective = PopulationObjective(
-                analysis, target, self.schedule.precondition, self._loss
-            )
+            objective = target.objective(precondition=self.schedule.precondition)
             trained = train(start, objective, self.schedule, monitor)
         function, e = self.data.function_of(trained.function), np.sort(mu[mu > 0])[::-1]
 
         def validate(source: TrainingSet) -> Validation:
-            return validate_imitation(function, source, self._fit(source))
+            return validate_imitation(function, source, self.harmonics.fit(source, degree)[0])
 
         return Run(trained, e, self.schedule.filter_of(trained, e), validate)
-
-    def _fit(self, source: TrainingSet) -> Solution:
-        return self.harmonics.fit(source, self.basis.degree)[0]
-
-    def _limit(self, mu: Array, target: Array) -> Limit:
-        def coefficients(learnt: Array) -> Array:
-            everything = np.zeros(len(mu))
-            everything[mu > 0] = learnt
-            return everything
-
-        return Limit(
-            mu[mu > 0],
-            target[mu > 0],
-            self.basis,
-            coefficients,
-            lambda c: self._loss(coefficients(c)),
-        )
-
-    def _loss(self, coefficients: Array) -> float:
-        """On the sample, so that its cost is bounded however many rows there are."""
-        sample, spread = self.data.source.sample, self.data.target_spread
-        residuals = sample.y - self.basis.apply(coefficients[:, None] / spread, sample.X)
-        return float(spread**2 * sample.mean_square(residuals).item() / 2)
 
 
 @dataclass(frozen=True)
@@ -163,11 +138,8 @@ class Plain:
         schedule = replace(self.schedule, n_steps=int(self._stopping.filter.setting))
         if start is None:
             everything = eigenvectors(self.data, self.data.source.count, EXACT)
-            trained = (
-                Projected(self.data, schedule, everything, self.augmented)
-                .run(None, monitor)
-                .trained
-            )
+            projected = Projected(self.data, schedule, everything, self.augmented)
+            trained = projected.run(None, monitor).trained
         else:
             trained = train(start, plain_objective(Passes(self.data, start, 0)), schedule, monitor)
 
@@ -176,8 +148,7 @@ class Plain:
                 return self._stopping.validation
             return self._tune(source, trained.n_steps).validation
 
-        assert self._stopping.spectrum is not None
-        e = self._stopping.spectrum.rates
+        e = cast(Spectrum, self._stopping.spectrum).rates
         return Run(trained, e, schedule.filter_of(trained, e), validate)
 
     @cached_property

@@ -10,16 +10,18 @@ so a step never reads the rows. This extends the paper; it is not Algorithm 1.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from eigenfit._compute.resources import Resources
 from eigenfit._compute.threads import spans, thread_each, thread_sum
 from eigenfit._data.geometry import lengths, normalised
+from eigenfit._gdp.limit import Limit
 from eigenfit._gdp.network import Gradient, Network
-from eigenfit._gdp.training import State
+from eigenfit._gdp.rows import SphereData
+from eigenfit._gdp.training import Objective, State
 from eigenfit._sphere.degrees import (
     column_degrees,
     ntk_eigenvalues,
@@ -98,23 +100,42 @@ def harmonic_eigenvalues(basis: Harmonics, *, augmented: bool) -> Array:
 
 
 @dataclass(frozen=True)
-class PopulationObjective:
-    """½ Σ (c_lj − ĉ_lj)², with each term over μ_l if it is preconditioned."""
+class Target:
+    """The polynomial that the network is trained to equal, wherever μ_l > 0 lets it."""
 
-    analysis: Analysis
-    target: Array  # ĉ
-    precondition: bool
-    loss: Callable[[Array], float]  # equation 7, for the polynomial with these coefficients
+    data: SphereData
+    basis: Harmonics
+    coefficients: Array  # ĉ
+    mu: Array
 
-    def __call__(self, network: Network) -> State:
-        mu = harmonic_eigenvalues(self.analysis.basis, augmented=network.augmented)
-        coefficients = self.analysis.coefficients(network)
-        residuals = np.where(mu > 0, coefficients - self.target, 0.0)
-        errors = residuals / np.where(mu > 0, mu, 1.0) if self.precondition else residuals
-        return State(
-            network,
-            self.loss(coefficients),
-            float(np.linalg.norm(residuals)),
-            float(residuals @ errors) / 2,
-            lambda: self.analysis.gradient(network, errors),
-        )
+    def objective(self, *, precondition: bool) -> Objective:
+        """½ Σ (c_lj − ĉ_lj)², with each term over μ_l if it is preconditioned."""
+        analysis, is_learnable = Analysis.of(self.basis, self.data.source.resources), self.mu > 0
+        divisor = np.where(is_learnable & precondition, self.mu, 1.0)
+
+        def evaluate(network: Network) -> State:
+            c = analysis.coefficients(network)
+            residuals = is_learnable * (c - self.coefficients)
+            errors = residuals / divisor
+            norm, objective = float(np.linalg.norm(residuals)), float(residuals @ errors) / 2
+            gradient = partial(analysis.gradient, network, errors)
+            return State(network, self._loss(c), norm, objective, gradient)
+
+        return evaluate
+
+    def limit(self) -> Limit:
+        is_learnable = self.mu > 0
+
+        def padded(learnt: Array) -> Array:
+            c = np.zeros(self.basis.size)
+            c[is_learnable] = learnt
+            return c
+
+        mu, targets = self.mu[is_learnable], self.coefficients[is_learnable]
+        return Limit(mu, targets, self.basis, padded, lambda learnt: self._loss(padded(learnt)))
+
+    def _loss(self, c: Array) -> float:
+        """Equation 7 for the polynomial c, on the sample, so that more rows cost no more."""
+        sample, spread = self.data.source.sample, self.data.target_spread
+        residuals = sample.y - self.basis.apply(c[:, None] / spread, sample.X)
+        return float(spread**2 * sample.mean_square(residuals).item() / 2)

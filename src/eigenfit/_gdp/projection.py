@@ -10,6 +10,7 @@ from eigenfit._compute.basis import evaluate
 from eigenfit._compute.resources import Resources
 from eigenfit._compute.rows import ArrayRows
 from eigenfit._gdp.subspace import NTK, orthonormalised, top_eigenpairs
+from eigenfit._kernels.learned import LEARNED
 from eigenfit._kernels.named import KernelName, named_family
 from eigenfit._kernels.profiles import NAMES
 from eigenfit._messages import warn
@@ -72,7 +73,7 @@ def spectral_projection(
     a name that `kernel_matrix` takes, at length scale 1, or a function k(X, Y). "harmonic" spans
     the harmonics at the rows instead, with the NTK's eigenvalues on that span.
     """
-    if not callable(kernel):
+    if isinstance(kernel, str) and kernel != LEARNED:
         choice("kernel", kernel, (*NAMES, "harmonic"))
     family = named_family("ntk" if kernel == "harmonic" else kernel)
     X, resources = family.checked_rows("X", X), Resources.of(None)

@@ -11,7 +11,7 @@ import eigenfit
 from eigenfit._report.drawing import COLOURS, INK, describe, logarithmic, panels
 from eigenfit._studies.curves import Curve, curves, span, sweep
 from eigenfit._studies.problems import Problem, algorithm_1, converged, ideal_risk, population
-from eigenfit._studies.study import Claim, Study
+from eigenfit._studies.study import Claim, Study, matches
 
 
 class Setting(NamedTuple):
@@ -48,11 +48,14 @@ def run(*, quick: bool) -> Study:
     steps = curves(_RATIO, [str(s) for s in _SETTINGS], "steps over n/d^k", _MULTIPLES, samples)
 
     shortfall = np.array([curve.mean[0] for curve in steps]) / gdp.mean
+    as_good = partial(
+        matches, rival=least_squares, rival_name="least squares", places=list(map(str, _SETTINGS))
+    )
     claims = [
         _beats(gdp, ridge, "GDP beats kernel ridge with the same kernel."),
         _beats(gdp, descent, "GDP beats plain gradient descent, stopped early."),
-        _matches(gdp, least_squares, "GDP is about as good as least squares on the harmonics."),
-        _matches(widened, least_squares, "The population projection is about as good."),
+        as_good("GDP is about as good as least squares on the harmonics.", gdp),
+        as_good("The population projection is about as good.", widened),
         Claim(
             "T = n/d^k steps are enough, taking the constant in Theorem 3.1 as 1.",
             "At most twice the converged risk in every setting",
@@ -103,16 +106,6 @@ def _beats(gdp: Curve, rival: Curve, statement: str) -> Claim:
         f"{span(gdp.mean / rival.mean)} times its risk: clearly lower in {wins} of "
         f"{len(_SETTINGS)} settings, and clearly higher in {losses}",
         bool(wins == len(_SETTINGS)),
-    )
-
-
-def _matches(network: Curve, rival: Curve, statement: str) -> Claim:
-    ratios = network.mean / rival.mean
-    return Claim(
-        statement,
-        "At most 1.25 times the risk of least squares in every setting",
-        f"{span(ratios)} times its risk; worst at {_SETTINGS[ratios.argmax()]}",
-        bool(np.all(ratios <= 1.25)),
     )
 
 

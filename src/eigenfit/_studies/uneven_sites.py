@@ -2,13 +2,11 @@
 
 from functools import partial
 
-import numpy as np
-
 import eigenfit
 from eigenfit._report.drawing import COLOURS, INK, describe, mark, panels
-from eigenfit._studies.curves import Curve, curves, span, sweep
+from eigenfit._studies.curves import curves, sweep
 from eigenfit._studies.problems import Problem, converged, expecting, ideal_risk, population
-from eigenfit._studies.study import Claim, Study
+from eigenfit._studies.study import Study, matches
 
 _D, _DEGREE, _NOISE, _WIDTH = 4, 2, 0.1, 8192
 _SERIES = "Harmonics", f"GDP, width {_WIDTH:,}", "GDP, infinite width", "Population projection"
@@ -29,9 +27,11 @@ def run(*, quick: bool) -> Study:
     mark(axes.yaxis, [1, 2, 5, 10, 20, 50, 100])
     describe(axes, f"Risk as the sites crowd together, at n = {n}", "Shift", "Risk over σ²r/n")
 
+    places = [f"a shift of {shift:g}" for shift in shifts]
+    as_good = partial(matches, rival=harmonics, rival_name="harmonics", places=places)
     claims = [
-        _matches(limit, harmonics, "At infinite width, GDP copes with uneven sites."),
-        _matches(widened, harmonics, "The population projection copes with them."),
+        as_good("At infinite width, GDP copes with uneven sites.", limit),
+        as_good("The population projection copes with them.", widened),
     ]
     setup = (
         f"Sites are the directions of a standard normal in {_D} coordinates, whose centre is "
@@ -53,13 +53,3 @@ def _trial(n: int, shift: float, seed: int) -> list[float]:
     )
     with expecting("The sites cover"):
         return [problem.risk(model) / ideal_risk(n, _D, _DEGREE, _NOISE) for model in models]
-
-
-def _matches(network: Curve, harmonics: Curve, statement: str) -> Claim:
-    ratios = network.mean / harmonics.mean
-    return Claim(
-        statement,
-        "At most 1.25 times the risk of harmonics at every shift",
-        f"{span(ratios)} times their risk; worst at a shift of {network.x[ratios.argmax()]:g}",
-        bool(np.all(ratios <= 1.25)),
-    )

@@ -11,7 +11,6 @@ from eigenfit._files.models.records.families import BASES, KERNELS, MODELS
 from eigenfit._files.models.schema import record
 from eigenfit._kernels.features import FeatureMap
 from eigenfit._kernels.named import named_family
-from eigenfit._kernels.profiles import NAMES
 from eigenfit._solve.spectrum import Spectrum
 
 
@@ -35,8 +34,8 @@ def _kernel_data(node: Node, d: int) -> KernelData:
 
 @MODELS.record("random_feature_theory", RandomFeatureTheory, **ESTIMATOR, data=data_of)
 def _theory(node: Node) -> RandomFeatureTheory:
-    node["parameters"]["kernel"].one_of(NAMES)
     model = restored(node, RandomFeatureTheory)
+    named_family(model.kernel)
     adopt_data(model, _kernel_data(node["data"], model.n_features_in_))
     return model
 
