@@ -69,6 +69,11 @@ def examples(folder):
             T,
         ),
         "local": (ef.SpectralRegressor("laplace", route="local").fit(T, t), T),
+        "learned": (ef.SpectralRegressor("learned", target_transform="log").fit(T, np.exp(t)), T),
+        "learned_features": (
+            ef.RandomFeatureRidge("learned", n_components=10, random_state=0).fit(T, t),
+            T,
+        ),
         "fourier_features": (
             ef.RandomFeatureRidge(n_components=10, n_estimators=2, random_state=0).fit(T, t),
             T,

@@ -126,6 +126,10 @@ def predict(
     std: Annotated[
         bool, typer.Option("--std", help="Add each prediction's standard deviation.")
     ] = False,
+    interval: Annotated[
+        float | None,
+        typer.Option(help="Add low and high, which hold this share of new values.", metavar="0.9"),
+    ] = None,
     quiet: flags.Quiet = False,
 ) -> None:
     """Write a file's columns as CSV, with a prediction for each row."""
@@ -133,7 +137,7 @@ def predict(
         from eigenfit._cli.inputs import Source
         from eigenfit._cli.predict import run
 
-        run(model, Source(file, context.params), out, with_std=std)
+        run(model, Source(file, context.params), out, with_std=std, coverage=interval)
 
 
 @command

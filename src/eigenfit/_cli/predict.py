@@ -7,6 +7,7 @@ from eigenfit._cli.inputs import Source, writing
 from eigenfit._cli.output import tell
 from eigenfit._cli.saved import load_table_model
 from eigenfit._cli.wording import collecting_warnings
+from eigenfit._estimators.intervals import checked_coverage
 from eigenfit._files.table_model import TableModel
 from eigenfit._files.tables import write_predictions
 
@@ -16,7 +17,11 @@ _OTHER_FORMATS = (
 )
 
 
-def run(model_path: Path, source: Source, out: Path | None, *, with_std: bool) -> None:
+def run(
+    model_path: Path, source: Source, out: Path | None, *, with_std: bool, coverage: float | None
+) -> None:
+    if coverage is not None:
+        checked_coverage("--interval", coverage)
     if out is not None and out.suffix.lower() in _OTHER_FORMATS:
         raise ValueError(f"Predictions are written as CSV, not {out.suffix}. End --out in .csv.")
     model = load_table_model(model_path)
@@ -25,8 +30,9 @@ def run(model_path: Path, source: Source, out: Path | None, *, with_std: bool) -
         source.open() as table,
         collecting_warnings(source.flags) as warnings,
     ):
-        predictions = model.predictions(table, with_std=with_std)
-        added = _column_names(model, ["prediction", "std"] if with_std else ["prediction"])
+        predictions = model.predictions(table, with_std=with_std, coverage=coverage)
+        outputs = ["prediction", *["std"] * with_std, *["low", "high"] * (coverage is not None)]
+        added = _column_names(model, outputs)
         notices = write_predictions(predictions, added, file or sys.stdout.buffer)
     source.notify(notices)
     tell(warnings)

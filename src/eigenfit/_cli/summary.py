@@ -3,8 +3,8 @@
 from typing import Any
 
 from eigenfit._cli.candidates import KINDS
-from eigenfit._data.tables.preparation import Preparation
 from eigenfit._estimators.base import Regressor, fitted_of
+from eigenfit._estimators.inputs import input_names
 
 
 def summary(model: Regressor) -> dict[str, Any]:
@@ -14,7 +14,7 @@ def summary(model: Regressor) -> dict[str, Any]:
     return {
         "model": next(kind for kind, cls in KINDS.items() if isinstance(model, cls)),
         "target": list(targets) if len(targets) > 1 else next(iter(targets), fitted.target),
-        "inputs": _input_names(model, preparation),
+        "inputs": input_names(model, fitted),
         "geometry": fitted.predictor.scaling.geometry,
         "degree": None,
         **{name: choice.value for name, choice in choices.items() if choice.value is not None},
@@ -28,7 +28,10 @@ def reasons(model: Regressor) -> dict[str, str]:
     return {name: choice.reason for name, choice in choices.items() if choice.value is not None}
 
 
-def _input_names(model: Regressor, preparation: Preparation | None) -> list[str]:
-    if preparation is not None:
-        return list(preparation.names)
-    return list(getattr(model, "feature_names_in_", map(str, range(model.n_features_in_))))
+def importances(model: Regressor) -> dict[str, float]:
+    """Each input's share, largest first, where the model has them."""
+    fitted = fitted_of(model)
+    if fitted.explanation is None:
+        return {}
+    shares = zip(input_names(model, fitted), fitted.explanation.importances.tolist(), strict=True)
+    return dict(sorted(shares, key=lambda pair: -pair[1]))

@@ -14,8 +14,9 @@ from eigenfit._estimators.kernel_choice import Subject
 from eigenfit._estimators.outcome import Outcome, chosen, geometry_choice
 from eigenfit._estimators.searched import evidence_of, scale_choice
 from eigenfit._features.solver import FeatureSolver
-from eigenfit._kernels.learned import LEARNED
+from eigenfit._kernels.learned import LEARNED, LearnedKernel
 from eigenfit._kernels.profiles import NAMES
+from eigenfit._learning.learner import corrected
 from eigenfit._messages import Remedy
 from eigenfit._solve.search import Search, candidates
 from eigenfit._solve.sizes import require_basis
@@ -122,13 +123,14 @@ class RandomFeatureRidge(Regressor):
         P, n_draws = int(self.n_components), int(self.n_estimators)
         seed = fixed_seed(self.random_state)
         subject = Subject.choose(data, self.kernel, "auto", intercept=self.fit_intercept)
-        target, (name, learned) = subject.target, subject.settled(self.kernel)
+        target, name = subject.target, subject.settled(self.kernel)
         solver = FeatureSolver(target.data, ridge, self.fit_intercept, P, n_draws, seed)
         search = Search(solver)
         best = search.solve(search.choose(candidates([name], length_scale, data)))
 
-        kernel = best.candidate.kernel
-        solution = best.solution if learned is None else learned.deflated(best.solution)
+        kernel, solution = best.candidate.kernel, best.solution
+        if isinstance(name, LearnedKernel):
+            solution = corrected(solution, name.optimism)
         solver.warn_near_peak(solution)
         choices = {
             "geometry": geometry_choice(data),

@@ -1,12 +1,14 @@
 """The one record of a fit. Attributes, reports, summaries and model files are all made from it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from eigenfit._data.scaling import Scaling
 from eigenfit._data.tables.preparation import Preparation
+from eigenfit._estimators.explanation import Explanation
 from eigenfit._harmonics.degree import DegreeSelection
 from eigenfit._solve.replicates import KnownInputs
 from eigenfit._solve.solution import Function
@@ -88,6 +90,7 @@ class Evidence:
     trials: dict[str, list[Any]] | None = None  # `cv_results_`
     degree_test: DegreeSelection | None = None
     losses: Array | None = None  # after each training step, in the user's units
+    examples: Array | None = None  # some training rows, on which the inputs' effects are measured
 
 
 @dataclass(frozen=True)
@@ -99,3 +102,12 @@ class Fitted:
     evidence: Evidence = field(default_factory=Evidence)
     target: str | None = None  # its name, if it had one
     preparation: Preparation | None = None  # how the columns of a frame or file became numbers
+
+    @cached_property
+    def explanation(self) -> Explanation | None:
+        if (examples := self.evidence.examples) is None:
+            return None
+        preparation, predictor = self.preparation, self.predictor
+        owners = np.arange(examples.shape[1]) if preparation is None else preparation.owners
+        predict = partial(predictor, first_row=0, with_std=False)
+        return Explanation(predict, examples, owners, predictor.scaling.geometry)

@@ -14,9 +14,10 @@ from eigenfit._arguments import (
 )
 from eigenfit._compute.resources import Resources
 from eigenfit._data.training import TrainingSet, prepare
-from eigenfit._estimators.base import Regressor, fitted_of, ready_variance
+from eigenfit._estimators.base import fitted_of, ready_variance
 from eigenfit._estimators.fitted import Choice, Evidence, Fitted
 from eigenfit._estimators.inputs import Inputs, training_inputs
+from eigenfit._estimators.intervals import IntervalRegressor
 from eigenfit._estimators.outcome import Outcome, chosen, filtering_of
 from eigenfit._harmonics.coefficients import (
     NORMALIZATIONS,
@@ -33,7 +34,7 @@ from eigenfit._sphere.degrees import column_degrees
 from eigenfit._types import Array
 
 
-class HarmonicRegressor(Regressor):
+class HarmonicRegressor(IntervalRegressor):
     """Spherical harmonics fitted to scattered sites, damped so that gaps stay sane.
 
     This is ridge regression with the kernel of equation 6, which weights degree l by the NTK's
@@ -83,10 +84,6 @@ class HarmonicRegressor(Regressor):
         self.loss = loss
         self.max_memory = max_memory
         self.verbose = verbose
-
-    def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Predict. `return_std` adds a new measurement's standard deviation, noise included."""
-        return self._predict(X, return_std=return_std)
 
     def coefficients(self, normalization: Normalization = "4pi", return_std: bool = False) -> Any:
         """The coefficients at d = 3, as `pyshtools.SHCoeffs.from_array` takes them.

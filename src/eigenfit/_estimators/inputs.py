@@ -162,3 +162,10 @@ def _with_known_rows(array: Any) -> Any:
     if not is_dask(array):
         return np.asarray(array)
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
+
+
+def input_names(estimator: BaseEstimator, fitted: Fitted) -> list[str]:
+    """The user's columns, by position if they had no names."""
+    if fitted.preparation is not None:
+        return list(fitted.preparation.names)
+    return list(getattr(estimator, "feature_names_in_", map(str, range(estimator.n_features_in_))))

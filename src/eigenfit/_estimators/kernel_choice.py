@@ -10,7 +10,7 @@ from eigenfit._estimators.target import Target, targets_to_try
 from eigenfit._kernels.learned import LEARNED, LearnedKernel
 from eigenfit._kernels.named import KernelFamily, KernelName
 from eigenfit._kernels.profiles import AUTOMATIC
-from eigenfit._learning.learner import Learned, Learner, screening_rows
+from eigenfit._learning.learner import Learned, Learner, corrected, screening_rows
 from eigenfit._learning.rival import Rival
 from eigenfit._messages import EigenfitWarning, holding_warnings, issue
 from eigenfit._solve.cholesky import CholeskySolver
@@ -54,14 +54,13 @@ class Subject:
 
     def named(self, learned: Learned) -> LearnedKernel:
         data = self.target.data
-        return LearnedKernel.of(learned.kernel, data.scaling, data.width, self.target.name)
+        return LearnedKernel.of(
+            learned.kernel, data.scaling, data.width, self.target.name, learned.optimism
+        )
 
-    def settled(self, kernel: str) -> tuple[str, Learned | None]:
+    def settled(self, kernel: str) -> str:
         """The kernel as it was given, or the one learned in its place."""
-        if self.learner is None:
-            return kernel, None
-        learned = self.learner.finish()
-        return self.named(learned), learned
+        return kernel if self.learner is None else self.named(self.learner.finish())
 
     def _early_error(self, intercept: bool) -> float:
         if self.learner is not None:
@@ -118,6 +117,8 @@ class KernelChoice:
             options = candidates(names, self.length_scale, self.subject.target.data)
             best = search.solve(search.choose(options))
         route = self.routing.settle(best.candidate.kernel, best.solution)
+        if isinstance(self.kernel, LearnedKernel):
+            route = replace(route, solution=corrected(route.solution, self.kernel.optimism))
         return Chosen(best.candidate, route, search.tried, reason, tuple(warnings))
 
     def _learned(self, learned: Learned) -> Chosen:
@@ -127,7 +128,7 @@ class KernelChoice:
         if alpha and isinstance(solver, ExactSolver) and solver.choice == FilterChoice("ridge"):
             routing = replace(routing, solver=CholeskySolver(solver.data, alpha, solver.intercept))
         route = routing.settle(candidate.kernel, noise=alpha)
-        solution = learned.deflated(route.solution)
+        solution = corrected(route.solution, learned.optimism)
         tried = Trial(candidate, solution).summary(solver.data.count)
         return Chosen(candidate, replace(route, solution=solution), [tried], GIVEN)
 

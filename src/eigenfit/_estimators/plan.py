@@ -13,7 +13,7 @@ from eigenfit._estimators.features import RandomFeatureRidge
 from eigenfit._estimators.inputs import training_inputs
 from eigenfit._estimators.kernel_choice import Subject
 from eigenfit._features.plan import error_model
-from eigenfit._kernels.learned import LEARNED
+from eigenfit._kernels.learned import LEARNED, LearnedKernel
 from eigenfit._kernels.profiles import NAMES
 from eigenfit._messages import Remedy, warn
 from eigenfit._solve.exact import ExactSolver
@@ -94,7 +94,7 @@ def plan_random_features(
         standardize=standardize,
     )
     subject = Subject.choose(everything, kernel, "auto", intercept=True)
-    name, learned = subject.settled(kernel)
+    name = subject.settled(kernel)
     data = subject.target.data.head(exact_rows_within(resources))
     if data.count < everything.count:
         warn(
@@ -110,9 +110,9 @@ def plan_random_features(
     problem = solver.decompose(chosen.kernel)
     model = error_model(problem, chosen.kernel, tolerance, generator(seed, "pilots"))
 
-    rate = subject.target.exchange_rate(solver.choice.tune(problem)[1]) if name == LEARNED else 1
-    units = (rate * data.scaling.y_scale.item() * (learned.optimism if learned else 1)) ** 2
-    best = float(model.kernel_error[-1])
+    units, best = data.scaling.y_scale.item() ** 2, float(model.kernel_error[-1])
+    if isinstance(name, LearnedKernel):
+        units *= (name.optimism * subject.target.exchange_rate(solver.choice.tune(problem)[1])) ** 2
     needed = float(model.features_needed((1 + tolerance) * best).min()) if best > 0 else 1
     P = max(1, math.ceil(min(needed, resources.effort.practical_features)))
     error, alpha = model.best(P)

@@ -1,6 +1,7 @@
 """Kernel regression that tunes itself."""
 
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Literal
 
 from sklearn.utils import Tags
 
@@ -12,9 +13,11 @@ from eigenfit._arguments import (
 )
 from eigenfit._compute.resources import Resources
 from eigenfit._data.training import TrainingSet, prepare
-from eigenfit._estimators.base import Regressor
+from eigenfit._estimators.base import fitted_of
+from eigenfit._estimators.explanation import example_rows
 from eigenfit._estimators.fitted import Choice
 from eigenfit._estimators.inputs import Inputs
+from eigenfit._estimators.intervals import IntervalRegressor
 from eigenfit._estimators.kernel_choice import KernelChoice, Subject
 from eigenfit._estimators.outcome import Outcome, chosen, geometry_choice
 from eigenfit._estimators.routing import RouteRequest, Routing
@@ -30,7 +33,7 @@ from eigenfit._solve.sizes import exact_rows_within
 from eigenfit._solve.solution import Solver
 from eigenfit._solve.tuning import FilterChoice
 from eigenfit._solve.uncertainty import KernelVariance
-from eigenfit._types import Seed
+from eigenfit._types import Array, Seed
 
 _SETTINGS = {"ridge": "alpha", "gradient_descent": "n_steps", "cutoff": "rank"}
 _SMOOTHING = {
@@ -40,7 +43,7 @@ _SMOOTHING = {
 }
 
 
-class SpectralRegressor(Regressor):
+class SpectralRegressor(IntervalRegressor):
     """Kernel regression that learns or chooses its kernel, and tunes itself by leave-one-out.
 
     Parameters
@@ -75,6 +78,7 @@ class SpectralRegressor(Regressor):
     Attributes
     ----------
     kernel_, length_scale_, geometry_, and one of alpha_, n_steps_ and rank_ : what was chosen
+    feature_importances_ : each input's share of the total effects, worked out on first use
     target_transform_ : "log" or None
     route_ : "exact", "landmarks" or "local"
     n_landmarks_ : int or None
@@ -130,9 +134,12 @@ class SpectralRegressor(Regressor):
         self.route = route
         self.target_transform = target_transform
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Predict. `return_std` adds a new measurement's standard deviation, noise included."""
-        return self._predict(X, return_std=return_std)
+    @property
+    def feature_importances_(self) -> Array:
+        explanation = fitted_of(self).explanation
+        if explanation is None:
+            raise AttributeError("A model from a version 1 file has no importances. Fit it again.")
+        return explanation.importances.copy()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -194,6 +201,7 @@ class SpectralRegressor(Regressor):
             setting: chosen(solution.filter.setting, smoothing.setting, best.smoothing_reason),
             **self._request.choices(best.route),
         }
+        evidence = evidence_of(best.tried, solution, target, setting)
         outcome = Outcome(
             f"Kernel regression, smoothed by {_SMOOTHING[self.filter]}.",
             target.data,
@@ -202,7 +210,7 @@ class SpectralRegressor(Regressor):
             refit=lambda rows: solver.fixed(solution.filter, rows).solve(kernel),
             variance=solution.variance
             or KernelVariance.of(kernel, solution, _shaping_rows(solver)),
-            evidence=evidence_of(best.tried, solution, target, setting),
+            evidence=replace(evidence, examples=example_rows(data)),
             replicates="nugget" if smoothing.setting is None else "together",
         )
         return target.restored(outcome)

@@ -15,6 +15,7 @@ from eigenfit._data.tables.preparation import Preparation
 from eigenfit._data.tables.table import Table, batch_rows
 from eigenfit._estimators.base import Regressor, fitted_of, predict_rows
 from eigenfit._estimators.inputs import Prepared
+from eigenfit._estimators.intervals import Bounds
 from eigenfit._files.tables import Predictions
 from eigenfit._messages import warn
 from eigenfit._sphere.points import from_lat_lon
@@ -48,20 +49,38 @@ class TableModel(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """One prediction for each row. What had to be done to the rows comes as warnings."""
+        results = self._outputs(X, with_std=return_std)
+        return tuple(results.T) if return_std else results[:, 0]
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Array, Array]:
+        """The low and high ends of a range that holds a new measurement with this probability."""
+        _, low, high = np.split(self._outputs(X, coverage=coverage), 3, axis=1)
+        return (low[:, 0], high[:, 0]) if self.n_targets == 1 else (low, high)
+
+    def _outputs(self, X: Any, **wanted: Any) -> Array:
         check_is_fitted(self)
-        predictions = self.predictions(wrap_frame(X), with_std=return_std)
+        predictions = self.predictions(wrap_frame(X), **wanted)
         results = np.concatenate([results for _, results in predictions.batches()])
         for notice in predictions.notices():
             warn(notice)
-        return tuple(results.T) if return_std else results[:, 0]
+        return results
 
     def predictions(
-        self, table: Table, *, with_std: bool = False, outcomes: Sequence[str] = ()
+        self,
+        table: Table,
+        *,
+        with_std: bool = False,
+        coverage: float | None = None,
+        outcomes: Sequence[str] = (),
     ) -> Predictions:
-        """A column for each target, and then, if asked, one for each standard deviation."""
+        """A column for each target, then if asked their standard deviations, lows and highs."""
+        bounds = None if coverage is None else Bounds(self.estimator, coverage)
+        wanted = np.repeat([True, with_std, bounds is not None, bounds is not None], self.n_targets)
 
         def predict(X: Array) -> Array:
             with listening(None):  # the table's own progress bar covers this
+                if bounds is not None:
+                    return np.asarray(bounds(model_inputs(self.preparation, X))[:, wanted])
                 outputs = self.predict_encoded(X, return_std=with_std)
             return np.column_stack(outputs if with_std else [outputs])
 
@@ -69,7 +88,7 @@ class TableModel(RegressorMixin, BaseEstimator):
             table,
             self.preparation,
             predict,
-            n_outputs=self.n_targets * (1 + with_std),
+            n_outputs=int(wanted.sum()),
             on_sphere=self.on_sphere,
             outcomes=outcomes,
         )

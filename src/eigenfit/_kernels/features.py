@@ -27,6 +27,7 @@ class FeatureMap(Basis):
     gates: Array  # rows g, with no columns unless gated
     scale: float
     transforms: tuple[Transform, ...] = ()  # of x, in order
+    weights: Array | None = None  # a further factor for each, if drawn by importance sampling
 
     @classmethod
     def fourier(cls, frequencies: Array, rng: np.random.Generator) -> "FeatureMap":
@@ -38,14 +39,19 @@ class FeatureMap(Basis):
     @classmethod
     def joined(cls, draws: Sequence["FeatureMap"]) -> "FeatureMap":
         affine, gates = np.vstack([d.affine for d in draws]), np.vstack([d.gates for d in draws])
-        return replace(draws[0], affine=affine, gates=gates)
+        weighted = [d.weights for d in draws if d.weights is not None]
+        weights = np.concatenate(weighted) if weighted else None
+        return replace(draws[0], affine=affine, gates=gates, weights=weights)
 
     @property
     def size(self) -> int:
         return len(self.affine)
 
     def __getitem__(self, features: slice | Array) -> "FeatureMap":
-        return replace(self, affine=self.affine[features], gates=self.gates[features])
+        weights = None if self.weights is None else self.weights[features]
+        return replace(
+            self, affine=self.affine[features], gates=self.gates[features], weights=weights
+        )
 
     def fill(self, X: Array, out: Array) -> None:
         columns = np.vstack([transformed(X, self.transforms).T, np.ones(len(X))])
@@ -58,6 +64,8 @@ class FeatureMap(Basis):
                 _gate(tile, tile.copy(), math.sqrt(2) * self.scale)
             else:
                 _cosine(tile.reshape(-1), math.sqrt(2) * self.scale)
+            if self.weights is not None:
+                tile *= self.weights[part, None]
 
         thread_each(fill_tile, tiles(self.size, len(X)))
 

@@ -20,14 +20,15 @@ class LearnedKernel(str):
     scaling: Scaling
     width: int  # of the rows before scaling, which drops constant columns
     target_transform: str | None
+    optimism: float  # how much it shrinks the held-out residuals of the rows that taught it
 
     @classmethod
     def of(
-        cls, kernel: Sum, scaling: Scaling, width: int, target_transform: str | None
+        cls, kernel: Sum, scaling: Scaling, width: int, transform: str | None, optimism: float
     ) -> "LearnedKernel":
         name = cls(LEARNED)
         name.kernel, name.scaling, name.width = kernel, scaling, width
-        name.target_transform = target_transform
+        name.target_transform, name.optimism = transform, optimism
         return name
 
     def at(self, length_scale: float) -> Sum:
@@ -50,7 +51,7 @@ class LearnedKernel(str):
         shifts = varies * (new.x_centre[places] - old.x_centre) / old.x_scale
         is_same = len(new.columns) == len(places) and (factors == 1).all() and not shifts.any()
         kernel = self.kernel if is_same else self._between((Affine(places, factors, shifts),), ())
-        return self.of(kernel, new, width, self.target_transform)
+        return self.of(kernel, new, width, self.target_transform, self.optimism)
 
     def _between(self, before: tuple[Transform, ...], after: tuple[Transform, ...]) -> Sum:
         terms = self.kernel.terms

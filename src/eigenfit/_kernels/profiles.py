@@ -29,6 +29,7 @@ class Profile(Kernel):
     # The formula again, also writing d value / d distance. Only such profiles can be learned.
     with_slope: Callable[[Array, Array], None] | None = field(default=None, repr=False)
     norm: int = 2  # the formula takes the L1 distance, or the square of the L2 distance
+    freedom: int | None = None  # of its spectral density, if that is a multivariate Student's t
     is_angular: bool = False  # defined on unit rows
     is_named: bool = True  # offered to users
     is_automatic: bool = True  # tried by kernel="auto"
@@ -184,9 +185,16 @@ PROFILES = {
     for profile in (
         Profile("ntk", _ntk, _gradients, is_angular=True),
         Profile("rbf", _rbf, _gaussian, _rbf_with_slope),
-        Profile("matern52", _matern52, partial(_student, 5), _matern52_with_slope),
-        Profile("matern32", _matern32, partial(_student, 3), _matern32_with_slope, is_named=False),
-        Profile("laplace", _laplace, partial(_student, 1), _laplace_with_slope),
+        Profile("matern52", _matern52, partial(_student, 5), _matern52_with_slope, freedom=5),
+        Profile(
+            "matern32",
+            _matern32,
+            partial(_student, 3),
+            _matern32_with_slope,
+            freedom=3,
+            is_named=False,
+        ),
+        Profile("laplace", _laplace, partial(_student, 1), _laplace_with_slope, freedom=1),
         Profile("laplace_l1", _laplace_l1, _cauchy, _laplace_l1_with_slope, norm=1),
         Profile("relu", _relu, _neurons, is_angular=True, is_automatic=False),
         Profile("ntk_unaugmented", _ntk_unaugmented, None, is_angular=True, is_named=False),

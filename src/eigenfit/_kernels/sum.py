@@ -1,9 +1,10 @@
 """A sum of profiles, each on its own map of the rows. Learned kernels take this form."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy.special
 
 from eigenfit._compute.jit import compiled
 from eigenfit._compute.threads import thread_each, tiles
@@ -12,6 +13,9 @@ from eigenfit._kernels.kernel import Kernel
 from eigenfit._kernels.profiles import Profile
 from eigenfit._kernels.transforms import SideBySide, Transform, transformed
 from eigenfit._types import Array
+
+_PROBES = 64
+_USEFUL_PHASE = 1.5  # radians, that a wave should turn across the data
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,24 @@ class Term:
 
     def rows(self, X: Array) -> Array:
         return np.ascontiguousarray(transformed(X, self.transforms))
+
+    def frequencies(self, d: int, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Draws for Fourier features, and the spectral density over the density they came from.
+
+        A learned Matérn term is often far wider than the data, so that most of its waves are
+        nearly straight there, and a few span them all. Its frequencies are normals over a χ, so
+        the χ is drawn at the quantile uᵏ of a uniform u, which favours shorter waves.
+        """
+        rows = self.rows(rng.standard_normal((_PROBES, d)))  # as scaled rows roughly are
+        width, freedom = rows.shape[1], self.profile.freedom
+        if freedom is None:
+            turns = self.profile.features(width, count + 1, rng).affine[1:, :-1]
+            return 2 * math.pi * turns, np.ones(count)
+        spread = max(float(np.linalg.norm(rows.std(axis=0))), 1e-3)
+        k, u = 1 + freedom * max(0, math.log(_USEFUL_PHASE / spread)), 1 - rng.random(count)
+        squares = 2 * scipy.special.gammaincinv(freedom / 2, np.maximum(u**k, 1e-30))
+        normal = rng.standard_normal((count, width))
+        return normal * np.sqrt(freedom / squares)[:, None], k * u ** (k - 1)
 
 
 @dataclass(frozen=True)
@@ -43,21 +65,19 @@ class Sum(Kernel):
         thread_each(fill_tile, tiles(len(A), len(B)))
 
     def features(self, d: int, count: int, rng: np.random.Generator) -> FeatureMap:
-        """Each feature comes from one term, drawn in proportion to its amplitude."""
+        """By importance sampling: each feature comes from one term, and small terms get extra."""
         amplitudes = np.array([term.amplitude for term in self.terms])
-        owners = rng.choice(len(amplitudes), count, p=amplitudes / amplitudes.sum())
-        frequencies, phases = [], np.empty(count)
+        chances = np.sqrt(amplitudes) / np.sqrt(amplitudes).sum()
+        owners, variances, blocks = rng.choice(len(chances), count, p=chances), np.empty(count), []
         for t, term in enumerate(self.terms):
-            affine = term.profile.features(term.rows(np.ones((1, d))).shape[1], count, rng).affine
-            frequencies.append(affine[:, :-1] * (owners == t)[:, None])
-            np.copyto(phases, affine[:, -1], where=owners == t)
-        return FeatureMap(
-            "cosine",
-            np.column_stack([*frequencies, phases]),
-            np.empty((count, 0)),
-            math.sqrt(amplitudes.sum() / count),
-            (SideBySide(tuple(term.transforms for term in self.terms)),),
-        )
+            own = np.flatnonzero(owners == t)
+            frequencies, ratios = term.frequencies(d, len(own), rng)
+            variances[own] = ratios * amplitudes[t] / chances[t] if len(own) else 0
+            blocks.append(np.zeros((count, frequencies.shape[1])))
+            blocks[t][own] = frequencies
+        chains = SideBySide(tuple(term.transforms for term in self.terms))
+        features = FeatureMap.fourier(np.hstack(blocks), rng)
+        return replace(features, transforms=(chains,), weights=np.sqrt(variances))
 
     def embed(self, X: Array) -> Array:
         return np.hstack([math.sqrt(term.amplitude) * term.rows(X) for term in self.terms])

@@ -40,20 +40,21 @@ class Learned:
     parameters: Parameters
     kernel: Sum
     alpha: float | None  # the ridge that the learned noise stands for, unless it must be tuned
-    screened: Solution  # on the screening rows
+    screened: Solution  # on the screening rows, and corrected for the optimism
     optimism: float = 1.0
 
-    def cautious_score(self, deflated: Solution) -> float:
+    def cautious_score(self, solution: Solution) -> float:
         """A large optimism is also an uncertain one, so part of it counts again."""
-        return float(deflated.validation.score * math.sqrt(self.optimism))
+        return float(solution.validation.score * math.sqrt(self.optimism))
 
-    def deflated(self, solution: Solution) -> Solution:
-        """A solution with this kernel, with the optimism taken out of its validation."""
-        old = solution.validation
-        residuals = self.optimism * old.residuals
-        growth = old.sample.mean_square(residuals) - old.sample.mean_square(old.residuals)
-        new = replace(old, residuals=residuals, mean_square=old.mean_square + growth)
-        return replace(solution, validation=replace(new, is_exact=False))
+
+def corrected(solution: Solution, optimism: float) -> Solution:
+    """With a learned kernel's optimism taken out of the validation."""
+    old = solution.validation
+    residuals = optimism * old.residuals
+    growth = old.sample.mean_square(residuals) - old.sample.mean_square(old.residuals)
+    new = replace(old, residuals=residuals, mean_square=old.mean_square + growth, is_exact=False)
+    return replace(solution, validation=new)
 
 
 def screening_rows(data: TrainingSet) -> TrainingSet:
@@ -77,10 +78,8 @@ class Learner:
 
     def preview(self) -> Validation:
         """The pilot's errors on enough rows to compare targets, whose tails are long."""
-        pilot, rows = (
-            self.pilot,
-            min(self.effort.preview_rows, exact_rows_within(self.data.resources)),
-        )
+        pilot = self.pilot
+        rows = min(self.effort.preview_rows, exact_rows_within(self.data.resources))
         if pilot.alpha is None or len(self.screen.sample) == len(self.data.sample):
             return pilot.screened.validation
         return self._solve(self.data.head(rows), pilot.kernel, pilot.alpha).validation
@@ -100,8 +99,8 @@ class Learner:
             errors = np.array([_absolute_errors(each.screened) for each in (pilot, final)])
             totals += errors @ np.column_stack([self.judged(fold), ~self.judged(fold)])
         (unseen, seen), (unseen_later, seen_later) = np.maximum(totals, 1e-100)
-        final = replace(final, optimism=max(1.0, float(unseen / unseen_later * seen_later / seen)))
-        return replace(final, screened=final.deflated(final.screened))
+        optimism = max(1.0, float(unseen / unseen_later * seen_later / seen))
+        return replace(final, screened=corrected(final.screened, optimism), optimism=optimism)
 
     def _pilot(self, fold: int) -> Learned:
         schedule = self._schedule(self.effort.pilot_batch_rows, _PILOT_RATE)

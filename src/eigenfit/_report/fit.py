@@ -12,6 +12,7 @@ from eigenfit._files.grids import predicts_from_sites
 from eigenfit._report import globe, plots
 from eigenfit._report.choices import cell, choices_table, label
 from eigenfit._report.drawing import png
+from eigenfit._report.effects import effects
 from eigenfit._report.page import Block, Bullets, Picture, Section, Table, render, rounded
 from eigenfit._report.sample import Sample
 from eigenfit._sphere.degrees import column_degrees
@@ -30,6 +31,7 @@ def fit_page(
     sections = [
         Section("What was chosen, and why", list(_choices(fitted, notes))),
         Section("How well it predicts", list(_accuracy(fitted.scores, sample, names))),
+        Section("What the inputs do", list(effects(model, names[0]))),
         Section("The map", list(_maps(model, sample, names))),
         Section("The degree", list(_degree(model))),
         Section("What the filter keeps", list(_filter(filtering)) if filtering else []),

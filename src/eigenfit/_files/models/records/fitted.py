@@ -14,6 +14,7 @@ from eigenfit._files.models.schema import record
 from eigenfit._files.models.values import read_value, tagged, tagged_by_name
 from eigenfit._harmonics.degree import DegreeSelection
 from eigenfit._solve.replicates import KnownInputs
+from eigenfit._types import Array
 
 _MOST_CONSTANT_COLUMNS = 10**7  # no array vouches for these, since none is stored for them
 
@@ -33,7 +34,7 @@ def read_fitted(node: Node, n_inputs: int) -> Fitted:
         predictor,
         _scores(node["scores"], predictor.n_targets),
         {name: _choice(choice) for name, choice in node["choices"].members().items()},
-        _evidence(node["evidence"]),
+        _evidence(node["evidence"], n_inputs),
         node["target"].optional(Node.text),
         preparation,
     )
@@ -104,16 +105,23 @@ def _choice(node: Node) -> Choice:
 @record(
     "evidence",
     Evidence,
-    "filtering degree_test losses",
+    "filtering degree_test losses examples",
     trials=lambda evidence: evidence.trials and tagged_by_name(evidence.trials),
 )
-def _evidence(node: Node) -> Evidence:
+def _evidence(node: Node, n_inputs: int) -> Evidence:
     return Evidence(
         node["filtering"].optional(_filtering),
         node["trials"].optional(_trials),
         node["degree_test"].optional(_degree_test),
         node["losses"].optional(Node.floats, None, low=0, high=np.inf),
+        node["examples"].optional(_examples, n_inputs),
     )
+
+
+def _examples(node: Node, n_inputs: int) -> Array:
+    rows = node.floats(None, n_inputs)
+    node.require(len(rows) > 1, "have two rows")
+    return rows
 
 
 def _trials(node: Node) -> dict[str, list[Any]]:

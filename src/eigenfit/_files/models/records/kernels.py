@@ -99,13 +99,14 @@ def read_kernel_columns(node: Node, d: int) -> KernelColumns:
     return KernelColumns(kernel, centres)
 
 
-@BASES.record("feature_map", FeatureMap, "activation affine gates scale transforms")
+@BASES.record("feature_map", FeatureMap, "activation affine gates scale transforms weights")
 def _feature_map(node: Node, d: int) -> FeatureMap:
     transforms, d = read_transforms(node["transforms"].items(), d)
     activation = node["activation"].one_of(("cosine", "relu", "gated"))
     affine = node["affine"].floats(None, d + 1)
     gates = node["gates"].floats(len(affine), d if activation == "gated" else 0)
-    return FeatureMap(activation, affine, gates, node["scale"].number(low=0), transforms)
+    weights = node["weights"].optional(Node.floats, len(affine), low=0)
+    return FeatureMap(activation, affine, gates, node["scale"].number(low=0), transforms, weights)
 
 
 @FUNCTIONS.record("expansion", Expansion, "basis coefficients intercept")

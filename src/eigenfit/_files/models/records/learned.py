@@ -12,14 +12,13 @@ from eigenfit._kernels.learned import LearnedKernel
 from eigenfit._solve.log_target import Exponential, Exponentiated, LogNormalVariance
 
 
-@VALUES.record("learned_kernel", LearnedKernel, "kernel scaling width target_transform")
+@VALUES.record("learned_kernel", LearnedKernel, "kernel scaling width target_transform optimism")
 def _learned_kernel(node: Node) -> LearnedKernel:
     width = node["width"].integer(low=1)
     scaling = read_scaling(node["scaling"], width)
     transform = node["target_transform"].optional(Node.one_of, ["log"])
-    return LearnedKernel.of(
-        read_sum(node["kernel"], len(scaling.columns)), scaling, width, transform
-    )
+    kernel = read_sum(node["kernel"], len(scaling.columns))
+    return LearnedKernel.of(kernel, scaling, width, transform, node["optimism"].number(low=1))
 
 
 @record("exponential", Exponential, "origin intercept slope low high")

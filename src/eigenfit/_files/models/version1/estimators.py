@@ -55,5 +55,6 @@ def _fitted(kind: str, parameters: JSON, attributes: JSON) -> JSON:
             "trials": attributes.get("cv_results_", {}).get("dict"),
             "degree_test": converted(attributes.get("_degree_selection")),
             "losses": attributes.get("loss_curve_"),
+            "examples": None,
         },
     }

@@ -50,7 +50,12 @@ def _taken_apart(kernel: JSON) -> tuple[list[JSON], str]:
 def _random_features(kernel: JSON, **fields: Any) -> JSON:
     transforms, name = _taken_apart(kernel)
     activation = {"ntk": "gated", "relu": "relu"}.get(name, "cosine")
-    return {"kind": "feature_map", "activation": activation, "transforms": transforms} | fields
+    return {
+        "kind": "feature_map",
+        "activation": activation,
+        "transforms": transforms,
+        "weights": None,
+    } | fields
 
 
 def _predictor(function: JSON, lift: JSON | None, **fields: Any) -> JSON:
