@@ -3,6 +3,7 @@
 import datetime
 import multiprocessing
 import os
+import pickle
 import subprocess
 import sys
 
@@ -60,6 +61,15 @@ def test_a_frame_fits_as_its_columns_encoded_by_hand(model, library, tmp_path):
     assert_allclose(fitted.predict(frame), expected)
     ef.save(fitted, tmp_path / "model")
     assert_allclose(ef.load(tmp_path / "model").predict(frame[3:4]), expected[3:4])
+
+
+@pytest.mark.filterwarnings("ignore::eigenfit.EigenfitWarning")
+def test_one_row_is_predicted_as_among_many_and_leaves_the_pickle_alone():
+    frame = pd.DataFrame(columns())
+    model = ef.SpectralRegressor("learned").fit(frame, Y)
+    size, many = len(pickle.dumps(model)), model.predict(pd.concat([frame] * 2))
+    assert_allclose([model.predict(frame[n : n + 1])[0] for n in range(4)], many[:4])
+    assert len(pickle.dumps(model)) == size
 
 
 def test_the_planner_and_the_report_take_a_frame(tmp_path):

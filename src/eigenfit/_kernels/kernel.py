@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +16,7 @@ from eigenfit._kernels.transforms import Transform
 from eigenfit._types import Array
 
 _TRANSFORMED_AT_ONCE = 2**18  # floats
+_FEW_ROWS = 64
 
 
 class Kernel(ABC):
@@ -30,6 +32,10 @@ class Kernel(ABC):
     def is_positive(self) -> bool:
         """Whether it is known to be positive semi-definite."""
         return True
+
+    def against(self, A: Array) -> Callable[[Array, Array], None]:
+        """`fill` for these rows, with any work that depends only on them done once."""
+        return partial(self.fill, A)
 
     def embed(self, X: Array) -> Array:
         """Coordinates in which rows that the kernel finds alike lie close together."""
@@ -123,4 +129,15 @@ class KernelColumns(Basis):
         return len(self.centres)
 
     def fill(self, X: Array, out: Array) -> None:
-        self.kernel.fill(self.centres, X, out)
+        # For a few rows, mapping the centres is nearly all the work, and is worth its memory.
+        if len(X) <= _FEW_ROWS:
+            self._against_centres(X, out)
+        else:
+            self.kernel.fill(self.centres, X, out)
+
+    @cached_property
+    def _against_centres(self) -> Callable[[Array, Array], None]:
+        return self.kernel.against(self.centres)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"kernel": self.kernel, "centres": self.centres}

@@ -1,7 +1,9 @@
 """A sum of profiles, each on its own map of the rows. Learned kernels take this form."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import scipy.special
@@ -53,7 +55,14 @@ class Sum(Kernel):
     terms: tuple[Term, ...]
 
     def fill(self, A: Array, B: Array, out: Array) -> None:
-        mapped = [(t, t.rows(A), np.ascontiguousarray(t.rows(B).T)) for t in self.terms]
+        self.against(A)(B, out)
+
+    def against(self, A: Array) -> Callable[[Array, Array], None]:
+        return partial(self._fill_mapped, [term.rows(A) for term in self.terms])
+
+    def _fill_mapped(self, A: list[Array], B: Array, out: Array) -> None:
+        pairs = zip(self.terms, A, strict=True)
+        mapped = [(term, rows, np.ascontiguousarray(term.rows(B).T)) for term, rows in pairs]
 
         def fill_tile(part: slice) -> None:
             total, values = out[part], np.empty(out[part].shape)
@@ -62,7 +71,7 @@ class Sum(Kernel):
                 term.profile.fill_tile(rows[part], columns, values)
                 _add_scaled(total, values, term.amplitude)
 
-        thread_each(fill_tile, tiles(len(A), len(B)))
+        thread_each(fill_tile, tiles(*out.shape))
 
     def features(self, d: int, count: int, rng: np.random.Generator) -> FeatureMap:
         """By importance sampling: each feature comes from one term, and small terms get extra."""
