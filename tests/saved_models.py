@@ -56,6 +56,12 @@ def examples(folder):
         ),
         "feature_transformer": (ef.RandomFeatures(n_components=5, random_state=0).fit(T), T),
         "harmonic": (ef.HarmonicRegressor().fit(X, y), X),
+        # Too little memory for the dense route, and then for a factor of the covariance.
+        "harmonic_field": (ef.HarmonicRegressor(14, max_memory="1MB").fit(X, y), X),
+        "harmonic_circle": (
+            ef.HarmonicRegressor(2).fit(oracles.unit(X[:, :2]), y),
+            oracles.unit(X[:, :2]),
+        ),
         "spectral": (ef.SpectralRegressor("matern52").fit(T, np.c_[t, y]), T),
         "replicates": (
             ef.SpectralRegressor("rbf", loss="huber").fit(T[:5].repeat(6, axis=0), t.cumsum()),

@@ -1,5 +1,6 @@
 """Coefficients and grids, as other tools read them."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -119,3 +120,13 @@ def test_a_bad_request_names_its_remedy_and_writes_nothing(words, message):
     shutil.copy(Path(__file__).parents[1] / "fixtures" / "v1" / "table.eigenfit", "table")
     assert message in run(*words.split(), status=2).stderr
     assert not list(Path().glob("out*"))
+
+
+def test_the_highest_degree_is_a_flag_and_the_advice_names_it(data):
+    pd.DataFrame(data[0], columns=["x", "y", "z"]).assign(b=data[1]).to_csv("rows.csv", index=False)
+    words = ["fit", "rows.csv", "--target", "b", "--out", "model", "--max-degree", 2]
+    result = run(*words, "--model", "harmonic", "--json")
+    assert json.loads(result.stdout)["degree"] == 2
+    assert "Raise --max-degree, or use --model kernel" in result.stderr
+    assert "cannot use --max-degree" in run(*words, "--model", "kernel", status=2).stderr
+    assert "Leave one out" in run(*words, "--degree", 1, status=2).stderr

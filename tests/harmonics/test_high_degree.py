@@ -163,7 +163,7 @@ def test_a_cluster_agrees_with_one_machine(cluster):
     da = pytest.importorskip("dask.array")
     X = oracles.sites(6000, 3)
     y = measured(field(45), X, 0.05)
-    for settings in ({"degree": 45, "alpha": 1e-4}, {"max_memory": "20MB"}):
+    for settings in ({"degree": 45, "alpha": 1e-4}, {"max_degree": 50, "max_memory": "20MB"}):
         alone = ef.HarmonicRegressor(**settings).fit(X, y)
         with cluster.get_client():
             chunked = da.from_array(X, (2000, 3))

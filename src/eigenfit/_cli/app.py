@@ -82,6 +82,9 @@ def fit(
     degree: Annotated[
         int | None, typer.Option(help="The degree, if you know it.", min=0, metavar="N")
     ] = None,
+    max_degree: Annotated[
+        int | None, typer.Option(help="The highest degree to try.", min=0, metavar="N")
+    ] = None,
     kernel: flags.Kernel = None,
     components: Annotated[
         int | None, typer.Option(help="The number of random features.", min=1, metavar="P")

@@ -23,6 +23,7 @@ KINDS: dict[str, Any] = {
 # The models that can use each flag.
 _USERS = {
     "degree": ("harmonic", "gdp"),
+    "max_degree": ("harmonic",),
     "kernel": ("kernel", "features"),
     "components": ("features",),
     "robust": ("harmonic", "kernel"),
@@ -34,6 +35,7 @@ _USERS = {
 class Request:
     model: str
     degree: int | None
+    max_degree: int | None
     kernel: str | None
     components: int | None
     weights: str | None
@@ -58,12 +60,14 @@ class Request:
             raise ValueError(
                 f"--max-memory must be a size such as 500MB or 2GB; got {self.max_memory!r}."
             ) from None
+        if self.degree is not None and self.max_degree is not None:
+            raise ValueError("--degree fixes what --max-degree only limits. Leave one out.")
         for flag, users in _USERS.items():
             value = getattr(self, flag)
             if value is not None and value is not False and not set(self._kinds) & set(users):
                 raise ValueError(
-                    f"The {self._kinds[0]} model cannot use --{flag}. Leave it out, or choose "
-                    f"--model {' or '.join(users)}."
+                    f"The {self._kinds[0]} model cannot use --{flag.replace('_', '-')}. Leave it "
+                    f"out, or choose --model {' or '.join(users)}."
                 )
 
     @property
@@ -100,7 +104,9 @@ class Request:
         if self.robust:
             settings["loss"] = "huber"
         if kind == "harmonic":
-            return HarmonicRegressor(**settings, max_memory=self.max_memory)
+            return HarmonicRegressor(
+                **settings, max_degree=self.max_degree, max_memory=self.max_memory
+            )
         if kind == "gdp":
             settings["width"] = "auto"
         regressor: Regressor = KINDS[kind](

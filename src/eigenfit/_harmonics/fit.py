@@ -18,7 +18,13 @@ from eigenfit._harmonics.degree import (
 from eigenfit._harmonics.dense import HarmonicFit, fit_harmonics
 from eigenfit._harmonics.equations import Equations, sum_equations
 from eigenfit._harmonics.iterative import fit_at_penalties, fit_at_ridge, iterative_floats
-from eigenfit._harmonics.search import Rung, learn_damping, neighbours_agree, search_degrees
+from eigenfit._harmonics.search import (
+    Rung,
+    coverage_of,
+    learn_damping,
+    neighbours_agree,
+    search_degrees,
+)
 from eigenfit._messages import Remedy
 from eigenfit._solve.sizes import basis_size_within
 from eigenfit._sphere.degrees import degree_within
@@ -26,6 +32,7 @@ from eigenfit._sphere.harmonics import MAX_DEGREE, Harmonics
 
 _QUICK_SIZE, _QUICK_ROWS = 700, 10  # harmonics, and rows for each, at which iterating is quicker
 _LEAST_SEARCHED_SITES = 200  # fewer cannot show the shape of a spectrum
+_LEAST_COVERAGE = 0.05  # a kernel serves a smaller region better than ever higher degrees do
 _NEAR_TOP = 0.7
 _AGREEMENT = 2  # degrees
 
@@ -60,6 +67,8 @@ def fit_any_degree(
     quick = degree_within(3, data.resources.effort.tested_harmonics)
     ranges = sorted({min(top, quick) for top in tested_ranges(data, None)})
     may_search = data.d == 3 and data.distinct >= _LEAST_SEARCHED_SITES and ceiling > ranges[-1]
+    if may_search and max_degree is None:
+        may_search = coverage_of(data.sample.X) >= _LEAST_COVERAGE
     test = run_degree_test(data, ranges if may_search else tested_ranges(data, max_degree), alpha)
     selection = test.selection
     if may_search and _may_be_higher(data, test):

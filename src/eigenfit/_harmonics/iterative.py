@@ -22,8 +22,9 @@ from eigenfit._solve.solution import Solution
 from eigenfit._solve.validation import Validation
 from eigenfit._types import Array
 
-_TOLERANCE, _DIRECT_TOLERANCE = 1e-8, 1e-11  # of the residual, over the right-hand side
+_TOLERANCE, _DIRECT_TOLERANCE = 1e-7, 1e-11  # of the residual, over the right-hand side
 _MISFIT_TOLERANCE = 1e-7
+_COSTLY_FOLDS = 6
 
 
 def iterative_floats(degree: int) -> int:
@@ -93,6 +94,8 @@ def _validate(
 ) -> tuple[Validation, Refits, float]:
     """`squares`, the fit's own residual sum, comes back mended where it is lost in rounding."""
     folds = Folds.of(data)
+    if equations.degree > data.resources.effort.direct_degree:
+        folds = folds.first(_COSTLY_FOLDS)
     refits = Refits.of(folds, equations.weight_sums, system, field)
     sample, residuals = folds.sample, refits.residuals[:, None]
     mean_square = sample.mean_square(residuals)

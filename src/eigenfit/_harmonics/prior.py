@@ -24,6 +24,7 @@ _ROUGH_TOLERANCE = 3e-5
 _PROBE_TOLERANCE = 3e-4  # of the most that Σ γ_l can be
 _BAND_INFORMATION = 50  # fixes a band's variance to about 20%
 _LARGEST_STEP = 10
+_LEAST_END = 8  # below it, the shares of a regional survey fall steeply whatever the field does
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Damped:
         """Where the field stops, if that is abrupt; or else where the fit passes very little."""
         shares, end = self.shares, self._likeliest_end(least_share)
         below, above = shares[end - end // 20 : end + 1], shares[end + 1 : end + 4 + end // 5]
-        if not len(above) or above.mean() < below.mean() / 2:
+        if not len(above) or (end >= _LEAST_END and above.mean() < below.mean() / 2):
             return end
         return end + int(np.argmax(np.cumsum(np.append(0, shares[end + 1 :] - least_share))))
 

@@ -22,7 +22,6 @@ _GROWTH = 1.5
 _FIRST_DEGREE = 40
 _TOP_SHARE = 0.15  # passing less than this of the highest degrees, a fit has no use for more
 _LEAST_SHARE = 0.08  # and a degree that it passes less of adds nothing to predictions
-_LEAST_COVERAGE = 0.2  # a smaller region is better served by a kernel than by ever higher degrees
 _AREA_NEIGHBOURS = 32
 _NEIGHBOUR_DEGREE = 200  # finer detail than this does not show between a sample's rows
 _NEIGHBOUR_Z = 4
@@ -72,6 +71,13 @@ def search_degrees(data: TrainingSet, tried: int, ceiling: int) -> Rung:
     return rung
 
 
+def coverage_of(sites: Array) -> float:
+    """Each site has its part of the cap that holds its neighbours, whose area is π chord²."""
+    count = min(_AREA_NEIGHBOURS, len(sites) - 1)
+    chords = KDTree(sites).query(sites[:: 1 + len(sites) // 500], k=[count + 1])[0]
+    return min(float(len(sites) * np.mean(chords**2) / (4 * count)), 1.0)
+
+
 def neighbours_agree(sites: Array, residuals: Array) -> bool:
     """Whether residuals have their nearest neighbours' signs too often to be noise."""
     nearest = KDTree(sites).query(sites, k=2)[1][:, 1]
@@ -82,7 +88,7 @@ def neighbours_agree(sites: Array, residuals: Array) -> bool:
 
 def _climb(data: TrainingSet, degrees: list[int], summed_degree: int = 0) -> Iterator[Rung]:
     records, summed, damped = count_records(data), None, None
-    coverage = _coverage(data.sample.X)
+    coverage = coverage_of(data.sample.X)
     for degree in degrees:
         if summed is None or summed.degree < degree:
             ahead = min(max(math.ceil(_GROWTH**2 * degree) + 2, summed_degree), degrees[-1])
@@ -92,13 +98,6 @@ def _climb(data: TrainingSet, degrees: list[int], summed_degree: int = 0) -> Ite
         with task(f"Learning the damping up to degree {degree}", None):
             damped = learn(equations, gram, _first_guess(equations, damped), records, damped)
         yield Rung(equations, damped, coverage)
-
-
-def _coverage(sites: Array) -> float:
-    """Each site has its share of the cap that holds its neighbours, whose area is π chord²."""
-    count = min(_AREA_NEIGHBOURS, len(sites) - 1)
-    chords = KDTree(sites).query(sites[:: 1 + len(sites) // 500], k=[count + 1])[0]
-    return float(np.clip(len(sites) * np.mean(chords**2) / (4 * count), _LEAST_COVERAGE, 1))
 
 
 def _first_guess(equations: Equations, lower: Damped | None) -> Array:
