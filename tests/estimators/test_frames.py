@@ -70,6 +70,8 @@ def test_one_row_is_predicted_as_among_many_and_leaves_the_pickle_alone():
     size, many = len(pickle.dumps(model)), model.predict(pd.concat([frame] * 2))
     assert_allclose([model.predict(frame[n : n + 1])[0] for n in range(4)], many[:4])
     assert len(pickle.dumps(model)) == size
+    low, high = model.predict_interval(frame)
+    assert ((low < many[:N]) & (many[:N] < high)).all()
 
 
 def test_the_planner_and_the_report_take_a_frame(tmp_path):
@@ -210,6 +212,7 @@ def test_what_a_mask_hides_is_refused_as_nan_is():
         lambda: ef.from_lat_lon(values, SIZE),
         lambda: ef.kernel_matrix(masked, kernel="rbf"),
         lambda: ef.select_degree(masked, Y),
+        lambda: ef.SphericalHarmonics(1).fit_transform(masked),
         lambda: ef.RandomFeatureTheory().fit(X, values),
     ):
         with pytest.raises(ValueError, match="NaN"):

@@ -8,7 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, validate_data
 
-from eigenfit._arguments import integer
+from eigenfit._arguments import integer, unmasked
 from eigenfit._compute.arrays import map_rows
 from eigenfit._compute.basis import evaluate
 from eigenfit._compute.resources import Resources
@@ -68,6 +68,7 @@ class SphericalHarmonics(TransformerMixin, BaseEstimator):
 
     def _sites(self, X: Any, *, reset: bool) -> Array:
         integer("degree", self.degree, 0)
+        X = unmasked(X)
         if reset or hasattr(self, "n_features_in_"):
             X = validate_data(self, X, reset=reset, dtype=float, ensure_min_features=1 + reset)
         else:
