@@ -1,6 +1,6 @@
 """One small model of each kind. Run this file once for each new format version.
 
-It writes tests/fixtures/v<N>/, whose files then never change: later releases must open them.
+It writes tests/fixtures/v<N>/, whose files never change once they have been released.
 """
 
 import json
@@ -45,6 +45,7 @@ def examples(folder):
         }
     )
     globe = pd.DataFrame({"lat": 90 * X[:, 2], "lon": 180 * X[:, 0], "y": y})
+    inputs, XT = frame.drop(columns="y"), np.hstack([X, T])
     models = {
         "gdp": (ef.GDPRegressor(width=32, dtype="float32", random_state=0).fit(X, y), X),
         "gdp_limit": (ef.GDPRegressor(width=None).fit(T, t), T),
@@ -74,6 +75,9 @@ def examples(folder):
             ).fit(T, t),
             T,
         ),
+        "rare_landmarks": (ef.SpectralRegressor("ntk", route="landmarks").fit(T, t), T),
+        "frame": (ef.SpectralRegressor("learned").fit(inputs, frame["y"]), inputs),
+        "site_and_table": (ef.SpectralRegressor("learned", geometry="globe").fit(XT, y), XT),
         "local": (ef.SpectralRegressor("laplace", route="local").fit(T, t), T),
         "learned": (ef.SpectralRegressor("learned", target_transform="log").fit(T, np.exp(t)), T),
         "learned_features": (

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import pickle
+import re
 import zipfile
 from copy import deepcopy
 
@@ -17,6 +18,7 @@ from sklearn.exceptions import NotFittedError
 import eigenfit as ef
 from eigenfit._estimators.base import fitted_of
 from eigenfit._files.models.records import MODELS
+from eigenfit._files.models.records.estimators import ADDITIONS, ESTIMATOR
 from eigenfit._files.models.schema import KINDS, VERSION
 
 import oracles
@@ -69,6 +71,23 @@ def test_every_kind_comes_back_whole(tmp_path):
         assert_array_equal(outputs(loaded, rows), outputs(model, rows), name)
         ef.save(loaded, tmp_path / "second")
         assert (tmp_path / "second").read_bytes() == (tmp_path / "first").read_bytes(), name
+
+
+def test_the_manual_lists_every_stored_key():
+    manual = (FIXTURES.parents[1] / "docs" / "model-format.md").read_text("utf-8")
+    rows = re.findall(r"^\| `(\w+)` \|(.*)", manual, re.M)
+    shared = {name: set(ESTIMATOR if name != "table" else ADDITIONS) for name in MODELS.readers}
+    listed = {name: {*re.findall(r"`(\w+)`", row), *shared.get(name, ())} for name, row in rows}
+    assert listed == {kind.name: set(kind.fields) for kind in KINDS.values()}
+    assert all(f"`{key}`" in manual for key in ESTIMATOR)
+
+
+def test_every_kind_has_a_fixture():
+    found = set()
+    for path in (FIXTURES / f"v{VERSION}").glob("*.eigenfit"):
+        with zipfile.ZipFile(path) as archive:
+            found.update(re.findall(r'"kind": "(\w+)"', archive.read("model.json").decode()))
+    assert found == {kind.name for kind in KINDS.values()}
 
 
 def test_every_format_version_has_fixtures():
@@ -137,7 +156,7 @@ def test_arrays_are_compressed_and_stored_once(tmp_path):
     with zipfile.ZipFile(tmp_path / "model") as archive:
         entries = [archive.read(name) for name in archive.namelist()]
     assert len(set(entries)) == len(entries)
-    assert sum(map(len, entries)) < 1.2 * X.nbytes  # the function and the variance both hold X
+    assert sum(len(entry) > X.nbytes for entry in entries) == 1  # for function and variance
     assert (tmp_path / "model").stat().st_size < 0.15 * X.nbytes
 
 

@@ -7,9 +7,9 @@ whatever it takes past that is withheld from the solver.
 from eigenfit._compute.resources import FLOAT_BYTES, Resources
 from eigenfit._compute.rows import Rows
 
-# The most arrays of a sample's size that a fit holds at once. Of inputs: landmarks and their
-# scaled copies. Of targets: coefficients, residuals and held-out predictions.
-_OF_INPUTS, _OF_TARGETS = 7, 12
+# The most arrays of a sample's size that a fit holds at once. Of inputs: landmarks, and their
+# copies for each term of a kernel. Of targets: coefficients, residuals and held-out predictions.
+_OF_INPUTS, _OF_TARGETS = 10, 12
 _FEWEST_ROWS = 50
 
 

@@ -93,8 +93,14 @@ def _regressor(node: Node, cls: type[R]) -> R:
     return model
 
 
+def require_variance(node: Node) -> None:
+    variance = node["fitted"]["predictor"]["variance"]
+    variance.require(variance.value is not None, "be there, for the error bars")
+
+
 @MODELS.record("spectral", SpectralRegressor, **REGRESSOR)
 def _spectral(node: Node) -> SpectralRegressor:
+    require_variance(node)
     return _regressor(node, SpectralRegressor)
 
 

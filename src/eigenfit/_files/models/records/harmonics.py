@@ -6,7 +6,12 @@ from eigenfit._estimators.base import adopt
 from eigenfit._estimators.harmonic import HarmonicRegressor
 from eigenfit._estimators.spherical_harmonics import SphericalHarmonics
 from eigenfit._files.models.node import Node
-from eigenfit._files.models.records.estimators import ESTIMATOR, REGRESSOR, restored
+from eigenfit._files.models.records.estimators import (
+    ESTIMATOR,
+    REGRESSOR,
+    require_variance,
+    restored,
+)
 from eigenfit._files.models.records.families import BASES, FUNCTIONS, MODELS, VARIANCES
 from eigenfit._files.models.records.fitted import read_fitted
 from eigenfit._harmonics.dense import HarmonicVariance
@@ -93,6 +98,7 @@ def _sampled_posterior(node: Node, d: int, targets: int) -> SampledPosterior:
 
 @MODELS.record("harmonic", HarmonicRegressor, **REGRESSOR)
 def _harmonic_regressor(node: Node) -> HarmonicRegressor:
+    require_variance(node)
     model = restored(node, HarmonicRegressor)
     fitted = read_fitted(node["fitted"], model.n_features_in_)
     degree = node["fitted"]["choices"]["degree"]["value"]

@@ -49,7 +49,7 @@ def _local_function(node: Node, d: int, targets: int) -> LocalFunction:
 def _kriging_variance(node: Node, d: int, targets: int) -> KrigingVariance:
     return KrigingVariance(
         _neighbourhoods(node["neighbourhoods"], d),
-        node["noise"].number(low=0, high=np.inf),
+        node["noise"].number(low=0),
         node["scale"].floats(targets, low=0),
         node["spread"].floats(targets, low=0),
     )
