@@ -147,7 +147,8 @@ def _given_subspace(data: SphereData, projection: Projection, *, is_finite: bool
 
 def _eigenvectors_are_quick(data: TrainingSet, rank: int) -> bool:
     n, fits, effort = data.count, data.resources.fits, data.resources.effort
-    if n <= effort.dense_eigenvector_rows and fits(WORKSPACE * n * n):
+    rows = 6 * n * data.d  # all are gathered, and copied to evaluate kernels and harmonics
+    if n <= effort.dense_eigenvector_rows and fits(WORKSPACE * n * n + rows):
         return True
     quick = n <= effort.krylov_rows and n * n * rank <= effort.krylov_flops
-    return quick and 10 * (rank + 8) < n and fits(20 * n * (rank + 8))
+    return quick and 10 * (rank + 8) < n and fits(20 * n * (rank + 8) + rows)
