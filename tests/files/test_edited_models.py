@@ -153,7 +153,12 @@ def test_edited_arrays_are_refused_or_work(path, data, scratch):
         ("table", {"model"}, {"n_features_in_"}, 3 * 10**8),
         ("table", {"preparation"}, {"on_globe"}, True),
         ("spectral", {"variance"}, {"ridges", "squared_errors"}, {"array": "arrays/0.npy"}),
-        ("harmonic", {"variance"}, {"mean", "factor"}, {"array": "arrays/0.npy"}),
+        (
+            "harmonic",
+            {"variance"},
+            {"mean", "factor", "penalties", "weight_sums"},
+            {"array": "arrays/0.npy"},
+        ),
     ],
 )
 def test_false_sizes_are_refused_before_they_allocate(version, name, within, keys, value, scratch):
