@@ -7,37 +7,22 @@ import sys
 import warnings
 
 import numpy as np
-import pandas as pd
+import tables
 
-from harness import data_file, heading, measure, rms, row
+import eigenfit as ef
 
-TABLES = {
-    name: f"{name}.csv" if name == "california_housing" else f"tables/{name}.csv.gz"
-    for name in (
-        "bike_hourly",
-        "california_housing",
-        "cps88wages",
-        "diamonds",
-        "house_sales",
-        "kin40k",
-        "pol",
-    )
-}
+from harness import heading, measure, rms, row
+
+TABLES = (
+    *("bike_hourly", "california_housing", "cps88wages", "diamonds"),
+    *("house_sales", "kin40k", "pol"),
+)
 
 
-def split(path):
-    frame = pd.read_csv(path, keep_default_na=False, na_values=[""])
-    test, train = np.split(np.random.default_rng(0).permutation(len(frame)), [len(frame) // 5])
-    X, y = frame.iloc[:, :-1], frame.iloc[:, -1]
-    return X.iloc[train], y.iloc[train], X.iloc[test], y.iloc[test]
-
-
-def eigenfit(path):
-    import eigenfit as ef
-
+def eigenfit(name):
     warnings.simplefilter("ignore", ef.EigenfitWarning)
-    X, y, X_test, y_test = split(path)
-    ef.SpectralRegressor(route="local").fit(X[:200], y[:200])  # loads the compiled loops
+    X, y, X_test, y_test = tables.frames(name, rows=None)
+    ef.SpectralRegressor(route="local").fit(X[:300], y[:300])  # loads the compiled loops
 
     def work():
         model = ef.SpectralRegressor().fit(X, y)
@@ -46,15 +31,13 @@ def eigenfit(path):
     return work
 
 
-def catboost(path):
-    from catboost import CatBoostRegressor
-
-    X, y, X_test, y_test = split(path)
-    text = list(X.select_dtypes(exclude="number"))
+def catboost(name):
+    X, y, X_test, y_test = tables.frames(name, rows=None)
+    fit, predict = tables.catboost(X, y, X_test)
 
     def work():
-        model = CatBoostRegressor(verbose=0, allow_writing_files=False).fit(X, y, cat_features=text)
-        return lambda: rms(model.predict(X_test) - y_test)
+        fit()
+        return lambda: rms(predict() - y_test)
 
     return work
 
@@ -67,12 +50,10 @@ def ripples(n, seed):
 
 
 def growth(n):
-    import eigenfit as ef
-
     (X, y), (X_test, y_test) = ripples(n, 0), ripples(10_000, 1)
     y += 0.02 * np.random.default_rng(2).standard_normal(n)
     model = ef.SpectralRegressor(route="local")
-    model.fit(X[:200], y[:200])
+    model.fit(X[:300], y[:300])
 
     def work():
         model.fit(X, y)
@@ -89,7 +70,7 @@ def report_tables(names):
     )
     ratios, seconds = [], np.zeros(2)
     for name in names:
-        ours, theirs = (measure(fit, data_file(TABLES[name])) for fit in (eigenfit, catboost))
+        ours, theirs = (measure(fit, name) for fit in (eigenfit, catboost))
         rows, route, reported, error = ours.value
         ratios.append(error / theirs.value)
         seconds += ours.seconds, theirs.seconds
@@ -113,5 +94,5 @@ if __name__ == "__main__":
     wanted = sys.argv[1:] or ["growth", *TABLES]
     if "growth" in wanted:
         report_growth()
-    if tables := [name for name in wanted if name != "growth"]:
-        report_tables(tables)
+    if names := [name for name in wanted if name != "growth"]:
+        report_tables(names)

@@ -14,6 +14,8 @@ ALL = [
     "memory",
     "sphere",
     "tables",
+    "large",
+    "globe",
     "frames",
     "plans",
 ]

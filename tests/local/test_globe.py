@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import eigenfit as ef
+from eigenfit._estimators.base import fitted_of
 from eigenfit._learning.globe import GlobeFamily
 
 import oracles
@@ -52,3 +53,33 @@ def test_rows_that_do_not_start_with_a_site_are_refused():
         ef.SpectralRegressor(geometry="globe").fit(X[:, ::-1], y)
     with pytest.raises(ValueError, match="needs the 3 columns"):
         ef.SpectralRegressor(geometry="globe").fit(X[:, :2], y)
+
+
+def test_each_input_gets_its_own_length_and_sites_get_kilometres(tmp_path):
+    (X, y), (new, truth) = soundings(400), soundings(300, seed=1)
+    ef.save(ef.SpectralRegressor("learned", geometry="globe").fit(X, y), tmp_path / "model")
+    model = ef.load(tmp_path / "model")
+    assert oracles.rms(model.predict(new) - truth) < 0.15
+    choices = fitted_of(model).choices
+    # A term's Affine holds its inverse lengths, of the scaled rows.
+    factor = model.kernel_.kernel.terms[1].transforms[0].factors[0]
+    radius = np.linalg.norm(X[:, :3].std(axis=0))
+    assert choices["length_km"].value[1] == pytest.approx(6371 * radius / factor, rel=0.01)
+    days, noise = np.min(choices["other_lengths"].value, axis=1) / X[:, 3:].std(axis=0)
+    assert days < noise
+
+
+def test_a_fixed_kernel_on_the_sphere_has_its_length_in_kilometres():
+    X, y = soundings(50)
+    model = ef.SpectralRegressor("laplace", length_scale=0.1).fit(X[:, :3], y)
+    assert fitted_of(model).choices["length_km"].value == 637
+
+
+def test_predictions_and_error_bars_stay_sane_over_an_empty_hemisphere():
+    X, y = soundings(900)
+    north = X[:, 2] > 0
+    with pytest.warns(ef.EigenfitWarning, match="hemisphere"):
+        model = ef.SpectralRegressor("learned", route="local").fit(X[north, :3], y[north])
+    mean, std = model.predict(X[X[:, 2] < -0.7, :3], return_std=True)
+    assert y[north].min() < mean.min() <= mean.max() < y[north].max()
+    np.testing.assert_allclose(std, y[north].std(), rtol=0.3)

@@ -45,12 +45,18 @@ def tell(notices: Iterable[str]) -> None:
         print(printable(notice), file=sys.stderr)
 
 
+def _fits_a_line(value: object) -> bool:
+    """Lists of numbers do. Lists of names may be very long."""
+    is_numbers = isinstance(value, list) and bool(value) and not isinstance(value[0], str)
+    return is_numbers or isinstance(value, str | int | float)
+
+
 def show(result: dict[str, Any], *, as_json: bool, remarks: Mapping[str, str] = {}) -> None:
     """Print a result as JSON, or as aligned lines without what does not apply."""
     if as_json:
         print(json.dumps(result, default=str))
         return
-    lines = {name: value for name, value in result.items() if isinstance(value, str | int | float)}
+    lines = {name: value for name, value in result.items() if _fits_a_line(value)}
     width = max(map(len, lines))
     for name, value in lines.items():
         text = f"{value:.6g}" if isinstance(value, float) else str(value)

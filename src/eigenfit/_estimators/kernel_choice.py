@@ -19,6 +19,7 @@ from eigenfit._solve.routes import Route
 from eigenfit._solve.search import Candidate, Search, Trial, Tried, candidates
 from eigenfit._solve.tuning import FilterChoice
 
+_NEAR_TIE = 1.05  # in squared error
 _LOWEST = "Lowest held-out error"
 _LEARNED_WINS = "It beats the fixed kernels, judged on rows that did not teach it"
 _FIXED_WINS = "Lowest held-out error, among the fixed kernels and a learned one"
@@ -148,6 +149,8 @@ class KernelChoice:
         if rival.is_beaten(learned, data):
             return replace(own, tried=rival.tried + own.tried, reason=_LEARNED_WINS)
         fixed = self._fixed
-        if learned.cautious_score(own.route.solution) < fixed.route.solution.validation.score:
+        # Past the sample, few rare rows are scored, and only the learned kernel was taught by them.
+        bar = fixed.route.solution.validation.score * (1 if data.is_all_sampled else _NEAR_TIE)
+        if learned.cautious_score(own.route.solution) < bar:
             return replace(own, tried=fixed.tried + own.tried, reason=_LEARNED_WINS)
         return replace(fixed, tried=own.tried + fixed.tried, reason=_FIXED_WINS)

@@ -19,6 +19,7 @@ from eigenfit._estimators.fitted import Choice
 from eigenfit._estimators.inputs import Inputs
 from eigenfit._estimators.intervals import IntervalRegressor
 from eigenfit._estimators.kernel_choice import KernelChoice, Subject
+from eigenfit._estimators.lengths import length_choices
 from eigenfit._estimators.outcome import Outcome, chosen, geometry_choice
 from eigenfit._estimators.routing import RouteRequest, Routing
 from eigenfit._estimators.searched import evidence_of, scale_choice
@@ -65,7 +66,8 @@ class SpectralRegressor(IntervalRegressor):
     route : "exact", "landmarks", "local" or "auto"
         "auto" is exact up to 5,000 different rows. Beyond, held-out error chooses between
         landmarks (Nyström) and exact solves on overlapping neighbourhoods (local kriging).
-    geometry : "sphere", "table" or "auto"
+    geometry : "sphere", "globe", "table" or "auto"
+        "globe" takes the three columns of `from_lat_lon`, and then any other inputs.
     standardize, fit_intercept : bool
     loss : "squared" or "huber"
         "huber" discounts outliers, in choosing the settings too, and leaves them out of `cv_rmse_`.
@@ -198,6 +200,7 @@ class SpectralRegressor(IntervalRegressor):
             "geometry": geometry_choice(data),
             "kernel": Choice(best.candidate.family.name, best.reason),
             "length_scale": scale_choice(best.candidate, length_scale),
+            **length_choices(best.candidate, target.data.scaling),
             setting: chosen(solution.filter.setting, smoothing.setting, best.smoothing_reason),
             **self._request.choices(best.route),
         }

@@ -14,9 +14,12 @@ from eigenfit._learning.combined import Combined
 from eigenfit._learning.examples import Examples
 from eigenfit._learning.family import Family
 from eigenfit._learning.globe import GlobeFamily
+from eigenfit._learning.offsets import OffsetFamily
 from eigenfit._learning.table import TableFamily
+from eigenfit._types import Array
 
 _MOST_TARGETS = 64
+_NARROW = 0.05  # in standard deviations
 _FEW_OTHERS = 2  # columns beside a site, such as time and depth, that need no warps
 
 
@@ -25,14 +28,24 @@ def family_and_examples(data: TrainingSet) -> tuple[Family, Examples]:
     rows = data.sample if data.is_all_sampled else _beyond_the_sample(data)
     y = rows.y[:, :: math.ceil(rows.y.shape[1] / _MOST_TARGETS)]
     y = y - np.average(y, axis=0, weights=rows.weights)
-    return _family(data, rows), Examples(rows.X, y, rows.weights, rows.groups)
+    return _family(data, rows, y), Examples(rows.X, y, rows.weights, rows.groups)
 
 
-def _family(data: TrainingSet, rows: Sample) -> Family:
+def _family(data: TrainingSet, rows: Sample, y: Array) -> Family:
     if data.scaling.has_sites and data.d <= SITE_COLUMNS + _FEW_OTHERS:
         return GlobeFamily.of(rows.X)
     table = TableFamily.of(rows.X, rows.weights, data.owners[data.scaling.columns])
-    return Combined(GlobeFamily.of(rows.X), table) if data.scaling.has_sites else table
+    family: Family = table
+    if not data.is_all_sampled and (offsets := OffsetFamily.of(rows.X, y)):
+        family = Combined(_narrowed(table, offsets.levels.columns), offsets)
+    return Combined(GlobeFamily.of(rows.X), family) if data.scaling.has_sites else family
+
+
+def _narrowed(table: TableFamily, columns: Array) -> TableFamily:
+    """With these columns starting as all but irrelevant."""
+    ramps = table.ramps
+    is_narrowed = np.isin(ramps.columns, columns) & (ramps.widths > 0)
+    return replace(table, ramps=replace(ramps, widths=np.where(is_narrowed, _NARROW, ramps.widths)))
 
 
 def _beyond_the_sample(data: TrainingSet) -> Sample:

@@ -6,6 +6,7 @@ from eigenfit._report.page import Table, rounded
 _LABELS = {
     "alpha": "Ridge",
     "effective_alpha": "Effective ridge",
+    "length_km": "Lengths, in km",
     "n_components": "Features",
     "n_estimators": "Draws of the features",
     "n_landmarks": "Landmarks",

@@ -1,0 +1,46 @@
+"""The lengths of a kernel on the globe, in kilometres and in the other inputs' own units."""
+
+import numpy as np
+
+from eigenfit._data.geometry import SITE_COLUMNS
+from eigenfit._data.scaling import Scaling
+from eigenfit._estimators.fitted import Choice
+from eigenfit._kernels.sum import Sum, Term
+from eigenfit._learning.globe import GlobeFamily
+from eigenfit._solve.search import Candidate
+from eigenfit._types import Array
+
+_EARTH_RADIUS = 6371.0  # km
+
+
+def length_choices(candidate: Candidate, scaling: Scaling) -> dict[str, Choice]:
+    kernel, family = candidate.kernel, candidate.family
+    if not scaling.has_sites:
+        return {}
+    if not isinstance(kernel, Sum):
+        if not family.has_scale or family.is_angular:
+            return {}
+        length = _rounded(_EARTH_RADIUS * scaling.x_scale[:1] * candidate.length_scale)[0]
+        return {"length_km": Choice(length, "The length scale, as a chord of the Earth")}
+    terms = kernel.terms[: len(GlobeFamily.profiles)]
+    if tuple(term.profile for term in terms) != GlobeFamily.profiles:
+        return {}
+    lengths = np.array([_lengths(term, scaling) for term in terms])
+    shares = ", ".join(f"{term.amplitude:.0%}" for term in terms)
+    reason = f"Learned, as chords of the Earth, for terms with {shares} of the kernel's variance"
+    choices = {"length_km": Choice(_rounded(_EARTH_RADIUS * lengths[:, 0]), reason)}
+    if others := [_rounded(column) for column in lengths.T[SITE_COLUMNS:]]:
+        reason = "Those terms' lengths for each column after the site, in its own units"
+        choices["other_lengths"] = Choice(others, reason)
+    return choices
+
+
+def _lengths(term: Term, scaling: Scaling) -> Array:
+    """How far each column must move for the term's rows to move by 1."""
+    d = len(scaling.columns)
+    moves = np.linalg.norm(term.rows(np.eye(d)) - term.rows(np.zeros((1, d))), axis=1)
+    return np.divide(scaling.x_scale, moves, out=np.full(d, np.inf), where=moves > 0)
+
+
+def _rounded(values: Array) -> list[float]:
+    return [float(f"{value:.3g}") for value in values]
