@@ -150,6 +150,20 @@ def test_automatic_landmarks_reach_rare_categories():
     assert oracles.rms(model(8, n_landmarks=120).fit(X, y).predict(rare) - truth) > 2 * best
 
 
+def test_the_learned_kernel_gives_rare_categories_offsets():
+    rng = np.random.default_rng(0)
+
+    def rows(levels):
+        X = np.c_[rng.normal(size=(len(levels), 3)), levels[:, None] == np.arange(1, 4)]
+        return X, X @ [1, -1, 0.5, 10, -10, 5] + 0.5 * rng.normal(size=len(levels))
+
+    X, y = rows(rng.permutation(np.r_[np.zeros(6000), np.repeat([1, 2, 3], 20)]))
+    rare, truth = rows(np.repeat([1, 2, 3], 200))
+    fitted = ef.SpectralRegressor("learned", route="landmarks").fit(X, y)
+    best = oracles.rms(LinearRegression().fit(X, y).predict(rare) - truth)
+    assert oracles.rms(fitted.predict(rare) - truth) < 1.05 * best
+
+
 def test_dask_arrays_use_the_same_landmarks_and_say_why():
     da = pytest.importorskip("dask.array")
     X, y = field(3000, 20)

@@ -39,7 +39,7 @@ def _lengths(term: Term, scaling: Scaling) -> Array:
     """How far each column must move for the term's rows to move by 1."""
     d = len(scaling.columns)
     moves = np.linalg.norm(term.rows(np.eye(d)) - term.rows(np.zeros((1, d))), axis=1)
-    return np.divide(scaling.x_scale, moves, out=np.full(d, np.inf), where=moves > 0)
+    return np.asarray(scaling.x_scale / np.maximum(moves, 1e-100))
 
 
 def _rounded(values: Array) -> list[float]:

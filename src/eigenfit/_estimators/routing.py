@@ -1,6 +1,6 @@
 """From the settings `route` and `n_landmarks` to a solver, and the reasons for it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from eigenfit._arguments import choice, integer, is_auto
 from eigenfit._compute.resources import Resources
@@ -9,6 +9,7 @@ from eigenfit._estimators.fitted import GIVEN, Choice
 from eigenfit._kernels.kernel import Kernel
 from eigenfit._messages import InputError, Remedy
 from eigenfit._solve.exact import ExactSolver
+from eigenfit._solve.filters import Ridge
 from eigenfit._solve.local.function import LocalFunction
 from eigenfit._solve.local.solver import LocalSolver
 from eigenfit._solve.nystrom import NystromSolver
@@ -39,16 +40,19 @@ class Routing:
         self, kernel: Kernel, solved: Solution | None = None, noise: float | None = None
     ) -> Route:
         """`solved` is the solver's solution, and `noise` the ridge that was learnt, if any."""
-
-        def with_noise(local: LocalSolver) -> LocalSolver:
-            # The noise is learnt mostly within groups, and is too low for predicting new ones.
-            is_open = local.choice.setting is None and local.data.groups is None
-            return replace(local, choice=replace(local.choice, setting=noise)) if is_open else local
-
+        solver = _at_ridge(self.solver, noise)
         if self.rival is not None:
-            return best_route(kernel, self.solver, with_noise(self.rival), solved)
-        solver = with_noise(self.solver) if isinstance(self.solver, LocalSolver) else self.solver
+            return best_route(kernel, solver, _at_ridge(self.rival, noise), solved)
         return Route(solver, solved or solver.solve(kernel), self.reason)
+
+
+def _at_ridge(solver: Solver, noise: float | None) -> Solver:
+    """Tuning would score a sample that holds few rare rows, and so shrink their effects."""
+    if noise is None or not isinstance(solver, NystromSolver | LocalSolver):
+        return solver
+    has_rare_rows = isinstance(solver, LocalSolver) or solver.outlying is not None
+    is_open = solver.choice == FilterChoice("ridge")
+    return solver.fixed(Ridge(noise), solver.data) if is_open and has_rare_rows else solver
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def obstacle_to_local(data: TrainingSet, choice: FilterChoice) -> str | None:
 
 
 def best_route(
-    kernel: Kernel, landmarks: Solver, local: LocalSolver, solved: Solution | None = None
+    kernel: Kernel, landmarks: Solver, local: Solver, solved: Solution | None = None
 ) -> Route:
     """The lower held-out error, or in a tie the smaller model. `solved` is that of `landmarks`."""
     cells = local.solve(kernel)
