@@ -27,13 +27,13 @@ class Effort:
     fewest_learning_rows: int = 60  # for kernel="auto"
     learning_steps: tuple[int, int] = (20, 50)  # the fewest and most, for a pilot and again after
     learning_cells: int = 600_000  # rows × columns that batches are drawn from
-    rows_per_step: int = 20
+    rows_per_step: int = 12
     pilot_batch_rows: int = 200
     learning_batch_rows: int = 360
     judging_rows: int = 800  # on which learned and fixed kernels are compared
     judged_rows: int = 200  # the fewest of those that some pilot is trained without
     rival_rows: int = 250  # on which the fixed kernels are searched for that comparison
-    contested_rows: int = 2000  # up to this, a near tie is settled by their full search
+    contested_rows: int = 1000  # up to this, a near tie is settled by their full search
     preview_rows: int = 2000  # on which the log target is compared with the plain one
 
     # Landmarks

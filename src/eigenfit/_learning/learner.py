@@ -6,7 +6,6 @@ Going from the pilot to the final kernel, errors shrink more on the fold than on
 saw. That excess is the optimism, by which the final kernel's held-out residuals are multiplied.
 """
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -33,6 +32,9 @@ from eigenfit._types import Array
 
 _FOLDS = 4
 _PILOT_RATE, _FINAL_RATE = 0.25, 0.15
+# The final kernel has had twice a pilot's steps, and has overfitted further. This power of the
+# measured ratio makes up for that on simulated tables of 300 rows and 100 columns.
+_FURTHER_FITTING = 1.4
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Learned:
 
     def cautious_score(self, solution: Solution) -> float:
         """A large optimism is also an uncertain one, so part of it counts again."""
-        return float(solution.validation.score * math.sqrt(self.optimism))
+        return float(solution.validation.score * self.optimism**0.5)
 
 
 def corrected(solution: Solution, optimism: float) -> Solution:
@@ -99,7 +101,7 @@ class Learner:
             errors = np.array([_absolute_errors(each.screened) for each in (pilot, final)])
             totals += errors @ np.column_stack([self.judged(fold), ~self.judged(fold)])
         (unseen, seen), (unseen_later, seen_later) = np.maximum(totals, 1e-100)
-        optimism = max(1.0, float(unseen / unseen_later * seen_later / seen))
+        optimism = max(1.0, float(unseen / unseen_later * seen_later / seen)) ** _FURTHER_FITTING
         return replace(final, screened=corrected(final.screened, optimism), optimism=optimism)
 
     def _pilot(self, fold: int) -> Learned:

@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 
 from eigenfit._data.training import TrainingSet
-from eigenfit._kernels.profiles import AUTOMATIC
 from eigenfit._learning.learner import Learned, Learner
 from eigenfit._messages import holding_warnings
 from eigenfit._solve.exact import ExactSolver
 from eigenfit._solve.search import Search, Trial, Tried, candidates
 from eigenfit._solve.tuning import FilterChoice
 
+_KERNELS = ("rbf", "laplace", "laplace_l1")  # the others lie between these in smoothness
 # The learned kernel's squared error over the rival's. A tie on few rows is settled by the full
 # search of fixed kernels. On many, where that is slow and learning gains more, learning takes it.
-_CLEAR_WIN, _NO_LOSS, _HOPELESS = 0.85, 1.15, 2.0
+_CLEAR_WIN, _NO_LOSS, _HOPELESS = 0.85, 1.08, 2.0
 # Without noise, a smooth kernel gains so fast from rows that a few cannot rank it. The signs are
 # a tiny squared error, or one that falls faster than this power of the rows.
 _TINY, _STEEP = 1e-4, 1.2
@@ -30,8 +30,9 @@ class Rival:
         few = solver.shrunk(screen.resources.effort.rival_rows)
         first, second = Search(few), Search(solver)
         with holding_warnings():
-            finalists = first.choose(candidates(AUTOMATIC, None, screen))
-            earlier, best = first.solve(finalists), second.solve(finalists)
+            finalists = first.choose(candidates(_KERNELS, None, screen))
+            earlier = first.solve(finalists)
+            best = second.solve([earlier.candidate])
         is_steep = best.score < earlier.score * (few.size / solver.size) ** _STEEP
         return cls(best, first.tried + second.tried, is_steep or best.score < _TINY)
 

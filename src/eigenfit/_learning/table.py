@@ -30,7 +30,7 @@ _MOST_MIXED = 64  # past this many columns there is no A
 _AMPLITUDES = (0.5, 0.5, 0.05)
 _NOISE = 0.01  # low, or columns that matter only in fine detail are dropped before that shows
 # The priors' standard deviations. That of A is for the length of a column.
-_RELEVANCE, _ENCODED, _BEND, _OWN, _MIXING = 2.0, 0.5, 0.3, 0.25, 0.3
+_RELEVANCE, _ENCODED, _BEND, _OWN, _MIXING = 2.0, 0.5, 0.35, 0.3, 0.3
 
 
 @dataclass(frozen=True)
