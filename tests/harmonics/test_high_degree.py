@@ -120,6 +120,27 @@ def test_damping_makes_more_coefficients_than_rows_useful():
     assert errors[0] < 0.95 * errors[1]
 
 
+def test_the_huber_loss_works_at_high_degree():
+    X, target = oracles.sites(4000, 3), field(25)
+    y = measured(target, X, 0.02) + 5 * (np.arange(4000) % 100 == 0)
+    model = ef.HarmonicRegressor(loss="huber", max_memory=TIGHT).fit(X, y)
+    assert (model.degree_, is_iterative(model)) == (25, True)
+    assert oracles.rms(model.predict(NEW) - target(NEW)[:, 0]) < 0.015
+
+
+def test_groups_choose_the_degree_and_the_damping_at_high_degree():
+    rng, groups, target = np.random.default_rng(0), np.arange(6000) // 4, field(25)
+    X = oracles.unit(oracles.sites(1500, 3)[groups] + 0.01 * rng.standard_normal((6000, 3)))
+    y = measured(target, X, 0.01) + 0.05 * rng.standard_normal(1500)[groups]
+    model = ef.HarmonicRegressor(max_memory=TIGHT).fit(X, y, groups=groups)
+    predicted, std = model.predict(NEW, True)
+    errors = predicted - measured(target, NEW, 0.05)
+    assert is_iterative(model)
+    assert 24 <= model.degree_ <= 30
+    assert model.cv_rmse_ == pytest.approx(oracles.rms(errors), rel=0.2)
+    assert 0.9 < np.mean(np.abs(errors) < 1.96 * std) < 0.99
+
+
 def test_a_field_that_starts_above_the_tested_degrees_is_found():
     X, target = oracles.sites(4000, 3), field(33, slope=0, lowest=28)
     model = ef.HarmonicRegressor(max_memory="20MB").fit(X, measured(target, X, 0.1))

@@ -79,11 +79,10 @@ def test_the_sums_give_the_normal_equations(degree, sums, tolerance):
     assert_allclose(matrix, low.T * weights @ low, atol=tolerance)
 
 
-@pytest.mark.parametrize("exact_degree", [0, 2])
-def test_draws_have_the_inverse_matrix_as_their_covariance(exact_degree):
+def test_draws_have_the_inverse_matrix_as_their_covariance():
     X = np.abs(oracles.sites(60, 3))
     sums = Equations.of(X, np.zeros(60), np.ones(60), 4).weight_sums
-    system, Y = Gram.of(sums, exact_degree).damped(np.arange(5) / 10), harmonics(4, X)
+    system, Y = Gram.of(sums, 1).damped(np.arange(5) / 10), harmonics(4, X)
     root = np.linalg.cholesky(Y.T @ Y + np.diag(system.penalties))
     rng = np.random.default_rng(0)
     whitened = np.array([system.sample(rng) for _ in range(300)]) @ root

@@ -131,7 +131,7 @@ class HarmonicRegressor(IntervalRegressor):
             data,
             fit.solution,
             choices,
-            lambda rows: refit(rows, fit).solution,
+            lambda rows: refit(rows, fit),
             fit.variance,
             Evidence(filtering_of(fit.solution), degree_test=selection),
         )

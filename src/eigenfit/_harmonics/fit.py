@@ -17,7 +17,12 @@ from eigenfit._harmonics.degree import (
 )
 from eigenfit._harmonics.dense import HarmonicFit, fit_harmonics
 from eigenfit._harmonics.equations import Equations, sum_equations
-from eigenfit._harmonics.iterative import fit_at_penalties, fit_at_ridge, iterative_floats
+from eigenfit._harmonics.iterative import (
+    fit_at_penalties,
+    fit_at_ridge,
+    iterative_floats,
+    refit_at_penalties,
+)
 from eigenfit._harmonics.search import (
     Rung,
     coverage_of,
@@ -27,6 +32,7 @@ from eigenfit._harmonics.search import (
 )
 from eigenfit._messages import Remedy
 from eigenfit._solve.sizes import basis_size_within
+from eigenfit._solve.solution import Solution
 from eigenfit._sphere.degrees import degree_within
 from eigenfit._sphere.harmonics import MAX_DEGREE, Harmonics
 
@@ -84,12 +90,11 @@ def fit_any_degree(
     return _dense(data, selection.degree, alpha, test.sums), selection
 
 
-def refit(data: TrainingSet, fit: HarmonicFit) -> HarmonicFit:
+def refit(data: TrainingSet, fit: HarmonicFit) -> Solution:
     """The same damping, on rows with other weights or groups."""
     if fit.learned_penalties is None:
-        return fit_given_degree(data, fit.degree, fit.solution.filter.setting)
-    equations = sum_equations(data.rows, fit.degree, data.resources)
-    return fit_at_penalties(data, equations, fit.learned_penalties, None)
+        return fit_given_degree(data, fit.degree, fit.solution.filter.setting).solution
+    return refit_at_penalties(data, fit, fit.learned_penalties)
 
 
 def _ceiling(data: TrainingSet, max_degree: int | None, alpha: float | None) -> tuple[int, Remedy]:

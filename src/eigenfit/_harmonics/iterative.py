@@ -1,6 +1,7 @@
 """A fit at d = 3 that never forms the normal matrix: its solve, validation and error bars."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -10,11 +11,17 @@ from eigenfit._data.records import count_records
 from eigenfit._data.training import TrainingSet
 from eigenfit._harmonics.conjugate import Gram, System, dot, preconditioned_degree
 from eigenfit._harmonics.dense import HarmonicFit
-from eigenfit._harmonics.equations import Equations, pass_floats
+from eigenfit._harmonics.equations import Equations, pass_floats, sum_equations
 from eigenfit._harmonics.field import Field
 from eigenfit._harmonics.folds import Folds, Refits
 from eigenfit._harmonics.posterior import ExactPosterior, Posterior, SampledPosterior
-from eigenfit._harmonics.prior import RESOLUTION, Damped, hat_traces, ridge_penalties
+from eigenfit._harmonics.prior import (
+    RESOLUTION,
+    Damped,
+    hat_traces,
+    ridge_penalties,
+    solve_to_noise,
+)
 from eigenfit._messages import Remedy, warn
 from eigenfit._solve.filters import Ridge
 from eigenfit._solve.sizes import basis_size_within
@@ -24,7 +31,7 @@ from eigenfit._types import Array
 
 _TOLERANCE, _DIRECT_TOLERANCE = 1e-7, 1e-11  # of the residual, over the right-hand side
 _MISFIT_TOLERANCE = 1e-7
-_COSTLY_FOLDS = 6
+_COSTLY_FOLDS, _REFIT_FOLDS = 6, 2  # the most that are solved at high degree
 
 
 def iterative_floats(degree: int) -> int:
@@ -61,7 +68,7 @@ def fit_at_ridge(data: TrainingSet, equations: Equations, alpha: float) -> Harmo
 
 
 def fit_at_penalties(
-    data: TrainingSet, equations: Equations, penalties: Array, start: Damped | None
+    data: TrainingSet, equations: Equations, penalties: Array, start: Damped
 ) -> HarmonicFit:
     """Solve until the error is negligible beside the noise. `start` may have another degree."""
     resources, records = data.resources, count_records(data)
@@ -79,6 +86,17 @@ def fit_at_penalties(
     return HarmonicFit(equations.degree, solution, variance, noise, penalties)
 
 
+def refit_at_penalties(data: TrainingSet, fit: HarmonicFit, penalties: Array) -> Solution:
+    """A rough solve that starts from `fit`, on rows with other weights or groups."""
+    equations = sum_equations(data.rows, fit.degree, data.resources)
+    system = Gram.of(equations.weight_sums, preconditioned_degree(data.resources)).damped(penalties)
+    start = cast(Field, fit.solution.function).coefficients
+    iterate, squares = solve_to_noise(equations, system, start)
+    field = Field(iterate.values)
+    validation, _, _ = _validate(data, equations, system, field, squares, _REFIT_FOLDS)
+    return Solution(field, validation, fit.solution.filter)
+
+
 def _warn_unless(converged: bool, degree: int) -> None:
     if not converged:
         warn(
@@ -90,12 +108,17 @@ def _warn_unless(converged: bool, degree: int) -> None:
 
 
 def _validate(
-    data: TrainingSet, equations: Equations, system: System, field: Field, squares: float
+    data: TrainingSet,
+    equations: Equations,
+    system: System,
+    field: Field,
+    squares: float,
+    costly_folds: int = _COSTLY_FOLDS,
 ) -> tuple[Validation, Refits, float]:
     """`squares`, the fit's own residual sum, comes back mended where it is lost in rounding."""
     folds = Folds.of(data)
     if equations.degree > data.resources.effort.direct_degree:
-        folds = folds.first(_COSTLY_FOLDS)
+        folds = folds.first(costly_folds)
     refits = Refits.of(folds, equations.weight_sums, system, field)
     sample, residuals = folds.sample, refits.residuals[:, None]
     mean_square = sample.mean_square(residuals)

@@ -56,8 +56,7 @@ class Damped:
         if start is not None:
             shared = min(size, len(start.coefficients))
             starts[:, :shared] = start.coefficients[:shared], start.probe[:shared]
-        iterate, misfit = _solve_to_noise(equations, system, tolerance, starts[0])
-        squares = max(misfit - dot(system.penalties, iterate.values**2), _least_misfit(equations))
+        iterate, squares = solve_to_noise(equations, system, starts[0], tolerance)
         traces = hat_traces(system, records, starts[1])
         return cls(penalties, iterate.values, *traces, squares, records, iterate.converged)
 
@@ -140,10 +139,10 @@ def hat_traces(system: System, records: int, start: Array | None) -> tuple[Array
     return probe, fixed, np.bincount(degrees, passed**2)
 
 
-def _solve_to_noise(
-    equations: Equations, system: System, tolerance: float, start: Array
+def solve_to_noise(
+    equations: Equations, system: System, start: Array, tolerance: float = _ROUGH_TOLERANCE
 ) -> tuple[Iterate, float]:
-    """Solve until the error is a small part of the penalised misfit, which is returned too."""
+    """Solve until the error is a small part of the penalised misfit. Also gives Σ w r²."""
 
     def misfit(c: Array) -> float:
         value = equations.squares + dot(c, system(c) - 2 * equations.target_sums)
@@ -154,7 +153,8 @@ def _solve_to_noise(
         iterate = system.solve(equations.target_sums, tolerance * before, start)
         start, after = iterate.values, misfit(iterate.values)
         if after > before / 4 or not iterate.converged:
-            return iterate, after
+            squares = after - dot(system.penalties, start**2)
+            return iterate, max(squares, _least_misfit(equations))
         before = after
 
 
