@@ -24,7 +24,8 @@ def run(*, quick: bool) -> Study:
     )
 
     figure, (axes,) = panels(1)
-    for curve, colour in zip(measured, COLOURS, strict=False):
+    literal.draw(axes, COLOURS[0], lw=4, ms=7)  # plain descent would hide it
+    for curve, colour in zip(measured[1:], COLOURS[1:], strict=False):
         curve.draw(axes, colour)
     axes.axhline(1, color=INK, ls="--", lw=1)
     logarithmic(axes, 10 ** np.arange(int(decades) + 1))
