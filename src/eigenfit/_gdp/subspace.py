@@ -44,13 +44,13 @@ class Tabulated(Basis):
         out[:] = self.values[X].T
 
     def apply(self, coefficients: Array, X: Array) -> Array:
-        return np.asarray(self._rows(X) @ coefficients)
+        return np.asarray(self.rows(X) @ coefficients)
 
     def adjoint(self, values: Array, X: Array) -> Array:
-        return np.asarray(self._rows(X).T @ values)
+        return np.asarray(self.rows(X).T @ values)
 
-    def _rows(self, positions: Array) -> Array:
-        is_run = (np.diff(positions) == 1).all()  # which needs no copy
+    def rows(self, positions: Array) -> Array:
+        is_run = (positions[1:] == positions[:-1] + 1).all()  # which needs no copy
         return self.values[slice(positions[0], positions[-1] + 1) if is_run else positions]
 
 
@@ -76,7 +76,10 @@ class Subspace:
 
     def at(self, block: Block) -> Array:
         """Some rows of Q."""
-        values = evaluate(self.basis, _inputs(self.basis, block)).T
+        if isinstance(self.basis, Tabulated):
+            values = self.basis.rows(block.positions)
+        else:
+            values = evaluate(self.basis, block.X).T
         return values if self.transform is None else np.asarray(values @ self.transform)
 
     def apply(self, coordinates: Array, block: Block) -> Array:
