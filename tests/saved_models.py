@@ -80,6 +80,7 @@ def examples(folder):
         "site_and_table": (ef.SpectralRegressor("learned", geometry="globe").fit(XT, y), XT),
         "local": (ef.SpectralRegressor("laplace", route="local").fit(T, t), T),
         "learned": (ef.SpectralRegressor("learned", target_transform="log").fit(T, np.exp(t)), T),
+        "chosen_for_log": (ef.SpectralRegressor(target_transform="log").fit(T, np.exp(t)), T),
         "learned_features": (
             ef.RandomFeatureRidge("learned", n_components=10, random_state=0).fit(T, t),
             T,

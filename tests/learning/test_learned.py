@@ -42,15 +42,15 @@ def test_auto_learns_past_irrelevant_columns_with_an_honest_score(model):
 
 def test_pure_noise_is_not_mistaken_for_signal():
     rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(1300, 100)), rng.normal(size=1300)
-    auto, forced = (ef.SpectralRegressor(k).fit(X[:300], y[:300]) for k in ("auto", "learned"))
-    assert oracles.rms(auto.predict(X[300:]) - y[300:]) < 1.05 * y[300:].std()
-    assert auto.cv_rmse_ > 0.95 * y[:300].std()
-    assert forced.cv_rmse_ > 0.85 * oracles.rms(forced.predict(X[300:]) - y[300:])
+    X, y = rng.normal(size=(1200, 70)), rng.normal(size=1200)
+    auto, forced = (ef.SpectralRegressor(k).fit(X[:200], y[:200]) for k in ("auto", "learned"))
+    assert oracles.rms(auto.predict(X[200:]) - y[200:]) < 1.05 * y[200:].std()
+    assert auto.cv_rmse_ > 0.95 * y[:200].std()
+    assert forced.cv_rmse_ > 0.85 * oracles.rms(forced.predict(X[200:]) - y[200:])
 
 
 def test_a_smooth_target_without_noise_keeps_its_fixed_kernel():
-    (X, y), (new, truth) = oracles.table(500, 2, noise=0), oracles.table(300, 2, 1, noise=0)
+    (X, y), (new, truth) = oracles.table(300, 2, noise=0), oracles.table(300, 2, 1, noise=0)
     auto, fixed = (ef.SpectralRegressor(kernel).fit(X, y) for kernel in ("auto", "rbf"))
     assert oracles.rms(auto.predict(new) - truth) < 1.1 * oracles.rms(fixed.predict(new) - truth)
 

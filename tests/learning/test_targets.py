@@ -27,7 +27,7 @@ NEW, TRUTH, MEANS = prices(3000, seed=1)
 
 @pytest.fixture(scope="module")
 def model():
-    return ef.SpectralRegressor().fit(*prices(600)[:2])
+    return ef.SpectralRegressor("learned").fit(*prices(600)[:2])
 
 
 def test_prices_get_a_log_and_everything_stays_in_their_units(model):
@@ -47,9 +47,14 @@ def test_predictions_are_means_and_not_medians():
     assert 0.9 < model.predict(X).sum() / means.sum() < 1.1  # medians would give 0.73
 
 
-def test_the_kernel_brings_its_log_to_other_estimators(model, tmp_path):
-    X, y, _ = prices(600)
-    again = ef.SpectralRegressor(model.kernel_, alpha=model.alpha_).fit(X, y)
+@pytest.mark.parametrize(("kernel", "rows"), [("learned", 200), ("auto", 50)])
+def test_the_kernel_brings_its_log_to_other_estimators(kernel, rows, tmp_path):
+    X, y, _ = prices(rows, noise=0.05)
+    ef.save(ef.SpectralRegressor(kernel).fit(X, y), tmp_path / "model.eigenfit")
+    model = ef.load(tmp_path / "model.eigenfit")
+    assert model.target_transform_ == "log"
+    settings = {"length_scale": model.length_scale_, "alpha": model.alpha_}
+    again = ef.SpectralRegressor(model.kernel_, **settings).fit(X, y)
     assert_allclose(again.predict(NEW), model.predict(NEW), rtol=1e-6)
     features = ef.RandomFeatureRidge(model.kernel_, n_components=100, random_state=0).fit(X, y)
     ef.save(features, tmp_path / "model.eigenfit")

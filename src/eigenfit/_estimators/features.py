@@ -153,4 +153,4 @@ class RandomFeatureRidge(Regressor):
             evidence=evidence_of(search.tried, solution, target, "alpha"),
             replicates="nugget" if ridge.setting is None else "together",
         )
-        return target.restored(outcome) if name == LEARNED else outcome
+        return target.restored(outcome) if target.log is not None else outcome

@@ -7,7 +7,7 @@ from eigenfit._data.training import TrainingSet
 from eigenfit._estimators.fitted import GIVEN
 from eigenfit._estimators.routing import Routing
 from eigenfit._estimators.target import Target, targets_to_try
-from eigenfit._kernels.learned import LEARNED, LearnedKernel
+from eigenfit._kernels.learned import LEARNED, ChosenForLog, LearnedKernel
 from eigenfit._kernels.named import KernelFamily, KernelName
 from eigenfit._kernels.profiles import AUTOMATIC
 from eigenfit._learning.learner import Learned, Learner, corrected, screening_rows
@@ -112,7 +112,10 @@ class KernelChoice:
 
     @cached_property
     def _fixed(self) -> Chosen:
-        names, reason = (AUTOMATIC, _LOWEST) if self.kernel == "auto" else ([self.kernel], GIVEN)
+        names, reason = [self.kernel], GIVEN
+        if self.kernel == "auto":
+            kind = str if self.subject.target.log is None else ChosenForLog
+            names, reason = [kind(name) for name in AUTOMATIC], _LOWEST
         search = Search(self.routing.solver)
         with holding_warnings() as warnings:
             options = candidates(names, self.length_scale, self.subject.target.data)

@@ -111,8 +111,10 @@ def plan_random_features(
     model = error_model(problem, chosen.kernel, tolerance, generator(seed, "pilots"))
 
     units, best = data.scaling.y_scale.item() ** 2, float(model.kernel_error[-1])
+    if subject.target.log is not None:
+        units *= subject.target.exchange_rate(solver.choice.tune(problem)[1]) ** 2
     if isinstance(name, LearnedKernel):
-        units *= (name.optimism * subject.target.exchange_rate(solver.choice.tune(problem)[1])) ** 2
+        units *= name.optimism**2
     needed = float(model.features_needed((1 + tolerance) * best).min()) if best > 0 else 1
     P = max(1, math.ceil(min(needed, resources.effort.practical_features)))
     error, alpha = model.best(P)

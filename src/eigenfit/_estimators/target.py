@@ -6,7 +6,7 @@ from functools import cached_property
 from eigenfit._data.training import TrainingSet
 from eigenfit._estimators.fitted import GIVEN, Choice
 from eigenfit._estimators.outcome import Outcome
-from eigenfit._kernels.learned import LEARNED, LearnedKernel
+from eigenfit._kernels.learned import LEARNED, ChosenForLog, LearnedKernel
 from eigenfit._kernels.named import KernelName
 from eigenfit._messages import InputError, Remedy
 from eigenfit._solve.log_target import Exponentiated, LogNormalVariance, LogTarget, is_skewed
@@ -69,17 +69,16 @@ def targets_to_try(data: TrainingSet, setting: str | None, kernel: KernelName) -
                 Remedy("leave {} at 'auto'", "target_transform"),
             )
         return [Target(data, log, GIVEN)]
-    is_inherited = isinstance(kernel, LearnedKernel)
-    if isinstance(kernel, LearnedKernel):
-        if kernel.target_transform is None:
-            return [Target(data, None, "The kernel was learned for the target as it is")]
-    elif kernel not in ("auto", LEARNED):
+    if isinstance(kernel, LearnedKernel) and kernel.target_transform is None:
+        return [Target(data, None, "The kernel was learned for the target as it is")]
+    is_inherited = isinstance(kernel, LearnedKernel | ChosenForLog)
+    if not is_inherited and kernel not in ("auto", LEARNED):
         return [Target(data, None, "Only an automatic or learned kernel tries the log")]
-    elif not is_skewed(data):
+    if not is_inherited and not is_skewed(data):
         return [Target(data, None, "The target has no long upper tail")]
     if (log := LogTarget.of(data)) is None:
         return [Target(data, None, "The target has negative values, so no log")]
     if is_inherited:
-        return [Target(data, log, "The kernel was learned for the log")]
+        return [Target(data, log, "The kernel was found for the log")]
     reason = "Lower held-out error, in the target's own units"
     return [Target(data, None, reason), Target(data, log, reason)]

@@ -1,4 +1,4 @@
-"""A learned kernel as users pass it around."""
+"""Values of `kernel_` that are strings, and yet carry what a fit found."""
 
 from dataclasses import replace
 
@@ -65,3 +65,7 @@ class LearnedKernel(str):
                 "give the same columns",
                 Remedy("learn a new one with {}", "kernel='learned'"),
             )
+
+
+class ChosenForLog(str):
+    """The name of a fixed kernel that "auto" chose for a log target, which it brings along."""

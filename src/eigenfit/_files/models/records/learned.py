@@ -8,7 +8,8 @@ from eigenfit._files.models.records.fitted import read_scaling
 from eigenfit._files.models.records.kernels import read_sum
 from eigenfit._files.models.schema import record
 from eigenfit._files.models.values import VALUES
-from eigenfit._kernels.learned import LearnedKernel
+from eigenfit._kernels.learned import ChosenForLog, LearnedKernel
+from eigenfit._kernels.profiles import NAMES
 from eigenfit._solve.log_target import Exponential, Exponentiated, LogNormalVariance
 
 
@@ -19,6 +20,11 @@ def _learned_kernel(node: Node) -> LearnedKernel:
     transform = node["target_transform"].optional(Node.one_of, ["log"])
     kernel = read_sum(node["kernel"], len(scaling.columns))
     return LearnedKernel.of(kernel, scaling, width, transform, node["optimism"].number(low=1))
+
+
+@VALUES.record("chosen_for_log", ChosenForLog, name=str)
+def _chosen_for_log(node: Node) -> ChosenForLog:
+    return ChosenForLog(node["name"].one_of(NAMES))
 
 
 @record("exponential", Exponential, "origin intercept slope low high")
