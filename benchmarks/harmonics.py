@@ -97,7 +97,7 @@ def topography(name):
     reach = 64 if name.startswith("trk") else 90
     train, test = rows.filter(set=name), rows.filter(pl.col("lat").abs() <= reach, set="test")
     X, X_test = (ef.from_lat_lon(part["lat"], part["lon"]) for part in (train, test))
-    noise = NOISE * np.random.default_rng(0).standard_normal(len(test))
+    noise = NOISE * np.random.default_rng(1).standard_normal(len(test))
     warnings.simplefilter("ignore", ef.EigenfitWarning)
 
     def scores(model):

@@ -54,13 +54,14 @@ class Refits:
     residuals: Array
     last_rows: Sample  # those of the last fold
     last_system: System  # without them
+    converged: bool
 
     @classmethod
     def of(cls, folds: Folds, weight_sums: Array, system: System, field: Field) -> "Refits":
         """`field` solves `system`, whose preconditioner serves every fold."""
         sample = folds.sample
         training = (sample.y - field(sample.X))[:, 0]
-        residuals = training.copy()
+        residuals, converged = training.copy(), True
         for rows in folds.members:
             X, weights = sample.X[rows], sample.weights[rows]
             # At unit size, since they share one complex transform with the weights.
@@ -68,6 +69,7 @@ class Refits:
             held = Equations.of(X, training[rows] / size, weights, field.degree)
             rest = replace(system, gram=GramOperator.of(weight_sums - held.weight_sums))
             right = held.target_sums
-            change = rest.solve(right, _TOLERANCE * dot(right, right / rest.roots**2)).values
-            residuals[rows] += size * Field(change)(X)[:, 0]
-        return cls(training, residuals, sample[rows], rest)
+            change = rest.solve(right, _TOLERANCE * dot(right, right / rest.roots**2))
+            residuals[rows] += size * Field(change.values)(X)[:, 0]
+            converged &= change.converged
+        return cls(training, residuals, sample[rows], rest, converged)

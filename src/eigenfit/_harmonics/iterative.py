@@ -50,7 +50,6 @@ def fit_at_ridge(data: TrainingSet, equations: Equations, alpha: float) -> Harmo
         iterate = system.solve(right, tolerance * dot(right, right / system.roots**2))
     if not iterate.converged and is_direct and len(right) <= basis_size_within(resources):
         return None
-    _warn_unless(iterate.converged, degree)
 
     field, freedom = Field(iterate.values), max(data.count - len(right), 1.0)
     if alpha > 0:
@@ -58,6 +57,7 @@ def fit_at_ridge(data: TrainingSet, equations: Equations, alpha: float) -> Harmo
         freedom = max(float(data.count - 2 * fixed.sum() + response.sum()), 1)
     squares = equations.squares + dot(iterate.values, system.gram(iterate.values) - 2 * right)
     validation, refits, squares = _validate(data, equations, system, field, squares)
+    _warn_unless(iterate.converged and refits.converged, degree)
     noise = squares / freedom * data.count / equations.total_weight
     variance = _posterior(equations, penalties, noise, data.count, resources, is_exact=is_direct)
     if data.groups is not None or (alpha > 0 and isinstance(variance, SampledPosterior)):
@@ -75,9 +75,9 @@ def fit_at_penalties(
     gram = Gram.of(equations.weight_sums, preconditioned_degree(resources))
     with task("Solving for the coefficients", None):
         damped = Damped.solved(equations, gram, penalties, records, start, _MISFIT_TOLERANCE)
-    _warn_unless(damped.converged, equations.degree)
     field, squares = Field(damped.coefficients), damped.residual_squares
     validation, refits, squares = _validate(data, equations, gram.damped(penalties), field, squares)
+    _warn_unless(damped.converged and refits.converged, equations.degree)
     noise = damped.unit_noise * squares / damped.residual_squares * records / equations.total_weight
     is_small = len(equations.target_sums) <= resources.effort.widened_harmonics
     variance = _posterior(equations, penalties, noise, records, resources, is_exact=is_small)
@@ -100,7 +100,7 @@ def refit_at_penalties(data: TrainingSet, fit: HarmonicFit, penalties: Array) ->
 def _warn_unless(converged: bool, degree: int) -> None:
     if not converged:
         warn(
-            f"The solve at degree {degree} did not converge, so its coefficients and errors are "
+            f"A solve at degree {degree} did not converge, so its coefficients and errors are "
             "approximate. The sites leave gaps in which the harmonics are nearly free.",
             Remedy("give a larger {}", "alpha"),
             Remedy("a lower {}", "degree"),
