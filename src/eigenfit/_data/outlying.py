@@ -25,7 +25,7 @@ def outlying_rows(data: TrainingSet, count: int) -> Sample:
     def add_block(total: _Ranked | None, block: Block) -> _Ranked:
         X = np.ascontiguousarray(sampler.standardised(block.X))
         # In float32, rounding that depends on the blocks does not change the order.
-        far = np.maximum(*(nearest_squared(X, half) for half in halves)).astype(np.float32)
+        far = np.maximum(*(_nearest_squared(X, half) for half in halves)).astype(np.float32)
         if total is not None and len(total[1]) == count:
             block, far = block.where(far >= total[1][-1]), far[far >= total[1][-1]]
         return _farthest(count, (sampler.unmerged(block), far), *([total] if total else []))
@@ -39,7 +39,7 @@ def outlying_rows(data: TrainingSet, count: int) -> Sample:
     )[0]
 
 
-def nearest_squared(X: Array, columns: Array) -> Array:
+def _nearest_squared(X: Array, columns: Array) -> Array:
     """Each row's squared distance from the nearest of some points, given by column."""
     distances = np.empty((len(X), columns.shape[1]))
     squared_euclidean(X, columns, distances)

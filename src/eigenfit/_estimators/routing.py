@@ -1,6 +1,6 @@
 """From the settings `route` and `n_landmarks` to a solver, and the reasons for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from eigenfit._arguments import choice, integer, is_auto
 from eigenfit._compute.resources import Resources
@@ -40,19 +40,18 @@ class Routing:
         self, kernel: Kernel, solved: Solution | None = None, noise: float | None = None
     ) -> Route:
         """`solved` is the solver's solution, and `noise` the ridge that was learnt, if any."""
-        solver = _at_ridge(self.solver, noise)
+        solver = _with_noise(self.solver, noise)
         if self.rival is not None:
-            return best_route(kernel, solver, _at_ridge(self.rival, noise), solved)
+            return best_route(kernel, solver, _with_noise(self.rival, noise), solved)
         return Route(solver, solved or solver.solve(kernel), self.reason)
 
 
-def _at_ridge(solver: Solver, noise: float | None) -> Solver:
-    """Tuning would score a sample that holds few rare rows, and so shrink their effects."""
-    if noise is None or not isinstance(solver, NystromSolver | LocalSolver):
-        return solver
-    has_rare_rows = isinstance(solver, LocalSolver) or solver.outlying is not None
-    is_open = solver.choice == FilterChoice("ridge")
-    return solver.fixed(Ridge(noise), solver.data) if is_open and has_rare_rows else solver
+def _with_noise(solver: Solver, noise: float | None) -> Solver:
+    if isinstance(solver, NystromSolver):
+        return replace(solver, noise=noise)
+    if isinstance(solver, LocalSolver) and noise and solver.choice.setting is None:
+        return solver.fixed(Ridge(noise), solver.data)
+    return solver
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from eigenfit._learning.family import Parameters, Prior, Pullback
 from eigenfit._types import Array
 
 _RARE = 0.005  # a share of the rows
-_APART = 5.0  # the distance between levels, at which the Gaussian is all but zero
+_APART = 100.0  # the distance between levels: far enough for each to get cells of its own
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from eigenfit._compute.threads import spans
-from eigenfit._data.outlying import nearest_squared
 from eigenfit._data.sample import Sample
 from eigenfit._data.training import TrainingSet
 from eigenfit._kernels.kernel import Kernel
@@ -24,16 +23,21 @@ def covering_landmarks(kernel: Kernel, data: TrainingSet, outlying: Sample, size
     """
     random = data.sample[: size - size // _RARE_SHARE]
     others = Sample.joined([outlying, data.sample[len(random) : size]])
-    points, columns = kernel.embed(others.X), np.ascontiguousarray(kernel.embed(random.X).T)
-    blocks = spans(len(points), data.resources.block_rows(size))
-    far = np.concatenate([nearest_squared(points[rows], columns) for rows in blocks])
+    blocks = spans(len(others), data.resources.block_rows(size))
+    far = np.concatenate([_nearest(kernel, others.X[rows], random.X) for rows in blocks])
     picks: list[int] = []
     while len(random) + len(picks) < size and far.max(initial=0) > 0:
         picks.append(int(far.astype(np.float32).argmax()))
-        far = np.minimum(far, ((points - points[picks[-1]]) ** 2).sum(axis=1))
+        far = np.minimum(far, _nearest(kernel, others.X, others.X[picks[-1:]]))
     landmarks = Sample.joined([random, others[np.array(picks, dtype=int)]])
     landmarks.weights[: len(random)] *= data.distinct / len(random)
     return landmarks
+
+
+def _nearest(kernel: Kernel, X: Array, landmarks: Array) -> Array:
+    """The squared distance to the nearest landmark, in the kernel's feature space."""
+    halves = kernel.diagonal(landmarks) / 2 - kernel(X, landmarks)
+    return np.asarray(kernel.diagonal(X) + 2 * halves.min(axis=1))
 
 
 def landmark_variance(kernel: Kernel, landmarks: Sample, solution: Solution) -> KrigingVariance:

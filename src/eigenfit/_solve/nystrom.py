@@ -3,16 +3,20 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
 from eigenfit._compute.basis import Moments, evaluate, moments
 from eigenfit._data.sample import Sample
 from eigenfit._data.training import TrainingSet
 from eigenfit._kernels.kernel import Kernel
 from eigenfit._solve.covering import covering_landmarks, landmark_variance
-from eigenfit._solve.filters import Filter
+from eigenfit._solve.filters import Filter, Ridge
 from eigenfit._solve.landmarks import Landmarks
 from eigenfit._solve.primal import PrimalProblem
 from eigenfit._solve.solution import Expansion, Solution
 from eigenfit._solve.tuning import FilterChoice
+
+_PROBES = 500
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,7 @@ class NystromSolver:
     intercept: bool
     size: int
     outlying: Sample | None = None  # rows that may become landmarks, beside the random ones
+    noise: float | None = None  # that was learned with the kernel, and then sets the ridge
 
     def shrunk(self, size: int) -> "NystromSolver":
         data = self.data.head(self.data.distinct * size // self.size)
@@ -34,8 +39,18 @@ class NystromSolver:
         if self.outlying is None:
             return self._solve_on(Landmarks.of(kernel, self.data.sample.X[: self.size]), pilot)
         rows = covering_landmarks(kernel, self.data, self.outlying, self.size)
-        solution = self._solve_on(Landmarks.of(kernel, rows.X), pilot)
+        whitened, solver = Landmarks.of(kernel, rows.X), self
+        if self.noise is not None and self.choice == FilterChoice("ridge"):
+            # Tuning would score a sample with few rare rows in it, and so shrink their effects.
+            solver = self.fixed(Ridge(self.noise + self._missed(kernel, whitened)), self.data)
+        solution = solver._solve_on(whitened, pilot)
         return replace(solution, variance=landmark_variance(kernel, rows, solution))
+
+    def _missed(self, kernel: Kernel, whitened: Landmarks) -> float:
+        """The variance that the landmarks cannot hold, which to them is more noise."""
+        rows = self.data.sample[-min(self.size, _PROBES) :]
+        missed = kernel.diagonal(rows.X) - (evaluate(whitened, rows.X) ** 2).sum(axis=0)
+        return max(float(np.mean(rows.weights * missed)), 0.0)
 
     def _solve_on(self, whitened: Landmarks, pilot: Filter | None) -> Solution:
         data = self.data
