@@ -198,7 +198,7 @@ def test_raw_files_fit_as_they_are(name, target, rows):
             "fit globe.csv --target value --out model --components 900 --max-memory 1MB",
             "--max-memory",
         ),
-        ("fit globe.csv --target value --out model --degree 40", "too few rows"),
+        ("fit globe.csv --target value --out model --model gdp --degree 40", "too few rows"),
         ("fit globe.csv --target value --out model --lat Longitude --lon LAT", "swapped"),
         ("predict model globe.csv --out old.csv", "no column"),
         ("predict model table.csv --out old.csv --std", "no standard deviations"),

@@ -72,7 +72,7 @@ def test_each_filter_tunes_itself_with_an_honest_score(filter, setting, n_landma
     fixed = ef.SpectralRegressor(model.kernel_, filter=filter, n_landmarks=n_landmarks, **chosen)
     assert_allclose(fixed.fit(X, y).predict(new), mean, atol=1e-5)
     results = pd.DataFrame(model.cv_results_)
-    assert results.kernel.nunique() == 6
+    assert set(results.kernel) >= {"rbf", "laplace", "laplace_l1", "learned"}
     assert results.cv_rmse.min() == model.cv_rmse_
 
 

@@ -155,10 +155,10 @@ def test_thread_limits_are_obeyed_and_left_as_they_were(model, sphere, monkeypat
         assert_allclose(clone(model).fit(*sphere).predict(sphere[0]), expected, atol=1e-6)
 
 
-def test_text_in_a_frame_is_refused_with_a_remedy():
+def test_text_in_a_plain_array_is_refused_with_a_remedy():
     frame = pl.DataFrame({"size": [1.0, 2.0, 3.0], "colour": ["red", "blue", "red"]})
-    with pytest.raises(ValueError, match=r"holds text.*'red'.*OneHotEncoder"):
-        ef.SpectralRegressor().fit(frame, [1, 2, 3])
+    with pytest.raises(ValueError, match=r"holds text.*'red'.*frame"):
+        ef.SpectralRegressor().fit(frame.to_numpy(), [1, 2, 3])
 
 
 def test_omp_num_threads_is_obeyed(monkeypatch):

@@ -23,6 +23,7 @@ pytestmark = pytest.mark.filterwarnings("error", "ignore::eigenfit.EigenfitWarni
 
 AWKWARD = '<script>alert("x")</script><img src=x> $\\frac{$ {{ 7 * 7 }} 温度 🌡'
 ALWAYS = {"What was chosen, and why", "How well it predicts", "What the filter keeps"}
+INPUTS = {"What the inputs do"}
 
 
 class Page(HTMLParser):
@@ -64,7 +65,7 @@ def quick_kernel():
         (eigenfit.GDPRegressor(width=64), sphere, {"The map", "The degree", "Training"}, 5),
         (eigenfit.GDPRegressor(width=None, projection=None), table, {"Training"}, 3),
         (eigenfit.HarmonicRegressor(), sphere, {"The map", "The degree"}, 5),
-        (eigenfit.SpectralRegressor("rbf", filter="cutoff", n_landmarks=30), table, set(), 2),
+        (eigenfit.SpectralRegressor("rbf", filter="cutoff", n_landmarks=30), table, INPUTS, 4),
         (eigenfit.RandomFeatureRidge(n_components=30, random_state=0), table, set(), 2),
     ],
     ids=["network", "plain descent", "harmonics", "kernel", "features"],
@@ -87,7 +88,8 @@ def test_each_model_gets_its_own_sections(model, data, extra, figures):
 def test_the_held_out_error_is_kept_apart_from_the_error_on_the_given_rows():
     X, y = table()
     model = eigenfit.SpectralRegressor("laplace", length_scale=1.0, alpha=1e-3).fit(X, y)
-    _, held_out, _, given = Page(fit_page(model, X, y)).within("td")[-4:]
+    cells = Page(fit_page(model, X, y)).within("td")
+    _, held_out, _, given = cells[cells.index("y") :][:4]
     assert held_out == rounded(model.cv_rmse_)
     assert given == rounded(np.sqrt(np.mean((model.predict(X) - y) ** 2)))
     assert float(given) < float(held_out) / 10
@@ -144,7 +146,7 @@ def test_names_stay_text_and_settings_stay_put():
     assert page.within("li") == [AWKWARD]
     assert AWKWARD in page.within("td")
     assert AWKWARD in page.images[0]["alt"]
-    assert len(page.images) == 3
+    assert len(page.images) == 5  # two of them for the effects of the inputs
     assert "script" not in page.tags
     assert dict.items(mpl.rcParams) == dict.items(settings)
 
