@@ -88,7 +88,10 @@ def _is_out_of_reach(local: Validation, kernel: Kernel, landmarks: Solver) -> bo
     if data.distinct < 4 * len(data.sample):
         return False
     sample, fitted = data.sample, landmarks.shrunk(landmarks.size).solve(kernel).function
-    return bool(local.score < 0.9 * sample.mean_square(sample.y - fitted(sample.X)).mean())
+    residuals = sample.y - fitted(sample.X)
+    # The typical row must gain too: these landmarks miss rare rows that the real ones would reach.
+    is_typical = np.median(local.residuals**2) < 0.9 * np.median(residuals**2)
+    return bool(is_typical and local.score < 0.9 * sample.mean_square(residuals).mean())
 
 
 def _gain(base: Validation, other: Validation) -> tuple[float, float]:
