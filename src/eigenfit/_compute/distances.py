@@ -56,7 +56,7 @@ def _from_inner_products(A: Array, B_columns: Array, out: Array) -> None:
         for j in range(n):
             row[j] = a_squared + b_squared[j] - 2 * row[j]
         for j in range(n):
-            if row[j] < 1e-3 * a_squared:  # the subtraction lost digits: take the long way
+            if row[j] < 1e-3 * a_squared:  # cancellation lost digits, so sum the differences
                 row[j] = 0
                 for k in range(d):
                     row[j] += (A[i, k] - B_columns[k, j]) ** 2

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from eigenfit._compute.blas import subtract_product
+from eigenfit._compute.blas import mirror_lower, subtract_product
 from eigenfit._compute.jit import compiled, compiled_sum
 from eigenfit._compute.lapack import factorise, invert_factor, square_factor
 from eigenfit._kernels.profiles import Profile
@@ -64,7 +64,7 @@ def _loss_and_sensitivity(matrix: Array, y: Array) -> float:
     half_log_det = np.log(matrix.diagonal()).sum()
     invert_factor(matrix.T)
     square_factor(matrix.T)
-    _mirror_upper(matrix)
+    mirror_lower(matrix.T)
     dual = matrix @ y
     subtract_product(matrix, dual / y.shape[1], np.ascontiguousarray(dual.T))
     return float(half_log_det + np.vdot(y, dual) / (2 * y.shape[1]))
@@ -80,13 +80,6 @@ def _assemble(values: Array, amplitudes: Array, diagonal: Array, out: Array) -> 
             for j in range(row.size):
                 row[j] += amplitude * term[j]
         row[0] += diagonal[i]
-
-
-@compiled
-def _mirror_upper(matrix: Array) -> None:
-    for i in range(len(matrix)):
-        for j in range(i):
-            matrix[i, j] = matrix[j, i]
 
 
 @compiled_sum

@@ -125,7 +125,7 @@ def _composed(node: Node, d: int, targets: int) -> Composed:
 @VARIANCES.record(
     "kernel_variance", KernelVariance, "columns ridges noise copies squared_errors groups"
 )
-def read_kernel_variance(node: Node, d: int, targets: int) -> KernelVariance:
+def _kernel_variance(node: Node, d: int, targets: int) -> KernelVariance:
     columns = read_kernel_columns(node["columns"], d)
     rows = columns.size
     return KernelVariance(
