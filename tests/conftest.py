@@ -1,4 +1,5 @@
 import os
+from contextlib import nullcontext
 from functools import partial
 
 import pytest
@@ -14,6 +15,18 @@ settings.load_profile("repeatable")
 if "PYTEST_XDIST_WORKER" in os.environ:
     # The workers already fill the cores, and idle BLAS threads spin before they sleep.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
+
+@pytest.fixture(autouse=True)
+def _serial_blas(request):
+    """BLAS threads that share cores with another test run several times slower than one.
+
+    eigenfit's own pool keeps its threads.
+    """
+    from eigenfit._compute.threads import serial_blas
+
+    with nullcontext() if request.node.get_closest_marker("thread_limits") else serial_blas():
+        yield
 
 
 @pytest.fixture

@@ -146,6 +146,7 @@ def test_bad_rows_name_their_cause(model, sphere):
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.thread_limits
 def test_thread_limits_are_obeyed_and_left_as_they_were(model, sphere, monkeypatch):
     before = threadpool_info()
     expected = clone(model).fit(*sphere).predict(sphere[0])
@@ -161,11 +162,13 @@ def test_text_in_a_plain_array_is_refused_with_a_remedy():
         ef.SpectralRegressor().fit(frame.to_numpy(), [1, 2, 3])
 
 
+@pytest.mark.thread_limits
 def test_omp_num_threads_is_obeyed(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert set(thread_map(lambda _: threading.get_ident(), range(8))) == {threading.get_ident()}
 
 
+@pytest.mark.thread_limits
 def test_blas_is_restored_when_the_first_fit_to_start_is_not_the_last_to_end():
     before, overlap = threadpool_info(), ExitStack()
     with ThreadPoolExecutor(1) as other:
@@ -181,6 +184,7 @@ def _score(seed):
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork here")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.thread_limits
 def test_fits_run_from_several_threads_and_after_a_fork():
     expected, before = [_score(seed) for seed in range(4)], threadpool_info()
     with ThreadPoolExecutor(4) as threads:

@@ -61,6 +61,7 @@ def test_one_wild_cell_does_little_harm(model):
     assert error(ef.SpectralRegressor().fit(X, y)) < 1.3 * error(model)
 
 
+@pytest.mark.thread_limits
 def test_units_weights_and_threads_change_nothing(effort):
     effort(pilot_batch_rows=40, learning_batch_rows=60)
     (X, y), counts = cluttered(200), np.arange(200) % 3

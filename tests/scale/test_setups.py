@@ -101,6 +101,7 @@ def two_threads(monkeypatch):
         yield
 
 
+@pytest.mark.thread_limits
 def test_a_cpu_quota_holds_the_pool_and_blas(two_threads, monkeypatch):
     seen, before = set(), threadpool_info()
 
@@ -120,6 +121,7 @@ def test_the_quota_is_the_one_that_joblib_reads(monkeypatch):
 
 
 @pytest.mark.parametrize("value", ["0", "", "-1", "many", "²"])
+@pytest.mark.thread_limits
 def test_a_meaningless_thread_limit_is_unset(value, two_threads, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", value)
     assert threads.thread_count() == 2
@@ -134,6 +136,7 @@ class Mkl(threading.local):
         self.num_threads = count
 
 
+@pytest.mark.thread_limits
 def test_workers_run_mkl_serially(two_threads, monkeypatch):
     mkl, controller = Mkl(), threads._blas()
     monkeypatch.setattr(controller, "lib_controllers", [mkl])
