@@ -49,6 +49,13 @@ def test_pure_noise_is_not_mistaken_for_signal():
     assert forced.cv_rmse_ > 0.85 * oracles.rms(forced.predict(X[200:]) - y[200:])
 
 
+def test_a_kernel_that_overfits_must_also_gain_on_unseen_rows():
+    rng = np.random.default_rng(7)  # a draw of noise on which its corrected score is the lowest
+    X, y = rng.standard_normal((5300, 100)), rng.standard_normal(5300)
+    model = ef.SpectralRegressor().fit(X[:300], y[:300])
+    assert oracles.rms(model.predict(X[300:]) - y[300:]) < 1.05 * y[300:].std()
+
+
 def test_a_smooth_target_without_noise_keeps_its_fixed_kernel():
     (X, y), (new, truth) = oracles.table(300, 2, noise=0), oracles.table(300, 2, 1, noise=0)
     auto, fixed = (ef.SpectralRegressor(kernel).fit(X, y) for kernel in ("auto", "rbf"))

@@ -148,6 +148,8 @@ class KernelChoice:
         if rival.is_far_ahead(learner):
             return replace(self._fixed, reason=_FIXED_WINS)
         learned = learner.finish()
+        if rival.is_safer(learner, learned):
+            return replace(self._fixed, reason=_FIXED_WINS)
         own = self._learned(learned)
         if rival.is_beaten(learned, data):
             return replace(own, tried=rival.tried + own.tried, reason=_LEARNED_WINS)

@@ -78,6 +78,12 @@ class Learner:
         """Trained without the first fold."""
         return self._pilot(0)
 
+    @cached_property
+    def pilots(self) -> list[Learned]:
+        """One trained without each fold."""
+        others = range(1, self.folds.max() + 1)
+        return [self.pilot, *thread_map(self._pilot, others, workers=2)]
+
     def preview(self) -> Validation:
         """The pilot's errors on enough rows to compare targets, whose tails are long."""
         pilot = self.pilot
@@ -86,18 +92,16 @@ class Learner:
             return pilot.screened.validation
         return self._solve(self.data.head(rows), pilot.kernel, pilot.alpha).validation
 
-    def judged(self, fold: int = 0) -> Array:
+    def judged(self, fold: int) -> Array:
         """Which of the screening rows are in this fold."""
         return np.asarray(self.folds[: len(self.screen.sample)] == fold)
 
     def finish(self) -> Learned:
         schedule = self._schedule(self.effort.learning_batch_rows, _FINAL_RATE)
         final = self._train(self.examples, schedule, "final", self.pilot.parameters)
-        others = range(1, self.folds.max() + 1)
-        pilots = [self.pilot, *thread_map(self._pilot, others, workers=2)]
         # Absolute errors, since a few rows would decide a ratio of squares.
         totals = np.zeros((2, 2))
-        for fold, pilot in enumerate(pilots):
+        for fold, pilot in enumerate(self.pilots):
             errors = np.array([_absolute_errors(each.screened) for each in (pilot, final)])
             totals += errors @ np.column_stack([self.judged(fold), ~self.judged(fold)])
         (unseen, seen), (unseen_later, seen_later) = np.maximum(totals, 1e-100)
