@@ -20,6 +20,7 @@ from eigenfit._solve.search import Candidate, Search, Trial, Tried, candidates
 from eigenfit._solve.tuning import FilterChoice
 
 _NEAR_TIE = 1.05  # in squared error
+_NOISE_FREE = 1e-7  # a squared error, over the target's variance
 _LOWEST = "Lowest held-out error"
 _LEARNED_WINS = "It beats the fixed kernels, judged on rows that did not teach it"
 _FIXED_WINS = "Lowest held-out error, among the fixed kernels and a learned one"
@@ -86,6 +87,10 @@ class Chosen:
     warnings: tuple[EigenfitWarning, ...] = ()  # held back until this kernel is known to be kept
 
     @property
+    def score(self) -> float:
+        return self.route.solution.validation.score
+
+    @property
     def smoothing_reason(self) -> str:
         is_noise = isinstance(self.route.solver, CholeskySolver)
         return "The noise that was learned with the kernel" if is_noise else _LOWEST
@@ -106,6 +111,8 @@ class KernelChoice:
             chosen = self._learned(learner.finish())
         else:
             chosen = self._contest(learner)
+        if self.kernel != LEARNED and chosen.score < _NOISE_FREE:
+            chosen = self._with_more_landmarks(chosen)
         for warning in chosen.warnings:
             issue(warning)
         return chosen
@@ -136,6 +143,13 @@ class KernelChoice:
         tried = Trial(candidate, solution).summary(solver.data.count)
         return Chosen(candidate, replace(route, solution=solution), [tried], GIVEN)
 
+    def _with_more_landmarks(self, chosen: Chosen) -> Chosen:
+        """Without noise, one smooth expansion over all the rows can be ten times more precise."""
+        routing = self.routing.without_rival()
+        if routing is None:
+            return chosen
+        return min(chosen, replace(self, routing=routing)._fixed, key=lambda option: option.score)
+
     def _contest(self, learner: Learner) -> Chosen:
         data = learner.data
         is_small = len(data.sample) <= data.resources.effort.rival_rows
@@ -155,7 +169,7 @@ class KernelChoice:
             return replace(own, tried=rival.tried + own.tried, reason=_LEARNED_WINS)
         fixed = self._fixed
         # Past the sample, few rare rows are scored, and only the learned kernel was taught by them.
-        bar = fixed.route.solution.validation.score * (1 if data.is_all_sampled else _NEAR_TIE)
+        bar = fixed.score * (1 if data.is_all_sampled else _NEAR_TIE)
         if learned.cautious_score(own.route.solution) < bar:
             return replace(own, tried=fixed.tried + own.tried, reason=_LEARNED_WINS)
         return replace(fixed, tried=own.tried + fixed.tried, reason=_FIXED_WINS)

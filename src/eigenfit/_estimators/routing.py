@@ -45,6 +45,14 @@ class Routing:
             return best_route(kernel, solver, _with_noise(self.rival, noise), solved)
         return Route(solver, solved or solver.solve(kernel), self.reason)
 
+    def without_rival(self) -> "Routing | None":
+        """With all the landmarks that are quick, if the rival was standing in for some of them."""
+        if self.rival is None or not isinstance(few := self.solver, NystromSolver):
+            return None
+        many = landmark_solver(few.data, few.choice, intercept=few.intercept)
+        reason = "The target has no noise, and more landmarks fit it better than local cells"
+        return Routing(many, reason) if many.size > few.size else None
+
 
 def _with_noise(solver: Solver, noise: float | None) -> Solver:
     if isinstance(solver, NystromSolver):
