@@ -23,8 +23,8 @@ def contestant(name):
     else:
         from eigenfit import SpectralRegressor
 
-        models = [SpectralRegressor("auto" if "five" in name else "rbf")]
-        models[0].fit(X[:50], y[:50])
+        models = [SpectralRegressor("rbf" if "RBF" in name else "auto")]
+        models[0].fit(X[:100], y[:100])
 
     def work():
         for model in models:
@@ -37,7 +37,7 @@ def contestant(name):
 
 if __name__ == "__main__":
     names = {
-        "eigenfit, five kernels": 3,
+        "eigenfit, automatic kernel": 3,
         "eigenfit, RBF alone": 3,
         "GridSearchCV": 1,
         "himalaya KernelRidgeCV": 1,

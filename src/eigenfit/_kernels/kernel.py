@@ -16,7 +16,6 @@ from eigenfit._kernels.transforms import Transform
 from eigenfit._types import Array
 
 _TRANSFORMED_AT_ONCE = 2**18  # floats
-_FEW_ROWS = 64
 
 
 class Kernel(ABC):
@@ -129,14 +128,11 @@ class KernelColumns(Basis):
         return len(self.centres)
 
     def fill(self, X: Array, out: Array) -> None:
-        # For a few rows, mapping the centres is nearly all the work, and is worth its memory.
-        if len(X) <= _FEW_ROWS:
-            self._against_centres(X, out)
-        else:
-            self.kernel.fill(self.centres, X, out)
+        self._against_centres(X, out)
 
     @cached_property
     def _against_centres(self) -> Callable[[Array, Array], None]:
+        """The centres are mapped once, for every block and thread."""
         return self.kernel.against(self.centres)
 
     def __getstate__(self) -> dict[str, object]:
