@@ -14,6 +14,7 @@ from scipy.spatial.distance import squareform
 
 from eigenfit._compute.distances import squared_euclidean
 from eigenfit._compute.resources import FLOAT_BYTES, Resources
+from eigenfit._compute.rows import read
 from eigenfit._compute.threads import spans
 from eigenfit._types import Array
 
@@ -35,7 +36,7 @@ def find_structures(X: Array, resources: Resources) -> Iterator[Structure]:
     most = min(resources.effort.examined_rows, math.isqrt(resources.memory // (8 * FLOAT_BYTES)))
     size = min(len(X), most, resources.room_for(8 * X.shape[1]))
     chosen = np.sort(np.random.default_rng(0).choice(len(X), size, replace=False))
-    scattered = np.asarray(X[chosen], dtype=np.float64)
+    scattered = np.concatenate([read(X, slice(row, row + 1)) for row in chosen])
     columns = np.flatnonzero(np.ptp(scattered, axis=0) > 0)
     if size >= _FEWEST_ROWS and len(columns):
         signs = (sign(X, scattered, columns) for sign in (_stations, _runs, _clusters))
@@ -52,7 +53,8 @@ def _stations(X: Array, scattered: Array, columns: Array) -> Structure | None:
         other = by_partition.setdefault(firsts[ranks].tobytes(), column)
         order = np.argsort(scattered[firsts, other])
         if abs(np.corrcoef(order, np.arange(len(order)))[0, 1]) < 0.9:
-            groups = np.unique(X[:, column], return_inverse=True)[1]
+            values = np.concatenate(list(_blocks(X, np.array([column]), len(scattered))))
+            groups = np.unique(values[:, 0], return_inverse=True)[1]
             is_repeated = 3 * groups.max() < len(X)
             return (
                 Structure("are readings at stations", "stations", groups) if is_repeated else None
@@ -66,9 +68,8 @@ def _runs(X: Array, scattered: Array, columns: Array) -> Structure | None:
     window = X[start : start + len(scattered), columns] / spread
     if not (_follows_a_track(window) or any(map(_is_clock, window.T))):
         return None
-    squares = np.zeros(len(X) - 1)
-    for column, scale in zip(columns, spread, strict=True):
-        squares += (np.diff(X[:, column].astype(np.float64)) / scale) ** 2
+    steps = (np.diff(block, axis=0) for block in _blocks(X, columns, len(scattered), overlap=1))
+    squares = np.concatenate([((step / spread) ** 2).sum(axis=1) for step in steps])
     tracks = np.append(0, np.cumsum(squares > _JUMP**2 * np.median(squares[squares > 0])))
     sizes, length = np.bincount(tracks), -(-len(X) // _RUNS)
     if len(sizes) >= _FEWEST_GROUPS and sizes.max() <= len(X) / 3:
@@ -121,9 +122,15 @@ def _clusters(X: Array, scattered: Array, columns: Array) -> Structure | None:
     labels = fcluster(tree, heights[gaps.argmax()], "distance") - 1
     if np.bincount(labels).max() > len(points) / 3:
         return None
-    index, blocks = KDTree(points), spans(len(X), len(scattered))
-    nearest = np.concatenate([index.query(X[rows, columns] / spread)[1] for rows in blocks])
+    index, blocks = KDTree(points), _blocks(X, columns, len(scattered))
+    nearest = np.concatenate([index.query(block / spread)[1] for block in blocks])
     return Structure("lie in tight clusters", "clusters", labels[nearest])
+
+
+def _blocks(X: Array, columns: Array, size: int, overlap: int = 0) -> Iterator[Array]:
+    """Indexing a mapped file directly would leave all of it resident."""
+    for rows in spans(len(X), size):
+        yield read(X, slice(rows.start, rows.stop + overlap))[:, columns]
 
 
 def _squared_distances(points: Array) -> Array:
