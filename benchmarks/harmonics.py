@@ -1,9 +1,5 @@
-"""Harmonics at high degree: least squares beside ducc0, and the automatic fit to topography.
+"""Harmonics at high degree: least squares beside ducc0, and the automatic fit to topography."""
 
-With --slow, also pyshtools, and degree 720 on four million sites.
-"""
-
-import sys
 import warnings
 
 import numpy as np
@@ -15,7 +11,6 @@ from eigenfit._harmonics.field import Field
 
 from harness import data_file, heading, measure, rms, row
 
-SLOW = "--slow" in sys.argv
 NOISE = 50  # metres, in the samples of topography
 CASES = [("even", 20_000, 40), ("even", 10**6, 180), ("even", 10**6, 360), ("tracks", 10**6, 180)]
 
@@ -77,7 +72,7 @@ def race_least_squares():
     for kind, n, degree in CASES:
         options = {"repeats": 5 if n < 10**5 else 1, "warm": True}
         ours = measure(least_squares, "eigenfit", kind, n, degree, **options)
-        for peer in ["ducc0", "pyshtools"][: 1 + (SLOW and degree <= 40)]:
+        for peer in ["ducc0", "pyshtools"][: 1 + (degree <= 40)]:
             theirs = measure(least_squares, peer, kind, n, degree, **options)
             difference = np.linalg.norm(ours.value - theirs.value) / np.linalg.norm(ours.value)
             row(
@@ -115,11 +110,10 @@ def topography(name):
 
 if __name__ == "__main__":
     race_least_squares()
-    if SLOW:
-        heading("Degree 720 on four million sites", "alpha", "Seconds", "Peak MB", "Noise found")
-        for alpha in (0, "auto"):
-            result = measure(degree_720, alpha)
-            row(alpha, result.seconds, round(result.megabytes), result.value)
+    heading("Degree 720 on four million sites", "alpha", "Seconds", "Peak MB", "Noise found")
+    for alpha in (0, "auto"):
+        result = measure(degree_720, alpha)
+        row(alpha, result.seconds, round(result.megabytes), result.value)
     heading(
         "Topography, with every setting automatic",
         *("Sites", "Seconds", "Peak MB", "Degree", "Test RMSE, m", "cv_rmse_", "95% bars cover"),

@@ -1,10 +1,9 @@
-"""One step of equation 8 at n = m = 4096, beside NumPy, PyTorch and, with --jax, JAX.
+"""One step of equation 8 at n = m = 4096, beside NumPy, JAX and PyTorch.
 
 NumPy and JAX keep the augmented feature as a matrix of floats, which is their fastest form.
 PyTorch runs `eigenfit.torch`, on the CPU and on a CUDA device if there is one.
 """
 
-import sys
 import time
 from importlib.util import find_spec
 
@@ -120,9 +119,7 @@ def torch_devices():
 
 
 def equation_8():
-    peers = {"NumPy": (peer, "NumPy")}
-    if "--jax" in sys.argv:
-        peers["JAX"] = peer, "JAX"
+    peers = {library: (peer, library) for library in ("NumPy", "JAX")}
     peers |= {f"PyTorch on {device.upper()}": (pytorch, device) for device in torch_devices()}
     heading(
         "A network step",

@@ -1,9 +1,5 @@
-"""Accuracy on the sphere: the network's risk and the geomagnetic field.
+"""Accuracy on the sphere: the network's risk, the degree rule, and two real fields."""
 
---all adds the degree rule's 600 trials, and harmonics on ocean temperatures.
-"""
-
-import sys
 import time
 import warnings
 
@@ -131,8 +127,6 @@ def ocean_temperature():
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ef.EigenfitWarning)
     risk_ratios()
-    if "--all" in sys.argv:
-        degree_rule()
+    degree_rule()
     geomagnetic_field()
-    if "--all" in sys.argv:
-        ocean_temperature()
+    ocean_temperature()

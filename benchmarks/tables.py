@@ -1,11 +1,11 @@
 """SpectralRegressor() on 25 real tables, beside CatBoost, LightGBM and xRFM at their defaults.
 
-python benchmarks/tables.py [--xrfm] [TABLE ...]. xRFM alone takes longer than all the others.
+Name tables to run only those.
 """
 
-import argparse
 import contextlib
 import io
+import sys
 import time
 import warnings
 
@@ -89,8 +89,8 @@ def run(contestant, X, y, X_test, truth):
         return rms(predict() - truth), seconds, model
 
 
-def compare(tables, peers):
-    contestants = {"eigenfit": eigenfit, "CatBoost": catboost, **peers}
+def compare(tables):
+    contestants = {"eigenfit": eigenfit, "CatBoost": catboost, "LightGBM": lightgbm, "xRFM": xrfm}
     others = [name for name in contestants if name != "CatBoost"]
     heading(
         "Test RMSE over CatBoost's",
@@ -129,10 +129,6 @@ def summarise(names, ratios, seconds, honesty, covered):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
-    parser.add_argument("tables", nargs="*", default=TABLES)
-    parser.add_argument("--xrfm", action="store_true")
-    arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     run(eigenfit, *frames("auction_verification", rows=600))  # compiles the loops
-    compare(arguments.tables, {"LightGBM": lightgbm} | ({"xRFM": xrfm} if arguments.xrfm else {}))
+    compare(sys.argv[1:] or TABLES)
