@@ -1,5 +1,8 @@
 """A latitude and a longitude beside other inputs."""
 
+import json
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -41,6 +44,15 @@ def test_the_default_model_has_no_date_line_and_one_north_pole(rows):
     assert "Filled a blank 'depth'" in str(caught[-1].message)
     at_pole = model.predict(new.assign(lat=90, depth=0.5, ship="a"))
     assert_allclose(at_pole, at_pole[0], atol=1e-9)
+
+
+@pytest.mark.usefixtures("rows")
+def test_show_gives_each_inputs_lengths_under_its_name():
+    invoke = partial(CliRunner().invoke, app, catch_exceptions=False)
+    invoke("fit rows.csv --target y --kernel learned --out model")
+    lengths = json.loads(invoke("show model --json").stdout)["other_lengths"]
+    assert list(lengths) == ["depth", "ship=a", "ship=b"]
+    assert f"depth: {lengths['depth'][0]:g}, " in invoke("show model").stdout
 
 
 @pytest.mark.parametrize(

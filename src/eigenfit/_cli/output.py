@@ -11,7 +11,7 @@ from typing import Any
 import typer
 
 from eigenfit._cli.wording import worded
-from eigenfit._data.tables.wording import printable
+from eigenfit._data.tables.wording import spelled, printable
 
 _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
@@ -59,5 +59,5 @@ def show(result: dict[str, Any], *, as_json: bool, remarks: Mapping[str, str] = 
     lines = {name: value for name, value in result.items() if _fits_a_line(value)}
     width = max(map(len, lines))
     for name, value in lines.items():
-        text = f"{value:.6g}" if isinstance(value, float) else str(value)
-        print(printable(f"{name:<{width}}  {text:<12}  {remarks.get(name, '')}").rstrip())
+        line = f"{name:<{width}}  {spelled(value):<12}  {remarks.get(name, '')}"
+        print(printable(line).rstrip())

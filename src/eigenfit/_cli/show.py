@@ -5,6 +5,7 @@ from pathlib import Path
 from eigenfit._cli.output import show
 from eigenfit._cli.saved import load_regressor
 from eigenfit._cli.summary import importances, reasons, summary
+from eigenfit._data.tables.wording import spelled
 from eigenfit._estimators.base import fitted_of
 
 
@@ -17,5 +18,7 @@ def run(path: Path, *, as_json: bool) -> None:
         return
     if shares:
         result["importances"] = [f"{name} {share:.1%}" for name, share in shares.items()]
-    lists = {name: ", ".join(value) for name, value in result.items() if isinstance(value, list)}
-    show(result | lists, as_json=False, remarks=why)
+    long = {
+        name: spelled(value) for name, value in result.items() if isinstance(value, list | dict)
+    }
+    show(result | long, as_json=False, remarks=why)

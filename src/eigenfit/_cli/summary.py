@@ -5,11 +5,12 @@ from typing import Any
 from eigenfit._cli.candidates import KINDS
 from eigenfit._estimators.base import Regressor, fitted_of
 from eigenfit._estimators.inputs import input_names
+from eigenfit._estimators.lengths import stated_choices
 
 
 def summary(model: Regressor) -> dict[str, Any]:
     fitted = fitted_of(model)
-    preparation, choices = fitted.preparation, fitted.choices
+    preparation, choices = fitted.preparation, stated_choices(fitted)
     targets = () if preparation is None else preparation.targets
     return {
         "model": next(kind for kind, cls in KINDS.items() if isinstance(model, cls)),
@@ -17,15 +18,14 @@ def summary(model: Regressor) -> dict[str, Any]:
         "inputs": input_names(model, fitted),
         "geometry": fitted.predictor.scaling.geometry,
         "degree": None,
-        **{name: choice.value for name, choice in choices.items() if choice.value is not None},
+        **{name: choice.value for name, choice in choices.items()},
         "cv_rmse": fitted.scores.rmse,
         "cv_method": fitted.scores.method,
     }
 
 
 def reasons(model: Regressor) -> dict[str, str]:
-    choices = fitted_of(model).choices
-    return {name: choice.reason for name, choice in choices.items() if choice.value is not None}
+    return {name: choice.reason for name, choice in stated_choices(fitted_of(model)).items()}
 
 
 def importances(model: Regressor) -> dict[str, float]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from eigenfit._data.geometry import SITE_COLUMNS
 from eigenfit._data.scaling import Scaling
-from eigenfit._estimators.fitted import Choice
+from eigenfit._estimators.fitted import Choice, Fitted
 from eigenfit._kernels.sum import Sum, Term
 from eigenfit._learning.globe import GlobeFamily
 from eigenfit._solve.search import Candidate
@@ -32,6 +32,20 @@ def length_choices(candidate: Candidate, scaling: Scaling) -> dict[str, Choice]:
     if others := [_rounded(column) for column in lengths.T[SITE_COLUMNS:]]:
         reason = "Those terms' lengths for each column after the site, in its own units"
         choices["other_lengths"] = Choice(others, reason)
+    return choices
+
+
+def stated_choices(fitted: Fitted) -> dict[str, Choice]:
+    """The choices that apply, with the other columns' lengths under their names."""
+    choices = {name: choice for name, choice in fitted.choices.items() if choice.value is not None}
+    if (others := choices.get("other_lengths")) and isinstance(others.value, list):
+        preparation, columns = fitted.preparation, fitted.predictor.scaling.columns[SITE_COLUMNS:]
+        names = [f"column {column}" for column in columns]
+        if preparation is not None:
+            # A latitude and a longitude have two names for the site's three columns.
+            names = [preparation.encoded_names[c - preparation.on_globe] for c in columns]
+        named = dict(zip(names, others.value, strict=False))
+        choices["other_lengths"] = Choice(named, others.reason)
     return choices
 
 

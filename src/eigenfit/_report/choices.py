@@ -1,6 +1,8 @@
 """A fit's settings as a table: each with its value, and the reason that was recorded for it."""
 
+from eigenfit._data.tables.wording import spelled
 from eigenfit._estimators.fitted import Fitted
+from eigenfit._estimators.lengths import stated_choices
 from eigenfit._report.page import Table, rounded
 
 _LABELS = {
@@ -27,7 +29,7 @@ def cell(value: object) -> str:
         return f"{value:,}"
     if isinstance(value, float):
         return rounded(value)
-    return "a function" if callable(value) else str(value)
+    return "a function" if callable(value) else spelled(value)
 
 
 def choices_table(fitted: Fitted) -> Table:
@@ -35,7 +37,6 @@ def choices_table(fitted: Fitted) -> Table:
         ["Setting", "Value", "Why"],
         [
             [label(name), cell(choice.value), choice.reason]
-            for name, choice in fitted.choices.items()
-            if choice.value is not None
+            for name, choice in stated_choices(fitted).items()
         ],
     )

@@ -14,6 +14,15 @@ def listed(texts: Sequence[str], most: int = 8) -> str:
     return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
 
 
+def spelled(value: object) -> str:
+    """A setting's value in words, without Python's brackets."""
+    if isinstance(value, dict):
+        return "; ".join(f"{name}: {spelled(item)}" for name, item in value.items())
+    if isinstance(value, list):
+        return ", ".join(map(spelled, value))
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
