@@ -246,3 +246,16 @@ def test_a_target_without_noise_is_offered_all_the_landmarks(monkeypatch):
     errors = [oracles.rms(each.fit(X, y).predict(new) - truth) for each in (auto, landmarks)]
     assert errors[0] < 1.1 * errors[1]
     assert "no noise" in reason(auto)
+
+
+@pytest.mark.parametrize(
+    ("settings", "why"),
+    [
+        ({"route": "local"}, "noise that was learned"),
+        ({"route": "landmarks"}, "noise that was learned"),
+        ({"n_landmarks": 50}, "Lowest held-out error"),
+    ],
+)
+def test_the_ridge_of_a_learned_kernel_gets_its_true_reason(settings, why):
+    fitted = ef.SpectralRegressor("learned", **settings).fit(*field(150, 3))
+    assert why in fitted_of(fitted).choices["alpha"].reason

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from eigenfit._data.training import TrainingSet
 from eigenfit._estimators.fitted import GIVEN
-from eigenfit._estimators.routing import Routing
+from eigenfit._estimators.routing import Routing, takes_learned_noise
 from eigenfit._estimators.target import Target, targets_to_try
 from eigenfit._kernels.learned import LEARNED, ChosenForLog, LearnedKernel
 from eigenfit._kernels.named import KernelFamily, KernelName
@@ -92,8 +92,8 @@ class Chosen:
 
     @property
     def smoothing_reason(self) -> str:
-        is_noise = isinstance(self.route.solver, CholeskySolver)
-        return "The noise that was learned with the kernel" if is_noise else _LOWEST
+        is_noise = takes_learned_noise(self.route.solver)
+        return "From the noise that was learned with the kernel" if is_noise else _LOWEST
 
 
 @dataclass(frozen=True)

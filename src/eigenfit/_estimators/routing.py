@@ -8,6 +8,7 @@ from eigenfit._data.training import TrainingSet
 from eigenfit._estimators.fitted import GIVEN, Choice
 from eigenfit._kernels.kernel import Kernel
 from eigenfit._messages import InputError, Remedy
+from eigenfit._solve.cholesky import CholeskySolver
 from eigenfit._solve.exact import ExactSolver
 from eigenfit._solve.filters import Ridge
 from eigenfit._solve.local.function import LocalFunction
@@ -52,6 +53,15 @@ class Routing:
         many = landmark_solver(few.data, few.choice, intercept=few.intercept)
         reason = "The target has no noise, and more landmarks fit it better than local cells"
         return Routing(many, reason) if many.size > few.size else None
+
+
+def takes_learned_noise(solver: Solver) -> bool:
+    """Whether a ridge that the user left open is set by the kernel's noise, and not tuned."""
+    if isinstance(solver, NystromSolver):
+        return solver.takes_noise
+    if isinstance(solver, LocalSolver):
+        return solver.choice.setting is not None
+    return isinstance(solver, CholeskySolver)
 
 
 def _with_noise(solver: Solver, noise: float | None) -> Solver:

@@ -28,6 +28,11 @@ class NystromSolver:
     outlying: Sample | None = None  # rows that may become landmarks, beside the random ones
     noise: float | None = None  # that was learned with the kernel, and then sets the ridge
 
+    @property
+    def takes_noise(self) -> bool:
+        is_automatic = self.outlying is not None and self.choice == FilterChoice("ridge")
+        return is_automatic and self.noise is not None
+
     def shrunk(self, size: int) -> "NystromSolver":
         data = self.data.head(self.data.distinct * size // self.size)
         return replace(self, data=data, size=size, outlying=None)
@@ -40,7 +45,7 @@ class NystromSolver:
             return self._solve_on(Landmarks.of(kernel, self.data.sample.X[: self.size]), pilot)
         rows = covering_landmarks(kernel, self.data, self.outlying, self.size)
         whitened, solver = Landmarks.of(kernel, rows.X), self
-        if self.noise is not None and self.choice == FilterChoice("ridge"):
+        if self.noise is not None and self.takes_noise:
             # Tuning would score a sample with few rare rows in it, and so shrink their effects.
             solver = self.fixed(Ridge(self.noise + self._missed(kernel, whitened)), self.data)
         solution = solver._solve_on(whitened, pilot)
