@@ -5,13 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
 import eigenfit as ef
 from eigenfit._solve.intervals import Calibration
 
 import oracles
-
-pytestmark = pytest.mark.filterwarnings("ignore:The held-out error is gross")
 
 
 def prices(n, seed=0, noise=0.3):
@@ -120,3 +119,27 @@ def test_intervals_hold_the_prediction_and_nest(n, coverage, seed):
         for c in (coverage, (1 + coverage) / 2)
     )
     assert (np.diff([lower, low, mean, high, higher], axis=0) >= 0).all()
+
+
+@pytest.mark.parametrize("levels", [1, 3])
+def test_intervals_cover_where_many_rows_share_a_prediction(levels):
+    rng = np.random.default_rng(0)
+    X = np.arange(3000.0)[:, None] % 3
+    y = 3 * (X[:, 0] % levels) + rng.standard_normal(3000)
+    low, high = ef.SpectralRegressor("rbf").fit(X[:1000], y[:1000]).predict_interval(X[1000:])
+    assert 0.85 < np.mean((low <= y[1000:]) & (y[1000:] <= high)) < 0.95
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("route", ["exact", "landmarks", "local"])
+def test_outliers_of_a_log_target_are_judged_in_logs(route):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((400, 1))
+    y = np.exp(1.5 * X[:, 0] + 0.3 * rng.standard_normal(400))
+    plain = ef.SpectralRegressor("rbf", length_scale=3, target_transform="log", route=route)
+    robust = clone(plain).set_params(loss="huber")
+    assert robust.fit(X, y).cv_rmse_ == pytest.approx(plain.fit(X, y).cv_rmse_, rel=0.2)
+    y[5] *= 1000
+    assert robust.fit(X, y).cv_method_.endswith("less 1 outlier")
+    with pytest.warns(ef.EigenfitWarning, match="gross in one row at row 5"):
+        plain.fit(X, y)

@@ -6,7 +6,8 @@ from eigenfit._compute.rows import ArrayRows, Rows
 from eigenfit._data.structure import find_structures
 from eigenfit._estimators.outcome import Outcome
 from eigenfit._messages import Remedy, holding_warnings, warn
-from eigenfit._solve.outliers import every_residual, gross_rows, weighted
+from eigenfit._solve.log_target import Exponentiated
+from eigenfit._solve.outliers import every_residual, gross_rows, huber_weights, is_in_tail, weighted
 from eigenfit._solve.validation import Validation
 
 _MUCH_LARGER = 1.5
@@ -52,8 +53,11 @@ def warn_of_outliers(outcome: Outcome, validation: Validation, *, has_huber: boo
     if validation.score > _MUCH_LARGER * sample.mean_square(validation.residuals).mean():
         # The error of all the rows is far above the sample's, so the culprits are elsewhere.
         positions, predictions, residuals = every_residual(outcome.data, outcome.solution)
-    gross = positions[gross_rows(predictions, residuals)].tolist()
-    if not gross:
+    gross = positions[gross_rows(predictions, residuals)]
+    if len(gross) and isinstance(outcome.solution.function, Exponentiated):
+        # Under multiplicative noise, the largest targets have large errors without being wrong.
+        gross = gross[is_in_tail(huber_weights(outcome.data, outcome.solution)[gross])]
+    if not len(gross):
         return
     robust = "loss='huber'" if has_huber else "SpectralRegressor(loss='huber')"
     count = "one row" if len(gross) == 1 else f"{len(gross):,} rows, worst"
@@ -62,5 +66,5 @@ def warn_of_outliers(outcome: Outcome, validation: Validation, *, has_huber: boo
         "validation.",
         "check those values",
         Remedy("use {} to discount them", robust),
-        rows=gross[:_NAMED_ROWS],
+        rows=gross[:_NAMED_ROWS].tolist(),
     )

@@ -8,11 +8,12 @@ import numpy as np
 from eigenfit._data.training import TrainingSet
 from eigenfit._estimators.fitted import Choice
 from eigenfit._estimators.outcome import Outcome
-from eigenfit._messages import holding_warnings, issue
+from eigenfit._messages import Remedy, holding_warnings, issue, warn
 from eigenfit._solve.outliers import huber_weights, is_in_tail
 from eigenfit._solve.validation import Validation
 from eigenfit._types import Array
 
+_MANY = 0.15  # of the rows
 _SETTLED = 0.1  # the fall in held-out squared error under which a round counts as the last
 
 
@@ -38,6 +39,12 @@ def solve_robustly(
     for warning in warnings:
         issue(warning)
     count = np.count_nonzero(is_in_tail(factors))
+    if count > _MANY * data.count:
+        warn(
+            f"The Huber loss discounted {count / data.count:.0%} of the rows as outliers, and the "
+            "validation RMSE leaves them out. So many are more likely a part of the signal.",
+            Remedy("leave out {}", "loss='huber'"),
+        )
     loss = Choice("huber", f"Set by the caller. It found {count:,} of the rows to be outliers")
     return replace(outcome, choices=outcome.choices | {"loss": loss}), factors
 

@@ -13,6 +13,7 @@ import scipy.special
 from eigenfit._types import Array
 
 _SIZE_ROWS, _QUANTILE_ROWS, _MOST_WINDOWS = 80, 500, 25
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, whatever the order of the rows
 _TAIL_FREEDOM = 4  # of the Student's t that extends quantiles past the most extreme residual
 _SHIFT = 0.05  # of the mean prediction, so that predictions of nearly zero still get some room
 _USUAL = 2  # a standard deviation up to this many held-out errors is one that validation has met
@@ -33,12 +34,17 @@ class Calibration:
         cls, truth: Array, held_out: Array, weights: Array, coverage: float, *, is_log: bool
     ) -> "Calibration":
         """Weights are inverse variances, and the intervals are for a row of average weight."""
-        order = np.argsort(held_out, kind="stable")
-        order = order[np.isfinite(held_out[order])]
-        predicted = held_out[order]
-        errors = ((truth - held_out) * np.sqrt(weights / weights.mean()))[order]
-        shift = _SHIFT * float(predicted.mean()) if is_log else None
-        residuals = errors if shift is None else errors / (predicted + shift)
+        is_scored = np.isfinite(held_out)
+        errors = ((truth - held_out) * np.sqrt(weights / weights.mean()))[is_scored]
+        held_out = held_out[is_scored]
+        shift = _SHIFT * float(held_out.mean()) if is_log else None
+        unit = 1 if shift is None else held_out + shift
+        # Among like rows, a held-out prediction falls as the row's own residual rises. Without
+        # this dither they would be sorted by residual, and the middle window would hold only zeros.
+        dither = np.arange(len(errors)) * _GOLDEN % 1 - 0.5
+        dithered = held_out + dither * unit * np.median(np.abs(errors / unit))
+        order = np.argsort(dithered, kind="stable")
+        predicted, residuals = dithered[order], (errors / unit)[order]
         knots, sizes = _running(predicted, np.abs(residuals), _SIZE_ROWS, np.mean)
         sizes = np.maximum(sizes, np.finfo(float).tiny + 1e-9 * sizes.max())
         ratios, tail = residuals / np.interp(predicted, knots, sizes), (1 + coverage) / 2

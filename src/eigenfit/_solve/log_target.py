@@ -114,7 +114,12 @@ class LogTarget:
         """From a solution for `applied(data)` to one for `data`."""
         link, validation = self.validated(solution.validation, data)
         mean = Exponentiated(solution.function, link)
-        return replace(solution, function=mean, validation=validation, variance=None)
+        restored = replace(solution, function=mean, validation=validation, variance=None)
+        if (logged := solution.every_row) is None:
+            return restored
+        rows = replace(logged.sample, y=self.link(logged.sample.y))
+        residuals = rows.y - link(logged.sample.y - logged.residuals)
+        return replace(restored, every_row=Validation(rows, residuals, rows.mean_square(residuals)))
 
     def validated(self, logged: Validation, data: TrainingSet) -> tuple[Exponential, Validation]:
         """The exponential of a mean log is too low. So make held-out predictions sum to y's sum."""

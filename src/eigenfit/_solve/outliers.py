@@ -1,9 +1,12 @@
 """Residuals on a robust scale: Huber's weights, and the rows that are gross outliers."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from eigenfit._compute.rows import Block
 from eigenfit._data.training import TrainingSet
+from eigenfit._solve.log_target import Exponentiated
 from eigenfit._solve.solution import Solution
 from eigenfit._types import Array
 
@@ -18,36 +21,43 @@ _GROSS_SIZE = 0.1  # of the target's spread
 _GROSS_SHARE = 0.25  # of all the squared error
 _LEVELS, _ROWS_PER_LEVEL = 10, 100
 
+Difference = Callable[[Array, Array], Array]  # from targets and predictions to residuals
 
-def every_residual(data: TrainingSet, solution: Solution) -> tuple[Array, Array, Array]:
+
+def every_residual(
+    data: TrainingSet, solution: Solution, difference: Difference = np.subtract
+) -> tuple[Array, Array, Array]:
     """Each row's position, prediction and weighted residual: held out wherever that is known.
 
     If there is no room for every target of every row, a row stands by its worst target.
     """
     function, validation = solution.function, solution.every_row or solution.validation
     has_room = data.resources.fits(8 * data.count * data.rows.n_targets)
-    scale = _robust_scale(validation.residuals)
+    sample = validation.sample
+    held_out = sample.y - validation.residuals
+    scale = _robust_scale(difference(sample.y, held_out))
 
-    def summary(y: Array, residuals: Array) -> Array:
+    def summary(y: Array, predicted: Array) -> Array:
+        residuals = difference(y, predicted)
         if has_room:
-            return np.hstack([y - residuals, residuals])
+            return np.hstack([predicted, residuals])
         worst = np.arange(len(y)), np.abs(residuals / scale).argmax(axis=1)
-        return np.column_stack([y[:, 0] - residuals[:, 0], (residuals / scale)[worst] * scale[0]])
+        return np.column_stack([predicted[:, 0], (residuals / scale)[worst] * scale[0]])
 
     def add_block(total: list[Array] | None, block: Block) -> list[Array]:
         fitted = function(block.X) if len(block.X) else block.y
-        part = np.column_stack([block.positions, block.weights, summary(block.y, block.y - fitted)])
+        part = np.column_stack([block.positions, block.weights, summary(block.y, fitted)])
         return [*(total or []), part]
 
     block_rows = data.resources.block_rows(2 * function.size + 4 * data.row_floats)
     parts = data.rows.fold(add_block, list.__add__, label="Finding outliers", block_rows=block_rows)
     table = np.concatenate(parts)
     table = table[np.argsort(table[:, 0])]
-    positions, sample = table[:, 0].astype(int), validation.sample
+    positions = table[:, 0].astype(int)
     # A flexible fit passes through an outlier, and only leaving the row out shows it.
     is_single = sample.copies == 1
     scored = np.searchsorted(positions, sample.positions[is_single])
-    table[scored, 2:] = summary(sample.y, validation.residuals)[is_single]
+    table[scored, 2:] = summary(sample.y, held_out)[is_single]
     predictions, residuals = np.hsplit(table[:, 2:], 2)
     return positions, predictions, weighted(residuals, table[:, 1])
 
@@ -62,13 +72,23 @@ def huber_weights(data: TrainingSet, solution: Solution) -> Array:
     """A factor for each position: 1, then c/|z| as Huber has it, and in the far tail 1/|z|³.
 
     There a row's weighted square falls to zero, so that outliers cannot inflate the noise against
-    which a degree, a ridge and the error bars are judged.
+    which a degree, a ridge and the error bars are judged. A log target is judged in logs.
     """
-    positions, _, residuals = every_residual(data, solution)
+    positions, _, residuals = every_residual(data, solution, _difference(solution))
     z = np.maximum(_standardised(residuals), _HUBER)
     factors = np.ones(data.rows.shape[0])
     factors[positions] = _HUBER / z * np.minimum(1, _TAIL / z) ** 2
     return factors
+
+
+def _difference(solution: Solution) -> Difference:
+    if not isinstance(solution.function, Exponentiated):
+        return np.subtract
+    log, validation = solution.function.link.inverse, solution.validation
+    y = validation.sample.y
+    # Predictions are means, which lie above the typical row, and far above it after an outlier.
+    offset = np.median(log(y) - log(y - validation.residuals), axis=0)
+    return lambda truth, predicted: log(truth) - log(predicted) - offset
 
 
 def is_in_tail(factors: Array) -> Array:
