@@ -156,3 +156,19 @@ def test_only_an_empty_hemisphere_is_reported_and_a_region_is_called_one():
     y, fit = rng.standard_normal(1000), ef.HarmonicRegressor(1).fit
     assert warnings_of(fit, crowded, y) == []
     assert re.search(r"a region of 6\.\d° radius", warnings_of(fit, survey, y[:700])[0])
+
+
+@pytest.mark.filterwarnings("ignore:The best length scale", "ignore:The held-out error is gross")
+@pytest.mark.parametrize("route", ["landmarks", "local"])
+def test_the_routes_for_many_rows_get_the_warning_too(route):
+    X, y, _ = dependent("hourly")
+    with pytest.warns(ef.EigenfitWarning, match="Give groups"):
+        ef.SpectralRegressor("laplace", length_scale=1, route=route).fit(X, y)
+
+
+def test_the_huber_loss_says_when_it_discounts_many_rows():
+    X, y = oracles.table(200)
+    y = y + 30 * (np.arange(200) % 5 == 0)
+    model = ef.SpectralRegressor("rbf", length_scale=2, loss="huber")
+    with pytest.warns(ef.EigenfitWarning, match=r"discounted 2\d% of the rows"):
+        model.fit(X, y)

@@ -28,7 +28,7 @@ class Likelihood:
     def __init__(self, profiles: Sequence[Profile], size: int) -> None:
         self.profiles = profiles
         self._values, self._slopes = np.empty((2, len(profiles), size, size))
-        self._matrix = np.empty((size, size))
+        self._matrix = np.zeros((size, size))
 
     def __call__(
         self, batch: Examples, embedded: Sequence[Array], variances: Array

@@ -38,7 +38,10 @@ class NystromSolver:
         return replace(self, data=data, size=size, outlying=None)
 
     def fixed(self, filter: Filter, data: TrainingSet) -> "NystromSolver":
-        return replace(self, data=data, choice=replace(self.choice, setting=filter.setting))
+        outlying, choice = self.outlying, replace(self.choice, setting=filter.setting)
+        if outlying is not None and data.groups is not None:
+            outlying = replace(outlying, groups=data.groups[outlying.positions])
+        return replace(self, data=data, choice=choice, outlying=outlying)
 
     def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
         if self.outlying is None:
