@@ -199,6 +199,7 @@ def test_raw_files_fit_as_they_are(name, target, rows):
             "--max-memory",
         ),
         ("fit globe.csv --target value --out model --model gdp --degree 40", "too few rows"),
+        ("fit table.csv --target price --out model --max-degree 3", "--max-degree needs sites"),
         ("fit globe.csv --target value --out model --lat Longitude --lon LAT", "swapped"),
         ("predict model globe.csv --out old.csv", "no column"),
         ("predict model table.csv --out old.csv --std", "no standard deviations"),

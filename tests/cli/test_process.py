@@ -160,3 +160,22 @@ def test_a_scheduler_that_dies_gives_one_message(scheduler, monkeypatch, capfd):
     with pytest.raises(ValueError, match="Lost the Dask scheduler"):
         work()
     assert "Traceback" not in capfd.readouterr().err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_inside_a_destructor_still_ends_quietly():
+    code = """
+import signal, time
+from eigenfit._cli.signals import end_promptly_on_signals
+
+class Interrupted:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+end_promptly_on_signals()
+Interrupted()
+time.sleep(60)
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, check=False)
+    assert (result.returncode, result.stderr) == (130, b"")

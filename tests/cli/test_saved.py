@@ -101,6 +101,8 @@ def test_several_targets_get_a_column_each(rows):
     added = predictions("--std")[["prediction_price", "prediction_tax", "std_price", "std_tax"]]
     assert_allclose(added, np.c_[mean, std])
     assert printed("score model rows.csv")["rmse"] == pytest.approx(oracles.rms(mean - Y.values))
+    own = oracles.rms(mean[:, 1] - Y.tax)
+    assert printed("score model rows.csv")["rmse_tax"] == pytest.approx(own)
     assert "price, tax" in run("show model").stdout
 
 

@@ -88,11 +88,13 @@ class Request:
 
     def candidates(self, geometry: str) -> dict[str, Regressor]:
         kinds = [kind for kind in self._kinds if kind != "harmonic" or geometry == "sphere"]
-        if not kinds:
+        if not kinds or (self.max_degree is not None and "harmonic" not in kinds):
+            flag = "--degree" if self.max_degree is None else "--max-degree"
             raise ValueError(
-                f"{'--degree' if self.model == 'auto' else 'The harmonic model'} needs sites on a "
-                "sphere: a latitude and a longitude, or rows of unit length. Name them with --lat "
-                "and --lon, or use --model kernel or gdp for a table."
+                f"{flag if self.model == 'auto' else 'The harmonic model'} needs sites on a "
+                "sphere and no other input: a latitude and a longitude, or rows of unit length. "
+                "Name them with --lat and --lon and leave out the rest with --ignore, or use "
+                "--model kernel or gdp for a table."
             )
         return {kind: self._build(kind, geometry) for kind in kinds}
 

@@ -22,8 +22,9 @@ def grid(
     model = load_regressor(path)
     if not predicts_from_sites(model):
         raise ValueError(
-            f"{path} does not predict from a site on the globe alone. Fit it on a latitude and a "
-            "longitude only, or list the points in a file for `eigenfit predict`."
+            f"{path} does not predict from a site on the globe alone. Run `eigenfit fit` on a "
+            "latitude and a longitude only, or in Python fit on `from_lat_lon(lat, lon)`. Or list "
+            "the points in a file for `eigenfit predict`."
         )
     with writing(out, sparing=[path]) as file:
         if file and suffix == ".csv":

@@ -11,7 +11,7 @@ from typing import Any
 import typer
 
 from eigenfit._cli.wording import worded
-from eigenfit._data.tables.wording import spelled, printable
+from eigenfit._data.tables.wording import printable, spelled
 
 _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 

@@ -18,6 +18,8 @@ from eigenfit._files.tables import Predictions
 def run(path: Path, source: Source, targets: Sequence[str], *, as_json: bool) -> None:
     model = load_table_model(path)
     targets = targets or model.preparation.targets
+    if not targets:
+        raise ValueError(f"{path} has no name for what it predicts. Give it with --target.")
     if len(targets) != model.n_targets:
         raise ValueError(
             f"{path} predicts {counted(model.n_targets, 'column')}, and {len(targets)} "
@@ -49,9 +51,12 @@ def _scores(predictions: Predictions, targets: Sequence[str]) -> dict[str, Any]:
             f"No row of {predictions.table.name} has a value for {listed(targets)} and a "
             "prediction. To predict without scoring, use `eigenfit predict`."
         )
+    each = dict(zip(targets, np.sqrt(squares / n).tolist(), strict=True))
     return {
         "rows": n,
         "rmse": float(np.sqrt(squares.mean() / n)),
         "mae": float(absolutes.mean() / n),
         "r2": float(np.mean(1 - squares / total.squares)) if total.varies.all() else None,
+        # The pooled errors mix the targets' units.
+        **({f"rmse_{name}": rmse for name, rmse in each.items()} if len(each) > 1 else {}),
     }

@@ -23,10 +23,17 @@ def end_promptly_on_signals() -> None:
     for number in endings:
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
             signal.signal(number, lambda number, _: sys.exit(128 + number))
+    sys.unraisablehook = _report_unless_ending
     receiver, sender = socket.socketpair()
     sender.setblocking(False)
     signal.set_wakeup_fd(sender.detach())
     threading.Thread(target=_watch, args=(receiver, {signal.SIGINT, *endings}), daemon=True).start()
+
+
+def _report_unless_ending(event: "sys.UnraisableHookArgs") -> None:
+    """A signal that lands in a destructor or a C callback cannot unwind. `_watch` ends those."""
+    if not issubclass(event.exc_type, KeyboardInterrupt | SystemExit):
+        sys.__unraisablehook__(event)
 
 
 def _watch(receiver: socket.socket, endings: set[signal.Signals]) -> None:

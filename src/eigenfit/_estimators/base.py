@@ -137,7 +137,7 @@ def ready_variance(model: Regressor, predictor: Predictor, resources: Resources)
     variance = predictor.variance
     if variance is None:
         raise InputError(
-            f"A {type(model).__name__} has no standard deviations.",
+            f"A {type(model).__name__} has no standard deviations or intervals.",
             "do without them",
             Remedy("fit with {}", "SpectralRegressor"),
             Remedy("with {}", "HarmonicRegressor"),

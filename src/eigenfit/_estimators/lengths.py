@@ -21,13 +21,18 @@ def length_choices(candidate: Candidate, scaling: Scaling) -> dict[str, Choice]:
         if not family.has_scale or family.is_angular:
             return {}
         length = _rounded(_EARTH_RADIUS * scaling.x_scale[:1] * candidate.length_scale)[0]
-        return {"length_km": Choice(length, "The length scale, as a chord of the Earth")}
+        reason = "The length scale, as a chord of the Earth"
+        if length > 2 * _EARTH_RADIUS:
+            reason += ". Beyond its diameter, this says nothing of the field's smoothness"
+        return {"length_km": Choice(length, reason)}
     terms = kernel.terms[: len(GlobeFamily.profiles)]
     if tuple(term.profile for term in terms) != GlobeFamily.profiles:
         return {}
     lengths = np.array([_lengths(term, scaling) for term in terms])
-    shares = ", ".join(f"{term.amplitude:.0%}" for term in terms)
+    shares = ", ".join(f"{term.amplitude:.1%}" for term in terms)
     reason = f"Learned, as chords of the Earth, for terms with {shares} of the kernel's variance"
+    if len(kernel.terms) > len(terms):
+        reason += ". The terms for tables hold the rest"
     choices = {"length_km": Choice(_rounded(_EARTH_RADIUS * lengths[:, 0]), reason)}
     if others := [_rounded(column) for column in lengths.T[SITE_COLUMNS:]]:
         reason = "Those terms' lengths for each column after the site, in its own units"
