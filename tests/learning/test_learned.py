@@ -4,6 +4,7 @@ import json
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -151,3 +152,18 @@ def test_random_features_shrink_the_model_as_planned(model, monkeypatch):
     features = ef.RandomFeatureRidge("learned", n_components=250, random_state=0).fit(X, y)
     assert error(features) < 1.5 * error(model)
     assert_array_equal(pickle.loads(pickle.dumps(features)).predict(NEW), features.predict(NEW))
+
+
+def test_a_reused_kernel_finds_a_frames_columns_by_name(tmp_path):
+    X, y = oracles.table(150)
+    kinds = np.array(["a", "b", "c"])[np.arange(150) % 3]
+    frame, y = pd.DataFrame(X).add_prefix("x").assign(kind=kinds), y + (kinds == "b")
+    ef.save(ef.SpectralRegressor("learned").fit(frame, y), tmp_path / "model")
+    again = ef.SpectralRegressor(ef.load(tmp_path / "model").kernel_, length_scale=1, alpha=0.01)
+    # Rows of no weight bring their level into the encoding, and nothing else.
+    kept = kinds != "a"
+    expected = again.fit(frame, y, sample_weight=kept).predict(frame[kept])
+    shuffled = frame.loc[kept, ["kind", "x2", "x0", "x1"]]
+    assert_allclose(again.fit(shuffled, y[kept]).predict(shuffled), expected, atol=1e-6)
+    with pytest.raises(ValueError, match="other columns: 'x0' is missing"):
+        again.fit(frame.rename(columns={"x0": "z"}), y)

@@ -15,7 +15,7 @@ from eigenfit._data.sample import Sample, Sampler
 from eigenfit._data.scaling import Scaling
 from eigenfit._data.summary import Summary, summarise
 from eigenfit._messages import InputError, Remedy, warn
-from eigenfit._types import Array
+from eigenfit._types import Array, Labels
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class TrainingSet:
     owners: Array  # the user's input that each column encodes, before constant ones are dropped
     most_rows: int  # that may be held with their residuals, within the memory limit
     groups: Array | None = None  # a code from 0 for each position; a group is left out whole
+    labels: Labels | None = None  # of the same columns as `owners`, if they have names
 
     @property
     def d(self) -> int:
@@ -76,6 +77,7 @@ def prepare(
     seed: int,
     groups: Array | None = None,
     owners: Array | None = None,
+    labels: Labels | None = None,
     sample_size: int = 0,
     standardize: bool = True,
     centre_y: bool = True,
@@ -106,7 +108,16 @@ def prepare(
     _warn_if_weight_is_concentrated(summary)
     owners = np.arange(rows.shape[1]) if owners is None else owners
     data = TrainingSet(
-        scaled, summary.count, sample, scaling, resources, sampler, owners, most_rows, groups
+        scaled,
+        summary.count,
+        sample,
+        scaling,
+        resources,
+        sampler,
+        owners,
+        most_rows,
+        groups,
+        labels,
     )
     return _with_copies_merged(data) if groups is None else data
 

@@ -112,6 +112,7 @@ class RandomFeatureRidge(Regressor):
             seed=sampling_seed(self.random_state),
             groups=inputs.groups,
             owners=inputs.owners,
+            labels=inputs.labels,
             sample_size=min(n, P),
             standardize=self.standardize,
             centre_y=self.fit_intercept,

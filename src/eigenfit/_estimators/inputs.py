@@ -17,7 +17,7 @@ from eigenfit._data.groups import group_codes
 from eigenfit._data.tables.preparation import Preparation
 from eigenfit._estimators.fitted import Fitted
 from eigenfit._estimators.frames import checked_names, frame_matrix, is_frame, learn_frame
-from eigenfit._types import Array
+from eigenfit._types import Array, Labels
 
 # Keeping the type and skipping the scan for NaN leaves a memory-mapped array where it is.
 _IN_PLACE = {"dtype": "numeric", "ensure_all_finite": False}
@@ -58,6 +58,10 @@ class Inputs:
         if self.preparation is None:
             return np.arange(self.rows.shape[1])
         return self.preparation.owners
+
+    @property
+    def labels(self) -> Labels | None:
+        return None if self.preparation is None else self.preparation.labels
 
 
 @_explaining_text()

@@ -57,7 +57,12 @@ class Subject:
     def named(self, learned: Learned) -> LearnedKernel:
         data = self.target.data
         return LearnedKernel.of(
-            learned.kernel, data.scaling, data.width, self.target.name, learned.optimism
+            learned.kernel,
+            data.scaling,
+            data.width,
+            self.target.name,
+            learned.optimism,
+            data.labels,
         )
 
     def settled(self, kernel: str) -> str:

@@ -91,6 +91,7 @@ def plan_random_features(
         geometry=geometry,
         seed=seed,
         owners=inputs.owners,
+        labels=inputs.labels,
         standardize=standardize,
     )
     subject = Subject.choose(everything, kernel, "auto", intercept=True)

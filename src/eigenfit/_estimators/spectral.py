@@ -177,6 +177,7 @@ class SpectralRegressor(IntervalRegressor):
             seed=sampling_seed(self.random_state),
             groups=inputs.groups,
             owners=inputs.owners,
+            labels=inputs.labels,
             sample_size=self._request.kept_rows(inputs.rows.shape[0], resources),
             standardize=self.standardize,
             centre_y=self.fit_intercept,

@@ -88,7 +88,7 @@ def candidates(
     found = []
     for name in names:
         if isinstance(name, LearnedKernel):
-            name = name.rescaled(data.scaling, data.width)
+            name = name.rescaled(data.scaling, data.width, data.labels)
         family = KernelFamily(name, lifts=data.scaling.geometry != "sphere")
         if length_scale is None and family.has_scale and family.profile:
             start = _on_grid(float(np.linalg.norm(spreads, ord=family.profile.norm)))

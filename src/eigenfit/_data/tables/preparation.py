@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from eigenfit._types import Array
+from eigenfit._types import Array, Labels
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,17 @@ class Preparation:
         owners = np.repeat(np.arange(len(self.inputs)), self.widths)
         # A site becomes x and y, which go with the longitude, and z, which is the latitude's.
         return np.r_[1, 1, 0, owners[2:]] if self.on_globe else owners
+
+    @property
+    def labels(self) -> Labels | None:
+        """None on the globe, where two inputs make three columns."""
+        if self.on_globe:
+            return None
+        return tuple(
+            (column.name, level)
+            for column in self.inputs
+            for level in (column.levels if isinstance(column, CategoryInput) else [None])
+        )
 
     @property
     def encoded_names(self) -> tuple[str, ...]:

@@ -11,15 +11,24 @@ from eigenfit._files.models.values import VALUES
 from eigenfit._kernels.learned import ChosenForLog, LearnedKernel
 from eigenfit._kernels.profiles import NAMES
 from eigenfit._solve.log_target import Exponential, Exponentiated, LogNormalVariance
+from eigenfit._types import Labels
 
 
-@VALUES.record("learned_kernel", LearnedKernel, "kernel scaling width target_transform optimism")
+@VALUES.record(
+    "learned_kernel", LearnedKernel, "kernel scaling width target_transform optimism labels"
+)
 def _learned_kernel(node: Node) -> LearnedKernel:
     width = node["width"].integer(low=1)
     scaling = read_scaling(node["scaling"], width)
     transform = node["target_transform"].optional(Node.one_of, ["log"])
     kernel = read_sum(node["kernel"], len(scaling.columns))
-    return LearnedKernel.of(kernel, scaling, width, transform, node["optimism"].number(low=1))
+    optimism, labels = node["optimism"].number(low=1), node["labels"].optional(_labels, width)
+    return LearnedKernel.of(kernel, scaling, width, transform, optimism, labels)
+
+
+def _labels(node: Node, width: int) -> Labels:
+    pairs = (label.items(2) for label in node.items(width))
+    return tuple((name.text(), level.optional(Node.text)) for name, level in pairs)
 
 
 @VALUES.record("chosen_for_log", ChosenForLog, name=str)
