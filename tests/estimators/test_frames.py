@@ -240,3 +240,10 @@ def test_a_forked_child_predicts_or_says_why_not():
         assert_allclose(pool.apply_async(model.predict, [frame]).get(60), expected)
         with pytest.raises(RuntimeError, match="'spawn'"):
             pool.apply_async(model.predict, [frame.astype({"day": str})]).get(60)
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])
+def test_an_empty_selection_is_refused_as_one(make):
+    frame = make({"size": [1.0, 2.0], "kind": ["a", "b"]})
+    with pytest.raises(ValueError, match=r"has no rows\. Check the selection"):
+        clone(KERNEL).fit(frame[:0], Y[:0])

@@ -82,6 +82,9 @@ def wrap_frame(frame: Any, names: Sequence[str] | None = None) -> Table:
             "This model finds its columns by name, so it needs a pandas or Polars data frame, "
             f"not {type(frame).__name__}."
         )
+    if 0 in frame.shape:
+        lacking = "columns" if len(frame) else "rows"
+        raise ValueError(f"{_SOURCE} has no {lacking}. Check the selection that made it.")
     names = column_names(names or [str(name) for name in frame.columns], _SOURCE)
     by_name = {name: cells.alias(name) for name, cells in zip(names, series, strict=True)}
 
