@@ -115,7 +115,9 @@ def test_the_huber_loss_fits_as_if_the_outliers_were_not_there(model):
     errors = [oracles.rms(fit.predict(new) - target(new)) for fit in (clean, robust)]
     assert errors[1] < 1.25 * errors[0]
     assert robust.cv_rmse_ == pytest.approx(clean.cv_rmse_, rel=0.1)
-    assert robust.cv_method_.endswith("less 10 outliers")
+    stated = re.search(r"less 10 outliers \((.+) with every row\)$", robust.cv_method_)[1]
+    residuals = spoilt[robust.cv_rows_] - robust.cv_predictions_
+    assert float(stated) == pytest.approx(oracles.rms(residuals), rel=1e-3)
     bars = [fit.predict(new, return_std=True)[1].mean() for fit in (clean, robust)]
     assert bars[1] == pytest.approx(bars[0], rel=0.1)
 

@@ -48,13 +48,13 @@ def filtering_of(solution: Solution) -> Filtering | None:
     return Filtering(spectrum.rates, spectrum.eigenvalues * spectrum.gain(solution.filter))
 
 
-def scores_of(data: TrainingSet, validation: Validation, n_outliers: int = 0) -> Scores:
+def scores_of(data: TrainingSet, validation: Validation, caveat: str = "") -> Scores:
     """In the order of the user's rows."""
     order, scaling = np.argsort(validation.sample.positions), data.scaling
-    sample, method = validation.sample, _method(data, validation)
+    sample = validation.sample
     return Scores(
         scaling.rmse(validation.mean_square),
-        f"{method}, less {n_outliers:,} outlier{'s' * (n_outliers > 1)}" if n_outliers else method,
+        _method(data, validation) + caveat,
         sample.positions[order],
         scaling.outputs(sample.y)[order],
         scaling.outputs(sample.y - validation.residuals)[order],

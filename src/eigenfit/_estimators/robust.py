@@ -49,10 +49,16 @@ def solve_robustly(
     return replace(outcome, choices=outcome.choices | {"loss": loss}), factors
 
 
-def without_outliers(validation: Validation, factors: Array) -> tuple[Validation, int]:
-    """The validation of all but the outliers, under the user's own weights; and their count."""
+def without_outliers(
+    outcome: Outcome, validation: Validation, factors: Array
+) -> tuple[Validation, str]:
+    """The validation of all but the outliers, under the user's own weights; and what it omits."""
     factors = factors[validation.sample.positions]
     rows = replace(validation.sample, weights=validation.sample.weights / factors)
     kept = ~is_in_tail(factors)
     mean_square = rows[kept].mean_square(validation.residuals[kept])
-    return replace(validation, sample=rows, mean_square=mean_square), int(np.sum(~kept))
+    # New rows will have outliers of their own, so their error is stated too.
+    whole = outcome.data.scaling.rmse(rows.mean_square(validation.residuals))
+    count = int(np.sum(~kept))
+    caveat = f", less {count:,} outlier{'s' * (count > 1)} ({whole:g} with every row)"
+    return replace(validation, sample=rows, mean_square=mean_square), caveat if count else ""

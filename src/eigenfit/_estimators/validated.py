@@ -21,11 +21,11 @@ def fit_and_validate(
     data, solution, choices = outcome.data, outcome.solution, outcome.choices
     validation, known = by_row(data, solution.validation, outcome.replicates)
     warn_if_dependent(inputs.rows, outcome, validation)
-    n_outliers = 0
+    caveat = ""
     if factors is None:
         warn_of_outliers(outcome, validation, has_huber=loss is not None)
     else:
-        validation, n_outliers = without_outliers(validation, factors)
+        validation, caveat = without_outliers(outcome, validation, factors)
     if known is not None:
         reason = "Their own means are kept, since they differ from the smooth fit beyond the noise"
         choices = choices | {"repeated_inputs": Choice(len(known.X), reason)}
@@ -35,7 +35,7 @@ def fit_and_validate(
     return Fitted(
         outcome.description,
         Predictor(data.scaling, solution.function, outcome.variance, inputs.is_flat, known, extent),
-        scores_of(data, validation, n_outliers),
+        scores_of(data, validation, caveat),
         choices,
         outcome.evidence,
         inputs.target,
