@@ -1,5 +1,7 @@
 """The log target, and prediction intervals."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -140,6 +142,6 @@ def test_outliers_of_a_log_target_are_judged_in_logs(route):
     robust = clone(plain).set_params(loss="huber")
     assert robust.fit(X, y).cv_rmse_ == pytest.approx(plain.fit(X, y).cv_rmse_, rel=0.2)
     y[5] *= 1000
-    assert "less 1 outlier (" in robust.fit(X, y).cv_method_
+    assert re.search(r"less 1 outlier \([\d.e+]+ with every row\)$", robust.fit(X, y).cv_method_)
     with pytest.warns(ef.EigenfitWarning, match="gross in one row at row 5"):
         plain.fit(X, y)

@@ -55,10 +55,11 @@ def without_outliers(
     """The validation of all but the outliers, under the user's own weights; and what it omits."""
     factors = factors[validation.sample.positions]
     rows = replace(validation.sample, weights=validation.sample.weights / factors)
+    whole = replace(validation, sample=rows, mean_square=rows.mean_square(validation.residuals))
     kept = ~is_in_tail(factors)
-    mean_square = rows[kept].mean_square(validation.residuals[kept])
-    # New rows will have outliers of their own, so their error is stated too.
-    whole = outcome.data.scaling.rmse(rows.mean_square(validation.residuals))
+    if kept.all():
+        return whole, ""
     count = int(np.sum(~kept))
-    caveat = f", less {count:,} outlier{'s' * (count > 1)} ({whole:g} with every row)"
-    return replace(validation, sample=rows, mean_square=mean_square), caveat if count else ""
+    # New rows will have outliers of their own, so their error is stated too.
+    caveat = f", less {count:,} outlier{'s' * (count > 1)} ({outcome.rmse(whole):g} with every row)"
+    return replace(whole, mean_square=rows[kept].mean_square(validation.residuals[kept])), caveat
