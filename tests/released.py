@@ -1,15 +1,19 @@
-"""What commit 10b75ed promised: its interface, its numbers, and what its saved models hold.
+"""What a release promises: its interface, its numbers, and what its saved models hold.
 
-Running this file on that commit wrote tests/release/*.json. Those files never change.
+Run `python tests/released.py COMMIT` on a release to write tests/release/COMMIT, which then never
+changes.
 """
 
 import dataclasses
+import hashlib
 import inspect
 import json
+import sys
 import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import typer
 from sklearn.base import BaseEstimator
 
@@ -17,9 +21,10 @@ import eigenfit as ef
 from eigenfit._cli.app import app
 
 import oracles
+from saved_models import FIXTURES, SAVED, promised
 
 FOLDER = Path(__file__).parent / "release"
-SAVED = sorted((Path(__file__).parent / "fixtures" / "v1").glob("*.eigenfit"))
+FORMATS = {"10b75ed": "v1", "6fb8b75": "v2"}  # of the models that each release saves
 _MEMBERS = ("max_degree", "width", "encoded_names")  # properties of results
 
 
@@ -102,7 +107,26 @@ def _fixed_fits():
     scale = {"kernel": "laplace", "length_scale": 2}
     network = {"width": 64, "random_state": 3}
     literal = {"precondition": False, "normalize_y": False, "n_steps": 20, "learning_rate": 0.9}
+    skewed, grouped = (table[0], np.exp(table[1])), (*table, None, np.arange(90) // 6)
+    frame = pd.DataFrame(
+        {
+            "size": np.where(np.arange(90) % 7, table[0][:, 0], np.nan),
+            "kind": np.array(["a", "b", "c"])[np.arange(90) % 3],
+            "day": pd.date_range("2020-01-01", periods=90, freq="11D"),
+        }
+    )
     return fits | {
+        "groups": (ef.SpectralRegressor("matern52", **given), grouped),
+        "landmarks, groups": (ef.SpectralRegressor("rbf", n_landmarks=25, **given), grouped),
+        "log": (ef.SpectralRegressor("rbf", target_transform="log", **given), skewed),
+        "huber": (ef.SpectralRegressor("rbf", loss="huber", **given), skewed),
+        "local": (ef.SpectralRegressor("laplace", route="local", **given), table),
+        "local, many": (ef.SpectralRegressor("laplace", route="local", **given), many),
+        "frame": (ef.SpectralRegressor("rbf", **given), (frame, table[1])),
+        "globe": (
+            ef.SpectralRegressor("laplace", geometry="globe", **given),
+            (np.hstack([sphere[0], sphere[0]]), sphere[1]),
+        ),
         "weights": (ef.SpectralRegressor("matern52", **given), weighted),
         "repeats": (ef.SpectralRegressor("matern52", **given), repeated),
         "one column": (ef.SpectralRegressor("rbf", **given), (table[0][:, :1], table[1])),
@@ -130,7 +154,9 @@ FITS = _fixed_fits()
 def predictions(name):
     """At rows that the fit has not seen, and at some that it has. With error bars, if it can."""
     model, rows = FITS[name]
-    X = np.vstack([rows[0][:4], np.roll(rows[0][:4], 1, axis=1) * -1])
+    X = rows[0][:4]
+    if not isinstance(X, pd.DataFrame):
+        X = np.vstack([X, np.roll(X, 1, axis=1) * -1])
     has_std = isinstance(model, ef.SpectralRegressor | ef.HarmonicRegressor)
     with warnings.catch_warnings(action="ignore", category=ef.EigenfitWarning):
         return plain(model.fit(*rows).predict(X, **({"return_std": True} if has_std else {})))
@@ -161,14 +187,32 @@ def results():
     }
 
 
+def intervals(path):
+    return plain(ef.load(path).predict_interval(promised(path)[0], coverage=0.8))
+
+
+def digests(version):
+    files = (FIXTURES / version).iterdir()
+    return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
+
+
 if __name__ == "__main__":
+    release = sys.argv[1]
+    saved = [path for path in SAVED if path.parent.name == FORMATS[release]]
+    has_bars = ef.SpectralRegressor | ef.HarmonicRegressor
     for name, promises in {
         "signatures": signatures(),
         "flags": flags(),
         "predictions": {name: predictions(name) for name in FITS},
         "results": plain(results()),
-        "attributes": {path.stem: plain(ef.load(path)) for path in SAVED},
+        "attributes": {path.stem: plain(ef.load(path)) for path in saved},
+        "intervals": {
+            f"{path.parent.name}/{path.stem}": intervals(path)
+            for path in SAVED
+            if isinstance(getattr(model := ef.load(path), "estimator", model), has_bars)
+        },
+        "digests": {version: digests(version) for version in FORMATS.values()},
     }.items():
-        with (FOLDER / f"{name}.json").open("x") as file:
+        with (FOLDER / release / f"{name}.json").open("x") as file:
             lines = (f"{json.dumps(key)}: {json.dumps(promises[key])}" for key in sorted(promises))
             file.write("{\n" + ",\n".join(lines) + "\n}\n")

@@ -1,4 +1,4 @@
-"""Programs and models from commit 10b75ed keep working. Anything may be added; nothing may move."""
+"""Programs and models from every release keep working. Anything may be added; nothing may move."""
 
 import json
 from functools import reduce
@@ -10,10 +10,20 @@ from numpy.testing import assert_allclose
 import eigenfit as ef
 
 import released
+from saved_models import FIXTURES
 
 
-def promised(name):
-    return json.loads((released.FOLDER / f"{name}.json").read_text())
+def promises(kind):
+    """Each release's promises of one kind, as parameters: the release, a name and the promise."""
+    return [
+        pytest.param(path.parent.name, name, promise, id=f"{path.parent.name}-{name}")
+        for path in sorted(released.FOLDER.glob(f"*/{kind}.json"))
+        for name, promise in json.loads(path.read_text()).items()
+    ]
+
+
+def each(kind):
+    return pytest.mark.parametrize(("release", "name", "old"), promises(kind))
 
 
 def assert_holds(value, promise, where="", rtol=1e-7):
@@ -34,8 +44,8 @@ def assert_holds(value, promise, where="", rtol=1e-7):
         assert value == promise, where
 
 
-@pytest.mark.parametrize(("name", "old"), promised("signatures").items())
-def test_signatures_only_grow_at_the_end_or_by_keyword(name, old):
+@each("signatures")
+def test_signatures_only_grow_at_the_end_or_by_keyword(release, name, old):
     new = released.signature(reduce(getattr, name.split("."), ef))
     positional = [parameter for parameter in old if parameter[1] != "KEYWORD_ONLY"]
     assert new[: len(positional)] == positional
@@ -43,25 +53,38 @@ def test_signatures_only_grow_at_the_end_or_by_keyword(name, old):
     assert all(parameter[2] is not None for parameter in new if parameter not in old)
 
 
-@pytest.mark.parametrize(("command", "old"), promised("flags").items())
-def test_commands_keep_their_arguments_and_flags(command, old):
-    new = released.flags()[command]
+@each("flags")
+def test_commands_keep_their_arguments_and_flags(release, name, old):
+    new = released.flags()[name]
     assert_holds(new, old)
     assert not any(new["flags"][flag]["required"] for flag in new["flags"].keys() - old["flags"])
 
 
-@pytest.mark.parametrize("name", released.FITS)
-def test_fixed_settings_predict_the_released_numbers(name):
-    assert_allclose(released.predictions(name), promised("predictions")[name], 1e-7, 1e-9)
+@each("predictions")
+def test_fixed_settings_predict_the_released_numbers(release, name, old):
+    assert_allclose(released.predictions(name), old, 1e-7, 1e-9)
 
 
-def test_functions_return_the_released_numbers():
-    results, promises = released.results(), promised("results")
+@pytest.mark.parametrize("release", released.FORMATS)
+def test_functions_return_the_released_numbers(release):
+    results = released.results()
+    old = json.loads((released.FOLDER / release / "results.json").read_text())
     # Draws of a Gaussian process follow the signs of eigenvectors, which differ between machines.
-    assert np.shape(results["theory"].pop()) == np.shape(promises["theory"].pop())
-    assert_holds(results, promises, rtol=1e-5)
+    assert np.shape(results["theory"].pop()) == np.shape(old["theory"].pop())
+    assert_holds(results, old, rtol=1e-5)
 
 
-@pytest.mark.parametrize("path", released.SAVED, ids=lambda path: path.stem)
-def test_version_1_models_open_whole(path):
-    assert_holds(ef.load(path), promised("attributes")[path.stem], rtol=1e-12)
+@each("attributes")
+def test_saved_models_open_whole(release, name, old):
+    path = FIXTURES / released.FORMATS[release] / f"{name}.eigenfit"
+    assert_holds(ef.load(path), old, rtol=1e-12)
+
+
+@each("intervals")
+def test_saved_models_keep_their_intervals(release, name, old):
+    assert_allclose(released.intervals(FIXTURES / f"{name}.eigenfit"), old, 1e-5, 1e-6)
+
+
+@each("digests")
+def test_released_fixtures_never_change(release, name, old):
+    assert released.digests(name) == old
