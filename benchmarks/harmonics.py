@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 import eigenfit as ef
-from eigenfit._compute.threads import thread_count
-from eigenfit._harmonics.field import Field
+from eigenfit._backend.threads import thread_count
+from eigenfit._harmonics.synthesis import Field
 
 from harness import data_file, heading, measure, rms, row
 

@@ -76,15 +76,14 @@ def pytorch(device, d, dtype):
 
 
 def ours(d, dtype):
-    from eigenfit._compute.resources import Resources
-    from eigenfit._compute.rows import ArrayRows
-    from eigenfit._data.training import prepare
+    from eigenfit._backend.resources import Resources
+    from eigenfit._backend.rows import ArrayRows
+    from eigenfit._data.training_set import prepare
+    from eigenfit._gdp.descent import Schedule, train
     from eigenfit._gdp.network import Network
     from eigenfit._gdp.passes import Passes, projected_objective
-    from eigenfit._gdp.rows import SphereData
-    from eigenfit._gdp.schedule import Schedule
-    from eigenfit._gdp.subspace import Subspace, Tabulated
-    from eigenfit._gdp.training import train
+    from eigenfit._gdp.projection import Subspace, Tabulated
+    from eigenfit._gdp.sphere_data import SphereData
 
     X, y, Q, weights, signs = problem(d, dtype)
     rows, start = ArrayRows(X, y[:, None]), Network(weights, weights, signs, np.zeros(WIDTH, dtype))

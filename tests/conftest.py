@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 from hypothesis import settings
 
-from eigenfit._compute.effort import Effort
+from eigenfit._backend.resources import Effort
 
 settings.register_profile(
     "repeatable", derandomize=True, deadline=None, database=None, max_examples=40
@@ -23,7 +23,7 @@ def _serial_blas(request):
 
     eigenfit's own pool keeps its threads.
     """
-    from eigenfit._compute.threads import serial_blas
+    from eigenfit._backend.threads import serial_blas
 
     with nullcontext() if request.node.get_closest_marker("thread_limits") else serial_blas():
         yield
@@ -32,7 +32,7 @@ def _serial_blas(request):
 @pytest.fixture
 def effort(monkeypatch):
     """Call it with lower limits, to reach the routes for large data on few rows."""
-    from eigenfit._compute import resources
+    from eigenfit._backend import resources
 
     return lambda **limits: monkeypatch.setattr(resources, "Effort", partial(Effort, **limits))
 

@@ -13,7 +13,7 @@ from sklearn.base import is_regressor
 
 import eigenfit as ef
 from eigenfit._cli.app import app
-from eigenfit._files.models.schema import VERSION
+from eigenfit._io.schema import VERSION
 
 import oracles
 

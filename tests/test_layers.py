@@ -9,16 +9,17 @@ import eigenfit
 SOURCE = Path(eigenfit.__file__).parent
 # From the bottom. A package may import those on earlier lines, and none beside it.
 LAYERS = [
-    ["_types", "_messages", "_version"],
+    ["_atomic", "_types", "_messages", "_version"],
     ["_arguments"],
-    ["_compute"],
+    ["_backend"],
     ["_data", "_terminal"],
-    ["_sphere"],
+    ["_sphere", "_tables"],
     ["_kernels"],
-    ["_solve"],
-    ["_features", "_gdp", "_harmonics", "_learning"],
+    ["_solvers"],
+    ["_validation"],
+    ["_gdp", "_harmonics", "_random_features", "_selection"],
     ["_estimators", "torch"],
-    ["_files"],
+    ["_io"],
     ["_report"],
     ["__init__"],
     ["_studies"],

@@ -59,7 +59,7 @@ print(len(recorder.buffer))
 
 
 def test_loops_run_where_no_cache_can_be_written():
-    code = "from eigenfit._compute.jit import compiled; print(compiled(lambda x: x + 1)(1))"
+    code = "from eigenfit._backend.jit import compiled; print(compiled(lambda x: x + 1)(1))"
     assert python(code) == "2\n"  # code given with -c has no folder to cache in
 
 

@@ -9,7 +9,7 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from eigenfit._compute.progress import Advance, listening
+from eigenfit._backend.progress import Advance, listening
 
 _BAR_AFTER_SECONDS = 0.5
 _LOG_EVERY_SECONDS = 10.0

@@ -12,7 +12,8 @@ from typer.testing import CliRunner
 
 import eigenfit as ef
 from eigenfit._cli.app import app
-from eigenfit._files.tables import Roles, learn_preparation, open_table
+from eigenfit._tables.columns import Roles, learn_preparation
+from eigenfit._tables.opening import open_table
 
 import oracles
 

@@ -13,14 +13,14 @@ from typer.testing import CliRunner
 
 from eigenfit._cli import main
 from eigenfit._cli.app import app
-from eigenfit._cli.cluster import connected
+from eigenfit._cli.dataset import connected
 
 BUSY_IN_C = """
 import ctypes, sys
 from pathlib import Path
 from eigenfit._cli.signals import end_promptly_on_signals
-from eigenfit._files.atomic import atomic_write
-from eigenfit._files.tables import open_table
+from eigenfit._atomic import atomic_write
+from eigenfit._tables.opening import open_table
 
 end_promptly_on_signals()
 with atomic_write("model"), open_table("rows.gz"):
@@ -148,7 +148,7 @@ def test_a_scheduler_without_eigenfit_gives_one_message(scheduler):
 def test_a_scheduler_that_dies_gives_one_message(scheduler, monkeypatch, capfd):
     import distributed
 
-    monkeypatch.setattr("eigenfit._cli.cluster._CONNECT_SECONDS", 3)
+    monkeypatch.setattr("eigenfit._cli.dataset._CONNECT_SECONDS", 3)
     process, address = scheduler()
 
     def work():

@@ -14,9 +14,9 @@ from typer.testing import CliRunner
 
 import eigenfit as ef
 from eigenfit._cli.app import app
-from eigenfit._cli.wording import worded
+from eigenfit._cli.console import worded
 from eigenfit._messages import InputError, Remedy
-from eigenfit._report.drawing import describe, panels, png
+from eigenfit._report.plots import describe, panels, png
 
 import oracles
 

@@ -5,7 +5,7 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import scale
 
 import eigenfit as ef
-from eigenfit._compute.basis import evaluate
+from eigenfit._backend.basis import evaluate
 from eigenfit._estimators.base import fitted_of
 
 import oracles

@@ -33,7 +33,7 @@ def test_estimators_for_the_sphere(estimator, check, monkeypatch):
         return oracles.unit(np.where(X.any(axis=1, keepdims=True), X, 1.0))
 
     monkeypatch.setattr("eigenfit._data.scaling.on_sphere", onto_sphere)
-    monkeypatch.setattr("eigenfit._estimators.spherical_harmonics.on_sphere", onto_sphere)
+    monkeypatch.setattr("eigenfit._estimators.harmonic.on_sphere", onto_sphere)
     check(estimator)
 
 

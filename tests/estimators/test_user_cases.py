@@ -13,7 +13,7 @@ from sklearn.base import clone
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import eigenfit as ef
-from eigenfit._compute.threads import serial_blas, thread_map
+from eigenfit._backend.threads import serial_blas, thread_map
 
 import oracles
 

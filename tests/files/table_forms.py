@@ -13,15 +13,12 @@ import numpy as np
 import polars as pl
 import xlsxwriter
 
-from eigenfit._cli.wording import worded
-from eigenfit._data.tables.preparation import Preparation
-from eigenfit._files.tables import (
-    ReadOptions,
-    Roles,
-    learn_preparation,
-    open_table,
-    training_arrays,
-)
+from eigenfit._cli.console import worded
+from eigenfit._tables.columns import Roles, learn_preparation
+from eigenfit._tables.matrices import training_arrays
+from eigenfit._tables.opening import open_table
+from eigenfit._tables.options import ReadOptions
+from eigenfit._tables.preparation import Preparation
 
 
 @dataclass

@@ -17,9 +17,8 @@ from sklearn.exceptions import NotFittedError
 
 import eigenfit as ef
 from eigenfit._estimators.base import fitted_of
-from eigenfit._files.models.records import MODELS
-from eigenfit._files.models.records.estimators import ADDITIONS, ESTIMATOR
-from eigenfit._files.models.schema import KINDS, VERSION
+from eigenfit._io.estimator_records import ADDITIONS, ESTIMATOR
+from eigenfit._io.schema import KINDS, MODELS, VERSION
 
 import oracles
 from saved_models import FIXTURES, SAVED, examples, label, outputs, promised
@@ -161,8 +160,8 @@ def test_arrays_are_compressed_and_stored_once(tmp_path):
 
 
 def test_a_model_too_large_to_compress_whole_still_loads(reloaded, monkeypatch):
-    for module in ("arrays", "archive"):
-        monkeypatch.setattr(f"eigenfit._files.models.{module}.COMPRESSED_BYTES", 1000)
+    for module in ("schema", "archive"):
+        monkeypatch.setattr(f"eigenfit._io.{module}.COMPRESSED_BYTES", 1000)
     X = np.eye(40)
     model = ef.SpectralRegressor("rbf", length_scale=9).fit(X, np.arange(40))
     assert_array_equal(reloaded(model).predict(X), model.predict(X))

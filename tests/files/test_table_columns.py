@@ -7,13 +7,10 @@ import polars as pl
 import pytest
 from files.table_forms import delimited, houses, prepare, saved, sites
 
-from eigenfit._data.tables import encoder, survey
-from eigenfit._files.tables import (
-    Roles,
-    cluster_arrays,
-    learn_preparation,
-    open_table,
-)
+from eigenfit._tables import encoder, inference
+from eigenfit._tables.columns import Roles, learn_preparation
+from eigenfit._tables.matrices import cluster_arrays
+from eigenfit._tables.opening import open_table
 
 N = 60
 RNG = np.random.default_rng(0)
@@ -210,8 +207,8 @@ def test_a_preparation_is_plain_data(tmp_path):
 @pytest.fixture
 def large(tmp_path, monkeypatch):
     """A Parquet file that is large by the standard of these shrunken budgets."""
-    monkeypatch.setattr("eigenfit._data.tables.table._BATCH_CELLS", 4000)
-    monkeypatch.setattr(survey, "_SAMPLE_CELLS", 1)
+    monkeypatch.setattr("eigenfit._tables.table._BATCH_CELLS", 4000)
+    monkeypatch.setattr(inference, "_SAMPLE_CELLS", 1)
     monkeypatch.setattr(encoder, "_IN_MEMORY_BYTES", 1000)
     n = pl.int_range(3000)
     pl.select(

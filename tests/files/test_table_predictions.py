@@ -9,9 +9,10 @@ import polars as pl
 import pytest
 from files.table_forms import FORMS, delimited, houses, prepare, saved, sites
 
-from eigenfit._data.tables.frames import wrap_frame
-from eigenfit._files.atomic import atomic_write
-from eigenfit._files.tables import Predictions, open_table, write_predictions
+from eigenfit._atomic import atomic_write
+from eigenfit._tables.frames import wrap_frame
+from eigenfit._tables.opening import open_table
+from eigenfit._tables.predictions import Predictions, write_predictions
 
 TRAINING = "x,c,y\n1,a,1\n2,b,2\n6,a,3\n"
 

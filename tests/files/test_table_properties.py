@@ -7,15 +7,11 @@ from files.table_forms import FORMS, delimited, grouped, houses, prepare, saved
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eigenfit._files.tables import (
-    Predictions,
-    Roles,
-    learn_preparation,
-    open_table,
-    training_arrays,
-    write_predictions,
-)
 from eigenfit._messages import InputError
+from eigenfit._tables.columns import Roles, learn_preparation
+from eigenfit._tables.matrices import training_arrays
+from eigenfit._tables.opening import open_table
+from eigenfit._tables.predictions import Predictions, write_predictions
 
 CELLS = st.sampled_from(
     [

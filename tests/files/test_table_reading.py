@@ -20,18 +20,14 @@ from files.table_forms import (
     zipped,
 )
 
-from eigenfit._data.tables.frames import wrap_frame
-from eigenfit._data.tables.names import MAX_COLUMNS
-from eigenfit._files.tables import (
-    ReadOptions,
-    Roles,
-    learn_preparation,
-    limits,
-    open_table,
-    text,
-    training_arrays,
-    unpacking,
-)
+from eigenfit._tables import opening
+from eigenfit._tables import options as limits
+from eigenfit._tables.columns import Roles, learn_preparation
+from eigenfit._tables.frames import wrap_frame
+from eigenfit._tables.matrices import training_arrays
+from eigenfit._tables.opening import open_table
+from eigenfit._tables.options import ReadOptions
+from eigenfit._tables.table import MAX_COLUMNS
 
 from shared_data import shared_path
 
@@ -114,7 +110,7 @@ def test_a_pipe_can_be_read(clean):
 
 
 def test_lines_are_counted_across_blocks_and_quoted_line_breaks(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 50)
+    monkeypatch.setattr("eigenfit._tables.delimited._BLOCK_CHARACTERS", 50)
     rows = [["x", "note", "y"], *([n, "a\nb" if n % 2 else "c", -n] for n in range(100))]
     with open_table(saved(tmp_path, delimited(rows) + "End of report\n")) as table:
         batches = list(table.read(["note"]))
@@ -273,7 +269,7 @@ def test_bad_options_name_their_flag(setting):
 
 
 def test_limits(tmp_path, monkeypatch):
-    monkeypatch.setattr(unpacking, "MAX_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr(opening, "MAX_UNPACKED_BYTES", 1000)
     padded = tmp_path / "padded.xlsx"
     with zipfile.ZipFile(padded, "w") as archive:
         archive.writestr("xl/sharedStrings.xml", "")

@@ -14,7 +14,8 @@ import polars as pl
 import pytest
 from files.table_forms import delimited, prepare, saved, workbook, zipped
 
-from eigenfit._files.tables import Predictions, open_table, write_predictions
+from eigenfit._tables.opening import open_table
+from eigenfit._tables.predictions import Predictions, write_predictions
 
 RNG = np.random.default_rng(0)
 SITES = np.c_[RNG.permutation(30) * 7 + 3, RNG.uniform(-80, 80, (30, 3)).round(2)]
@@ -200,7 +201,7 @@ def test_times_in_a_workbook_read_as_in_text(tmp_path):
     ids=["quoted", "unnamed", "granted"],
 )
 def test_a_far_cell_is_refused(tmp_path, monkeypatch, far):
-    monkeypatch.setattr("eigenfit._files.tables.workbook.MAX_WORKBOOK_MEMORY", 2**28)
+    monkeypatch.setattr("eigenfit._tables.workbook.MAX_WORKBOOK_MEMORY", 2**28)
     with zipfile.ZipFile(io.BytesIO(workbook({"data": [["x", "y"], [1, 2]]}))) as book:
         files = {name: book.read(name).decode() for name in book.namelist()}
     files = {name: re.sub("(?=</sheetData>)", far, xml) for name, xml in files.items()}

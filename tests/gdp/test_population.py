@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 from scipy import integrate
 
 import eigenfit as ef
-from eigenfit._compute.basis import evaluate
-from eigenfit._compute.resources import Resources
+from eigenfit._backend.basis import evaluate
+from eigenfit._backend.resources import Resources
 from eigenfit._gdp.network import Network
 from eigenfit._gdp.population import Analysis
 from eigenfit._sphere.degrees import relu_coefficients, step_coefficients

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 
 import eigenfit as ef
 from eigenfit._estimators.base import fitted_of
-from eigenfit._harmonics.field import Field
-from eigenfit._harmonics.posterior import SampledPosterior
+from eigenfit._harmonics.covariance import SampledPosterior
+from eigenfit._harmonics.synthesis import Field
 
 import oracles
 
@@ -161,7 +161,7 @@ def test_the_advice_at_a_ceiling_names_that_ceiling(settings, remedy):
 
 
 def test_a_solve_that_does_not_converge_says_so(monkeypatch):
-    monkeypatch.setattr("eigenfit._harmonics.conjugate.MAX_STEPS", 5)
+    monkeypatch.setattr("eigenfit._harmonics.conjugate_gradients.MAX_STEPS", 5)
     X = off_the_poles(2000)
     with pytest.warns(ef.EigenfitWarning, match="did not converge.*larger alpha"):
         ef.HarmonicRegressor(20, alpha=0, max_memory=TIGHT).fit(X, X[:, 0] ** 3)

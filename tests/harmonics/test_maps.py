@@ -3,9 +3,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import eigenfit as ef
-from eigenfit._report import globe
-from eigenfit._report.sample import Sample
-from eigenfit._report.views import World
+from eigenfit._report import maps
+from eigenfit._report.given_rows import Sample
+from eigenfit._report.maps import World
 
 import oracles
 
@@ -28,8 +28,8 @@ def test_gaps_are_grey_and_no_colour_bar_hides_an_overshoot(monkeypatch):
     X = X[X[:, 2] < 0.5]
     y, figures = np.sign(X[:, 0]), []
     model = ef.HarmonicRegressor(6, alpha=1e-3).fit(X, y)
-    monkeypatch.setattr(globe, "png", figures.append)
-    *_, ranges = globe.maps(model, Sample.of(model, X, y), ["y"])
+    monkeypatch.setattr(maps, "png", figures.append)
+    *_, ranges = maps.maps(model, Sample.of(model, X, y), ["y"])
     panels = {axes.get_title("left"): axes for axes in figures[0].axes}
     image = panels["Predicted"].images[-1]
     values = image.get_array()

@@ -20,7 +20,7 @@ import oracles
 )
 @pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
 def test_scikit_learns_checks_of_feature_names(check, monkeypatch):
-    monkeypatch.setattr("eigenfit._estimators.spherical_harmonics.on_sphere", oracles.unit)
+    monkeypatch.setattr("eigenfit._estimators.harmonic.on_sphere", oracles.unit)
     getattr(estimator_checks, check)("SphericalHarmonics", ef.SphericalHarmonics(2))
 
 

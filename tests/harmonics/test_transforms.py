@@ -7,13 +7,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import eigenfit as ef
-from eigenfit._harmonics import legendre
-from eigenfit._harmonics.conjugate import Gram
-from eigenfit._harmonics.equations import Equations
-from eigenfit._harmonics.field import Field
-from eigenfit._harmonics.fourier import exact_wave_sums, wave_sums
-from eigenfit._harmonics.gram import GramOperator, gram_matrix
-from eigenfit._harmonics.legendre import LegendreTransform
+from eigenfit._harmonics import synthesis
+from eigenfit._harmonics.conjugate_gradients import Gram
+from eigenfit._harmonics.normal_equations import Equations, GramOperator, gram_matrix
+from eigenfit._harmonics.synthesis import Field, LegendreTransform, exact_wave_sums, wave_sums
 
 import oracles
 
@@ -42,7 +39,7 @@ def test_the_adjoint_is_the_transpose_on_any_number_of_threads(degree, rings, th
     series = transform.synthesise(coefficients)
     other = rng.standard_normal((*series.shape, 2)) @ [1, 1j]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(legendre.LegendreTransform, "workers", threads)
+        patch.setattr(synthesis.LegendreTransform, "workers", threads)
         assert np.array_equal(transform.synthesise(coefficients), series)
         assert transform.adjoint(other) @ coefficients == pytest.approx(np.vdot(other, series).real)
 

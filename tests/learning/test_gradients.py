@@ -6,11 +6,10 @@ from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 
 from eigenfit._kernels.profiles import PROFILES
-from eigenfit._learning import table
-from eigenfit._learning.examples import Examples
-from eigenfit._learning.family import kernel_and_noise
-from eigenfit._learning.likelihood import Likelihood
-from eigenfit._learning.table import TableFamily
+from eigenfit._selection import warped
+from eigenfit._selection.families import Examples, kernel_and_noise
+from eigenfit._selection.marginal_likelihood import Likelihood
+from eigenfit._selection.warped import TableFamily
 
 ROWS = 40
 
@@ -50,7 +49,7 @@ def test_the_loss_is_the_normal_density_under_the_finished_kernel(targets, has_g
 
 @pytest.mark.parametrize(("targets", "has_groups", "mixed"), [(1, False, 64), (3, True, 0)])
 def test_the_gradient_in_every_parameter(targets, has_groups, mixed, monkeypatch):
-    monkeypatch.setattr(table, "_MOST_MIXED", mixed)
+    monkeypatch.setattr(warped, "_MOST_MIXED", mixed)
     family, examples, parameters = mixed_examples(targets, has_groups)
     point = parameters.vector
 

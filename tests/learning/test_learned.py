@@ -145,7 +145,7 @@ def test_a_kernel_is_refused_where_it_cannot_apply(model):
 
 
 def test_random_features_shrink_the_model_as_planned(model, monkeypatch):
-    monkeypatch.setattr("eigenfit._features.plan._PILOTS_PER_ROUND", 2**11)
+    monkeypatch.setattr("eigenfit._random_features.planner._PILOTS_PER_ROUND", 2**11)
     X, y = cluttered(300)
     plan = ef.plan_random_features(X, y, kernel=model.kernel_, tolerance=0.2, random_state=0)
     assert error(plan.estimator().fit(X, y)) < 1.25 * error(model)

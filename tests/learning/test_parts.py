@@ -8,16 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from eigenfit._compute.resources import Resources
-from eigenfit._data.training import prepare
+from eigenfit._backend.resources import Resources
+from eigenfit._data.training_set import prepare
 from eigenfit._estimators.inputs import training_inputs
 from eigenfit._kernels.profiles import PROFILES
 from eigenfit._kernels.sum import Sum, Term
-from eigenfit._kernels.transforms import Matrix, Scale
-from eigenfit._kernels.warp import Warp
-from eigenfit._learning.ramps import Ramps
-from eigenfit._solve import cholesky
-from eigenfit._solve.cholesky import CholeskySolver
+from eigenfit._kernels.transforms import Matrix, Scale, Warp
+from eigenfit._selection.warped import Ramps
+from eigenfit._solvers import posterior as cholesky
+from eigenfit._solvers.posterior import CholeskySolver
 
 import oracles
 

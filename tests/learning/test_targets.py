@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import eigenfit as ef
-from eigenfit._solve.intervals import Calibration
+from eigenfit._validation.intervals import Calibration
 
 import oracles
 

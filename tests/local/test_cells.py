@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eigenfit._solve.local.blending import Blending
-from eigenfit._solve.local.cells import Cells
+from eigenfit._solvers.cells import Blending, Cells
 
 
 @st.composite

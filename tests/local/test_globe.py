@@ -5,7 +5,7 @@ import pytest
 
 import eigenfit as ef
 from eigenfit._estimators.base import fitted_of
-from eigenfit._learning.globe import GlobeFamily
+from eigenfit._selection.sites import GlobeFamily
 
 import oracles
 

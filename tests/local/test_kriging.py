@@ -4,10 +4,8 @@ import numpy as np
 import pytest
 
 from eigenfit._kernels.named import named_family
-from eigenfit._solve.local.cells import Cells
-from eigenfit._solve.local.fitting import fit_cells
-from eigenfit._solve.local.kriging import Sites
-from eigenfit._solve.local.size import neighbourhood_size
+from eigenfit._solvers.cells import Cells
+from eigenfit._solvers.local import Sites, fit_cells, neighbourhood_size
 
 KERNEL = named_family("matern52").at(1.5)
 

@@ -10,9 +10,8 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 import eigenfit as ef
-from eigenfit._compute.effort import Effort
-from eigenfit._compute.progress import listening
-from eigenfit._compute.resources import Resources
+from eigenfit._backend.progress import listening
+from eigenfit._backend.resources import Effort, Resources
 from eigenfit._estimators.base import fitted_of
 
 import oracles

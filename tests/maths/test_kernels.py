@@ -6,12 +6,12 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose
 
 import eigenfit as ef
-from eigenfit._compute.basis import evaluate
-from eigenfit._compute.elementary import angle_and_sine, cosine_of_turns, decay
-from eigenfit._compute.masks import activate, masked_sums
-from eigenfit._compute.resources import Resources
+from eigenfit._backend.basis import evaluate
+from eigenfit._backend.elementary import angle_and_sine, cosine_of_turns, decay
+from eigenfit._backend.resources import Resources
+from eigenfit._gdp.bitmasks import activate, masked_sums
+from eigenfit._gdp.eigenvectors import kernel_product, top_spectrum
 from eigenfit._kernels.profiles import PROFILES
-from eigenfit._solve.top import kernel_product, top_spectrum
 
 import oracles
 

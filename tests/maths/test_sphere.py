@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 from scipy import integrate, special
 
 import eigenfit as ef
-from eigenfit._compute.resources import Resources
-from eigenfit._compute.rows import ArrayRows
-from eigenfit._harmonics.rings import moments_by_rings
+from eigenfit._backend.resources import Resources
+from eigenfit._backend.rows import ArrayRows
+from eigenfit._harmonics.normal_equations import moments_by_rings
 
 import oracles
 from shared_data import shared_path

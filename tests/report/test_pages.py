@@ -15,9 +15,9 @@ from sklearn.exceptions import NotFittedError
 
 import eigenfit
 from eigenfit._report import fit_page, plan_page
+from eigenfit._report.given_rows import MAX_ROWS, Sample
+from eigenfit._report.maps import Window
 from eigenfit._report.page import rounded
-from eigenfit._report.sample import MAX_ROWS, Sample
-from eigenfit._report.views import Window
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::eigenfit.EigenfitWarning")
 

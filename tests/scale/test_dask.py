@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import eigenfit as ef
-from eigenfit._compute.progress import listening
+from eigenfit._backend.progress import listening
 
 import oracles
 

@@ -8,13 +8,13 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 
 import eigenfit as ef
-from eigenfit._compute.basis import evaluate, moments
-from eigenfit._compute.resources import Resources
-from eigenfit._compute.rows import ArrayRows
+from eigenfit._backend.basis import evaluate, moments
+from eigenfit._backend.resources import Resources
+from eigenfit._backend.rows import ArrayRows
 from eigenfit._data.sample import Sampler
 from eigenfit._estimators.base import fitted_of
 from eigenfit._kernels.profiles import PROFILES
-from eigenfit._solve.landmarks import Landmarks
+from eigenfit._solvers.nystrom import Landmarks
 
 import oracles
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import eigenfit as ef
-from eigenfit._compute import resources
+from eigenfit._backend import resources
 
 import oracles
 

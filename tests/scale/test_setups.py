@@ -15,7 +15,7 @@ from packaging.requirements import Requirement
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import eigenfit as ef
-from eigenfit._compute import jit_cache, resources, threads
+from eigenfit._backend import jit, resources, threads
 
 import oracles
 
@@ -31,7 +31,7 @@ SOURCES = {
 def installed(tmp_path, monkeypatch):
     """A loop that calls into other files, and a function that imports it afresh and runs it."""
     for name, source in SOURCES.items():
-        header = "from eigenfit._compute.jit import compiled, inlined\n"
+        header = "from eigenfit._backend.jit import compiled, inlined\n"
         (tmp_path / f"{name}.py").write_text(header + source)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
@@ -43,7 +43,7 @@ def installed(tmp_path, monkeypatch):
             loop = import_module("loop").run
             return loop(10), bool(loop.stats.cache_hits)
         finally:
-            jit_cache._fingerprint.cache_clear()
+            jit._fingerprint.cache_clear()
             for name in SOURCES:
                 sys.modules.pop(name, None)
 
@@ -65,11 +65,11 @@ def test_a_change_in_what_a_loop_calls_is_compiled(name, old, new, installed, tm
 
 
 @pytest.mark.parametrize(
-    ("caller", "called"), [("_kernels.profiles", "elementary"), ("_compute.masks", "simd")]
+    ("caller", "called"), [("_kernels.profiles", "elementary"), ("_gdp.bitmasks", "simd")]
 )
 def test_inlined_functions_and_intrinsics_are_watched(caller, called):
     module = import_module(f"eigenfit.{caller}").__name__
-    assert f"eigenfit._compute.{called}" in jit_cache._reached(module, set())
+    assert f"eigenfit._backend.{called}" in jit._reached(module, set())
 
 
 @pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])

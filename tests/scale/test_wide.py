@@ -69,8 +69,8 @@ def test_an_exact_solve_whose_rows_cannot_fit_is_refused(columns, targets):
 def test_blocks_of_targets_and_of_ridges_change_nothing(model, monkeypatch):
     X, y = problem(80, 3, 7)
     whole = clone(model).fit(X, y)
-    monkeypatch.setattr("eigenfit._solve.primal.targets_within", lambda *_: 3)
-    monkeypatch.setattr("eigenfit._solve.tuning._RESIDUALS_AT_ONCE", 4 * y.size)
+    monkeypatch.setattr("eigenfit._solvers.primal.targets_within", lambda *_: 3)
+    monkeypatch.setattr("eigenfit._solvers.tuning._RESIDUALS_AT_ONCE", 4 * y.size)
     monkeypatch.setattr("eigenfit._kernels.kernel._TRANSFORMED_AT_ONCE", 1)
     blocked = clone(model).fit(X, y)
     assert blocked.alpha_ == whole.alpha_

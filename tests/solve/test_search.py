@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import eigenfit as ef
-from eigenfit._compute.resources import Resources
+from eigenfit._backend.resources import Resources
 from eigenfit._kernels.named import KernelFamily
-from eigenfit._solve.filters import Ridge
-from eigenfit._solve.search import Candidate, Search
-from eigenfit._solve.solution import Solution
-from eigenfit._solve.validation import Validation
+from eigenfit._selection.search import Candidate, Search
+from eigenfit._solvers.held_out import Validation
+from eigenfit._solvers.solution import Solution
+from eigenfit._solvers.spectrum import Ridge
 
 NAMES = ["rbf", "matern52", "laplace", "laplace_l1"]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from eigenfit import _studies as studies
-from eigenfit._compute.progress import listening
+from eigenfit._backend.progress import listening
 from eigenfit._studies.curves import Curve, sweep
 from eigenfit._studies.output import write_page, write_study
 
@@ -45,7 +45,7 @@ def test_risk_follows_the_ideal_rate(measure):
 
 
 def test_least_squares_sets_the_mark_and_the_papers_steps_fall_short(measure):
-    verdicts, means = measure(studies.rivals)
+    verdicts, means = measure(studies.baselines)
     np.testing.assert_allclose(means("Harmonic least squares"), 1, atol=0.4)
     assert means("Population projection")[0] < means("GDP")[0]
     steps = means("d = 5, k = 2, σ = 0.5")

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, cross_validate
 
 import eigenfit as ef
-from eigenfit._compute.basis import evaluate
+from eigenfit._backend.basis import evaluate
 from eigenfit._estimators.base import fitted_of
 
 import oracles

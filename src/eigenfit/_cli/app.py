@@ -12,8 +12,8 @@ import typer
 
 from eigenfit import __version__
 from eigenfit._cli import flags
-from eigenfit._cli.declaring import Command, Group, also_taking
-from eigenfit._cli.output import running
+from eigenfit._cli.console import running
+from eigenfit._cli.flags import Command, Group, also_taking
 from eigenfit._cli.signals import end_promptly_on_signals
 
 app = typer.Typer(
@@ -108,12 +108,11 @@ def fit(
 ) -> None:
     """Fit a model to a file, and save it."""
     with running(context):
-        from eigenfit._cli.candidates import Request
-        from eigenfit._cli.fit import run
-        from eigenfit._cli.inputs import Source
+        from eigenfit._cli import fitting
+        from eigenfit._cli.dataset import Source
 
-        request = Request.of(context.params)
-        run(Source(file, context.params), request, out, report, as_json=as_json)
+        request = fitting.Request.of(context.params)
+        fitting.fit(Source(file, context.params), request, out, report, as_json=as_json)
 
 
 @command
@@ -137,10 +136,10 @@ def predict(
 ) -> None:
     """Write a file's columns as CSV, with a prediction for each row."""
     with running(context):
-        from eigenfit._cli.inputs import Source
-        from eigenfit._cli.predict import run
+        from eigenfit._cli import applying
+        from eigenfit._cli.dataset import Source
 
-        run(model, Source(file, context.params), out, with_std=std, coverage=interval)
+        applying.predict(model, Source(file, context.params), out, with_std=std, coverage=interval)
 
 
 @command
@@ -158,19 +157,19 @@ def score(
 ) -> None:
     """Measure a model's error on a file that holds the true values."""
     with running(context):
-        from eigenfit._cli.inputs import Source
-        from eigenfit._cli.score import run
+        from eigenfit._cli import applying
+        from eigenfit._cli.dataset import Source
 
-        run(model, Source(file, context.params), target or (), as_json=as_json)
+        applying.score(model, Source(file, context.params), target or (), as_json=as_json)
 
 
 @command
 def show(context: typer.Context, model: flags.SavedModel, as_json: flags.Json = False) -> None:
     """Say what a model predicts and from what, what was chosen and why, and how it validated."""
     with running(context):
-        from eigenfit._cli.show import run
+        from eigenfit._cli import applying
 
-        run(model, as_json=as_json)
+        applying.describe(model, as_json=as_json)
 
 
 @command
@@ -192,9 +191,9 @@ def grid(
 ) -> None:
     """Write a model's predictions on a grid of latitudes and longitudes."""
     with running(context):
-        from eigenfit._cli import globe
+        from eigenfit._cli import exporting
 
-        globe.grid(model, spacing, region, out, with_std=std, units=units)
+        exporting.grid(model, spacing, region, out, with_std=std, units=units)
 
 
 @command
@@ -210,9 +209,9 @@ def coefficients(
 ) -> None:
     """Write a harmonic model's coefficients, as lines of l, m, C and S."""
     with running(context):
-        from eigenfit._cli import globe
+        from eigenfit._cli import exporting
 
-        globe.coefficients(model, str(normalization), out, with_std=std)
+        exporting.coefficients(model, str(normalization), out, with_std=std)
 
 
 @command
@@ -232,10 +231,12 @@ def plan(
 ) -> None:
     """Work out how many random features a file needs."""
     with running(context):
-        from eigenfit._cli.inputs import Source
-        from eigenfit._cli.plan import run
+        from eigenfit._cli import fitting
+        from eigenfit._cli.dataset import Source
 
-        run(Source(file, context.params), str(kernel), tolerance, seed, report, as_json=as_json)
+        fitting.plan(
+            Source(file, context.params), str(kernel), tolerance, seed, report, as_json=as_json
+        )
 
 
 @command
@@ -246,7 +247,7 @@ def reproduce(
 ) -> None:
     """Test the claims of both papers, and write figures, tables and a page."""
     with running(context):
-        from eigenfit._data.tables.wording import printable
+        from eigenfit._messages import printable
         from eigenfit._studies import reproduce
 
         print(printable(str(reproduce(out, quick=quick))))

@@ -5,7 +5,7 @@ import numpy as np
 from eigenfit._estimators.gdp import GDPRegressor
 from eigenfit._estimators.spectral import SpectralRegressor
 from eigenfit._sphere.degrees import projection_rank
-from eigenfit._sphere.polynomials import make_spherical_polynomial
+from eigenfit._sphere.points import make_spherical_polynomial
 
 _ROWS, _TEST_ROWS, _D, _DEGREE, _NOISE = 2000, 10_000, 10, 2, 0.5
 

@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 
-from eigenfit._files.temporary import remove_all
+from eigenfit._atomic import remove_all
 
 _UNWINDING_SECONDS = 1.0
 _SHOW_CURSOR = b"\x1b[?25h\n"

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from eigenfit._compute.rows import Block
-from eigenfit._compute.tolerances import COPY_DISTANCE
+from eigenfit._backend.rows import Block
+from eigenfit._backend.tolerances import COPY_DISTANCE
 from eigenfit._data.sample import Sample, hash_rows
 from eigenfit._types import Array
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eigenfit._compute.tolerances import UNIT_LENGTH
+from eigenfit._backend.tolerances import UNIT_LENGTH
 from eigenfit._messages import InputError, Remedy, warn
 from eigenfit._types import Array
 

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from eigenfit._compute.jit import compiled
-from eigenfit._compute.rows import ArrayRows, Block, Rows, grouped
+from eigenfit._backend.jit import compiled
+from eigenfit._backend.rows import ArrayRows, Block, Rows, grouped
 from eigenfit._types import Array
 
 

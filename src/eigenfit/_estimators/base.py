@@ -9,16 +9,16 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from eigenfit._arguments import choice
-from eigenfit._compute.arrays import map_rows
-from eigenfit._compute.resources import Resources
-from eigenfit._compute.threads import blas_within_quota
-from eigenfit._data.training import TrainingSet
+from eigenfit._backend.arrays import map_rows
+from eigenfit._backend.resources import Resources
+from eigenfit._backend.threads import blas_within_quota
+from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.fitted import Fitted, Predictor
 from eigenfit._estimators.inputs import Inputs, prediction_rows, training_inputs
 from eigenfit._estimators.outcome import Outcome
 from eigenfit._estimators.validated import fit_and_validate
 from eigenfit._messages import InputError, Remedy
-from eigenfit._solve.uncertainty import Factorised
+from eigenfit._solvers.posterior import Factorised
 
 
 class Regressor(RegressorMixin, BaseEstimator):

@@ -2,13 +2,19 @@
 
 import numpy as np
 
-from eigenfit._compute.rows import ArrayRows, Rows
-from eigenfit._data.structure import find_structures
+from eigenfit._backend.rows import ArrayRows, Rows
 from eigenfit._estimators.outcome import Outcome
 from eigenfit._messages import Remedy, holding_warnings, warn
-from eigenfit._solve.log_target import Exponentiated
-from eigenfit._solve.outliers import every_residual, gross_rows, huber_weights, is_in_tail, weighted
-from eigenfit._solve.validation import Validation
+from eigenfit._solvers.held_out import Validation
+from eigenfit._solvers.log_link import Exponentiated
+from eigenfit._validation.dependence import find_structures
+from eigenfit._validation.outliers import (
+    every_residual,
+    gross_rows,
+    huber_weights,
+    is_in_tail,
+    weighted,
+)
 
 _MUCH_LARGER = 1.5
 _MATERIAL = 0.05  # of the target's spread

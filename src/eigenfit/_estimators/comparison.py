@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eigenfit._compute.tolerances import NEGLIGIBLE_ERROR
+from eigenfit._backend.tolerances import NEGLIGIBLE_ERROR
 from eigenfit._estimators.base import Regressor, fitted_of
 
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from eigenfit._data.scaling import Scaling
-from eigenfit._data.tables.preparation import Preparation
-from eigenfit._estimators.explanation import Explanation
 from eigenfit._harmonics.degree import DegreeSelection
-from eigenfit._solve.replicates import KnownInputs
-from eigenfit._solve.solution import Function
-from eigenfit._solve.uncertainty import extrapolation_variance
+from eigenfit._solvers.posterior import extrapolation_variance
+from eigenfit._solvers.solution import Function
+from eigenfit._tables.preparation import Preparation
 from eigenfit._types import Array
+from eigenfit._validation.explanation import Explanation
+from eigenfit._validation.replicates import KnownInputs
 
 GIVEN = "Set by the caller, or left at its default"
 

@@ -1,34 +1,127 @@
-"""The paper's network, trained by Gradient Descent with Projection."""
+"""The paper's network, trained by Gradient Descent with Projection, and its rule for the degree."""
 
 import copy
 import math
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, ClassVar, Literal, Self, cast
 
 import numpy as np
+from sklearn.utils import check_X_y
 
-from eigenfit._arguments import sampling_seed
-from eigenfit._compute.arrays import is_dask
-from eigenfit._compute.resources import Resources
-from eigenfit._data.training import TrainingSet, prepare
+from eigenfit._arguments import finite, fixed_seed, integer, number, sampling_seed
+from eigenfit._backend.arrays import is_dask
+from eigenfit._backend.basis import Moments
+from eigenfit._backend.resources import Resources
+from eigenfit._data.training_set import TrainingSet, prepare
 from eigenfit._estimators.base import Regressor, adopt, fitted_of
-from eigenfit._estimators.fitted import Evidence, Filtering, Fitted, Predictor, Scores
-from eigenfit._estimators.gdp_record import HarmonicRegression, choices_of, description_of
+from eigenfit._estimators.fitted import Choice, Evidence, Filtering, Fitted, Predictor, Scores
 from eigenfit._estimators.inputs import Inputs, prediction_rows
-from eigenfit._estimators.outcome import Outcome
-from eigenfit._gdp.design import settled
-from eigenfit._gdp.fitting import prepare_training
-from eigenfit._gdp.network import NetworkFunction
+from eigenfit._estimators.outcome import Outcome, chosen, geometry_choice
+from eigenfit._gdp.descent import Trained
+from eigenfit._gdp.design import Settings, settled
+from eigenfit._gdp.methods import prepare_training
+from eigenfit._gdp.network import Network, NetworkFunction
 from eigenfit._gdp.projection import Projection
-from eigenfit._gdp.rows import SphereData
-from eigenfit._gdp.schedule import Trained
-from eigenfit._gdp.settings import Settings
+from eigenfit._gdp.sphere_data import SphereData
+from eigenfit._gdp.threshold import ThresholdSearch, search_by_threshold
+from eigenfit._harmonics.degree import (
+    DegreeSelection,
+    find_degree,
+    harmonic_moments,
+    require_rows,
+    warn_if_saturated,
+)
+from eigenfit._harmonics.dense import fit_harmonics
 from eigenfit._kernels.transforms import transformed
-from eigenfit._solve.filters import GradientDescent
-from eigenfit._solve.solution import Composed, Solution
+from eigenfit._messages import warn
+from eigenfit._solvers.solution import Composed, Solution
+from eigenfit._solvers.spectrum import GradientDescent
+from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array, Seed
+
+
+class HarmonicRegression:
+    """The degree test and the dense fit, each run on the training rows at most once."""
+
+    def __init__(self, data: TrainingSet) -> None:
+        self.data = data
+        self.selection: DegreeSelection | None = None
+        self._sums: Moments | None = None
+        self._fits: dict[int, tuple[Solution, float]] = {}
+
+    @cached_property
+    def degree(self) -> int:
+        self.selection, sums = find_degree(self.data, None)
+        warn_if_saturated(self.selection, self.data)
+        self._sums = sums.subset(slice(Harmonics(self.data.d, self.selection.degree).size))
+        return self.selection.degree
+
+    def require_rows(self, needed: int, setting: str) -> None:
+        require_rows(self.data, needed, setting)
+
+    def fit(self, data: TrainingSet, degree: int) -> tuple[Solution, float]:
+        if degree not in self._fits:
+            self._fits[degree] = _fit(self.data, degree, self._sums, None)
+        if data is self.data:
+            return self._fits[degree]
+        return _fit(data, degree, None, self._fits[degree][0].filter.setting)
+
+
+def _fit(
+    data: TrainingSet, degree: int, sums: Moments | None, alpha: float | None
+) -> tuple[Solution, float]:
+    sums = sums or harmonic_moments(data, degree, setting="degree")
+    fit = fit_harmonics(data, Harmonics(data.d, degree), sums, alpha)
+    return fit.solution, fit.noise_variance
+
+
+def description_of(settings: Settings) -> str:
+    method = "Gradient Descent with Projection"
+    if settings.projection is None:
+        method = "gradient descent, stopped early"
+    elif settings.projection == "population":
+        method = "gradient descent with the population projection"
+    return f"A two-layer ReLU network, trained by {method}."
+
+
+def choices_of(
+    data: TrainingSet, given: Settings, used: Settings, trained: Trained
+) -> dict[str, Choice]:
+    is_sphere, has_rank = data.scaling.geometry == "sphere", given.rank is not None
+    tested = "The highest degree that an F-test tells from noise"
+    degree = chosen(used.degree, given.degree, tested if is_sphere else "Follows from the rank")
+    rank = Choice(used.rank, "The number of harmonics up to that degree")
+    if isinstance(given.projection, Projection) or has_rank:
+        degree, rank = Choice(used.degree, "Follows from the rank"), Choice(used.rank)
+    elif used.degree is None:
+        rank = chosen(used.rank, None)
+    if used.projection is None:
+        rank = Choice(data.count, "Without a projection, every direction is trained")
+    width = trained.function.width if isinstance(trained.function, Network) else "infinite"
+    narrowest = "The narrowest that adds little to the noise's error, or else the widest allowed"
+    reason = narrowest if is_sphere else "The default for a table"
+    return {
+        "geometry": geometry_choice(data),
+        "degree": degree,
+        "rank": rank,
+        "width": Choice(width, reason) if given.width == "auto" else Choice(width),
+        "n_steps": _steps_choice(given, trained),
+    }
+
+
+def _steps_choice(given: Settings, trained: Trained) -> Choice:
+    if trained.is_partial:
+        return Choice(trained.n_steps, "Stopped by the monitor")
+    if given.n_steps == "paper":
+        return Choice(trained.n_steps, "The paper's count: n / d to the power of the degree")
+    if given.n_steps != "auto":
+        return Choice(trained.n_steps)
+    if given.projection is None:
+        return chosen(trained.n_steps, None)
+    return Choice(trained.n_steps, "Trained until it stopped improving")
+
 
 _NO_ROWS = np.empty((0, 1))
 _UNVALIDATED = Scores(
@@ -228,3 +321,87 @@ class GDPRegressor(Regressor):
             "target_centre_": scaling.y_centre.item(),
             "target_scale_": scaling.y_scale.item() / function.target_spread,
         }
+
+
+@dataclass(frozen=True)
+class ThresholdSelection(ThresholdSearch):
+    """What Algorithm 2 found, and `model`, the network trained at that degree, or None."""
+
+    model: GDPRegressor | None
+
+
+def select_degree_by_threshold(
+    X: Any,
+    y: Any,
+    *,
+    max_degree: int,
+    beta0: float,
+    noise_std: float | None = None,
+    target: Callable[[Array], Any] | None = None,
+    width: int | None = 8192,
+    learning_rate: float = 0.9,
+    random_state: Seed = None,
+    n_steps: int | Literal["auto", "paper"] = "paper",
+) -> ThresholdSelection:
+    """Algorithm 2 of the paper. For real data, prefer `select_degree`.
+
+    It needs `beta0`, a lower bound on |coefficient| / √μ_l, and its loss needs either the
+    noise-free `target`, a function of unit rows, or `noise_std`, from which it is estimated.
+    Each degree l trains for `n_steps`: "paper" is n / d^l, and "auto" is until convergence.
+
+    The result has `.degree` and `.model`, which are None, with a warning, if no degree passes.
+    `.losses` and `.ratios` map each degree tried to E_l and to E_l / μ_(l+1), and `.thresholds`
+    holds β₀²/8 and β₀²/4, with which the ratios were compared.
+    """
+    max_degree, beta0 = integer("max_degree", max_degree, 0), number("beta0", beta0)
+    if target is None and noise_std is None:
+        raise ValueError(
+            "Algorithm 2 measures its loss against the noise-free target. Give target, or "
+            "noise_std (HarmonicRegressor estimates it), or use select_degree, which needs neither."
+        )
+    noise = 0.0 if noise_std is None else number("noise_std", noise_std, zero=True) ** 2
+    rows, truth = check_X_y(X, y, dtype=np.float64, y_numeric=True)
+    if target is not None:
+        truth, noise = finite("target(X)", np.asarray(target(rows), dtype=np.float64)), 0.0
+        if truth.shape != (len(rows),):
+            raise ValueError(f"target(X) must give one value a row; got the shape {truth.shape}.")
+    seed = fixed_seed(random_state)  # every degree starts from the same weights
+    models: dict[int, GDPRegressor] = {}
+
+    def loss_at(degree: int) -> float:
+        model = models[degree] = GDPRegressor(
+            degree,
+            width=width,
+            projection="ntk",
+            precondition=False,
+            n_steps=n_steps,
+            learning_rate=learning_rate,
+            normalize_y=False,
+            geometry="sphere",
+            random_state=seed,
+        ).fit(X, y)
+        # Stein's unbiased estimate, in which Σg counts the degrees of freedom.
+        filtering = fitted_of(model).evidence.filtering
+        freedom = filtering.passed.sum() if filtering else 0.0
+        return float(
+            np.mean((model.predict(X) - truth) ** 2) - noise * (1 - 2 * freedom / len(rows))
+        )
+
+    search = search_by_threshold(loss_at, rows.shape[1], max_degree, beta0)
+    if search.degree is None:
+        _warn_of_no_degree(search)
+        return ThresholdSelection(**vars(search), model=None)
+    return ThresholdSelection(**vars(search), model=models[search.degree])
+
+
+def _warn_of_no_degree(search: ThresholdSearch) -> None:
+    ratios = ", ".join(f"{ratio:.3g} at degree {k}" for k, ratio in sorted(search.ratios.items()))
+    low, high = search.thresholds
+    warn(
+        f"Algorithm 2 found no degree. It needs a ratio of loss to μ of at most {low:.3g}, and one "
+        f"of at least {high:.3g} at the degree below; the ratios were {ratios}.",
+        "train for longer with n_steps",
+        "raise max_degree",
+        "check beta0",
+        "use select_degree",
+    )

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from eigenfit._arguments import number
-from eigenfit._compute.arrays import map_rows
-from eigenfit._compute.resources import Resources
+from eigenfit._backend.arrays import map_rows
+from eigenfit._backend.resources import Resources
 from eigenfit._estimators.base import Regressor, fitted_of, ready_variance
 from eigenfit._estimators.fitted import Predictor
 from eigenfit._estimators.inputs import prediction_rows
-from eigenfit._solve.intervals import Calibration
-from eigenfit._solve.log_target import Exponentiated
+from eigenfit._solvers.log_link import Exponentiated
 from eigenfit._types import Array
+from eigenfit._validation.intervals import Calibration
 
 
 class IntervalRegressor(Regressor):

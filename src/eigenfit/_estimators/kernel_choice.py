@@ -3,21 +3,19 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from eigenfit._data.training import TrainingSet
+from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.fitted import GIVEN
 from eigenfit._estimators.routing import Routing, takes_learned_noise
 from eigenfit._estimators.target import Target, targets_to_try
-from eigenfit._kernels.learned import LEARNED, ChosenForLog, LearnedKernel
-from eigenfit._kernels.named import KernelFamily, KernelName
+from eigenfit._kernels.named import LEARNED, ChosenForLog, KernelFamily, KernelName, LearnedKernel
 from eigenfit._kernels.profiles import AUTOMATIC
-from eigenfit._learning.learner import Learned, Learner, corrected, screening_rows
-from eigenfit._learning.rival import Rival
 from eigenfit._messages import EigenfitWarning, holding_warnings, issue
-from eigenfit._solve.cholesky import CholeskySolver
-from eigenfit._solve.exact import ExactSolver
-from eigenfit._solve.routes import Route
-from eigenfit._solve.search import Candidate, Search, Trial, Tried, candidates
-from eigenfit._solve.tuning import FilterChoice
+from eigenfit._selection.learning import Learned, Learner, Rival, corrected, screening_rows
+from eigenfit._selection.routes import Route
+from eigenfit._selection.search import Candidate, Search, Trial, Tried, candidates
+from eigenfit._solvers.exact import ExactSolver
+from eigenfit._solvers.posterior import CholeskySolver
+from eigenfit._solvers.tuning import FilterChoice
 
 _NEAR_TIE = 1.05  # in squared error
 _NOISE_FREE = 1e-7  # a squared error, over the target's variance

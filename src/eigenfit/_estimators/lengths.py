@@ -6,8 +6,8 @@ from eigenfit._data.geometry import SITE_COLUMNS
 from eigenfit._data.scaling import Scaling
 from eigenfit._estimators.fitted import Choice, Fitted
 from eigenfit._kernels.sum import Sum, Term
-from eigenfit._learning.globe import GlobeFamily
-from eigenfit._solve.search import Candidate
+from eigenfit._selection.search import Candidate
+from eigenfit._selection.sites import GlobeFamily
 from eigenfit._types import Array
 
 _EARTH_RADIUS = 6371.0  # km

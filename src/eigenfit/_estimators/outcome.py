@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from eigenfit._data.training import TrainingSet
+from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.fitted import GIVEN, Choice, Evidence, Filtering, Scores
-from eigenfit._solve.replicates import Replicates
-from eigenfit._solve.solution import Function, Solution
-from eigenfit._solve.validation import Validation
+from eigenfit._solvers.held_out import Validation
+from eigenfit._solvers.solution import Function, Solution
+from eigenfit._validation.replicates import Replicates
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,45 @@
-"""Random features as a transformer, for any linear model."""
+"""Random features: as a transformer, as a regressor, and a plan of how many are needed."""
 
-from typing import Any, Self
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from eigenfit._arguments import generator, integer, number, unmasked
-from eigenfit._compute.arrays import map_rows
-from eigenfit._compute.basis import evaluate
-from eigenfit._compute.resources import Resources
-from eigenfit._kernels.features import FeatureMap
-from eigenfit._kernels.named import named_family
+from eigenfit._arguments import (
+    choice,
+    fixed_seed,
+    generator,
+    integer,
+    number,
+    number_or_auto,
+    sampling_seed,
+    unmasked,
+)
+from eigenfit._backend.arrays import map_rows
+from eigenfit._backend.basis import evaluate
+from eigenfit._backend.resources import Resources
+from eigenfit._data.training_set import TrainingSet, prepare
+from eigenfit._estimators.base import Regressor
+from eigenfit._estimators.fitted import Choice
+from eigenfit._estimators.inputs import Inputs, training_inputs
+from eigenfit._estimators.kernel_choice import Subject
+from eigenfit._estimators.outcome import Outcome, chosen, geometry_choice
+from eigenfit._estimators.searched import evidence_of, scale_choice
+from eigenfit._kernels.feature_map import FeatureMap
+from eigenfit._kernels.named import LEARNED, LearnedKernel, named_family
+from eigenfit._kernels.profiles import NAMES
+from eigenfit._messages import Remedy, warn
+from eigenfit._random_features.feature_solver import FeatureSolver
+from eigenfit._random_features.planner import error_model
+from eigenfit._selection.learning import corrected
+from eigenfit._selection.search import Search, candidates
+from eigenfit._solvers.exact import ExactSolver
+from eigenfit._solvers.spectrum import exact_rows_within, require_basis
+from eigenfit._solvers.tuning import FilterChoice
 from eigenfit._types import Array, Seed
 
 
@@ -82,3 +110,264 @@ def features_of(transformer: RandomFeatures) -> FeatureMap:
 
 def adopt_features(transformer: RandomFeatures, features: FeatureMap) -> None:
     transformer._features, transformer._n_features_out = features, features.size
+
+
+class RandomFeatureRidge(Regressor):
+    """Ridge regression on random features of a kernel, with the ridge tuned by leave-one-out.
+
+    Parameters
+    ----------
+    kernel : "rbf", "matern52", "laplace", "laplace_l1", "relu", "ntk" or "learned"
+        Or a `SpectralRegressor`'s learned `kernel_`, which brings its log target, if it has one.
+    length_scale : float or "auto"
+        In standard deviations if the table is standardised.
+    n_components : int
+        The features in each draw. `plan_random_features` says how many are needed.
+    alpha : float or "auto"
+        The ridge, on features scaled by 1/√n_components.
+    n_estimators : int
+        The number of independent draws whose predictions are averaged.
+    geometry : "sphere", "table" or "auto"
+    standardize, fit_intercept : bool
+    max_memory : bytes, a size such as "2GB", or None for half of the machine's
+    random_state : int, generator or None
+    verbose : bool
+        Show progress and the time remaining on standard error.
+
+    Attributes
+    ----------
+    length_scale_, alpha_, geometry_ : what was chosen
+    effective_alpha_ : the ridge of the kernel regression that this model equals on average
+    cv_rmse_, cv_method_ : the validation error, and how it was obtained
+    cv_predictions_, cv_rows_ : the held-out predictions, and the positions of their rows
+    cv_results_ : dict of lists, with an entry for each fit tried
+    """
+
+    _published = ("geometry", "length_scale", "alpha", "effective_alpha")
+
+    def __init__(
+        self,
+        kernel: str = "rbf",
+        *,
+        length_scale: float | Literal["auto"] = "auto",
+        n_components: int = 1000,
+        alpha: float | Literal["auto"] = "auto",
+        n_estimators: int = 1,
+        geometry: str = "auto",
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        max_memory: int | str | None = None,
+        random_state: Seed = None,
+        verbose: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.length_scale = length_scale
+        self.n_components = n_components
+        self.alpha = alpha
+        self.n_estimators = n_estimators
+        self.geometry = geometry
+        self.standardize = standardize
+        self.fit_intercept = fit_intercept
+        self.max_memory = max_memory
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def predict(self, X: Any) -> Any:
+        """Predict. On a Dask array the result is lazy."""
+        return self._predict(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _check_settings(self) -> None:
+        choice("kernel", self.kernel, (LEARNED, *NAMES))
+        number_or_auto("length_scale", self.length_scale)
+        number_or_auto("alpha", self.alpha, zero=True)
+        integer("n_components", self.n_components, 1)
+        integer("n_estimators", self.n_estimators, 1)
+
+    def _prepare(self, inputs: Inputs, resources: Resources) -> TrainingSet:
+        (n, d), P, fewer = inputs.rows.shape, self.n_components, Remedy("lower {}", "n_components")
+        require_basis(resources, min(n, P), "features" if n > P else "rows", fewer)
+        drawn = int(self.n_estimators) * int(P)
+        resources.require(4 * drawn * (d + 2), f"Drawing {drawn:,} features", fewer)
+        return prepare(
+            inputs.rows,
+            resources,
+            geometry=self.geometry,
+            seed=sampling_seed(self.random_state),
+            groups=inputs.groups,
+            owners=inputs.owners,
+            labels=inputs.labels,
+            sample_size=min(n, P),
+            standardize=self.standardize,
+            centre_y=self.fit_intercept,
+        )
+
+    def _solve(self, data: TrainingSet) -> Outcome:
+        length_scale = number_or_auto("length_scale", self.length_scale)
+        ridge = FilterChoice("ridge", number_or_auto("alpha", self.alpha, zero=True))
+        P, n_draws = int(self.n_components), int(self.n_estimators)
+        seed = fixed_seed(self.random_state)
+        subject = Subject.choose(data, self.kernel, "auto", intercept=self.fit_intercept)
+        target, name = subject.target, subject.settled(self.kernel)
+        solver = FeatureSolver(target.data, ridge, self.fit_intercept, P, n_draws, seed)
+        search = Search(solver)
+        best = search.solve(search.choose(candidates([name], length_scale, data)))
+
+        kernel, solution = best.candidate.kernel, best.solution
+        if isinstance(name, LearnedKernel):
+            solution = corrected(solution, name.optimism)
+        solver.warn_near_peak(solution)
+        choices = {
+            "geometry": geometry_choice(data),
+            "kernel": Choice(name),
+            "length_scale": scale_choice(best.candidate, length_scale),
+            "n_components": Choice(P),
+            "n_estimators": Choice(n_draws),
+            "alpha": chosen(solution.filter.setting, ridge.setting),
+            "effective_alpha": Choice(
+                solver.effective_alpha(kernel, solution),
+                "On average, the model equals kernel regression with this ridge",
+            ),
+        }
+        outcome = Outcome(
+            "Ridge regression on random features of a kernel.",
+            target.data,
+            solution,
+            choices,
+            refit=lambda rows: solver.fixed(solution.filter, rows).solve(kernel),
+            evidence=evidence_of(search.tried, solution, target, "alpha"),
+            replicates="nugget" if ridge.setting is None else "together",
+        )
+        return target.restored(outcome) if target.log is not None else outcome
+
+
+_CURVE_POINTS = 60
+
+
+@dataclass(frozen=True)
+class RandomFeaturePlan:
+    """A number of features, the ridge to use with them, and the predicted curve.
+
+    Attributes
+    ----------
+    n_components, alpha, kernel, length_scale : the settings that `estimator` uses
+    tolerance, reached : what was asked, and whether a practical number of features achieves it
+    predicted_mse : the predicted mean squared error at these settings
+    kernel_mse : the leave-one-out mean squared error of the best kernel ridge
+    curve_components, curve_mse, curve_alpha : the least error, and its ridge, for each count
+    planned_rows : the rows that the plan was made from; fewer than were given, if it is a sample
+    """
+
+    n_components: int
+    alpha: float
+    kernel: str
+    length_scale: float
+    tolerance: float
+    reached: bool
+    predicted_mse: float
+    kernel_mse: float
+    planned_rows: int
+    curve_components: Array = field(repr=False)
+    curve_mse: Array = field(repr=False)
+    curve_alpha: Array = field(repr=False)
+    _settings: dict[str, Any] = field(repr=False)
+
+    def estimator(self) -> RandomFeatureRidge:
+        """An unfitted model with the planned settings."""
+        return RandomFeatureRidge(
+            self.kernel,
+            length_scale=self.length_scale,
+            n_components=self.n_components,
+            alpha=self.alpha,
+            **self._settings,
+        )
+
+
+def plan_random_features(
+    X: Any,
+    y: Any,
+    *,
+    kernel: str = "rbf",
+    length_scale: float | Literal["auto"] = "auto",
+    tolerance: float = 0.05,
+    geometry: str = "auto",
+    standardize: bool = True,
+    random_state: Seed = None,
+) -> RandomFeaturePlan:
+    """The fewest random features whose error is within `tolerance` of the best kernel ridge.
+
+    The error is the mean squared error on new rows, averaged over draws of the features. Past
+    5,000 different rows the plan is made from a sample, and a warning says what that changes.
+    `kernel` may be "learned", or a fitted `SpectralRegressor`'s `kernel_`, to shrink that model.
+    """
+    choice("kernel", kernel, (LEARNED, *NAMES))
+    scale, tolerance = number_or_auto("length_scale", length_scale), number("tolerance", tolerance)
+    inputs = training_inputs(None, X, y)
+    resources, seed = Resources.of(None), sampling_seed(random_state)
+    everything = prepare(
+        inputs.rows,
+        resources,
+        geometry=geometry,
+        seed=seed,
+        owners=inputs.owners,
+        labels=inputs.labels,
+        standardize=standardize,
+    )
+    subject = Subject.choose(everything, kernel, "auto", intercept=True)
+    name = subject.settled(kernel)
+    data = subject.target.data.head(exact_rows_within(resources))
+    if data.count < everything.count:
+        warn(
+            f"The plan was made from {data.count:,} of the {everything.count:,} rows, so it "
+            "promises the accuracy of kernel ridge on that many. Fitting all the rows will do "
+            "better than that, but matching kernel ridge on all of them may take more features."
+        )
+    solver = ExactSolver(data, FilterChoice("ridge"), intercept=True)
+    (chosen,) = candidates([name], scale, data)
+    if chosen.start is not None:
+        search = Search(solver)
+        chosen = search.solve(search.choose([chosen])).candidate
+    problem = solver.decompose(chosen.kernel)
+    model = error_model(problem, chosen.kernel, tolerance, generator(seed, "pilots"))
+
+    units, best = data.scaling.y_scale.item() ** 2, float(model.kernel_error[-1])
+    if subject.target.log is not None:
+        units *= subject.target.exchange_rate(solver.choice.tune(problem)[1]) ** 2
+    if isinstance(name, LearnedKernel):
+        units *= name.optimism**2
+    needed = float(model.features_needed((1 + tolerance) * best).min()) if best > 0 else 1
+    P = max(1, math.ceil(min(needed, resources.effort.practical_features)))
+    error, alpha = model.best(P)
+    if needed > P:
+        warn(
+            f"No practical number of features comes within {tolerance:.0%} of kernel ridge: "
+            f"{P:,} are predicted to lose {error / best - 1:.0%}.",
+            Remedy("loosen {}", "tolerance"),
+            Remedy("try another {}", "kernel"),
+            Remedy("use {}", "SpectralRegressor"),
+        )
+    counts = np.union1d(np.geomspace(1, 16 * P, _CURVE_POINTS).astype(int), [P])
+    errors, alphas = np.transpose([model.best(count) for count in counts])
+    return RandomFeaturePlan(
+        n_components=P,
+        alpha=alpha,
+        kernel=name,
+        length_scale=chosen.length_scale,
+        tolerance=tolerance,
+        reached=needed <= P,
+        predicted_mse=units * error,
+        kernel_mse=units * best,
+        planned_rows=data.count,
+        curve_components=counts,
+        curve_mse=units * errors,
+        curve_alpha=alphas,
+        _settings={
+            "geometry": data.scaling.geometry,
+            "standardize": standardize,
+            "random_state": random_state,
+        },
+    )

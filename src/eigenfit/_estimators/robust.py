@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from eigenfit._data.training import TrainingSet
+from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.fitted import Choice
 from eigenfit._estimators.outcome import Outcome
 from eigenfit._messages import Remedy, holding_warnings, issue, warn
-from eigenfit._solve.outliers import huber_weights, is_in_tail
-from eigenfit._solve.validation import Validation
+from eigenfit._solvers.held_out import Validation
 from eigenfit._types import Array
+from eigenfit._validation.outliers import huber_weights, is_in_tail
 
 _MANY = 0.15  # of the rows
 _SETTLED = 0.1  # the fall in held-out squared error under which a round counts as the last

@@ -3,27 +3,25 @@
 from dataclasses import dataclass, replace
 
 from eigenfit._arguments import choice, integer, is_auto
-from eigenfit._compute.resources import Resources
-from eigenfit._data.training import TrainingSet
+from eigenfit._backend.resources import Resources
+from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.fitted import GIVEN, Choice
 from eigenfit._kernels.kernel import Kernel
 from eigenfit._messages import InputError, Remedy
-from eigenfit._solve.cholesky import CholeskySolver
-from eigenfit._solve.exact import ExactSolver
-from eigenfit._solve.filters import Ridge
-from eigenfit._solve.local.function import LocalFunction
-from eigenfit._solve.local.solver import LocalSolver
-from eigenfit._solve.nystrom import NystromSolver
-from eigenfit._solve.routes import (
+from eigenfit._selection.routes import (
     Route,
     best_route,
     fits_exactly,
     landmark_solver,
     obstacle_to_local,
 )
-from eigenfit._solve.sizes import require_basis, require_exact
-from eigenfit._solve.solution import Solution, Solver
-from eigenfit._solve.tuning import FilterChoice
+from eigenfit._solvers.exact import ExactSolver
+from eigenfit._solvers.local import LocalFunction, LocalSolver
+from eigenfit._solvers.nystrom import NystromSolver
+from eigenfit._solvers.posterior import CholeskySolver
+from eigenfit._solvers.solution import Solution, Solver
+from eigenfit._solvers.spectrum import Ridge, require_basis, require_exact
+from eigenfit._solvers.tuning import FilterChoice
 
 ROUTES = ("auto", "exact", "landmarks", "local")
 _AUTOMATIC = Remedy("leave {} at 'auto'", "route")

@@ -6,8 +6,8 @@ from typing import Any
 from eigenfit._estimators.fitted import Choice, Evidence
 from eigenfit._estimators.outcome import chosen, filtering_of
 from eigenfit._estimators.target import Target
-from eigenfit._solve.search import Candidate, Tried
-from eigenfit._solve.solution import Solution
+from eigenfit._selection.search import Candidate, Tried
+from eigenfit._solvers.solution import Solution
 
 
 def scale_choice(best: Candidate, given: float | None) -> Choice:

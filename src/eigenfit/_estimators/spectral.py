@@ -5,16 +5,10 @@ from typing import Literal
 
 from sklearn.utils import Tags
 
-from eigenfit._arguments import (
-    choice,
-    integer_or_auto,
-    number_or_auto,
-    sampling_seed,
-)
-from eigenfit._compute.resources import Resources
-from eigenfit._data.training import TrainingSet, prepare
+from eigenfit._arguments import choice, integer_or_auto, number_or_auto, sampling_seed
+from eigenfit._backend.resources import Resources
+from eigenfit._data.training_set import TrainingSet, prepare
 from eigenfit._estimators.base import fitted_of
-from eigenfit._estimators.explanation import example_rows
 from eigenfit._estimators.fitted import Choice
 from eigenfit._estimators.inputs import Inputs
 from eigenfit._estimators.intervals import IntervalRegressor
@@ -24,17 +18,16 @@ from eigenfit._estimators.outcome import Outcome, chosen, geometry_choice
 from eigenfit._estimators.routing import RouteRequest, Routing
 from eigenfit._estimators.searched import evidence_of, scale_choice
 from eigenfit._estimators.target import TARGET_TRANSFORMS
-from eigenfit._kernels.learned import LEARNED
-from eigenfit._kernels.named import KernelName
+from eigenfit._kernels.named import LEARNED, KernelName
 from eigenfit._kernels.profiles import NAMES
 from eigenfit._messages import warn
-from eigenfit._solve.cholesky import CholeskySolver
-from eigenfit._solve.exact import ExactSolver
-from eigenfit._solve.sizes import exact_rows_within
-from eigenfit._solve.solution import Solver
-from eigenfit._solve.tuning import FilterChoice
-from eigenfit._solve.uncertainty import KernelVariance
+from eigenfit._solvers.exact import ExactSolver
+from eigenfit._solvers.posterior import CholeskySolver, KernelVariance
+from eigenfit._solvers.solution import Solver
+from eigenfit._solvers.spectrum import exact_rows_within
+from eigenfit._solvers.tuning import FilterChoice
 from eigenfit._types import Array, Seed
+from eigenfit._validation.explanation import example_rows
 
 _SETTINGS = {"ridge": "alpha", "gradient_descent": "n_steps", "cutoff": "rank"}
 _SMOOTHING = {

@@ -3,15 +3,14 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from eigenfit._data.training import TrainingSet
+from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.fitted import GIVEN, Choice
 from eigenfit._estimators.outcome import Outcome
-from eigenfit._kernels.learned import LEARNED, ChosenForLog, LearnedKernel
-from eigenfit._kernels.named import KernelName
+from eigenfit._kernels.named import LEARNED, ChosenForLog, KernelName, LearnedKernel
 from eigenfit._messages import InputError, Remedy
-from eigenfit._solve.log_target import Exponentiated, LogNormalVariance, LogTarget, is_skewed
-from eigenfit._solve.solution import Solution
-from eigenfit._solve.validation import Validation
+from eigenfit._solvers.held_out import Validation
+from eigenfit._solvers.log_link import Exponentiated, LogNormalVariance, LogTarget, is_skewed
+from eigenfit._solvers.solution import Solution
 
 TARGET_TRANSFORMS = ("auto", "log", None)
 

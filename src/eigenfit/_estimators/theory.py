@@ -8,10 +8,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from eigenfit._arguments import choice, finite, fixed_seed, generator, integer, number, unmasked
-from eigenfit._compute.resources import Resources
-from eigenfit._features.theory import KernelData, Prediction
+from eigenfit._backend.resources import Resources
 from eigenfit._kernels.named import KernelName, named_family
-from eigenfit._solve.sizes import require_exact
+from eigenfit._random_features.moments import KernelData, Prediction
+from eigenfit._solvers.spectrum import require_exact
 from eigenfit._types import Array, Seed
 
 

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from eigenfit._data.training import TrainingSet
+from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.cautions import warn_if_dependent, warn_of_outliers
 from eigenfit._estimators.fitted import Choice, Fitted, Predictor
 from eigenfit._estimators.inputs import Inputs
 from eigenfit._estimators.outcome import Outcome, scores_of
 from eigenfit._estimators.robust import solve_robustly, without_outliers
-from eigenfit._solve.replicates import by_row
+from eigenfit._validation.replicates import by_row
 
 
 def fit_and_validate(

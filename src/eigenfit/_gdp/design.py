@@ -1,32 +1,140 @@
-"""What to train with: the rank, the kind of projection and the schedule."""
+"""What to train with: the user's settings, and the rank, projection, schedule and width they imply.
+
+The narrowest width whose own error is small beside the minimax risk σ²r/n.
+
+A network's own error is its variance over the initial weights, which needs no labels to measure
+and falls as 1/m. So a few narrow pilot networks predict it at every width.
+"""
 
 import math
-from dataclasses import replace
-from typing import Protocol
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from eigenfit._data.training import TrainingSet
-from eigenfit._gdp.projection import EXACT, Projection, whole_degree
-from eigenfit._gdp.rows import SphereData
-from eigenfit._gdp.schedule import Schedule
-from eigenfit._gdp.settings import Settings
-from eigenfit._gdp.subspace import (
+from eigenfit._arguments import choice, integer, integer_or_auto, is_auto, number, number_or_auto
+from eigenfit._backend.progress import listening
+from eigenfit._data.training_set import TrainingSet
+from eigenfit._gdp.descent import Schedule
+from eigenfit._gdp.network import paired_width
+from eigenfit._gdp.projection import (
+    EXACT,
+    Projection,
     Subspace,
     Tabulated,
     eigenvectors,
     nystrom_eigenvectors,
     orthonormalised,
+    whole_degree,
 )
+from eigenfit._gdp.smoother import tune_limit
+from eigenfit._gdp.sphere_data import SphereData
 from eigenfit._gdp.threshold import paper_steps
-from eigenfit._gdp.validation import tune_limit
-from eigenfit._messages import InputError, Remedy
-from eigenfit._solve.sizes import basis_size_within, require_basis
-from eigenfit._solve.solution import Solution
-from eigenfit._solve.spectrum import WORKSPACE
-from eigenfit._solve.tuning import FilterChoice
+from eigenfit._messages import InputError, Remedy, holding_warnings, warn
+from eigenfit._solvers.solution import Solution
+from eigenfit._solvers.spectrum import WORKSPACE, basis_size_within, require_basis
+from eigenfit._solvers.tuning import FilterChoice
 from eigenfit._sphere.degrees import degree_within, projection_rank
 from eigenfit._sphere.harmonics import Harmonics
+from eigenfit._types import Array
+
+_PROJECTIONS = "auto", "ntk", "harmonic", "population", None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Those of `GDPRegressor`. A degree or a learning rate that is left to the data is None."""
+
+    degree: int | None
+    rank: int | None
+    width: int | Literal["auto"] | None
+    projection: str | Projection | None
+    precondition: bool
+    n_steps: int | Literal["auto", "paper"]
+    learning_rate: float | None
+    init_scale: float
+    augmented: bool
+    normalize_y: bool
+    dtype: str
+
+    @classmethod
+    def checked(cls, given: dict[str, Any]) -> "Settings":
+        width, projection, n_steps = given["width"], given["projection"], given["n_steps"]
+        if not isinstance(projection, Projection):
+            choice("projection", projection, _PROJECTIONS, also=", or a spectral_projection")
+        if width is not None and not is_auto(width):
+            width = paired_width(width, also=", 'auto' or None")
+        if n_steps not in ("auto", "paper"):
+            n_steps = integer("n_steps", n_steps, 1, also=", 'auto' or 'paper'")
+        dtype = getattr(given["dtype"], "__name__", str(given["dtype"]))
+        choice("dtype", dtype, ("float64", "float32"))
+        return cls(
+            integer_or_auto("degree", given["degree"], 0),
+            None if given["rank"] is None else integer("rank", given["rank"], 1, also=", or None"),
+            width,
+            projection,
+            bool(given["precondition"]) and projection is not None,
+            n_steps,
+            number_or_auto("learning_rate", given["learning_rate"]),
+            number("init_scale", given["init_scale"]),
+            bool(given["augmented"]),
+            bool(given["normalize_y"]),
+            dtype,
+        )
+
+
+_PILOT_WIDTH = 4096
+_PILOT_ROWS = 1000
+_NEURONS_PER_DIRECTION = 16  # with fewer, training is slow and the error is well above c/m
+_ROUNDING = 256
+
+
+def choose_width(
+    data: SphereData,
+    pilot: Callable[[int], Callable[[Array], Array]],
+    *,
+    noise_variance: float,
+    rank: int,
+    within_memory: int,
+) -> int:
+    """`pilot(width)` trains a fresh network. Variances are those of the standardised target."""
+    effort = data.source.resources.effort
+    widest = max(2, min(effort.widest_network, within_memory // 2 * 2))
+    narrowest = _NEURONS_PER_DIRECTION * rank
+    pilot_width = min(max(_PILOT_WIDTH, narrowest), widest)
+    constant = pilot_width * _variance_over_draws(data, lambda: pilot(pilot_width))
+    minimax_risk = noise_variance * rank / data.source.count
+    allowed = effort.width_error_share * minimax_risk
+    if constant > allowed * widest:
+        _warn_too_narrow(data, widest, constant / widest, minimax_risk)
+        return widest
+    needed = max(narrowest, constant / allowed if constant else 0)
+    return min(_ROUNDING * math.ceil(needed / _ROUNDING), widest)
+
+
+def _variance_over_draws(data: SphereData, train: Callable[[], Callable[[Array], Array]]) -> float:
+    """Averaged over some of the rows, since those are where predictions will be wanted."""
+    sample, effort = data.source.sample[:_PILOT_ROWS], data.source.resources.effort
+    with listening(None), holding_warnings():
+        outputs = [train()(sample.X)[:, 0] for _ in range(effort.pilot_networks)]
+    return float(np.average(np.var(outputs, axis=0, ddof=1), weights=sample.weights))
+
+
+def _warn_too_narrow(data: SphereData, width: int, own_error: float, minimax_risk: float) -> None:
+    scale = data.source.scaling.y_scale.item()
+    is_memory_bound = width < data.source.resources.effort.widest_network
+    bound = "fits in memory" if is_memory_bound else "is chosen automatically"
+    warn(
+        f"At width {width:,}, the widest that {bound}, the network has an error of its own of "
+        f"about {scale * math.sqrt(own_error):.3g} RMS, beside the "
+        f"{scale * math.sqrt(minimax_risk):.3g} that the noise leaves.",
+        Remedy("raise {}", "max_memory")
+        if is_memory_bound
+        else Remedy("give a larger {}", "width"),
+        Remedy("use {}, which has no such error", "HarmonicRegressor"),
+    )
+
 
 _TABLE_WIDTH = 8192
 

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eigenfit._compute.basis import Basis, combine
-from eigenfit._compute.resources import FLOAT_BYTES
-from eigenfit._compute.rows import Block
-from eigenfit._compute.threads import spans
-from eigenfit._gdp.rows import SphereData, sum_blocks
-from eigenfit._gdp.schedule import MAX_PLAIN_STEPS, Monitor, Schedule, Trained
-from eigenfit._gdp.subspace import NTK, Subspace, learnable_directions
+from eigenfit._backend.basis import Basis, combine
+from eigenfit._backend.resources import FLOAT_BYTES
+from eigenfit._backend.rows import Block
+from eigenfit._backend.threads import spans
+from eigenfit._gdp.descent import MAX_PLAIN_STEPS, Monitor, Schedule, Trained
+from eigenfit._gdp.eigenvectors import kernel_product
+from eigenfit._gdp.projection import NTK, Subspace, learnable_directions
+from eigenfit._gdp.sphere_data import SphereData, sum_blocks
 from eigenfit._kernels.kernel import Kernel, KernelColumns
 from eigenfit._kernels.profiles import PROFILES
-from eigenfit._solve.solution import Expansion
-from eigenfit._solve.spectrum import Spectrum
-from eigenfit._solve.top import kernel_product
+from eigenfit._solvers.solution import Expansion
+from eigenfit._solvers.spectrum import Spectrum
 from eigenfit._types import Array
 
 

@@ -11,25 +11,25 @@ from typing import Protocol, cast
 
 import numpy as np
 
-from eigenfit._data.training import TrainingSet
-from eigenfit._gdp.design import HarmonicModel
+from eigenfit._arguments import generator
+from eigenfit._backend.resources import FLOAT_BYTES
+from eigenfit._data.training_set import TrainingSet
+from eigenfit._gdp.descent import MAX_PLAIN_STEPS, Monitor, Schedule, Trained, train
+from eigenfit._gdp.design import HarmonicModel, Settings, choose_width, schedule_of, subspace_of
 from eigenfit._gdp.limit import compressed_limit, eigenvector_limit
 from eigenfit._gdp.network import Network
 from eigenfit._gdp.passes import Passes, compressed_kernel, plain_objective, projected_objective
 from eigenfit._gdp.population import Target, harmonic_eigenvalues
-from eigenfit._gdp.projection import EXACT
-from eigenfit._gdp.rows import SphereData
-from eigenfit._gdp.schedule import MAX_PLAIN_STEPS, Monitor, Schedule, Trained
-from eigenfit._gdp.subspace import Subspace, eigenvectors, learnable_directions
-from eigenfit._gdp.training import train
-from eigenfit._gdp.validation import tune_limit, validate_imitation, validate_projected
+from eigenfit._gdp.projection import EXACT, Subspace, eigenvectors, learnable_directions
+from eigenfit._gdp.smoother import tune_limit, validate_imitation, validate_projected
+from eigenfit._gdp.sphere_data import SphereData
 from eigenfit._messages import warn
-from eigenfit._solve.solution import Expansion, Solution
-from eigenfit._solve.spectrum import Spectrum
-from eigenfit._solve.tuning import FilterChoice
-from eigenfit._solve.validation import Validation
+from eigenfit._solvers.held_out import Validation
+from eigenfit._solvers.solution import Expansion, Solution
+from eigenfit._solvers.spectrum import Spectrum
+from eigenfit._solvers.tuning import FilterChoice
 from eigenfit._sphere.harmonics import Harmonics
-from eigenfit._types import Array
+from eigenfit._types import Array, Seed
 
 _SCORING_ROWS = 1500
 
@@ -172,3 +172,45 @@ class Plain:
         # With the steps given, only the score is wanted, and a sample will do for that.
         rows = source if n_steps is None else source.head(_SCORING_ROWS)
         return tune_limit(rows, self.data.ntk.kernel, choice)
+
+
+def method_of(data: SphereData, settings: Settings, harmonics: HarmonicModel) -> Method:
+    schedule = schedule_of(settings)
+    if settings.projection is None:
+        return Plain(data, schedule, settings.augmented, is_finite=settings.width is not None)
+    if settings.projection == "population":
+        basis = Harmonics(data.d, settings.degree or 0)
+        return Population(data, schedule, harmonics, basis, settings.augmented)
+    return Projected(data, schedule, subspace_of(data, settings), settings.augmented)
+
+
+def prepare_training(
+    data: SphereData, settings: Settings, harmonics: HarmonicModel, seed: Seed
+) -> tuple[Method, Network | None]:
+    """How to train, and the network to start from, which is None at infinite width."""
+    resources, width = data.source.resources, settings.width
+    floats_per_neuron = 8 * data.d + 4
+    if settings.projection not in ("population", None):
+        floats_per_neuron += settings.rank or 0
+    if isinstance(width, int):
+        purpose = f"A network of width {width:,}"
+        resources.require(width * floats_per_neuron, purpose, "lower the width")
+    method = method_of(data, settings, harmonics)
+    if width is None:
+        return method, None
+
+    def draw(width: int, rng: np.random.Generator) -> Network:
+        options = settings.init_scale, settings.dtype, settings.augmented
+        return Network.symmetric(width, data.d, rng, *options)
+
+    if width == "auto":
+        rng = generator(seed, "pilot networks")
+        degree = harmonics.degree if settings.degree is None else settings.degree
+        width = choose_width(
+            data,
+            lambda m: data.function_of(method.run(draw(m, rng)).trained.function),
+            noise_variance=harmonics.fit(data.source, degree)[1],
+            rank=settings.rank or 1,
+            within_memory=resources.memory // (FLOAT_BYTES * floats_per_neuron),
+        )
+    return method, draw(width, generator(seed, "network"))

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from eigenfit._arguments import integer, matrix
-from eigenfit._compute.masks import activate, masked_sums
-from eigenfit._compute.resources import Resources
-from eigenfit._compute.threads import spans
+from eigenfit._backend.resources import Resources
+from eigenfit._backend.threads import spans
+from eigenfit._gdp.bitmasks import activate, masked_sums
 from eigenfit._types import Array
 
 _NEURON_BLOCK = 8192  # even, so that no pair is split

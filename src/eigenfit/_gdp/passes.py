@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from eigenfit._compute.masks import WORD, activate, masked_sums
-from eigenfit._compute.rows import Block
-from eigenfit._compute.threads import thread_count
+from eigenfit._backend.rows import Block
+from eigenfit._backend.threads import thread_count
+from eigenfit._gdp.bitmasks import WORD, activate, masked_sums
+from eigenfit._gdp.descent import Objective, State
 from eigenfit._gdp.network import Gradient, Network, firing
-from eigenfit._gdp.rows import SphereData, Total, sum_blocks
-from eigenfit._gdp.subspace import Subspace
-from eigenfit._gdp.training import Objective, State
-from eigenfit._solve.spectrum import Spectrum
+from eigenfit._gdp.projection import Subspace
+from eigenfit._gdp.sphere_data import SphereData, Total, sum_blocks
+from eigenfit._solvers.spectrum import Spectrum
 from eigenfit._types import Array
 
 _MIN_THREADED = 2**20  # row-neuron pairs; fewer are not worth waking a thread

@@ -15,13 +15,13 @@ from functools import partial
 
 import numpy as np
 
-from eigenfit._compute.resources import Resources
-from eigenfit._compute.threads import spans, thread_each, thread_sum
+from eigenfit._backend.resources import Resources
+from eigenfit._backend.threads import spans, thread_each, thread_sum
 from eigenfit._data.geometry import lengths, normalised
+from eigenfit._gdp.descent import Objective, State
 from eigenfit._gdp.limit import Limit
 from eigenfit._gdp.network import Gradient, Network
-from eigenfit._gdp.rows import SphereData
-from eigenfit._gdp.training import Objective, State
+from eigenfit._gdp.sphere_data import SphereData
 from eigenfit._sphere.degrees import (
     column_degrees,
     ntk_eigenvalues,

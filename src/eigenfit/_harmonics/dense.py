@@ -1,19 +1,20 @@
-"""Ridge regression with the finite-rank kernel of equation 6, from the harmonics' moments."""
+"""Ridge regression with the finite-rank kernel of equation 6, and its coefficients by order."""
 
 from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
-from eigenfit._compute.basis import Moments, evaluate
-from eigenfit._data.training import TrainingSet
-from eigenfit._harmonics.posterior import ExactPosterior, Posterior
+from eigenfit._backend.basis import Moments, evaluate
+from eigenfit._data.training_set import TrainingSet
+from eigenfit._harmonics.covariance import ExactPosterior, Posterior
+from eigenfit._harmonics.normal_equations import RingMoments
 from eigenfit._harmonics.prior import ridge_penalties
-from eigenfit._harmonics.rings import RingMoments
-from eigenfit._solve.filters import Ridge
-from eigenfit._solve.primal import PrimalProblem
-from eigenfit._solve.solution import Expansion, Solution
-from eigenfit._solve.tuning import best_filter, ridge_grid
-from eigenfit._sphere.degrees import column_degrees, ntk_eigenvalues
+from eigenfit._solvers.primal import PrimalProblem
+from eigenfit._solvers.solution import Expansion, Function, Solution
+from eigenfit._solvers.spectrum import Ridge
+from eigenfit._solvers.tuning import best_filter, ridge_grid
+from eigenfit._sphere.degrees import column_degrees, column_orders, degree_within, ntk_eigenvalues
 from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array
 
@@ -105,3 +106,27 @@ def _most_likely_ridge(problem: PrimalProblem, count: int) -> float:
     misfit = problem.squares - (problem.projected**2 / (e + alphas)).sum(axis=0)
     misfit = np.maximum(misfit, 1e-14 * (problem.squares.item() or 1))
     return float(alphas[np.argmin((count - 1) * np.log(misfit) + np.log1p(e / alphas).sum(axis=0))])
+
+
+Normalization: TypeAlias = Literal["4pi", "schmidt", "ortho"]
+NORMALIZATIONS = get_args(Normalization)
+
+
+def by_degree_and_order(values: Array, normalization: Normalization) -> Array:
+    """(cosine or sine, l, m), from the column order of `Harmonics`, whose mean square is 1."""
+    degree = degree_within(3, len(values))
+    degrees, (orders, is_sine) = column_degrees(3, degree), column_orders(degree)
+    mean_squares = {"4pi": 1, "schmidt": 1 / (2 * degrees + 1), "ortho": 1 / (4 * np.pi)}
+    table = np.zeros((2, degree + 1, degree + 1))
+    table[is_sine.astype(int), degrees, orders] = values / np.sqrt(mean_squares[normalization])
+    return table
+
+
+def coefficient_variances(variance: Function | None, noise: float) -> Array:
+    if isinstance(variance, Posterior):
+        return variance.coefficient_variances()
+    if not isinstance(variance, HarmonicVariance):
+        raise ValueError("This model holds no covariance for its coefficients. Fit it again.")
+    # As version 1 files hold it. The constant's error is that of the level and of all the others.
+    level = max(variance.floor - noise, 0) + np.sum((variance.mean @ variance.factor) ** 2)
+    return np.append(level, np.sum(variance.factor**2, axis=1))

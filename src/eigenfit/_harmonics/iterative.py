@@ -5,16 +5,20 @@ from typing import cast
 
 import numpy as np
 
-from eigenfit._compute.progress import task
-from eigenfit._compute.resources import Resources
-from eigenfit._data.records import count_records
-from eigenfit._data.training import TrainingSet
-from eigenfit._harmonics.conjugate import Gram, System, dot, preconditioned_degree
+from eigenfit._backend.progress import task
+from eigenfit._backend.resources import Resources
+from eigenfit._data.training_set import TrainingSet, count_records
+from eigenfit._harmonics.conjugate_gradients import (
+    Folds,
+    Gram,
+    Refits,
+    System,
+    dot,
+    preconditioned_degree,
+)
+from eigenfit._harmonics.covariance import ExactPosterior, Posterior, SampledPosterior
 from eigenfit._harmonics.dense import HarmonicFit
-from eigenfit._harmonics.equations import Equations, pass_floats, sum_equations
-from eigenfit._harmonics.field import Field
-from eigenfit._harmonics.folds import Folds, Refits
-from eigenfit._harmonics.posterior import ExactPosterior, Posterior, SampledPosterior
+from eigenfit._harmonics.normal_equations import Equations, pass_floats, sum_equations
 from eigenfit._harmonics.prior import (
     RESOLUTION,
     Damped,
@@ -22,11 +26,11 @@ from eigenfit._harmonics.prior import (
     ridge_penalties,
     solve_to_noise,
 )
+from eigenfit._harmonics.synthesis import Field
 from eigenfit._messages import Remedy, warn
-from eigenfit._solve.filters import Ridge
-from eigenfit._solve.sizes import basis_size_within
-from eigenfit._solve.solution import Solution
-from eigenfit._solve.validation import Validation
+from eigenfit._solvers.held_out import Validation
+from eigenfit._solvers.solution import Solution
+from eigenfit._solvers.spectrum import Ridge, basis_size_within
 from eigenfit._types import Array
 
 _TOLERANCE, _DIRECT_TOLERANCE = 1e-7, 1e-11  # of the residual, over the right-hand side

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eigenfit._harmonics.conjugate import Gram, Iterate, System, dot
-from eigenfit._harmonics.equations import Equations
+from eigenfit._harmonics.conjugate_gradients import Gram, Iterate, System, dot
+from eigenfit._harmonics.normal_equations import Equations
 from eigenfit._sphere.degrees import column_degrees, ntk_eigenvalues
 from eigenfit._types import Array
 

@@ -8,10 +8,10 @@ from functools import cached_property, partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eigenfit._compute.basis import Basis
-from eigenfit._compute.threads import spans
-from eigenfit._compute.tolerances import NEGATIVE_EIGENVALUE
-from eigenfit._kernels.features import FeatureMap
+from eigenfit._backend.basis import Basis
+from eigenfit._backend.threads import spans
+from eigenfit._backend.tolerances import NEGATIVE_EIGENVALUE
+from eigenfit._kernels.feature_map import FeatureMap
 from eigenfit._kernels.transforms import Transform
 from eigenfit._types import Array
 

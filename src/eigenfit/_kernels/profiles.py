@@ -8,11 +8,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from eigenfit._compute.distances import manhattan, squared_euclidean
-from eigenfit._compute.elementary import angle_and_sine, decay
-from eigenfit._compute.jit import compiled
-from eigenfit._compute.threads import thread_each, tiles
-from eigenfit._kernels.features import FeatureMap
+from eigenfit._backend.distances import manhattan, squared_euclidean
+from eigenfit._backend.elementary import angle_and_sine, decay
+from eigenfit._backend.jit import compiled
+from eigenfit._backend.threads import thread_each, tiles
+from eigenfit._kernels.feature_map import FeatureMap
 from eigenfit._kernels.kernel import Kernel
 from eigenfit._types import Array
 

@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 import scipy.special
 
-from eigenfit._compute.jit import compiled
-from eigenfit._compute.threads import thread_each, tiles
-from eigenfit._kernels.features import FeatureMap
+from eigenfit._backend.jit import compiled
+from eigenfit._backend.threads import thread_each, tiles
+from eigenfit._kernels.feature_map import FeatureMap
 from eigenfit._kernels.kernel import Kernel
 from eigenfit._kernels.profiles import Profile
 from eigenfit._kernels.transforms import SideBySide, Transform, transformed

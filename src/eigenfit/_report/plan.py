@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from eigenfit._estimators.plan import RandomFeaturePlan
-from eigenfit._report.drawing import BLUE, GREEN, GREY, ORANGE, describe, panels, png
+from eigenfit._estimators.random_features import RandomFeaturePlan
 from eigenfit._report.page import Block, Bullets, Picture, Section, Table, render, rounded
+from eigenfit._report.plots import BLUE, GREEN, GREY, ORANGE, describe, panels, png
 
 _GAPS_SHOWN = 20
 _LISTED_COUNTS = 12

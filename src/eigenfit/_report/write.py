@@ -5,12 +5,12 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
+from eigenfit._atomic import atomic_write
 from eigenfit._estimators.base import Regressor
-from eigenfit._estimators.plan import RandomFeaturePlan
-from eigenfit._files.atomic import atomic_write
-from eigenfit._files.table_model import TableModel
-from eigenfit._report.fit import fit_page
+from eigenfit._estimators.random_features import RandomFeaturePlan
+from eigenfit._io.table_model import TableModel
 from eigenfit._report.plan import plan_page
+from eigenfit._report.regression import fit_page
 
 
 def write_report(model: Any, X: Any, y: Any, path: str | os.PathLike[str]) -> None:

@@ -5,15 +5,15 @@ Each study is a module whose `run` returns its curves, its figure and its verdic
 
 from pathlib import Path
 
-from eigenfit._compute.progress import task
+from eigenfit._backend.progress import task
 from eigenfit._studies import (
     augmentation,
+    baselines,
     degree_rules,
     double_descent,
     effective_ridge,
     eigenvalues,
     risk,
-    rivals,
     sinusoid,
     steps,
     uneven_sites,
@@ -25,7 +25,7 @@ __all__ = ["reproduce"]
 
 STUDIES = (
     risk,
-    rivals,
+    baselines,
     steps,
     uneven_sites,
     width,

@@ -5,10 +5,9 @@ from functools import partial
 import numpy as np
 
 import eigenfit
-from eigenfit._report.drawing import BLUE, INK, ORANGE, describe, logarithmic, panels
-from eigenfit._studies.curves import Curve, curves, span, sweep
+from eigenfit._report.plots import BLUE, INK, ORANGE, describe, logarithmic, panels
+from eigenfit._studies.curves import Claim, Curve, Study, curves, span, sweep
 from eigenfit._studies.problems import Problem, algorithm_1
-from eigenfit._studies.study import Claim, Study
 from eigenfit._types import Array
 
 _D, _DEGREE, _NOISE, _STEPS = 3, 3, 0.2, 1000

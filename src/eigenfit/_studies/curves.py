@@ -1,4 +1,4 @@
-"""Measurements repeated over seeds: taking them, summarising them and drawing them."""
+"""What a study returns: measurements repeated over seeds, summarised and drawn, and verdicts."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from eigenfit._compute.progress import listening, task
+from eigenfit._backend.progress import listening, task
 from eigenfit._types import Array
 
 
@@ -98,3 +99,34 @@ def span(values: Array, form: str = ".2f") -> str:
     """The least and the greatest, in words."""
     least, greatest = format(values.min(), form), format(values.max(), form)
     return least if least == greatest else f"{least} to {greatest}"
+
+
+@dataclass(frozen=True)
+class Claim:
+    statement: str
+    test: str  # what the measurements must show for the claim to hold
+    measured: str
+    holds: bool
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str  # of its files
+    title: str
+    setup: str
+    claims: Sequence[Claim]
+    curves: Sequence[Curve]
+    figure: Figure
+
+
+def matches(
+    statement: str, curve: Curve, rival: Curve, *, rival_name: str, places: Sequence[str]
+) -> Claim:
+    """That a curve's risk is nowhere much above a rival's. `places` names each point."""
+    ratios = curve.mean / rival.mean
+    return Claim(
+        statement,
+        f"At most 1.25 times the risk of {rival_name} in every setting",
+        f"{span(ratios)} times that risk; worst at {places[int(ratios.argmax())]}",
+        bool(ratios.max() <= 1.25),
+    )

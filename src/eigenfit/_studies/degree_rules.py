@@ -6,10 +6,9 @@ from typing import NamedTuple
 from matplotlib.ticker import PercentFormatter
 
 import eigenfit
-from eigenfit._report.drawing import BLUE, ORANGE, describe, mark, panels
-from eigenfit._studies.curves import Curve, curves, sweep
+from eigenfit._report.plots import BLUE, ORANGE, describe, mark, panels
+from eigenfit._studies.curves import Claim, Curve, Study, curves, sweep
 from eigenfit._studies.problems import LEARNING_RATE, Problem, expecting
-from eigenfit._studies.study import Claim, Study
 
 
 class Case(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import eigenfit
-from eigenfit._report.drawing import (
+from eigenfit._report.plots import (
     AMBER,
     BLUE,
     GREEN,
@@ -20,9 +20,8 @@ from eigenfit._report.drawing import (
     logarithmic,
     panels,
 )
-from eigenfit._studies.curves import Curve, curves, span, sweep
+from eigenfit._studies.curves import Claim, Curve, Study, curves, span, sweep
 from eigenfit._studies.problems import Problem
-from eigenfit._studies.study import Claim, Study
 
 _N, _D, _DEGREE, _NOISE, _SCALE, _ALPHA = 80, 5, 2, 0.3, 0.7, 1e-4
 _RIDGES = 1e-6, _ALPHA, 0.1

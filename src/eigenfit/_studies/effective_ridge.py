@@ -6,10 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import eigenfit
-from eigenfit._report.drawing import BLUE, GREY, INK, ORANGE, describe, logarithmic, panels
-from eigenfit._studies.curves import Curve, curves, span, sweep
+from eigenfit._report.plots import BLUE, GREY, INK, ORANGE, describe, logarithmic, panels
+from eigenfit._studies.curves import Claim, Curve, Study, curves, span, sweep
 from eigenfit._studies.problems import Problem
-from eigenfit._studies.study import Claim, Study
 from eigenfit._types import Array
 
 _N, _D, _DEGREE, _NOISE, _SCALE, _ALPHA = 60, 5, 3, 0.3, 1.0, 0.01

@@ -4,10 +4,9 @@ import numpy as np
 import scipy.linalg
 
 import eigenfit
-from eigenfit._report.drawing import BLUE, COLOURS, INK, describe, logarithmic, panels
-from eigenfit._studies.curves import Curve, span, sweep
+from eigenfit._report.plots import BLUE, COLOURS, INK, describe, logarithmic, panels
+from eigenfit._studies.curves import Claim, Curve, Study, span, sweep
 from eigenfit._studies.problems import Problem
-from eigenfit._studies.study import Claim, Study
 from eigenfit._types import Array
 
 _D, _DEGREE, _SHOWN_DEGREE = 5, 2, 4

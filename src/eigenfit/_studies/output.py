@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from eigenfit._files.atomic import atomic_write
-from eigenfit._report.drawing import png
+from eigenfit._atomic import atomic_write
 from eigenfit._report.page import Badge, Bullets, Link, Picture, Section, Table, render
-from eigenfit._studies.curves import Curve
-from eigenfit._studies.study import Claim, Study
+from eigenfit._report.plots import png
+from eigenfit._studies.curves import Claim, Curve, Study
 
 _ON_VERDICTS = (
     "Each verdict is computed from this run's measurements, by the test stated beside it. Some "

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from eigenfit._report.drawing import BLUE, GREEN, INK, ORANGE, describe, logarithmic, panels
-from eigenfit._studies.curves import Curve, curves, span, sweep
+from eigenfit._report.plots import BLUE, GREEN, INK, ORANGE, describe, logarithmic, panels
+from eigenfit._studies.curves import Claim, Curve, Study, curves, span, sweep
 from eigenfit._studies.problems import Problem, converged, ideal_risk, population
-from eigenfit._studies.study import Claim, Study
 
 _D, _DEGREE, _NOISE, _WIDTH = 5, 2, 0.5, 2048
 _SERIES = "Infinite width", f"Width {_WIDTH:,}", "Population projection"

@@ -6,9 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 import eigenfit
-from eigenfit._report.drawing import BLUE, INK, ORANGE, describe, panels
-from eigenfit._studies.curves import Curve, span, sweep
-from eigenfit._studies.study import Claim, Study
+from eigenfit._report.plots import BLUE, INK, ORANGE, describe, panels
+from eigenfit._studies.curves import Claim, Curve, Study, span, sweep
 from eigenfit._types import Array
 
 _KERNELS = {"rbf": "RBF", "matern52": "Matérn 5/2", "laplace": "Laplace"}

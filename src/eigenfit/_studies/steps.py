@@ -5,10 +5,9 @@ from functools import partial
 import numpy as np
 
 import eigenfit
-from eigenfit._report.drawing import COLOURS, INK, describe, logarithmic, panels
-from eigenfit._studies.curves import Curve, curves, sweep
+from eigenfit._report.plots import COLOURS, INK, describe, logarithmic, panels
+from eigenfit._studies.curves import Claim, Curve, Study, curves, sweep
 from eigenfit._studies.problems import Problem, algorithm_1, converged, ideal_risk, population
-from eigenfit._studies.study import Claim, Study
 from eigenfit._types import Array
 
 _D, _DEGREE, _NOISE = 5, 2, 0.5

@@ -3,10 +3,9 @@
 from functools import partial
 
 import eigenfit
-from eigenfit._report.drawing import COLOURS, INK, describe, mark, panels
-from eigenfit._studies.curves import curves, sweep
+from eigenfit._report.plots import COLOURS, INK, describe, mark, panels
+from eigenfit._studies.curves import Study, curves, matches, sweep
 from eigenfit._studies.problems import Problem, converged, expecting, ideal_risk, population
-from eigenfit._studies.study import Study, matches
 
 _D, _DEGREE, _NOISE, _WIDTH = 4, 2, 0.1, 8192
 _SERIES = "Harmonics", f"GDP, width {_WIDTH:,}", "GDP, infinite width", "Population projection"

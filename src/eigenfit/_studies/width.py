@@ -6,10 +6,9 @@ from functools import partial
 import numpy as np
 
 import eigenfit
-from eigenfit._report.drawing import BLUE, INK, describe, logarithmic, panels
-from eigenfit._studies.curves import Curve, sweep
+from eigenfit._report.plots import BLUE, INK, describe, logarithmic, panels
+from eigenfit._studies.curves import Claim, Curve, Study, sweep
 from eigenfit._studies.problems import Problem, algorithm_1
-from eigenfit._studies.study import Claim, Study
 
 _D, _DEGREE, _NOISE, _STEPS, _TEST_ROWS = 5, 2, 0.5, 200, 400
 

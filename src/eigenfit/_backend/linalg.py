@@ -1,0 +1,116 @@
+"""In-place linear algebra, by SciPy's BLAS and LAPACK without the GIL, which its wrappers hold.
+
+Matrices here are column-major, and only their lower triangles are read or written: OpenBLAS is up
+to three times faster that way round. Pass the transpose of a symmetric row-major matrix.
+"""
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from typing import Literal
+
+import numpy as np
+from numba.extending import get_cython_function_address
+
+from eigenfit._backend.jit import compiled
+from eigenfit._types import Array
+
+Library = Literal["blas", "lapack"]
+_PRECISIONS = {"float32": ("s", ctypes.c_float), "float64": ("d", ctypes.c_double)}
+
+
+def call(library: Library, name: str, *arguments: bytes | int | float | Array) -> int:
+    """Run the routine in the matrices' precision, and return LAPACK's status.
+
+    A matrix is column-major, and stands for its address and its leading dimension.
+    """
+    dtype = next(argument.dtype for argument in arguments if isinstance(argument, np.ndarray))
+    prefix, real = _PRECISIONS[dtype.name]
+    status = ctypes.c_int(0)
+    pointers: list[object] = []
+    for argument in arguments:
+        if isinstance(argument, np.ndarray):
+            pointers += [argument.ctypes.data, ctypes.byref(_leading_dimension(argument, dtype))]
+        elif isinstance(argument, bytes):
+            pointers.append(ctypes.c_char_p(argument))
+        elif isinstance(argument, float):
+            pointers.append(ctypes.byref(real(argument)))
+        else:
+            pointers.append(ctypes.byref(ctypes.c_int(argument)))
+    if library == "lapack":
+        pointers.append(ctypes.byref(status))
+    _routine(library, prefix + name, len(pointers))(*pointers)
+    return status.value
+
+
+def _leading_dimension(matrix: Array, dtype: np.dtype[np.generic]) -> ctypes.c_int:
+    down, across = (stride // matrix.itemsize for stride in matrix.strides)
+    if matrix.dtype != dtype or (down != 1 and len(matrix) > 1 and matrix.size):
+        raise ValueError("BLAS and LAPACK need contiguous columns, all of one precision.")
+    return ctypes.c_int(max(across, len(matrix), 1))
+
+
+@cache
+def _routine(library: Library, name: str, n_arguments: int) -> Callable[..., None]:
+    address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * n_arguments)(address)
+
+
+def add_gram(total: Array, block: Array) -> None:
+    """total += block @ block.T, in the lower triangle only: half the work of a product."""
+    call("blas", "syrk", b"U", b"T", *block.shape, 1.0, block.T, 1.0, total.T)
+
+
+def solve_lower(lower: Array, block: Array) -> None:
+    """block ← lower⁻¹ @ block."""
+    call("blas", "trsm", b"R", b"U", b"N", b"N", *block.T.shape, 1.0, lower.T, block.T)
+
+
+def multiply_lower(lower: Array, block: Array) -> None:
+    """block ← lower @ block."""
+    call("blas", "trmm", b"R", b"U", b"N", b"N", *block.T.shape, 1.0, lower.T, block.T)
+
+
+def subtract_product(total: Array, left: Array, right: Array) -> None:
+    """total −= left @ right."""
+    sizes = (*total.T.shape, len(right))
+    call("blas", "gemm", b"N", b"N", *sizes, -1.0, right.T, left.T, 1.0, total.T)
+
+
+@compiled
+def mirror_lower(matrix: Array) -> Array:
+    """Fill the upper triangle from the lower, in place and in tiles that stay in the cache."""
+    n, tile = len(matrix), 64
+    for top in range(0, n, tile):
+        for left in range(top, n, tile):
+            for i in range(top, min(top + tile, n)):
+                for j in range(max(left, i + 1), min(left + tile, n)):
+                    matrix[i, j] = matrix[j, i]
+    return matrix
+
+
+_LEAF = 100  # LAPACK's own triangular inverse is slow beyond this order
+
+
+def factorise(matrix: Array) -> None:
+    """matrix ← L, where L Lᵀ = matrix."""
+    if call("lapack", "potrf", b"L", len(matrix), matrix):
+        raise np.linalg.LinAlgError("The matrix is not positive definite.")
+
+
+def invert_factor(lower: Array) -> None:
+    """L ← L⁻¹, by halves: [A 0; B C]⁻¹ = [A⁻¹ 0; −C⁻¹ B A⁻¹ C⁻¹]."""
+    if len(lower) <= _LEAF:
+        call("lapack", "trtri", b"L", b"N", len(lower), lower)
+        return
+    half = len(lower) // 2
+    first, below, last = lower[:half, :half], lower[half:, :half], lower[half:, half:]
+    invert_factor(first)
+    invert_factor(last)
+    call("blas", "trmm", b"R", b"L", b"N", b"N", *below.shape, -1.0, first, below)
+    call("blas", "trmm", b"L", b"L", b"N", b"N", *below.shape, 1.0, last, below)
+
+
+def square_factor(lower: Array) -> None:
+    """M ← Mᵀ M, which turns L⁻¹ into the inverse of L Lᵀ."""
+    call("lapack", "lauum", b"L", len(lower), lower)

@@ -1,0 +1,204 @@
+"""What one call may spend, in time and in memory, and the block sizes and refusals that follow."""
+
+import re
+import sys
+from dataclasses import dataclass, replace
+from functools import cache
+from numbers import Real
+from pathlib import Path
+
+import psutil
+
+from eigenfit._backend.threads import thread_count
+from eigenfit._messages import InputError, Remedy
+
+
+@dataclass(frozen=True)
+class Effort:
+    # Exact solves and validation
+    exact_rows: int = 5000  # also the size of the sample
+    few_scored_rows: int = 2000  # left out in turn, where rows far outnumber functions
+    scored_rows: int = 20_000  # where groups or repeated inputs bring in more than the sample
+    scored_group_flops: float = 1e11
+    variance_rows: int = 2000  # shape the error bars of a landmark fit
+    copy_search_rows: int = 500_000  # the most among which rounded copies are sought
+    examined_rows: int = 1000  # for signs of tracks and clusters
+    huber_rounds: int = 5  # each chooses the settings anew
+    huber_refits: int = 1  # between rounds, at fixed settings
+
+    # The kernel search
+    first_screen_rows: int = 400
+    second_screen_rows: int = 1500  # the largest decomposition that is cheap enough to repeat
+    refined_kernels: int = 3  # have their scale searched again on more rows
+    finalists: int = 2
+    finalist_flops: float = 2e11  # past this for a pass, only the leader meets all the rows
+
+    # Learning a kernel
+    fewest_learning_rows: int = 60  # for kernel="auto"
+    learning_steps: tuple[int, int] = (20, 50)  # the fewest and most, for a pilot and again after
+    learning_cells: int = 600_000  # rows × columns that batches are drawn from
+    rows_per_step: int = 12
+    pilot_batch_rows: int = 200
+    learning_batch_rows: int = 360
+    judging_rows: int = 800  # on which learned and fixed kernels are compared
+    judged_rows: int = 200  # the fewest of those that some pilot is trained without
+    rival_rows: int = 250  # on which the fixed kernels are searched for that comparison
+    contested_rows: int = 1000  # up to this, a near tie is settled by their full search
+    preview_rows: int = 2000  # on which the log target is compared with the plain one
+
+    # Landmarks
+    landmark_flops: float = 3e11
+    fewest_landmarks: int = 1000
+    most_landmarks: int = 4000
+    whitened_flops: float = 5e10  # up to this, full whitening costs under a second
+
+    # The local route
+    neighbourhood_rows: tuple[int, ...] = (192, 256, 384, 512, 768, 1024, 1536, 2048)
+    # For n rows in neighbourhoods of m, nm² up to the first is spent even if little is gained,
+    # which helps in gaps. Past the second, m stays at `ample_rows`.
+    local_flops: tuple[float, float] = (1e10, 2e11)
+    ample_rows: int = 1024
+    ridge_rows: int = 1000  # in the patches that tune the ridge
+
+    # Random features
+    screening_features_per_row: int = 8
+    exact_effective_ridge_rows: int = 2500
+    sampled_effective_ridge_rows: int = 1500
+    practical_features: int = 200_000
+
+    # Harmonics
+    tested_harmonics: int = 2000
+    widened_harmonics: int = 4000
+    widened_flops: float = 1e11
+    direct_degree: int = 100  # up to it, a given ridge gets the error bars of a direct solve
+    searched_degree: int = 720
+
+    # The network
+    dense_eigenvector_rows: int = 5000
+    krylov_rows: int = 16_000
+    krylov_flops: float = 4e10  # n² r, for one product with the kernel
+    most_directions: int = 1500
+    projection_landmarks: int = 2000
+    widest_network: int = 2**20
+    width_error_share: float = 1 / 20  # of σ²r/n, which an automatic width may add to the risk
+    pilot_networks: int = 4
+    scored_activations: float = 5e8  # rows × width, to validate a wide network
+
+
+if sys.platform == "linux":
+    import resource
+
+FLOAT_BYTES = 8
+_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+_BLOCK_BYTES = 16 * 10**6  # larger blocks leave the cache and gain nothing
+_CACHE_BYTES = 256 * 10**6
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Made once by each public function, and passed down."""
+
+    memory: int  # the bytes that working arrays may take, beyond the data itself
+    effort: Effort
+    held: int = 0  # the bytes of the user's limit that are spoken for, and not part of `memory`
+
+    @classmethod
+    def of(cls, max_memory: int | float | str | None) -> "Resources":
+        """Read bytes, or a size such as "2GB". None means half of what the machine allows."""
+        if max_memory is None:
+            return cls(_machine_limit() // 2, Effort())
+        size = _parse(max_memory) if isinstance(max_memory, str) else max_memory
+        if not isinstance(size, Real) or not 1 <= float(size) < float("inf"):
+            raise ValueError(
+                "max_memory must be a positive number of bytes, or a size such as '500MB' or "
+                f"'2GB'; got {max_memory!r}."
+            )
+        return cls(int(float(size)), Effort())
+
+    def holding(self, floats: float) -> "Resources":
+        """What is left while this much stays in use."""
+        size = int(floats * FLOAT_BYTES)
+        return replace(self, memory=self.memory - size, held=self.held + size)
+
+    def fits(self, floats: float) -> bool:
+        return floats * FLOAT_BYTES <= self.memory
+
+    def require(self, floats: float, purpose: str, *remedies: Remedy | str) -> None:
+        """Refuse work that cannot fit, before anything is allocated."""
+        if not self.fits(floats):
+            raise InputError(
+                f"{purpose} needs about {_format(floats * FLOAT_BYTES + self.held)} of memory, but "
+                f"the limit is {_format(self.memory + self.held)}.",
+                *remedies,
+                Remedy("raise {}", "max_memory"),
+            )
+
+    def may_cache(self, floats: float) -> bool:
+        """Whether to keep an array that could also be recomputed block by block."""
+        return floats * FLOAT_BYTES <= min(self.memory // 4, _CACHE_BYTES)
+
+    def block_rows(self, floats_per_row: int) -> int:
+        """How many rows each thread should handle at a time."""
+        size = min(self.memory // max(16, 4 * thread_count()), _BLOCK_BYTES)
+        return max(1, min(size // (FLOAT_BYTES * max(floats_per_row, 1)), 2**16))
+
+    def workers(self, floats_each: float) -> int:
+        """How many threads may each hold this much at once."""
+        return self.room_for(floats_each)
+
+    def room_for(self, floats_each: float) -> int:
+        """How many arrays of this size fit, or 1 if none does."""
+        return max(1, int(self.memory / (FLOAT_BYTES * max(floats_each, 1))))
+
+
+def _parse(text: str) -> float | None:
+    match = re.fullmatch(r"\s*(\d+\.?\d*(?:e\d+)?)\s*([kmgt]?)(i?)b?\s*", text.lower())
+    if match is None:
+        return None
+    return float(float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2]])
+
+
+def _format(size: float) -> str:
+    for unit, power in (("TB", 4), ("GB", 3), ("MB", 2)):
+        if size >= 1000**power:
+            return f"{size / 1000**power:,.1f} {unit}"
+    return f"{size / 1000:,.1f} kB"
+
+
+def _machine_limit() -> int:
+    """The least of physical memory, the container's limit and the address space left."""
+    if sys.platform == "linux":
+        address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
+        if address_space != resource.RLIM_INFINITY:
+            left: int = address_space - psutil.Process().memory_info().vms
+            return min(_fixed_limit(), max(left, 2))
+    return _fixed_limit()
+
+
+@cache
+def _fixed_limit() -> int:
+    """Read once: it takes longer than predicting a row."""
+    return int(min([psutil.virtual_memory().total, *_cgroup_limits()]))
+
+
+def _cgroup_limits(root: Path = Path("/")) -> list[int]:
+    """The limits of this process's control groups and their ancestors, in either version."""
+    groups = [Path(line.split(":", 2)[-1]) for line in _read(root / "proc/self/cgroup").split()]
+    folders = {Path("/"), *groups, *(parent for group in groups for parent in group.parents)}
+    texts = [
+        _read(root / mount / str(folder).lstrip("/") / name).strip()
+        for folder in folders
+        for mount, name in (
+            ("sys/fs/cgroup", "memory.max"),
+            ("sys/fs/cgroup", "memory.high"),  # past it, the kernel slows the process to a crawl
+            ("sys/fs/cgroup/memory", "memory.limit_in_bytes"),
+        )
+    ]
+    return [int(text) for text in texts if text.isdigit()]
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""

@@ -1,0 +1,139 @@
+"""`eigenfit predict`, `score` and `show`, which put a saved model to use."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from eigenfit._cli.console import collecting_warnings, show, tell
+from eigenfit._cli.dataset import Source, writing
+from eigenfit._cli.fitting import importances, reasons, summary
+from eigenfit._data.scaling import Columns
+from eigenfit._estimators.base import Regressor, fitted_of
+from eigenfit._estimators.intervals import checked_coverage
+from eigenfit._io.archive import load
+from eigenfit._io.table_model import TableModel
+from eigenfit._messages import counted, listed, spelled
+from eigenfit._tables.predictions import Predictions, write_predictions
+
+
+def load_regressor(path: Path) -> Regressor:
+    if not path.is_file():
+        raise ValueError(f"There is no model file {path}. Make one with `eigenfit fit`.")
+    model = load(path)
+    model = model.estimator if isinstance(model, TableModel) else model
+    if not isinstance(model, Regressor):
+        raise ValueError(
+            f"{path} holds a {type(model).__name__}, which is no regressor. "
+            "Use it in Python, through eigenfit.load."
+        )
+    return model
+
+
+def load_table_model(path: Path) -> TableModel:
+    """A model that finds its columns by name, whether a command or Python fitted it."""
+    model = load_regressor(path)
+    if (preparation := fitted_of(model).preparation) is None:
+        raise ValueError(
+            f"{path} does not say how to read a file's columns. Use it through eigenfit.load, or "
+            "fit it again, on a data frame or with `eigenfit fit`."
+        )
+    return TableModel(model, preparation)
+
+
+_OTHER_FORMATS = (
+    *(".xlsx", ".xls", ".ods", ".parquet", ".feather", ".json", ".npy", ".nc", ".nc4", ".h5"),
+    *(".gz", ".bz2", ".xz", ".zip", ".zst"),
+)
+
+
+def predict(
+    model_path: Path, source: Source, out: Path | None, *, with_std: bool, coverage: float | None
+) -> None:
+    if coverage is not None:
+        checked_coverage("--interval", coverage)
+    if out is not None and out.suffix.lower() in _OTHER_FORMATS:
+        raise ValueError(f"Predictions are written as CSV, not {out.suffix}. End --out in .csv.")
+    model = load_table_model(model_path)
+    with (
+        writing(out, sparing=[model_path, source.path]) as file,
+        source.open() as table,
+        collecting_warnings(source.flags) as warnings,
+    ):
+        predictions = model.predictions(table, with_std=with_std, coverage=coverage)
+        outputs = ["prediction", *["std"] * with_std, *["low", "high"] * (coverage is not None)]
+        added = _column_names(model, outputs)
+        notices = write_predictions(predictions, added, file or sys.stdout.buffer)
+    source.notify(notices)
+    tell(warnings)
+
+
+def _column_names(model: TableModel, outputs: list[str]) -> list[str]:
+    if model.n_targets == 1:
+        return outputs
+    targets = model.preparation.targets or range(1, model.n_targets + 1)
+    return [f"{output}_{target}" for output in outputs for target in targets]
+
+
+def score(path: Path, source: Source, targets: Sequence[str], *, as_json: bool) -> None:
+    model = load_table_model(path)
+    targets = targets or model.preparation.targets
+    if not targets:
+        raise ValueError(f"{path} has no name for what it predicts. Give it with --target.")
+    if len(targets) != model.n_targets:
+        raise ValueError(
+            f"{path} predicts {counted(model.n_targets, 'column')}, and {len(targets)} "
+            "are named. Name each with --target, in the order of training."
+        )
+    with source.open() as table, collecting_warnings(source.flags) as warnings:
+        predictions = model.predictions(table, outcomes=targets)
+        result = _scores(predictions, targets)
+    source.notify(predictions.notices())
+    if n_left := table.n_rows - result["rows"]:
+        source.notify([f"Left out {counted(n_left, 'row')} with no target or no prediction."])
+    tell(warnings)
+    show(result, as_json=as_json)
+
+
+def _scores(predictions: Predictions, targets: Sequence[str]) -> dict[str, Any]:
+    """Summed batch by batch, so that the file may be of any length."""
+    parts, squares, absolutes = [], np.zeros(len(targets)), np.zeros(len(targets))
+    for batch, predicted in predictions.batches():
+        truth = np.transpose([predictions.encoder.values(name, batch) for name in targets])
+        is_scored = ~np.isnan(truth - predicted).any(axis=1)
+        errors = (truth - predicted)[is_scored]
+        squares += (errors**2).sum(axis=0)
+        absolutes += np.abs(errors).sum(axis=0)
+        parts.append(Columns.of(truth[is_scored], np.ones(len(errors))))
+    total = sum(parts[1:], parts[0])
+    if not (n := int(total.weight)):
+        raise ValueError(
+            f"No row of {predictions.table.name} has a value for {listed(targets)} and a "
+            "prediction. To predict without scoring, use `eigenfit predict`."
+        )
+    each = dict(zip(targets, np.sqrt(squares / n).tolist(), strict=True))
+    return {
+        "rows": n,
+        "rmse": float(np.sqrt(squares.mean() / n)),
+        "mae": float(absolutes.mean() / n),
+        "r2": float(np.mean(1 - squares / total.squares)) if total.varies.all() else None,
+        # The pooled errors mix the targets' units.
+        **({f"rmse_{name}": rmse for name, rmse in each.items()} if len(each) > 1 else {}),
+    }
+
+
+def describe(path: Path, *, as_json: bool) -> None:
+    model = load_regressor(path)
+    result, why = {"description": fitted_of(model).description} | summary(model), reasons(model)
+    shares = importances(model)
+    if as_json:
+        show(result | {"importances": shares or None, "reasons": why}, as_json=True)
+        return
+    if shares:
+        result["importances"] = [f"{name} {share:.1%}" for name, share in shares.items()]
+    long = {
+        name: spelled(value) for name, value in result.items() if isinstance(value, list | dict)
+    }
+    show(result | long, as_json=False, remarks=why)

@@ -1,0 +1,242 @@
+"""`eigenfit fit` and `plan`: the models that their flags ask for, and what is said of them."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from eigenfit._arguments import choice, number
+from eigenfit._backend.resources import Resources
+from eigenfit._cli.console import show, tell
+from eigenfit._cli.dataset import Dataset, Source, writing
+from eigenfit._estimators.base import Regressor, adopt, fitted_of
+from eigenfit._estimators.comparison import simplest_adequate
+from eigenfit._estimators.fitted import Choice
+from eigenfit._estimators.gdp import GDPRegressor
+from eigenfit._estimators.harmonic import HarmonicRegressor
+from eigenfit._estimators.inputs import Prepared, input_names
+from eigenfit._estimators.lengths import stated_choices
+from eigenfit._estimators.random_features import RandomFeatureRidge, plan_random_features
+from eigenfit._estimators.spectral import SpectralRegressor
+from eigenfit._io.archive import write_model
+from eigenfit._io.table_model import TableModel
+from eigenfit._kernels.named import LEARNED
+from eigenfit._kernels.profiles import NAMES
+
+KINDS: dict[str, Any] = {
+    "harmonic": HarmonicRegressor,
+    "kernel": SpectralRegressor,
+    "features": RandomFeatureRidge,
+    "gdp": GDPRegressor,
+}
+# The models that can use each flag.
+_USERS = {
+    "degree": ("harmonic", "gdp"),
+    "max_degree": ("harmonic",),
+    "kernel": ("kernel", "features"),
+    "components": ("features",),
+    "robust": ("harmonic", "kernel"),
+    "scheduler": ("harmonic", "kernel", "features"),
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    degree: int | None
+    max_degree: int | None
+    kernel: str | None
+    components: int | None
+    weights: str | None
+    sigma: str | None
+    groups: str | None
+    robust: bool
+    scheduler: str | None
+    max_memory: str | None
+    seed: int
+
+    @classmethod
+    def of(cls, flags: Mapping[str, Any]) -> "Request":
+        return cls(**{field.name: flags[field.name] for field in fields(cls)})
+
+    def __post_init__(self) -> None:
+        """Refuse flags that do not go together, before any file is read."""
+        if self.kernel is not None:
+            choice("--kernel", self.kernel, (LEARNED, *NAMES))
+        try:
+            Resources.of(self.max_memory)
+        except ValueError:
+            raise ValueError(
+                f"--max-memory must be a size such as 500MB or 2GB; got {self.max_memory!r}."
+            ) from None
+        if self.degree is not None and self.max_degree is not None:
+            raise ValueError("--degree fixes what --max-degree only limits. Leave one out.")
+        for flag, users in _USERS.items():
+            value = getattr(self, flag)
+            if value is not None and value is not False and not set(self._kinds) & set(users):
+                raise ValueError(
+                    f"The {self._kinds[0]} model cannot use --{flag.replace('_', '-')}. Leave it "
+                    f"out, or choose --model {' or '.join(users)}."
+                )
+
+    @property
+    def _kinds(self) -> tuple[str, ...]:
+        """Simplest first. A flag that only one kind can use chooses it."""
+        if self.model != "auto":
+            return (str(self.model),)
+        if self.components is not None:
+            return ("features",)
+        if self.kernel is not None:
+            return ("kernel",)
+        return ("harmonic", "kernel") if self.degree is None else ("harmonic",)
+
+    @property
+    def takes_globe(self) -> bool:
+        """Whether the model can take a site on the globe beside other inputs."""
+        return "kernel" in self._kinds and self.kernel in (None, "learned")
+
+    def candidates(self, geometry: str) -> dict[str, Regressor]:
+        kinds = [kind for kind in self._kinds if kind != "harmonic" or geometry == "sphere"]
+        if not kinds or (self.max_degree is not None and "harmonic" not in kinds):
+            flag = "--degree" if self.max_degree is None else "--max-degree"
+            raise ValueError(
+                f"{flag if self.model == 'auto' else 'The harmonic model'} needs sites on a "
+                "sphere and no other input: a latitude and a longitude, or rows of unit length. "
+                "Name them with --lat and --lon and leave out the rest with --ignore, or use "
+                "--model kernel or gdp for a table."
+            )
+        return {kind: self._build(kind, geometry) for kind in kinds}
+
+    def _build(self, kind: str, geometry: str) -> Regressor:
+        flags = {"degree": self.degree, "kernel": self.kernel, "n_components": self.components}
+        settings: dict[str, Any] = {
+            name: value for name, value in flags.items() if value is not None
+        }
+        if self.robust:
+            settings["loss"] = "huber"
+        if kind == "harmonic":
+            return HarmonicRegressor(
+                **settings, max_degree=self.max_degree, max_memory=self.max_memory
+            )
+        if kind == "gdp":
+            settings["width"] = "auto"
+        regressor: Regressor = KINDS[kind](
+            **settings, geometry=geometry, max_memory=self.max_memory, random_state=self.seed
+        )
+        return regressor
+
+
+def summary(model: Regressor) -> dict[str, Any]:
+    fitted = fitted_of(model)
+    preparation, choices = fitted.preparation, stated_choices(fitted)
+    targets = () if preparation is None else preparation.targets
+    return {
+        "model": next(kind for kind, cls in KINDS.items() if isinstance(model, cls)),
+        "target": list(targets) if len(targets) > 1 else next(iter(targets), fitted.target),
+        "inputs": input_names(model, fitted),
+        "geometry": fitted.predictor.scaling.geometry,
+        "degree": None,
+        **{name: choice.value for name, choice in choices.items()},
+        "cv_rmse": fitted.scores.rmse,
+        "cv_method": fitted.scores.method,
+    }
+
+
+def reasons(model: Regressor) -> dict[str, str]:
+    return {name: choice.reason for name, choice in stated_choices(fitted_of(model)).items()}
+
+
+def importances(model: Regressor) -> dict[str, float]:
+    """Each input's share, largest first, where the model has them."""
+    fitted = fitted_of(model)
+    if fitted.explanation is None:
+        return {}
+    shares = zip(input_names(model, fitted), fitted.explanation.importances.tolist(), strict=True)
+    return dict(sorted(shares, key=lambda pair: -pair[1]))
+
+
+def fit(source: Source, request: Request, out: Path, report: Path | None, *, as_json: bool) -> None:
+    with writing(report, sparing=[source.path, out]) as report_file, ExitStack() as reading:
+        with writing(out, sparing=[source.path]) as model_file:
+            data = reading.enter_context(
+                source.dataset(request.scheduler, site_may_share=request.takes_globe)
+            )
+            candidates = request.candidates(data.geometry)
+            source.notify(data.notices)
+            warnings = {kind: _fit(model, data) for kind, model in candidates.items()}
+            kind, why = _choose(candidates, data.n_rows)
+            model = candidates[kind]
+            tell(warnings[kind])
+            if model_file:
+                write_model(TableModel(model, data.preparation), model_file)
+        # The model is in place by now, whatever becomes of its report.
+        if report_file:
+            from eigenfit._report import fit_page
+
+            notes = [*data.notices, *warnings[kind]]
+            page = fit_page(model, data.X, data.y, target=data.target, notes=notes)
+            report_file.write(page.encode())
+    show(summary(model) | {"rows": data.n_rows, "why": why, "saved": str(out)}, as_json=as_json)
+
+
+def _fit(model: Regressor, data: Dataset) -> list[str]:
+    given = {"sample_weight": data.weights, "groups": data.groups}
+    options = {name: values for name, values in given.items() if values is not None}
+    with data.collecting_warnings() as warnings:
+        model.fit(Prepared(data.X, data.preparation), data.y, **options)
+    return warnings
+
+
+def _choose(candidates: dict[str, Regressor], n_rows: int) -> tuple[str, str | None]:
+    """The kind of model to keep, and why. The reason is saved with its other choices."""
+    if len(candidates) == 1:
+        return next(iter(candidates)), None
+    kind, why = simplest_adequate(candidates, n_rows)
+    fitted = fitted_of(candidates[kind])
+    adopt(candidates[kind], replace(fitted, choices={"model": Choice(kind, why), **fitted.choices}))
+    return kind, why
+
+
+_SHOWN = (
+    "n_components",
+    "alpha",
+    "kernel",
+    "length_scale",
+    "tolerance",
+    "reached",
+    "predicted_mse",
+    "kernel_mse",
+    "planned_rows",
+)
+
+
+def plan(
+    source: Source, kernel: str, tolerance: float, seed: int, report: Path | None, *, as_json: bool
+) -> None:
+    choice("--kernel", kernel, (LEARNED, *NAMES))
+    number("--tolerance", tolerance)
+    with writing(report, sparing=[source.path]) as report_file, source.dataset() as data:
+        source.notify(data.notices)
+        with data.collecting_warnings() as warnings:
+            plan = plan_random_features(
+                data.X,
+                data.y,
+                kernel=kernel,
+                tolerance=tolerance,
+                geometry=data.geometry,
+                random_state=seed,
+            )
+        tell(warnings)
+        if report_file:
+            from eigenfit._report import plan_page
+
+            page = plan_page(plan, target=data.target, notes=[*data.notices, *warnings])
+            report_file.write(page.encode())
+    curve = {
+        "n_components": plan.curve_components.tolist(),
+        "mse": plan.curve_mse.tolist(),
+        "alpha": plan.curve_alpha.tolist(),
+    }
+    result = {name: getattr(plan, name) for name in _SHOWN}
+    show(result | {"rows": data.n_rows, "curve": curve}, as_json=as_json)

@@ -1,0 +1,149 @@
+"""High degrees at d = 3: raise the degree by half, and learn the damping, while that helps."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from eigenfit._backend.progress import task
+from eigenfit._data.sample import Sample
+from eigenfit._data.training_set import TrainingSet, count_records
+from eigenfit._harmonics.conjugate_gradients import Folds, Gram, Refits, preconditioned_degree
+from eigenfit._harmonics.normal_equations import Equations, sum_equations
+from eigenfit._harmonics.prior import Damped, learn
+from eigenfit._harmonics.synthesis import Field
+from eigenfit._types import Array
+
+_GROWTH = 1.5
+_FIRST_DEGREE = 40
+_TOP_SHARE = 0.15  # passing less than this of the highest degrees, a fit has no use for more
+_LEAST_SHARE = 0.08  # and a degree that it passes less of adds nothing to predictions
+_AREA_NEIGHBOURS = 32
+_NEIGHBOUR_DEGREE = 200  # finer detail than this does not show between a sample's rows
+_NEIGHBOUR_Z = 4
+_GROUP_GAIN = 0.02  # the least fall in the held-out squared error that is worth another step
+_TUNING_FOLDS = 4
+_DAMPING_STEP = 4
+
+
+@dataclass(frozen=True)
+class Rung:
+    """The learned fit at one degree."""
+
+    equations: Equations
+    damped: Damped
+    coverage: float  # of the sphere by the sites, which bounds every share
+    score: float = math.nan  # the squared error on held-out groups, if there are any
+
+    @property
+    def useful_degree(self) -> int:
+        return self.damped.useful_degree(_LEAST_SHARE * self.coverage)
+
+    @property
+    def is_saturated(self) -> bool:
+        top = self.damped.degree - self.damped.degree // 20
+        share = self.damped.shares[top:].mean()
+        return bool(self.useful_degree >= top and share > _TOP_SHARE * self.coverage)
+
+
+def learn_damping(data: TrainingSet, degree: int) -> Rung:
+    """Lower degrees come first, since each gives the next a close start at a third of its cost."""
+    steps = max(int(math.log(max(degree, 1) / _FIRST_DEGREE, _GROWTH)), 0)
+    degrees = [round(degree / _GROWTH**k) for k in range(steps, -1, -1)]
+    *_, rung = _climb(data, degrees, summed_degree=degree)
+    return rung if data.groups is None else _damped_for_groups(data, Folds.of(data), rung)
+
+
+def search_degrees(data: TrainingSet, tried: int, ceiling: int) -> Rung:
+    """The last rung worth climbing, above the degree that the dense test `tried`."""
+    degrees = [tried]
+    while degrees[-1] < ceiling:
+        degrees.append(min(math.ceil(_GROWTH * degrees[-1]), ceiling))
+    if data.groups is not None:
+        return _best_for_groups(data, _climb(data, degrees))
+    for rung in _climb(data, degrees[1:]):
+        if not rung.is_saturated and not _hides_detail(data.sample, rung.damped):
+            break
+    return rung
+
+
+def coverage_of(sites: Array) -> float:
+    """Each site has its part of the cap that holds its neighbours, whose area is π chord²."""
+    count = min(_AREA_NEIGHBOURS, len(sites) - 1)
+    chords = KDTree(sites).query(sites[:: 1 + len(sites) // 500], k=[count + 1])[0]
+    return min(float(len(sites) * np.mean(chords**2) / (4 * count)), 1.0)
+
+
+def neighbours_agree(sites: Array, residuals: Array) -> bool:
+    """Whether residuals have their nearest neighbours' signs too often to be noise."""
+    nearest = KDTree(sites).query(sites, k=2)[1][:, 1]
+    signs = np.sign(residuals - np.median(residuals))
+    # Most pairs are counted from both ends, which doubles the variance.
+    return bool(signs @ signs[nearest] > _NEIGHBOUR_Z * np.sqrt(2 * len(sites)))
+
+
+def _climb(data: TrainingSet, degrees: list[int], summed_degree: int = 0) -> Iterator[Rung]:
+    records, summed, damped = count_records(data), None, None
+    coverage = coverage_of(data.sample.X)
+    for degree in degrees:
+        if summed is None or summed.degree < degree:
+            ahead = min(max(math.ceil(_GROWTH**2 * degree) + 2, summed_degree), degrees[-1])
+            summed = sum_equations(data.rows, ahead, data.resources)
+        equations = summed.up_to(degree)
+        gram = Gram.of(equations.weight_sums, preconditioned_degree(data.resources))
+        with task(f"Learning the damping up to degree {degree}", None):
+            damped = learn(equations, gram, _first_guess(equations, damped), records, damped)
+        yield Rung(equations, damped, coverage)
+
+
+def _first_guess(equations: Equations, lower: Damped | None) -> Array:
+    """Penalties that rise as degree³, as the NTK's do, and yet give every new degree a hearing."""
+    degrees, weight = np.arange(equations.degree + 1), equations.total_weight
+    if lower is None:
+        return np.asarray(weight * (degrees / max(equations.degree, 1)) ** 3)
+    top = lower.penalties[-max(lower.degree // 10, 1) :]
+    level = min(np.exp(np.log(top).mean()), 3 * weight)
+    return np.append(lower.penalties, level * (degrees[lower.degree + 1 :] / lower.degree) ** 3)
+
+
+def _hides_detail(sample: Sample, damped: Damped) -> bool:
+    """A field may be empty at these degrees and resume above them, as a filtered one does."""
+    if damped.degree >= _NEIGHBOUR_DEGREE:
+        return False
+    return neighbours_agree(sample.X, (sample.y - Field(damped.coefficients)(sample.X))[:, 0])
+
+
+def _best_for_groups(data: TrainingSet, rungs: Iterator[Rung]) -> Rung:
+    folds = Folds.of(data)
+    best = _damped_for_groups(data, folds, next(rungs))
+    for rung in rungs:
+        rung = _damped_for_groups(data, folds, rung)
+        if rung.score > (1 - _GROUP_GAIN) * best.score:
+            break
+        best = rung
+        if not best.is_saturated:
+            break
+    return best
+
+
+def _damped_for_groups(data: TrainingSet, folds: Folds, rung: Rung) -> Rung:
+    """The likelihood takes what a group's rows share for signal, so damp more while that helps."""
+    equations, folds, resources = rung.equations, folds.first(_TUNING_FOLDS), data.resources
+    gram = Gram.of(equations.weight_sums, preconditioned_degree(resources))
+
+    def scored(damped: Damped) -> Rung:
+        field = Field(damped.coefficients)
+        refits = Refits.of(folds, equations.weight_sums, gram.damped(damped.penalties), field)
+        score = folds.sample.mean_square(refits.residuals[:, None]).item()
+        return replace(rung, damped=damped, score=score)
+
+    best = scored(rung.damped)
+    while True:
+        damped = best.damped
+        penalties = _DAMPING_STEP * damped.penalties
+        trial = scored(Damped.solved(equations, gram, penalties, damped.records, damped))
+        if trial.score > (1 - _GROUP_GAIN / 4) * best.score:
+            return best
+        best = trial

@@ -1,0 +1,156 @@
+"""The record of a fit: its predictor, its scores, its choices and their evidence."""
+
+from typing import Any
+
+import numpy as np
+
+from eigenfit._data.geometry import SITE_COLUMNS
+from eigenfit._data.scaling import Scaling
+from eigenfit._estimators.fitted import Choice, Evidence, Filtering, Fitted, Predictor, Scores
+from eigenfit._harmonics.degree import DegreeSelection
+from eigenfit._io.column_records import read_preparation
+from eigenfit._io.schema import (
+    FUNCTIONS,
+    POSITIVE,
+    VARIANCES,
+    Node,
+    read_value,
+    record,
+    tagged,
+    tagged_by_name,
+)
+from eigenfit._types import Array
+from eigenfit._validation.replicates import KnownInputs
+
+_MOST_CONSTANT_COLUMNS = 10**7  # no array vouches for these, since none is stored for them
+
+
+@record("fitted", Fitted, "description predictor scores choices evidence target preparation")
+def read_fitted(node: Node, n_inputs: int) -> Fitted:
+    preparation = node["preparation"].optional(read_preparation)
+    if preparation is not None:
+        n_given = len(preparation.inputs if preparation.from_frame else preparation.owners)
+        node["preparation"].require(n_given == n_inputs, "agree with n_features_in_")
+        n_inputs = len(preparation.owners)
+    predictor = _predictor(node["predictor"], n_inputs)
+    n_named = len(preparation.targets) if preparation else 0
+    node["preparation"].require(n_named in (0, predictor.n_targets), "name every target")
+    return Fitted(
+        node["description"].text(),
+        predictor,
+        _scores(node["scores"], predictor.n_targets),
+        {name: _choice(choice) for name, choice in node["choices"].members().items()},
+        _evidence(node["evidence"], n_inputs),
+        node["target"].optional(Node.text),
+        preparation,
+    )
+
+
+@record("predictor", Predictor, "scaling function variance is_flat known extent")
+def _predictor(node: Node, n_inputs: int) -> Predictor:
+    scaling = read_scaling(node["scaling"], n_inputs)
+    d, targets = len(scaling.columns), len(scaling.y_scale)
+    function = FUNCTIONS.read(node["function"], d, targets)
+    variance = node["variance"].optional(VARIANCES.read, d, targets)
+    is_flat = node["is_flat"].flag()
+    node["is_flat"].require(targets == 1 or not is_flat, "be false for several targets")
+    node["function"].require(np.isfinite(function(np.eye(1, d))).all(), "give finite values")
+    known = node["known"].optional(_known_inputs, d, targets)
+    extent = node["extent"].optional(Node.floats, 2, d)
+    return Predictor(scaling, function, variance, is_flat, known, extent)
+
+
+@record("known_inputs", KnownInputs, "X means variances")
+def _known_inputs(node: Node, d: int, targets: int) -> KnownInputs:
+    X = node["X"].floats(None, d)
+    node["X"].require(len(X), "have a row")
+    means = node["means"].floats(len(X), targets)
+    return KnownInputs(X, means, node["variances"].floats(len(X), targets, low=0))
+
+
+@record("scaling", Scaling, "geometry columns x_centre x_scale y_centre y_scale")
+def read_scaling(node: Node, n_inputs: int) -> Scaling:
+    geometry = node["geometry"].one_of(("sphere", "globe", "table"))
+    columns = node["columns"].integers(None, high=n_inputs - 1)
+    y_centre = node["y_centre"].floats(None)
+    d, targets = len(columns), len(y_centre)
+    node.require(d and targets, "have a column and a target")
+    node.require(geometry != "globe" or d >= SITE_COLUMNS, "have a site's columns")
+    unused = _MOST_CONSTANT_COLUMNS if geometry != "sphere" else 0
+    node["columns"].require(d <= n_inputs <= d + unused, "agree with n_features_in_")
+    return Scaling(
+        geometry,
+        columns,
+        node["x_centre"].floats(d),
+        node["x_scale"].floats(d, low=POSITIVE),
+        y_centre,
+        node["y_scale"].floats(targets, low=POSITIVE),
+    )
+
+
+@record("scores", Scores, "rmse method rows truth held_out weights")
+def _scores(node: Node, targets: int) -> Scores:
+    truth = node["truth"].floats(None, targets)
+    rows = len(truth)
+    node["truth"].require(rows, "have a row")
+    return Scores(
+        node["rmse"].number(low=0, high=np.inf),
+        node["method"].text(),
+        node["rows"].optional(Node.integers, rows),
+        truth,
+        node["held_out"].floats(rows, targets, low=-np.inf, high=np.inf),
+        node["weights"].floats(rows, low=0, high=np.inf),
+    )
+
+
+@record("choice", Choice, "reason", value=lambda choice: tagged(choice.value))
+def _choice(node: Node) -> Choice:
+    return Choice(read_value(node["value"]), node["reason"].text())
+
+
+@record(
+    "evidence",
+    Evidence,
+    "filtering degree_test losses examples",
+    trials=lambda evidence: evidence.trials and tagged_by_name(evidence.trials),
+)
+def _evidence(node: Node, n_inputs: int) -> Evidence:
+    return Evidence(
+        node["filtering"].optional(_filtering),
+        node["trials"].optional(_trials),
+        node["degree_test"].optional(_degree_test),
+        node["losses"].optional(Node.floats, None, low=0, high=np.inf),
+        node["examples"].optional(_examples, n_inputs),
+    )
+
+
+def _examples(node: Node, n_inputs: int) -> Array:
+    rows = node.floats(None, n_inputs)
+    node.require(len(rows) > 1, "have two rows")
+    return rows
+
+
+def _trials(node: Node) -> dict[str, list[Any]]:
+    count = len(node["cv_rmse"].items())
+    return {
+        name: [read_value(item) for item in column.items(count)]
+        for name, column in node.members().items()
+    }
+
+
+@record("filtering", Filtering, "eigenvalues passed")
+def _filtering(node: Node) -> Filtering:
+    eigenvalues = node["eigenvalues"].floats(None, low=0)
+    return Filtering(eigenvalues, node["passed"].floats(len(eigenvalues)))
+
+
+@record("degree_test", DegreeSelection, "degree saturated f_statistics p_values threshold")
+def _degree_test(node: Node) -> DegreeSelection:
+    p_values = node["p_values"].floats(None, low=0, high=1)
+    return DegreeSelection(
+        node["degree"].integer(high=len(p_values) - 1),
+        node["saturated"].flag(),
+        node["f_statistics"].floats(len(p_values), low=0, high=np.inf),
+        p_values,
+        node["threshold"].number(low=POSITIVE, high=1),
+    )

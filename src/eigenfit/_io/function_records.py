@@ -1,0 +1,269 @@
+"""The records of transforms and kernels, and of the functions and variances built on them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from eigenfit._gdp.network import Network, NetworkFunction
+from eigenfit._gdp.projection import Projection
+from eigenfit._io.fit_records import read_scaling
+from eigenfit._io.schema import (
+    BASES,
+    FUNCTIONS,
+    KERNELS,
+    POSITIVE,
+    TRANSFORMS,
+    VALUES,
+    VARIANCES,
+    Node,
+    record,
+)
+from eigenfit._kernels.feature_map import FeatureMap
+from eigenfit._kernels.kernel import KernelColumns, Transformed
+from eigenfit._kernels.named import ChosenForLog, LearnedKernel
+from eigenfit._kernels.profiles import NAMES, PROFILES, Profile
+from eigenfit._kernels.sum import Sum, Term
+from eigenfit._kernels.transforms import Affine, Lift, Matrix, Scale, SideBySide, Transform, Warp
+from eigenfit._solvers.cells import FARTHEST, Blending
+from eigenfit._solvers.local import KrigingVariance, LocalFunction, Neighbourhoods, Sites
+from eigenfit._solvers.log_link import Exponential, Exponentiated, LogNormalVariance
+from eigenfit._solvers.posterior import KernelVariance
+from eigenfit._solvers.solution import Composed, Expansion
+from eigenfit._types import Labels
+
+
+def read_transforms(nodes: Iterable[Node], d: int) -> tuple[tuple[Transform, ...], int]:
+    """Transforms that act in turn, and the number of columns that the last one gives."""
+    transforms = []
+    for node in nodes:
+        transforms.append(TRANSFORMS.read(node, d))
+        row = transforms[-1](np.ones((1, d)))
+        node.require(row.size and np.isfinite(row).all(), "give finite rows")
+        d = row.shape[1]
+    return tuple(transforms), d
+
+
+@TRANSFORMS.record("scale", Scale, "length")
+def _scale(node: Node, d: int) -> Scale:
+    return Scale(node["length"].number(low=POSITIVE, high=np.inf))
+
+
+@TRANSFORMS.record("lift", Lift)
+def _lift(node: Node, d: int) -> Lift:
+    return Lift()
+
+
+@TRANSFORMS.record("matrix", Matrix, "matrix")
+def _matrix(node: Node, d: int) -> Matrix:
+    return Matrix(node["matrix"].floats(d, None))
+
+
+@TRANSFORMS.record("affine", Affine, "columns factors shifts")
+def _affine(node: Node, d: int) -> Affine:
+    columns = node["columns"].integers(None, high=d - 1)
+    return Affine(columns, *(node[name].floats(len(columns)) for name in ("factors", "shifts")))
+
+
+@TRANSFORMS.record("warp", Warp, "knots values starts")
+def _warp(node: Node, d: int) -> Warp:
+    knots = node["knots"].floats(None)
+    starts = node["starts"].integers(d + 1, high=len(knots))
+    node["starts"].require((np.diff(starts) > 0).all(), "rise")
+    rises = np.diff(knots[starts[0] : starts[-1]]) > 0
+    rises[starts[1:-1] - starts[0] - 1] = True
+    node["knots"].require(rises.all(), "rise within each column")
+    return Warp(knots, node["values"].floats(len(knots)), starts)
+
+
+@TRANSFORMS.record("side_by_side", SideBySide, "chains")
+def _side_by_side(node: Node, d: int) -> SideBySide:
+    chains = tuple(read_transforms(chain.items(), d)[0] for chain in node["chains"].items())
+    node["chains"].require(chains, "hold a chain")
+    return SideBySide(chains)
+
+
+@KERNELS.record("profile", Profile, "name")
+def _profile(node: Node, d: int) -> Profile:
+    return PROFILES[node["name"].one_of(PROFILES)]
+
+
+@KERNELS.record("transformed", Transformed, "kernel transform")
+def _transformed(node: Node, d: int) -> Transformed:
+    (transform,), d = read_transforms([node["transform"]], d)
+    return Transformed(KERNELS.read(node["kernel"], d), transform)
+
+
+@KERNELS.record("sum", Sum, "terms")
+def read_sum(node: Node, d: int) -> Sum:
+    terms = node["terms"].each(_term, d)
+    node["terms"].require(terms, "hold a term")
+    return Sum(terms)
+
+
+@record("term", Term, "amplitude profile transforms")
+def _term(node: Node, d: int) -> Term:
+    transforms, d = read_transforms(node["transforms"].items(), d)
+    return Term(node["amplitude"].number(low=0), _profile(node["profile"], d), transforms)
+
+
+@BASES.record("kernel_columns", KernelColumns, "kernel centres")
+def read_kernel_columns(node: Node, d: int) -> KernelColumns:
+    kernel, centres = KERNELS.read(node["kernel"], d), node["centres"].floats(None, d)
+    node["centres"].require(len(centres), "have a row")
+    node["kernel"].require(np.isfinite(kernel(centres[:1], centres[-2:])).all(), "be finite")
+    return KernelColumns(kernel, centres)
+
+
+@BASES.record("feature_map", FeatureMap, "activation affine gates scale transforms weights")
+def _feature_map(node: Node, d: int) -> FeatureMap:
+    transforms, d = read_transforms(node["transforms"].items(), d)
+    activation = node["activation"].one_of(("cosine", "relu", "gated"))
+    affine = node["affine"].floats(None, d + 1)
+    gates = node["gates"].floats(len(affine), d if activation == "gated" else 0)
+    weights = node["weights"].optional(Node.floats, len(affine), low=0)
+    return FeatureMap(activation, affine, gates, node["scale"].number(low=0), transforms, weights)
+
+
+@FUNCTIONS.record("expansion", Expansion, "basis coefficients intercept")
+def _expansion(node: Node, d: int, targets: int) -> Expansion:
+    basis = BASES.read(node["basis"], d)
+    coefficients = node["coefficients"].floats(basis.size, targets)
+    return Expansion(basis, coefficients, node["intercept"].floats(targets))
+
+
+@FUNCTIONS.record("composed", Composed, "function transforms")
+def _composed(node: Node, d: int, targets: int) -> Composed:
+    transforms, d = read_transforms(node["transforms"].items(), d)
+    return Composed(FUNCTIONS.read(node["function"], d, targets), transforms)
+
+
+@VARIANCES.record(
+    "kernel_variance", KernelVariance, "columns ridges noise copies squared_errors groups"
+)
+def _kernel_variance(node: Node, d: int, targets: int) -> KernelVariance:
+    columns = read_kernel_columns(node["columns"], d)
+    rows = columns.size
+    return KernelVariance(
+        columns,
+        node["ridges"].floats(rows, low=POSITIVE, high=np.inf),
+        node["noise"].number(low=0),
+        node["copies"].integers(rows, low=1),
+        node["squared_errors"].floats(rows, targets, low=0),
+        node["groups"].optional(Node.integers, rows),
+    )
+
+
+_MOST_MEMBERS = 8192  # more than any fit takes; error bars factorise a matrix of this order
+
+
+@record(
+    "neighbourhoods",
+    Neighbourhoods,
+    "members starts",
+    kernel=lambda cells: cells.sites.kernel,
+    rows=lambda cells: cells.sites.X,
+    ridges=lambda cells: cells.sites.ridges,
+    centres=lambda cells: cells.blending.centres,
+)
+def _neighbourhoods(node: Node, d: int) -> Neighbourhoods:
+    kernel, X = KERNELS.read(node["kernel"], d), node["rows"].floats(None, d)
+    sites = Sites(kernel, X, node["ridges"].floats(len(X), low=0, high=np.inf))
+    members = node["members"].integers(None, high=len(X) - 1)
+    node["members"].require(len(members), "not be empty")
+    width = kernel.embed(X[:1]).shape[1]
+    centres = node["centres"].floats(None, width, low=-FARTHEST, high=FARTHEST)
+    starts = node["starts"].integers(len(centres) + 1)
+    sizes = np.diff(starts)
+    node["starts"].require(
+        starts[0] == 0
+        and starts[-1] == len(members)
+        and 0 < min(sizes) <= max(sizes) <= _MOST_MEMBERS,
+        f"divide the members into runs of 1 to {_MOST_MEMBERS:,}",
+    )
+    return Neighbourhoods(sites, Blending(centres), members, starts)
+
+
+@FUNCTIONS.record("local_function", LocalFunction, "neighbourhoods coefficients")
+def _local_function(node: Node, d: int, targets: int) -> LocalFunction:
+    cells = _neighbourhoods(node["neighbourhoods"], d)
+    return LocalFunction(cells, node["coefficients"].floats(len(cells.members), targets))
+
+
+@VARIANCES.record("kriging_variance", KrigingVariance, "neighbourhoods noise scale spread")
+def _kriging_variance(node: Node, d: int, targets: int) -> KrigingVariance:
+    return KrigingVariance(
+        _neighbourhoods(node["neighbourhoods"], d),
+        node["noise"].number(low=0),
+        node["scale"].floats(targets, low=0),
+        node["spread"].floats(targets, low=0),
+    )
+
+
+@VALUES.record(
+    "learned_kernel", LearnedKernel, "kernel scaling width target_transform optimism labels"
+)
+def _learned_kernel(node: Node) -> LearnedKernel:
+    width = node["width"].integer(low=1)
+    scaling = read_scaling(node["scaling"], width)
+    transform = node["target_transform"].optional(Node.one_of, ["log"])
+    kernel = read_sum(node["kernel"], len(scaling.columns))
+    optimism, labels = node["optimism"].number(low=1), node["labels"].optional(_labels, width)
+    return LearnedKernel.of(kernel, scaling, width, transform, optimism, labels)
+
+
+def _labels(node: Node, width: int) -> Labels:
+    pairs = (label.items(2) for label in node.items(width))
+    return tuple((name.text(), level.optional(Node.text)) for name, level in pairs)
+
+
+@VALUES.record("chosen_for_log", ChosenForLog, name=str)
+def _chosen_for_log(node: Node) -> ChosenForLog:
+    return ChosenForLog(node["name"].one_of(NAMES))
+
+
+@record("exponential", Exponential, "origin intercept slope low high")
+def _exponential(node: Node, targets: int) -> Exponential:
+    origin, low, high = (node[name].floats(targets) for name in ("origin", "low", "high"))
+    node["high"].require(np.all(high > np.maximum(origin, low)), "lie above origin and low")
+    slope = node["slope"].floats(targets, low=POSITIVE)
+    return Exponential(origin, node["intercept"].floats(targets), slope, low, high)
+
+
+@FUNCTIONS.record("exponentiated", Exponentiated, "function link")
+def _exponentiated(node: Node, d: int, targets: int) -> Exponentiated:
+    function = FUNCTIONS.read(node["function"], d, targets)
+    return Exponentiated(function, _exponential(node["link"], targets))
+
+
+@VARIANCES.record("log_normal_variance", LogNormalVariance, "mean variance")
+def _log_normal_variance(node: Node, d: int, targets: int) -> LogNormalVariance:
+    mean = _exponentiated(node["mean"], d, targets)
+    return LogNormalVariance(mean, VARIANCES.read(node["variance"], d, targets))
+
+
+@record("network", Network, "initial_weights weights signs augmented_weights augmented")
+def _network(node: Node, d: int) -> Network:
+    signs = node["signs"].floats(None, low=-1, high=1, single=True)
+    width = len(signs)
+    node.require(width and width % 2 == 0, "have its neurons in pairs")
+    arrays = (
+        node["initial_weights"].floats(width, d, single=True),
+        node["weights"].floats(width, d, single=True),
+        signs,
+        node["augmented_weights"].floats(width, single=True),
+    )
+    node.require(all(array.dtype == signs.dtype for array in arrays), "be of one precision")
+    return Network(*arrays, node["augmented"].flag())
+
+
+@FUNCTIONS.record("network_function", NetworkFunction, "network target_spread")
+def _network_function(node: Node, d: int, targets: int) -> NetworkFunction:
+    node.require(targets == 1, "be of one target")
+    return NetworkFunction(_network(node["network"], d), node["target_spread"].number(low=POSITIVE))
+
+
+@VALUES.record("projection", Projection, "basis eigenvalues is_of_ntk")
+def _projection(node: Node) -> Projection:
+    eigenvalues = node["eigenvalues"].floats(None, low=POSITIVE)
+    basis = node["basis"].floats(None, len(eigenvalues))
+    return Projection(basis, eigenvalues, node["is_of_ntk"].flag())

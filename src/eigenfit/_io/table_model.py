@@ -1,0 +1,133 @@
+"""An estimator joined to the preparation of its table: what the command line fits and saves."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.utils.validation import check_is_fitted
+
+from eigenfit._backend.arrays import map_rows
+from eigenfit._backend.progress import listening
+from eigenfit._estimators.base import Regressor, fitted_of, predict_rows
+from eigenfit._estimators.inputs import Prepared
+from eigenfit._estimators.intervals import Bounds
+from eigenfit._messages import warn
+from eigenfit._sphere.points import from_lat_lon
+from eigenfit._tables.encoder import Encoder
+from eigenfit._tables.frames import wrap_frame
+from eigenfit._tables.predictions import Predictions
+from eigenfit._tables.preparation import Preparation
+from eigenfit._tables.table import Table, batch_rows
+from eigenfit._types import Array
+
+
+class TableModel(RegressorMixin, BaseEstimator):
+    """A regressor that takes pandas or Polars frames, and finds its columns by name.
+
+    The fitted attributes of `estimator`, such as `degree_`, can be read from this object too.
+    """
+
+    def __init__(self, estimator: Regressor, preparation: Preparation) -> None:
+        self.estimator = estimator
+        self.preparation = preparation
+
+    @property
+    def on_sphere(self) -> bool:
+        if self.preparation.on_globe or not self.__sklearn_is_fitted__():
+            return self.preparation.on_globe
+        return fitted_of(self.estimator).predictor.scaling.geometry == "sphere"
+
+    @property
+    def n_targets(self) -> int:
+        return fitted_of(self.estimator).predictor.n_targets
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Refit to another frame, keeping the encoding of the columns."""
+        self.estimator = clone(self.estimator).fit(Prepared(self.matrix(X), self.preparation), y)
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """One prediction for each row. What had to be done to the rows comes as warnings."""
+        results = self._outputs(X, with_std=return_std)
+        return tuple(results.T) if return_std else results[:, 0]
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Array, Array]:
+        """The low and high ends of a range that holds a new measurement with this probability."""
+        _, low, high = np.split(self._outputs(X, coverage=coverage), 3, axis=1)
+        return (low[:, 0], high[:, 0]) if self.n_targets == 1 else (low, high)
+
+    def _outputs(self, X: Any, **wanted: Any) -> Array:
+        check_is_fitted(self)
+        predictions = self.predictions(wrap_frame(X), **wanted)
+        results = np.concatenate([results for _, results in predictions.batches()])
+        for notice in predictions.notices():
+            warn(notice)
+        return results
+
+    def predictions(
+        self,
+        table: Table,
+        *,
+        with_std: bool = False,
+        coverage: float | None = None,
+        outcomes: Sequence[str] = (),
+    ) -> Predictions:
+        """A column for each target, then if asked their standard deviations, lows and highs."""
+        bounds = None if coverage is None else Bounds(self.estimator, coverage)
+        wanted = np.repeat([True, with_std, bounds is not None, bounds is not None], self.n_targets)
+
+        def predict(X: Array) -> Array:
+            with listening(None):  # the table's own progress bar covers this
+                if bounds is not None:
+                    return np.asarray(bounds(model_inputs(self.preparation, X))[:, wanted])
+                outputs = self.predict_encoded(X, return_std=with_std)
+            return np.column_stack(outputs if with_std else [outputs])
+
+        return Predictions(
+            table,
+            self.preparation,
+            predict,
+            n_outputs=int(wanted.sum()),
+            on_sphere=self.on_sphere,
+            outcomes=outcomes,
+        )
+
+    def predict_encoded(self, X: Array, *, return_std: bool) -> Any:
+        X = model_inputs(self.preparation, X)
+        return predict_rows(self.estimator, X, return_std=return_std)
+
+    def matrix(self, frame: Any) -> Array:
+        """The rows of a frame as `estimator` takes them."""
+        table = wrap_frame(frame)
+        encoder, blocks = Encoder.of(self.preparation, table), []
+        for encoded in encoder.encoded(table.read(list(encoder.columns.values()))):
+            if self.on_sphere:
+                encoder.require_whole_sites(encoded)
+            blocks.append(encoded.X)
+        return np.asarray(model_inputs(self.preparation, np.concatenate(blocks)))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self.estimator.__sklearn_is_fitted__()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.endswith("_") and not name.startswith("_"):
+            return getattr(self.estimator, name)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+
+def model_inputs(preparation: Preparation, X: Any) -> Any:
+    """Encoded rows as an estimator takes them: a site on the globe becomes a unit vector."""
+    if not preparation.on_globe:
+        return X
+    return map_rows(
+        _placed,
+        X,
+        columns=X.shape[1] + 1,
+        block_rows=batch_rows(8 * X.shape[1]),
+        label="Placing sites",
+    )
+
+
+def _placed(X: Array, _: int) -> Array:
+    return np.hstack([from_lat_lon(X[:, 0], X[:, 1]), X[:, 2:]])

@@ -1,1 +1,0 @@
-"""Learning a kernel from the data, by marginal likelihood."""

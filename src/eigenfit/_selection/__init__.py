@@ -1,0 +1,1 @@
+"""Model selection: families of kernels, learning by marginal likelihood, and what "auto" does."""

@@ -1,0 +1,171 @@
+"""What training needs to know of a family of kernels, and how two families are joined.
+
+In standard deviations, a rare level of a 0/1 column lies so far from all other rows that it could
+share nothing with them, and a batch holds too few of its rows to learn better. With an offset of
+its own, it can lie close to them in the other terms.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass
+from typing import Protocol, TypeAlias
+
+import numpy as np
+
+from eigenfit._kernels.profiles import PROFILES, Profile
+from eigenfit._kernels.sum import Sum, Term
+from eigenfit._kernels.transforms import Affine, Transform
+from eigenfit._types import Array
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Targets have about unit spread, and a typical weight is 1."""
+
+    X: Array
+    y: Array  # (rows, targets)
+    weights: Array
+    groups: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def __getitem__(self, rows: Array | slice) -> "Examples":
+        groups = None if self.groups is None else self.groups[rows]
+        return Examples(self.X[rows], self.y[rows], self.weights[rows], groups)
+
+
+Pullback: TypeAlias = Callable[[Sequence[Array]], Array]
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Independent Gaussians, and the relative rate at which each parameter learns."""
+
+    means: Array
+    deviations: Array
+    rates: Array
+
+    @classmethod
+    def block(cls, size: int, mean: float | Array, deviation: float, rate: float = 1.0) -> "Prior":
+        return cls(*(np.full(size, value, dtype=float) for value in (mean, deviation, rate)))
+
+    @classmethod
+    def joined(cls, *blocks: "Prior") -> "Prior":
+        return cls(*map(np.concatenate, zip(*map(astuple, blocks), strict=True)))
+
+
+@dataclass(frozen=True)
+class Parameters:
+    theta: Array  # of the maps of the rows
+    amplitudes: Array  # each term's variance
+    noise: float  # the variance of a row of weight 1
+    group_variance: float = 0.1  # of an offset that a group's rows share, and predictions lack
+
+    @property
+    def vector(self) -> Array:
+        return np.append(self.theta, np.log([*self.amplitudes, self.group_variance, self.noise]))
+
+    def at(self, vector: Array) -> "Parameters":
+        theta, logs = np.split(vector, [len(self.theta)])
+        *amplitudes, group_variance, noise = np.exp(logs).tolist()
+        return Parameters(theta, np.array(amplitudes), noise, group_variance)
+
+
+class Family(Protocol):
+    """Sums of profiles, each on its own map of the rows."""
+
+    @property
+    def profiles(self) -> Sequence[Profile]: ...
+
+    @property
+    def prior(self) -> Prior:
+        """Of theta."""
+
+    @property
+    def start(self) -> Parameters: ...
+
+    def embed(self, theta: Array, X: Array) -> tuple[list[Array], Pullback]:
+        """Each term's rows, and the map from gradients in those to the gradient in theta."""
+
+    def transforms(self, theta: Array) -> Sequence[tuple[Transform, ...]]:
+        """Each term's map of the rows, as the finished kernel keeps it."""
+
+
+def kernel_and_noise(family: Family, parameters: Parameters) -> tuple[Sum, float]:
+    """Scaled so that k(x, x) = 1, as the named kernels are."""
+    total = float(parameters.amplitudes.sum())
+    shares = (parameters.amplitudes / total).tolist()
+    terms = map(Term, shares, family.profiles, family.transforms(parameters.theta))
+    return Sum(tuple(terms)), parameters.noise / total
+
+
+@dataclass(frozen=True)
+class Combined:
+    first: Family
+    second: Family
+
+    @property
+    def profiles(self) -> Sequence[Profile]:
+        return (*self.first.profiles, *self.second.profiles)
+
+    @property
+    def prior(self) -> Prior:
+        return Prior.joined(self.first.prior, self.second.prior)
+
+    @property
+    def start(self) -> Parameters:
+        first, second = self.first.start, self.second.start
+        amplitudes = np.append(first.amplitudes, second.amplitudes) / 2
+        return Parameters(np.append(first.theta, second.theta), amplitudes, first.noise)
+
+    def embed(self, theta: Array, X: Array) -> tuple[list[Array], Pullback]:
+        own, others = self._split(theta)
+        first, into_first = self.first.embed(own, X)
+        second, into_second = self.second.embed(others, X)
+
+        def pullback(gradients: Sequence[Array]) -> Array:
+            terms = len(first)
+            return np.append(into_first(gradients[:terms]), into_second(gradients[terms:]))
+
+        return [*first, *second], pullback
+
+    def transforms(self, theta: Array) -> list[tuple[Transform, ...]]:
+        own, others = self._split(theta)
+        return [*self.first.transforms(own), *self.second.transforms(others)]
+
+    def _split(self, theta: Array) -> list[Array]:
+        return np.split(theta, [len(self.first.prior.means)])
+
+
+_RARE = 0.005  # a share of the rows
+_APART = 100.0  # the distance between levels: far enough for each to get cells of its own
+
+
+@dataclass(frozen=True)
+class OffsetFamily:
+    """Only the amplitude is learned."""
+
+    levels: Affine
+    start: Parameters
+    prior = Prior.block(0, 0, 1)
+    profiles = (PROFILES["rbf"],)
+
+    @classmethod
+    def of(cls, X: Array, y: Array) -> "OffsetFamily | None":
+        low, high = X.min(axis=0), X.max(axis=0)
+        is_high = high == X
+        shares = is_high.mean(axis=0)
+        is_binary = (is_high | (low == X)).all(axis=0) & (low < high)
+        columns = np.flatnonzero(is_binary & (np.minimum(shares, 1 - shares) < _RARE))
+        if not len(columns):
+            return None
+        is_rare = (is_high[:, columns] != (shares[columns] > 0.5)).any(axis=1)
+        amplitude = max(float(np.mean(y[is_rare] ** 2)), 0.1)
+        levels = Affine(columns, _APART / (high - low)[columns], np.zeros(len(columns)))
+        return cls(levels, Parameters(np.empty(0), np.array([amplitude]), noise=1.0))
+
+    def embed(self, theta: Array, X: Array) -> tuple[list[Array], Pullback]:
+        return [self.levels(X)], lambda _: np.empty(0)
+
+    def transforms(self, theta: Array) -> list[tuple[Transform, ...]]:
+        return [(self.levels,)]

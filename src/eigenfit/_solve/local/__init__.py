@@ -1,1 +1,0 @@
-"""Local kriging: exact solves on overlapping neighbourhoods, joined by a partition of unity."""

@@ -1,0 +1,117 @@
+"""Kernel regression on every distinct row.
+
+Regression on the side of the rows: their Gram matrix, decomposed once for any filter.
+
+Weights enter by scaling each row by √w. An unpenalised intercept adds the constant direction to the
+hat matrix H, and takes it out of the kernel, so that I − H = U diag(1 − g(e)) Uᵀ.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from eigenfit._data.sample import Sample
+from eigenfit._data.training_set import TrainingSet
+from eigenfit._kernels.kernel import Kernel, KernelColumns
+from eigenfit._solvers.held_out import HeldOut, group_members, leave_out
+from eigenfit._solvers.solution import Expansion, Solution
+from eigenfit._solvers.spectrum import Filter, Spectrum, clipped
+from eigenfit._solvers.tuning import FilterChoice
+from eigenfit._types import Array
+
+
+@dataclass(frozen=True)
+class DualProblem:
+    sample: Sample
+    spectrum: Spectrum
+    projected: Array  # Uᵀ √w y
+    mean_column: Array | None  # the weighted mean of K's rows, if there is an intercept
+
+    @classmethod
+    def of(cls, gram: Array, sample: Sample, *, intercept: bool) -> "DualProblem":
+        """Decompose `gram`, overwriting it."""
+        weights, root = sample.weights, np.sqrt(sample.weights)
+        n = float(weights.sum())
+        mean_column, norm, shift = None, 0.0, 0.0
+        if intercept:
+            mean_column = weights @ gram / n
+            # Centring leaves the constant direction at zero, among any others. Moving it well
+            # below zero makes it the first eigenvector, to be dropped.
+            shift = (abs(weights @ np.diag(gram)) or 1.0) / (n * len(sample))
+            norm = max(abs(weights @ mean_column), n * shift)
+            gram -= mean_column
+            gram -= (mean_column - weights @ mean_column / n + shift)[:, None]
+        if (weights != 1).any():
+            gram *= root
+            gram *= root[:, None]
+        eigenvalues, eigenvectors = np.linalg.eigh(gram)
+        kept = slice(int(intercept), None)
+        spectrum = Spectrum.from_pairs(eigenvalues[kept], eigenvectors[:, kept], n, norm=norm)
+        y = sample.y - intercept * (weights @ sample.y / n)
+        return cls(sample, spectrum, spectrum.eigenvectors.T @ (root[:, None] * y), mean_column)
+
+    def held_out(self, filters: Sequence[Filter]) -> HeldOut:
+        U, sample = self.spectrum.eigenvectors, self.sample
+        complements = np.column_stack([self.spectrum.complement(filter) for filter in filters])
+        unfitted = (complements[:, :, None] * self.projected[:, None, :]).reshape(U.shape[1], -1)
+        residuals = (U @ unfitted).reshape(len(sample), len(filters), -1)
+        root = np.sqrt(sample.weights)[:, None, None]
+        if sample.groups is None:
+            diagonal = U**2 @ complements
+            residuals /= root * diagonal[:, :, None]
+            return HeldOut(sample, residuals, leverage=1 - diagonal)
+        for rows in group_members(sample.groups):
+            vectors = U[rows]
+            for k, complement in enumerate(complements.T):
+                half = vectors * np.sqrt(complement)
+                residuals[rows, k] = leave_out(half @ half.swapaxes(1, 2), residuals[rows, k])
+        return HeldOut(sample, residuals / root)
+
+    def solve(self, filter: Filter) -> tuple[Array, Array]:
+        """The coefficients and the intercept."""
+        weights, n = self.sample.weights, self.spectrum.n
+        scaled = self.spectrum.eigenvectors @ (self.spectrum.gain(filter)[:, None] * self.projected)
+        coefficients = np.sqrt(weights)[:, None] * scaled
+        if self.mean_column is None:
+            return coefficients, np.zeros(coefficients.shape[1])
+        coefficients -= np.outer(weights, coefficients.sum(axis=0) / n)  # zero but for rounding
+        return coefficients, weights @ self.sample.y / n - self.mean_column @ coefficients
+
+
+def gram_eigenvalues(gram: Array, weights: Array, *, intercept: bool) -> Array:
+    """The eigenvalues of a `DualProblem`, at half the cost. This overwrites `gram`."""
+    norm = weights @ np.diag(gram)
+    if intercept:
+        gram -= weights @ gram / weights.sum()
+        gram -= (gram @ weights / weights.sum())[:, None]
+    gram *= np.sqrt(weights)
+    gram *= np.sqrt(weights)[:, None]
+    return clipped(np.linalg.eigvalsh(gram), norm)
+
+
+@dataclass(frozen=True)
+class ExactSolver:
+    data: TrainingSet
+    choice: FilterChoice
+    intercept: bool
+
+    @property
+    def size(self) -> int:
+        return len(self.data.sample)
+
+    def shrunk(self, size: int) -> "ExactSolver":
+        return replace(self, data=self.data.head(size))
+
+    def fixed(self, filter: Filter, data: TrainingSet) -> "ExactSolver":
+        return replace(self, data=data, choice=replace(self.choice, setting=filter.setting))
+
+    def decompose(self, kernel: Kernel) -> DualProblem:
+        sample = self.data.sample
+        return DualProblem.of(kernel.gram(sample.X), sample, intercept=self.intercept)
+
+    def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
+        problem = self.decompose(kernel)
+        filter, validation = self.choice.tune(problem)
+        function = Expansion(KernelColumns(kernel, self.data.sample.X), *problem.solve(filter))
+        return Solution(function, validation, filter, problem.spectrum.without_vectors())

@@ -1,0 +1,120 @@
+"""Held-out errors, for every solver: which rows are scored, and how they are left out.
+
+With H the hat matrix and r = y − Hy, the residuals of a set of rows g that is left out are
+
+    (I − H_gg)⁻¹ r_g,
+
+which for a single row is r_i / (1 − H_ii). That is exact for ridge, and an estimate for other
+filters. Weights enter by scaling each row by √w.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eigenfit._backend.resources import FLOAT_BYTES
+from eigenfit._data.sample import Sample, hash_rows
+from eigenfit._data.training_set import TrainingSet
+from eigenfit._messages import Remedy
+from eigenfit._types import Array
+
+_FEWEST_GROUPS = 5
+
+
+@dataclass(frozen=True)
+class Validation:
+    """How one fit predicts the rows of a sample without them, or without their groups."""
+
+    sample: Sample
+    residuals: Array  # (rows, targets)
+    mean_square: Array  # for each target, estimated over all the rows
+    leverage: Array | None = None  # H_ii, where rows were left out one at a time
+    is_exact: bool = True  # whether refitting would give the same residuals
+    folds: int | None = None  # the number of refits, where each left out many rows or groups
+
+    @property
+    def score(self) -> float:
+        """Targets are standardised, so that each counts the same."""
+        return float(self.mean_square.mean())
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The validation of several filters at once."""
+
+    sample: Sample
+    residuals: Array  # (rows, filters, targets)
+    leverage: Array | None = None  # (rows, filters)
+    correction: Array | float = 1.0  # (filters, targets): the error of all rows over the sample's
+
+    @property
+    def mean_square(self) -> Array:
+        return np.asarray(self.correction * self.sample.mean_square(self.residuals))
+
+    def blended(self, other: "HeldOut", share: float) -> "HeldOut":
+        """For the predictor that gives `other` this share of the weight, on the same sample."""
+
+        def blend(own: Any, theirs: Any) -> Any:
+            return None if own is None else own + share * (theirs - own)
+
+        return HeldOut(
+            self.sample,
+            blend(self.residuals, other.residuals),
+            blend(self.leverage, other.leverage),
+            blend(self.correction, other.correction),
+        )
+
+    def of_filter(self, index: int, *, is_exact: bool) -> Validation:
+        leverage = None if self.leverage is None else self.leverage[:, index].copy()
+        residuals = self.residuals[:, index].copy()
+        return Validation(self.sample, residuals, self.mean_square[index], leverage, is_exact)
+
+
+def scored_rows(data: TrainingSet, size: int) -> Sample:
+    """The rows that validate a fit on `size` functions: all, or as many as is quick.
+
+    Groups come whole, so there may be more of those rows than can be held as features at once.
+    """
+    effort = data.resources.effort
+    within_memory = max(2, min(data.resources.memory // (FLOAT_BYTES * 6 * size), data.most_rows))
+    if data.groups is not None:
+        quick = max(effort.exact_rows, int(effort.scored_group_flops / size**2))
+        return _whole_groups(data, data.groups, min(quick, effort.scored_rows, within_memory))
+    is_few = data.distinct <= max(effort.exact_rows, 10 * size)
+    return data.sample[
+        : min(effort.exact_rows if is_few else effort.few_scored_rows, within_memory)
+    ]
+
+
+def _whole_groups(data: TrainingSet, groups: Array, most_rows: int) -> Sample:
+    if data.is_all_sampled and len(data.sample) <= most_rows:
+        return data.sample
+    sizes, codes = np.bincount(groups), np.arange(groups.max() + 1)
+    is_sampled = np.isin(codes, np.asarray(data.sample.groups))  # so it has rows of some weight
+    order = np.lexsort((hash_rows(codes[:, None], data.sampler.seed), ~is_sampled))
+    count = max(_FEWEST_GROUPS, np.searchsorted(np.cumsum(sizes[order]), most_rows, "right"))
+    is_chosen = np.isin(codes, order[:count])
+    data.resources.require(
+        3 * sizes[is_chosen].sum() * (data.row_floats + 8),
+        f"Leaving out groups of up to {sizes[is_chosen].max():,} rows",
+        Remedy("give smaller {}", "groups"),
+    )
+    return data.sampler.gather(data.rows, lambda rows: is_chosen[rows.groups])
+
+
+def group_members(groups: Array) -> Iterator[Array]:
+    """For each size of group, the (groups, size) array of their rows, to be solved as one batch."""
+    order = np.argsort(groups, kind="stable")
+    _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
+    for size in np.unique(sizes):
+        yield order[starts[sizes == size, None] + np.arange(size)]
+
+
+def leave_out(complement: Array, residuals: Array) -> Array:
+    """(I − H_gg)⁻¹ r_g for a batch of groups. `complement` is I − H_gg, and is overwritten."""
+    diagonal = np.einsum("gii->gi", complement)
+    # A group that holds nearly all the weight leaves its block singular to working precision.
+    diagonal += 4 * np.spacing(np.abs(diagonal).max(axis=1, keepdims=True))
+    return np.linalg.solve(complement, residuals)

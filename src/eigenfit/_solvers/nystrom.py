@@ -1,0 +1,226 @@
+"""Nyström's method: kernel regression on the span of some landmarks, in one pass over the rows.
+
+Nyström landmarks: the basis L⁻¹ k(landmarks, x), where L Lᵀ is the landmarks' own kernel.
+
+Whitening every block by L⁻¹ doubles the cost of a pass. Summing raw kernel columns and whitening
+once at the end is free, but squares the condition number. In between, the first few landmarks are
+eliminated from each block, which removes the kernel's largest directions at little cost, and the
+rest is whitened at the end. `lead` counts those few.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+import scipy.linalg
+
+from eigenfit._backend.basis import Basis, Moments, evaluate, moments
+from eigenfit._backend.linalg import solve_lower, subtract_product
+from eigenfit._backend.threads import spans
+from eigenfit._backend.tolerances import CHOLESKY_PIVOT, EPSILON
+from eigenfit._data.sample import Sample
+from eigenfit._data.training_set import TrainingSet
+from eigenfit._kernels.kernel import Kernel, KernelColumns
+from eigenfit._solvers.local import KrigingVariance, Neighbourhoods, Sites
+from eigenfit._solvers.posterior import equivalent_ridge
+from eigenfit._solvers.primal import PrimalProblem
+from eigenfit._solvers.solution import Expansion, Solution
+from eigenfit._solvers.spectrum import Filter, Ridge, clipped
+from eigenfit._solvers.tuning import FilterChoice
+from eigenfit._types import Array
+
+_MARGIN = 1e-4  # how far below the ridge the rounding error must stay
+
+
+@dataclass(frozen=True)
+class Landmarks(Basis):
+    columns: KernelColumns
+    factor: Array  # L
+    lead: int
+
+    @classmethod
+    def of(cls, kernel: Kernel, candidates: Array) -> "Landmarks":
+        """Order the candidates by pivoting, drop those that add nothing, and whiten fully."""
+        gram = kernel.gram(candidates)
+        if not kernel.is_positive:  # pivoting would hide a kernel that is not one
+            eigenvalues = np.linalg.eigvalsh(gram[:500, :500])
+            clipped(eigenvalues, np.abs(eigenvalues).max())
+        tolerance = CHOLESKY_PIVOT * gram.diagonal().max()
+        upper, pivots, rank, _ = scipy.linalg.lapack.dpstrf(gram.T, tol=tolerance, overwrite_a=True)
+        if not rank:
+            raise ValueError("The kernel is zero on these rows. Check it, or its length scale.")
+        factor = np.ascontiguousarray(np.tril(upper.T[:rank, :rank]))
+        return cls(KernelColumns(kernel, candidates[pivots[:rank] - 1]), factor, rank)
+
+    @property
+    def size(self) -> int:
+        return len(self.factor)
+
+    def cheapest(self, weight: float, alpha: float) -> "Landmarks":
+        """The least elimination that is accurate for this ridge, on rows of this total weight."""
+        leads = [0, *(self.size >> shift for shift in (5, 4, 3, 2, 1))]
+        options = (replace(self, lead=lead) for lead in leads)
+        return next((option for option in options if option.is_accurate(weight, alpha)), self)
+
+    def is_accurate(self, weight: float, alpha: float) -> bool:
+        if self.lead == self.size:
+            return True
+        # What is left after elimination has a kernel S. Its summed columns have a norm of about
+        # (n/M) ‖S‖², their rounding errors are independent, and whitening divides by min eig(S).
+        rest = self.factor[self.lead :, self.lead :]
+        vector = np.cos(np.arange(len(rest)))
+        for _ in range(5):
+            vector = rest @ (vector / np.linalg.norm(vector) @ rest)
+        norm = weight / self.size * (vector @ vector)
+        error = EPSILON * norm / np.sqrt(len(rest)) / rest[-1, -1] ** 2
+        return bool(error <= _MARGIN * alpha)
+
+    def fill(self, X: Array, out: Array) -> None:
+        self.columns.fill(X, out)
+        if self.lead:
+            corner, below = self._leading_columns
+            solve_lower(corner, out[: self.lead])
+            subtract_product(out[self.lead :], below, out[: self.lead])
+
+    def finish(self, sums: Moments) -> Moments:
+        """Whiten, in place, what `fill` left."""
+        if self.lead < self.size:
+            rest = slice(self.lead, self.size)
+            factor = np.ascontiguousarray(self.factor[rest, rest])
+            solve_lower(factor, sums.matrix[rest])
+            sums.matrix[:] = sums.matrix.T.copy()
+            solve_lower(factor, sums.matrix[rest])
+        return sums
+
+    def unwhiten(self, coefficients: Array) -> Array:
+        """Coefficients of the raw kernel columns, from those of the whitened basis."""
+        return np.asarray(scipy.linalg.solve_triangular(self.factor.T, coefficients))
+
+    @cached_property
+    def _leading_columns(self) -> tuple[Array, Array]:
+        columns = np.ascontiguousarray(self.factor[:, : self.lead])
+        return columns[: self.lead], columns[self.lead :]
+
+
+_RARE_SHARE = 8  # one landmark in this many goes to a rare region
+_FOLDS = 5
+
+
+def covering_landmarks(kernel: Kernel, data: TrainingSet, outlying: Sample, size: int) -> Sample:
+    """Random rows, and then the farthest from those chosen so far, one at a time.
+
+    Each random landmark has the weight of all the rows that it stands for.
+    """
+    random = data.sample[: size - size // _RARE_SHARE]
+    others = Sample.joined([outlying, data.sample[len(random) : size]])
+    blocks = spans(len(others), data.resources.block_rows(size))
+    far = np.concatenate([_nearest(kernel, others.X[rows], random.X) for rows in blocks])
+    picks: list[int] = []
+    while len(random) + len(picks) < size and far.max(initial=0) > 0:
+        picks.append(int(far.astype(np.float32).argmax()))
+        far = np.minimum(far, _nearest(kernel, others.X, others.X[picks[-1:]]))
+    landmarks = Sample.joined([random, others[np.array(picks, dtype=int)]])
+    landmarks.weights[: len(random)] *= data.distinct / len(random)
+    return landmarks
+
+
+def _nearest(kernel: Kernel, X: Array, landmarks: Array) -> Array:
+    """The squared distance to the nearest landmark, in the kernel's feature space."""
+    halves = kernel.diagonal(landmarks) / 2 - kernel(X, landmarks)
+    return np.asarray(kernel.diagonal(X) + 2 * halves.min(axis=1))
+
+
+def landmark_variance(kernel: Kernel, landmarks: Sample, solution: Solution) -> KrigingVariance:
+    """The kriging variance given the landmarks alone, scaled to the held-out errors."""
+    alpha, scored = equivalent_ridge(solution), solution.validation.sample
+    sites = Sites(kernel, landmarks.X, alpha / landmarks.weights)
+    # A scored row was left out with its group, so it must not count on that group's landmarks.
+    folds, scored_folds = _folds(landmarks), _folds(scored)
+    expected = alpha / scored.weights
+    for fold in np.unique(scored_folds):
+        X, kept = scored.X[scored_folds == fold], folds != fold
+        if kept.any():
+            others = Neighbourhoods.single(Sites(kernel, sites.X[kept], sites.ridges[kept]))
+            expected[scored_folds == fold] += others.posterior_variance(X)
+        else:
+            expected[scored_folds == fold] += kernel.diagonal(X)
+    return KrigingVariance.of(Neighbourhoods.single(sites), solution.validation, alpha, expected)
+
+
+def _folds(rows: Sample) -> Array:
+    return np.asarray((rows.keys[:, 0] if rows.groups is None else rows.groups) % _FOLDS)
+
+
+_PROBES = 500
+
+
+@dataclass(frozen=True)
+class NystromSolver:
+    data: TrainingSet
+    choice: FilterChoice
+    intercept: bool
+    size: int
+    outlying: Sample | None = None  # rows that may become landmarks, beside the random ones
+    noise: float | None = None  # that was learned with the kernel, and then sets the ridge
+
+    @property
+    def takes_noise(self) -> bool:
+        is_automatic = self.outlying is not None and self.choice == FilterChoice("ridge")
+        return is_automatic and self.noise is not None
+
+    def shrunk(self, size: int) -> "NystromSolver":
+        data = self.data.head(self.data.distinct * size // self.size)
+        return replace(self, data=data, size=size, outlying=None)
+
+    def fixed(self, filter: Filter, data: TrainingSet) -> "NystromSolver":
+        outlying, choice = self.outlying, replace(self.choice, setting=filter.setting)
+        if outlying is not None and data.groups is not None:
+            outlying = replace(outlying, groups=data.groups[outlying.positions])
+        return replace(self, data=data, choice=choice, outlying=outlying)
+
+    def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
+        if self.outlying is None:
+            return self._solve_on(Landmarks.of(kernel, self.data.sample.X[: self.size]), pilot)
+        rows = covering_landmarks(kernel, self.data, self.outlying, self.size)
+        whitened, solver = Landmarks.of(kernel, rows.X), self
+        if self.noise is not None and self.takes_noise:
+            # Tuning would score a sample with few rare rows in it, and so shrink their effects.
+            solver = self.fixed(Ridge(self.noise + self._missed(kernel, whitened)), self.data)
+        solution = solver._solve_on(whitened, pilot)
+        return replace(solution, variance=landmark_variance(kernel, rows, solution))
+
+    def _missed(self, kernel: Kernel, whitened: Landmarks) -> float:
+        """The variance that the landmarks cannot hold, which to them is more noise."""
+        rows = self.data.sample[-min(self.size, _PROBES) :]
+        missed = kernel.diagonal(rows.X) - (evaluate(whitened, rows.X) ** 2).sum(axis=0)
+        return max(float(np.mean(rows.weights * missed)), 0.0)
+
+    def _solve_on(self, whitened: Landmarks, pilot: Filter | None) -> Solution:
+        data = self.data
+        is_quick = data.count * self.size**2 <= data.resources.effort.whitened_flops
+        if self.choice.kind != "ridge" or is_quick:
+            return self._solve(whitened, whitened)[0]
+        weight = data.sample.weights.sum() * data.distinct / len(data.sample)
+        # The ridge says how much rounding error a fit can bear, and is not known before the pass.
+        guess = self.choice.setting
+        if guess is None:
+            guess = pilot.setting / 3 if pilot else 1e-3 * weight / data.count
+        landmarks = whitened.cheapest(weight, guess)
+        solution, least_eigenvalue = self._solve(landmarks, whitened)
+        if landmarks.is_accurate(weight, solution.filter.setting + least_eigenvalue):
+            return solution
+        return self._solve(whitened, whitened)[0]
+
+    def _solve(self, landmarks: Landmarks, whitened: Landmarks) -> tuple[Solution, float]:
+        data = self.data
+
+        def sums_of(targets: slice) -> Moments:
+            return landmarks.finish(moments(data.rows, landmarks, data.resources, targets))
+
+        problem = PrimalProblem.in_passes(data, landmarks.size, sums_of, intercept=self.intercept)
+        scorer = problem.scorer(data, partial(evaluate, whitened))
+        filter, validation = self.choice.tune(scorer)
+        coefficients, intercept = problem.solve(filter)
+        function = Expansion(whitened.columns, whitened.unwhiten(coefficients), intercept)
+        spectrum = problem.spectrum.without_vectors()
+        return Solution(function, validation, filter, spectrum), spectrum.eigenvalues[-1]

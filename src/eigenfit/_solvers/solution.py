@@ -1,0 +1,86 @@
+"""What a solver returns: a function, its validation and, where there is one, a spectrum."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from eigenfit._backend.basis import Basis
+from eigenfit._data.training_set import TrainingSet
+from eigenfit._kernels.kernel import Kernel
+from eigenfit._kernels.transforms import Transform, transformed
+from eigenfit._solvers.held_out import Validation
+from eigenfit._solvers.spectrum import Filter, Spectrum
+from eigenfit._types import Array
+
+
+class Function(Protocol):
+    """A prediction, or its variance, in the model's units."""
+
+    @property
+    def size(self) -> int:
+        """The floats that it works with for each row."""
+
+    def __call__(self, X: Array) -> Array:
+        """From scaled rows to (rows, targets)."""
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """f(x) = intercept + Σ_j coefficients[j] φ_j(x), for each target."""
+
+    basis: Basis
+    coefficients: Array
+    intercept: Array
+
+    @property
+    def size(self) -> int:
+        return self.basis.size
+
+    def __call__(self, X: Array) -> Array:
+        return np.asarray(self.basis.apply(self.coefficients, X) + self.intercept)
+
+
+@dataclass(frozen=True)
+class Composed:
+    """A function of transformed rows."""
+
+    function: Function
+    transforms: tuple[Transform, ...]
+
+    @property
+    def size(self) -> int:
+        return self.function.size
+
+    def __call__(self, X: Array) -> Array:
+        return self.function(transformed(X, self.transforms))
+
+
+@dataclass(frozen=True)
+class Solution:
+    function: Function
+    validation: Validation
+    filter: Filter
+    spectrum: Spectrum | None = None  # without its eigenvectors
+    variance: Function | None = None  # of a new measurement, if the solver has its own
+    every_row: Validation | None = None  # a rougher validation of all the rows, if it came free
+
+
+class Solver(Protocol):
+    """A way to fit any kernel to one training set, and to tune the filter if that is left open."""
+
+    @property
+    def data(self) -> TrainingSet: ...
+
+    @property
+    def size(self) -> int:
+        """The order of the matrix that it factorises."""
+
+    def shrunk(self, size: int) -> "Solver":
+        """A cheaper solver of the same kind, on fewer rows, for screening kernels."""
+
+    def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
+        """`pilot` is the same kernel's best filter on fewer rows, if there is one."""
+
+    def fixed(self, filter: Filter, data: TrainingSet) -> "Solver":
+        """The same solver at one filter, for the same rows with other weights or groups."""

@@ -1,0 +1,441 @@
+"""Which column of a training file plays which part, and what the user is told about each."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from eigenfit._data.geometry import is_sphere
+from eigenfit._messages import counted, listed, quoted, summarised
+from eigenfit._tables import inference
+from eigenfit._tables.cells import COMPASS, as_text, folded, is_readable, tidy
+from eigenfit._tables.conventions import NumberReader, Reader
+from eigenfit._tables.inference import Extent, Kind, draw_sample, kind_of, survey_table
+from eigenfit._tables.matrices import has_unit_rows
+from eigenfit._tables.preparation import CategoryInput, DateInput, Input, NumberInput, Preparation
+from eigenfit._tables.table import Batch, Table, site_among, words
+from eigenfit._types import Array
+
+
+@dataclass(frozen=True)
+class Roles:
+    """One field for each command-line flag of the same name."""
+
+    target: str
+    inputs: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    weights: str | None = None
+    lat: str | None = None
+    lon: str | None = None
+    groups: str | None = None
+    sigma: str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.lat is None) != (self.lon is None):
+            raise ValueError("--lat and --lon go together. Name both columns, or neither.")
+        if self.weights is not None and self.sigma is not None:
+            raise ValueError("--sigma sets the weights, to 1/σ². Give it or --weights, not both.")
+
+    @property
+    def outcomes(self) -> list[str]:
+        """The target, and any column that weighs it."""
+        return [name for name in (self.target, self.weights, self.sigma) if name is not None]
+
+    @property
+    def site(self) -> tuple[str, ...]:
+        return () if self.lat is None or self.lon is None else (self.lat, self.lon)
+
+    def matched(self, table: Table) -> "Roles":
+        """The same roles under the table's own names, checked against one another."""
+
+        def optional(name: str | None) -> str | None:
+            return None if name is None else table.find(name)
+
+        def each(names: Sequence[str]) -> tuple[str, ...]:
+            return tuple(dict.fromkeys(map(table.find, names)))
+
+        roles = Roles(
+            target=table.find(self.target),
+            inputs=each(self.inputs),
+            ignore=each(self.ignore),
+            categorical=each(self.categorical),
+            weights=optional(self.weights),
+            lat=optional(self.lat),
+            lon=optional(self.lon),
+            groups=optional(self.groups),
+            sigma=optional(self.sigma),
+        )
+        roles._check_no_overlap()
+        return roles
+
+    def candidates(self, table: Table) -> tuple[str, ...]:
+        """The columns that may become inputs."""
+        if self.inputs or self.site:
+            return tuple(dict.fromkeys((*self.inputs, *self.site)))
+        taken = {*self.outcomes, self.groups, *self.ignore}
+        return tuple(name for name in table.columns if name not in taken)
+
+    def _check_no_overlap(self) -> None:
+        single: dict[str, Sequence[str | None]] = {
+            "--target": [self.target],
+            "--weights": [self.weights],
+            "--sigma": [self.sigma],
+            "--lat": [self.lat],
+            "--lon": [self.lon],
+        }
+        inputs = [name for name in self.inputs if name not in self.site]
+        exclusive: list[dict[str, Sequence[str | None]]] = [
+            {**single, "--inputs": inputs, "--ignore": self.ignore},
+            {**single, "--categorical": self.categorical},
+            {"--target": [self.target], "--groups": [self.groups]},
+        ]
+        for group in exclusive:
+            flags: dict[str | None, str] = {}
+            for flag, names in group.items():
+                for name in names:
+                    if name is not None and flags.setdefault(name, flag) != flag:
+                        raise ValueError(
+                            f"{quoted(name)} is given to both {flags[name]} and {flag}. "
+                            "Give it one role."
+                        )
+
+
+_IDENTIFIER_NAME = re.compile(
+    r"(.* )?(id|uid|uuid|guid|identifier|no|nr)|id .*|index|idx|key|unnamed \d+|index level \d+"
+    r"|(row|record|serial|sample|case|obs|s|sl|sr) ?(id|no|nr|num|number|index)?"
+)
+_MEASURE_NAME = re.compile(
+    r"(.* )?(t|x|n|age|time|step|epoch|period|(second|minute|hour|day|week|month|year)s?)( .*)?"
+)
+_MISSING_CODE = re.compile(r"-?9{2,}(\.9+)?|-9|-200|-999\.25|-?(7{3,}|8{3,})|-32768|-?3276[67]")
+_FILL_VALUE = 1e20
+_MOST_RARE_LABELS = 20
+
+
+def is_named_identifier(name: str, cells: pl.Series) -> bool:
+    """Whether a column is called an identifier, and looks like one."""
+    return bool(_IDENTIFIER_NAME.fullmatch(words(name))) and holds_keys(cells)
+
+
+def holds_keys(cells: pl.Series) -> bool:
+    """Whether a column has no fractions, and hardly repeats itself."""
+    if not is_readable(cells.dtype):
+        return False
+    text = tidy(cells).drop_nulls()
+    numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    has_fractions = (numbers % 1 != 0).any()
+    return not has_fractions and text.n_unique() > max(2, 0.9 * len(text))
+
+
+def is_row_counter(name: str, values: Array, positions: Array) -> bool:
+    """Whether a column counts the rows from 0 or 1, and is not named as a measure of anything."""
+    offsets = values - positions
+    counts = len(values) > 4 and offsets[0] in (0, 1) and bool(np.all(offsets == offsets[0]))
+    return counts and not _MEASURE_NAME.fullmatch(words(name))
+
+
+def is_free_text(n_distinct: int, n_filled: int) -> bool:
+    """Whether labels repeat too seldom to learn anything from."""
+    return n_distinct == n_filled > 4 or n_distinct > max(_MOST_RARE_LABELS, n_filled / 2)
+
+
+def likely_missing_code(values: Array, minimum: float, maximum: float) -> float | None:
+    """An extreme that has the look of a code, and stands apart from the other values."""
+    for extreme in (minimum, maximum):
+        if not (_MISSING_CODE.fullmatch(f"{extreme:g}") or abs(extreme) >= _FILL_VALUE):
+            continue
+        rest = values[values != extreme]
+        if not len(rest):
+            continue
+        low, high = float(rest.min()), float(rest.max())
+        gap = max(low - extreme, extreme - high)
+        if extreme < 0 <= low or gap > max(high - low, abs(extreme) / 2) / 2:
+            return extreme
+    return None
+
+
+_SHORT_YEAR = r"^\s*[0-9]{2}[-/. ]\w+[-/. ][0-9]{2}(?:[ T]|$)"
+
+
+def _notation_notices(readers: Collection[Reader]) -> list[str]:
+    has_commas = any(isinstance(r, NumberReader) and r.decimal == "," for r in readers)
+    commas = ["Read numbers with a decimal comma, so 1,5 is one and a half."] if has_commas else []
+    return commas + of_units(readers)
+
+
+def of_units(readers: Collection[Reader]) -> list[str]:
+    columns = defaultdict(list)
+    for reader in readers:
+        if isinstance(reader, NumberReader) and reader.unit not in (None, COMPASS):
+            columns[reader.unit].append(reader.name)
+    return [
+        f"Read {listed(names)} without the unit, so {quoted(f'12{unit}')} is 12."
+        for unit, names in columns.items()
+    ]
+
+
+def _codes_notices(samples: Mapping[str, Array], extents: Mapping[str, Extent]) -> list[str]:
+    suspects = defaultdict(list)
+    for name, values in samples.items():
+        extent = extents[name]
+        code = likely_missing_code(values[~np.isnan(values)], extent.minimum, extent.maximum)
+        if code is not None:
+            suspects[repr(code).removesuffix(".0")].append(name)
+    return [
+        f"{code} in {listed(columns)} looks like a code for a missing value, but was used as "
+        f"a number. If it is a code, pass --missing={code}."
+        for code, columns in suspects.items()
+    ]
+
+
+def _dates_notices(inputs: Sequence[Input], sample: Batch) -> list[str]:
+    """The range shows at a glance whether the dates were read in the right order."""
+    notices = []
+    for column in inputs:
+        if not isinstance(column, DateInput):
+            continue
+        first, last = (
+            np.datetime64(int(day // 1), "D") for day in (column.minimum, column.maximum)
+        )
+        is_times = column.minimum >= 0 and column.maximum < 1
+        read = "times" if is_times else f"dates from {first} to {last}"
+        order, doubt = column.order, ""
+        if order != "ymd" and as_text(sample.column(column.name)).str.contains(_SHORT_YEAR).any():
+            order, doubt = order or "dmy", " If the year comes first, pass --date-order ymd."
+        in_order = f", in the order {order}" if order else ""
+        notices.append(f"Read {quoted(column.name)} as {read}{in_order}.{doubt}")
+    return notices
+
+
+def _blanks_notices(inputs: Sequence[Input], extents: Mapping[str, Extent]) -> list[str]:
+    notices = {}
+    for column in inputs:
+        if not isinstance(column, CategoryInput) and column.had_blanks:
+            blanks = counted(extents[column.name].n_blank, "blank")
+            median = f", {column.median:g}" if isinstance(column, NumberInput) else ""
+            notices[column.name] = (
+                f"Filled {blanks} in {quoted(column.name)} with the median{median}."
+            )
+    return summarised(notices, "Filled blanks with the median in")
+
+
+def _categories_notices(
+    inputs: Sequence[Input],
+    spellings: Mapping[str, Collection[str]],
+    levels: Mapping[str, Collection[str]],
+) -> list[str]:
+    encoded, cut = {}, {}
+    for column in inputs:
+        if not isinstance(column, CategoryInput):
+            continue
+        name, n_kept = column.name, len(column.levels)
+        blanks = ", one of them for blanks" if "" in column.levels else ""
+        has_cases = len({folded(text) for text in spellings[name]}) < len(spellings[name])
+        cases = ", ignoring letter case" if has_cases else ""
+        encoded[name] = f"Encoded {quoted(name)} as {n_kept} categories{blanks}{cases}."
+        if n_rare := len(levels[name]) - n_kept:
+            cut[name] = f"In {quoted(name)}, {n_rare:,} rarer values count as none of those."
+    return [
+        *summarised(encoded, "Encoded as categories the text of"),
+        *summarised(cut, "Kept only the commonest values of"),
+    ]
+
+
+def _site_notices(
+    table: Table, roles: Roles, preparation: Preparation, site: Sequence[str]
+) -> list[str]:
+    if not site:
+        return []
+    both = f"{quoted(site[0])} and {quoted(site[1])}"
+    if not preparation.on_globe:
+        return [
+            f"Beside other inputs, {both} are ordinary numbers here, which breaks at the date line "
+            "and the poles. The default model makes a site of them if every row has both, in "
+            "degrees."
+        ]
+    beside = f", beside {listed(preparation.names[2:])}" if preparation.names[2:] else ""
+    notices = [f"Read {both} as the latitude and longitude of sites on the globe{beside}."]
+    taken = {*roles.outcomes, roles.groups, *roles.ignore, *site}
+    others = [name for name in table.columns if name not in taken]
+    if others and roles.site and not roles.inputs:
+        notices.append(f"The site is the only input. To use {listed(others)} too, pass --inputs.")
+    return notices
+
+
+_CONSTANT = "the same in every row"
+_COUNTER = "a row counter (--inputs overrides this)"
+_INDEX = "the stored index of a data frame (--inputs overrides this)"
+
+
+def learn_preparation(
+    table: Table, roles: Roles, *, site_may_share: bool = False
+) -> tuple[Preparation, list[str]]:
+    """Learn how to turn `table` into a matrix, and say all that was done, from opening it on.
+
+    A latitude and a longitude are a site on the globe if they are the only inputs, or if the model
+    is one whose `site_may_share` its rows with others.
+    """
+    roles = roles.matched(table)
+    selector = _Selector(table, roles)
+    site = roles.site if site_may_share or set(selector.candidates) == set(roles.site) else ()
+    inputs = selector.select(site)
+    numbers = {column.name: column for column in inputs if isinstance(column, NumberInput)}
+    named = roles.site or site_among(list(numbers))
+    if named and not site:
+        # Only now is it known what else is left. From here on, a blank coordinate costs its row.
+        is_alone = set(named) == {column.name for column in inputs}
+        if is_alone or (site_may_share and _is_complete_site(*map(numbers.__getitem__, named))):
+            site, inputs = named, selector.select(named, alone=is_alone)
+
+    preparation = Preparation(
+        target=roles.target,
+        inputs=inputs,
+        weights=roles.weights,
+        missing_codes=table.notation.missing,
+        on_globe=bool(site),
+        n_unnamed_columns=None if table.has_header else len(table.columns),
+        groups=roles.groups,
+        sigma=roles.sigma,
+    )
+    inference.check_encoded_width(sum(preparation.widths), table.name)
+    has_blanks = any(isinstance(column, NumberInput) and column.had_blanks for column in inputs)
+    if has_blanks and not site and has_unit_rows(table, preparation):
+        # Filling a blank would take its row off the sphere.
+        preparation = replace(preparation, inputs=selector.select(preparation.names, alone=True))
+    of_site = _site_notices(table, roles, preparation, named)
+    return preparation, [*table.notices, *selector.notices, *of_site]
+
+
+def _is_complete_site(lat: NumberInput, lon: NumberInput) -> bool:
+    """Whether columns that only have the names of a site are one, and in every row."""
+    sizes = [max(column.maximum, -column.minimum) for column in (lat, lon)]
+    return sizes[0] <= 90 and sizes[1] <= 720 and not (lat.had_blanks or lon.had_blanks)
+
+
+class _Selector:
+    """Holds the sample and the readers, and the notices of the latest selection."""
+
+    def __init__(self, table: Table, roles: Roles) -> None:
+        self.table, self.roles, self.missing = table, roles, table.notation.missing
+        self.candidates = roles.candidates(table)
+        table.require_readable([*roles.outcomes, *self.candidates, *filter(None, [roles.groups])])
+        self.sample, self.positions = draw_sample(table, [*roles.outcomes, *self.candidates])
+        self.chosen = {*roles.inputs, *roles.site, *roles.categorical}
+        self.identifiers = {
+            name
+            for name in self.candidates
+            if name not in self.chosen and self._is_identifier(name)
+        }
+        self.kinds = {
+            name: self._kind(name)
+            for name in (*roles.outcomes, *self.candidates)
+            if name not in self.identifiers
+        }
+        self.readers = inference.column_readers(table, self.kinds)
+        self.notices: list[str] = []
+
+    def _is_identifier(self, name: str) -> bool:
+        cells = self.sample.column(name)
+        # pandas and R save their row labels, however shuffled, in a first column with no name.
+        if self.table.has_header and name == self.table.columns[0] == "1":
+            is_alone = "2" not in self.table.columns and len(self.candidates) > 1
+            is_labels = is_alone and holds_keys(cells)
+            return is_labels and kind_of(cells, self.missing) is Kind.NUMBER
+        return is_named_identifier(name, cells)
+
+    def _kind(self, name: str) -> Kind:
+        cells = self.sample.column(name)
+        kind = kind_of(cells, self.missing)
+        if name in self.roles.outcomes or name in self.roles.site:
+            if kind not in (Kind.NUMBER, Kind.EMPTY):
+                raise ValueError(
+                    f"Column {quoted(name)} must hold numbers, but has the likes of "
+                    f"{quoted(str(tidy(cells, self.missing).max()))}. Choose another column, or "
+                    "write it as numbers."
+                )
+            return Kind.NUMBER
+        return Kind.TEXT if name in self.roles.categorical and kind is not Kind.NESTED else kind
+
+    def select(self, site: Sequence[str], *, alone: bool = False) -> tuple[Input, ...]:
+        """The inputs, learnt from the rows that have a target, a weight and any `site`."""
+        self.notices = _notation_notices(self.readers.values())
+        self._keep_rows_with([*self.roles.outcomes, *site])
+        others = [name for name in self._worth_keeping(site) if name not in site]
+        kept = [*site] if alone else [*site, *others]
+        inputs = tuple(
+            inference.quantity(self.readers[name], self.values[name], self.extents[name])
+            if name in self.readers
+            else inference.category(name, self.levels[name])
+            for name in kept
+        )
+        numbers = [n for n in (self.roles.target, *kept) if self.kinds[n] is Kind.NUMBER]
+        self.notices += _codes_notices({n: self.values[n] for n in numbers}, self.extents)
+        self.notices += _dates_notices(inputs, self.sample)
+        self.notices += _blanks_notices(inputs, self.extents)
+        self.notices += _categories_notices(inputs, self.spellings, self.levels)
+        return inputs
+
+    def _keep_rows_with(self, required: Sequence[str]) -> None:
+        survey = survey_table(self.table, self.readers, required)
+        if not survey.n_rows:
+            raise ValueError(
+                f"No row of {self.table.name} has a value for {' and '.join(map(quoted, required))}"
+                ". Check the choice of columns, and any --missing codes."
+            )
+        self.extents = survey.extents
+        for name, count in (+survey.n_dropped).items():
+            self.notices.append(f"Dropped {counted(count, 'row')} with no {quoted(name)}.")
+        usable = ~np.any([np.isnan(self.readers[n].read(self.sample)) for n in required], axis=0)
+        self.sample, self.positions = self.sample.where(usable), self.positions[usable]
+        self.values = {name: reader.read(self.sample) for name, reader in self.readers.items()}
+        texts = [name for name, kind in self.kinds.items() if kind is Kind.TEXT]
+        self.spellings = {name: inference.label_counts(self.sample.column(name)) for name in texts}
+        self.levels = {name: inference.merged(self.spellings[name], self.missing) for name in texts}
+
+    def _worth_keeping(self, site: Sequence[str]) -> Sequence[str]:
+        reasons = {name: None if name in site else self._fault(name) for name in self.candidates}
+        if all(reasons.values()):  # With nothing else to go on, the rows' labels are the input.
+            reasons = {n: None if why in (_COUNTER, _INDEX) else why for n, why in reasons.items()}
+        set_aside = defaultdict(list)
+        for name, reason in reasons.items():
+            if reason:
+                set_aside[reason].append(name)
+        asides = [f"Set aside {listed(names)}: {reason}." for reason, names in set_aside.items()]
+        kept = [name for name, reason in reasons.items() if not reason]
+        if not kept:
+            why = " ".join(asides) or "Check --ignore and --delimiter."
+            raise ValueError(f"{self.table.name} has no column left to use as an input. {why}")
+        self.notices += asides
+        return kept
+
+    def _fault(self, name: str) -> str | None:
+        """Why a column should not be an input, if there is a reason."""
+        if name in self.identifiers:
+            return "an identifier (--inputs overrides this)"
+        kind = self.kinds[name]
+        if kind is Kind.NESTED:
+            return "not numbers, dates or text"
+        if kind is Kind.EMPTY or (kind is not Kind.TEXT and self.extents[name].is_empty):
+            return "no values"
+        if name in self.chosen:
+            return None
+        if name in self.table.index:
+            return _INDEX
+        if kind is Kind.TEXT:
+            filled = [count for level, count in self.levels[name].items() if level]
+            if is_free_text(len(filled), sum(filled)):
+                return "text that seldom repeats, like an identifier (--inputs overrides this)"
+            return _CONSTANT if len(self.levels[name]) < 2 else None
+        if self.extents[name].minimum == self.extents[name].maximum:
+            return None if self._starts_on_sphere() else _CONSTANT
+        is_counter = is_row_counter(name, self.values[name], self.positions)
+        return _COUNTER if is_counter else None
+
+    def _starts_on_sphere(self) -> bool:
+        """Points on a sphere need every coordinate, even one that never changes."""
+        X = np.transpose([self.values[n][:100] for n in self.candidates if n in self.values])
+        return is_sphere(X) and not np.isnan(X).any(axis=1).all()

@@ -1,0 +1,192 @@
+"""The arrays that an estimator is fitted on: in memory, on disk, or spread over a cluster."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eigenfit._backend.tolerances import UNIT_LENGTH
+from eigenfit._data.geometry import is_sphere
+from eigenfit._messages import quoted
+from eigenfit._tables.cells import coded, key_of
+from eigenfit._tables.encoder import Encoder, stacked
+from eigenfit._tables.parquet import Slice, SliceReader
+from eigenfit._tables.preparation import NumberInput, Preparation
+from eigenfit._tables.table import Batch, Table
+from eigenfit._types import Array
+
+
+class TrainingArrays(NamedTuple):
+    """NumPy or Dask arrays, of the rows that can be used."""
+
+    X: Any
+    y: Any
+    weights: Any | None
+    groups: Any | None
+
+
+def training_arrays(table: Table, preparation: Preparation) -> TrainingArrays:
+    rows = _TrainingRows.of(table, preparation)
+    vectors: dict[str, list[Array]] = {role: [] for role in rows.roles}
+
+    def blocks() -> Iterator[Array]:
+        batches = map(rows.usable, table.batches(rows.columns, "Encoding rows"))
+        for encoded in rows.encoder.encoded(filter(len, batches)):
+            for role, parts in vectors.items():
+                parts.append(rows.read(role, encoded.batch))
+            yield encoded.X
+
+    X = stacked(blocks(), sum(preparation.widths))
+    return rows.arrays(X, {role: np.concatenate(parts) for role, parts in vectors.items()})
+
+
+def cluster_arrays(table: Table, preparation: Preparation) -> TrainingArrays:
+    """Dask arrays, whose chunks the workers read and encode themselves."""
+    import dask
+    import dask.array as da
+
+    rows, width = _TrainingRows.of(table, preparation), sum(preparation.widths)
+    # Left to itself, Dask would look inside these dataclasses for more tasks.
+    shared = dask.delayed(rows, traverse=False)
+    parts = [
+        dask.delayed(piece, traverse=False)
+        for part in require_parquet(table).slices
+        for piece in part.split(width)
+    ]
+    heights = dask.compute(*(dask.delayed(_count_rows)(part, shared) for part in parts))
+
+    def gather(role: str, *width: int) -> Any:
+        dtype = np.int64 if role == "groups" else np.float64
+        chunks = [
+            da.from_delayed(dask.delayed(_load)(part, shared, role), (height, *width), dtype)
+            for part, height in zip(parts, heights, strict=True)
+            if height
+        ]
+        return da.concatenate(chunks)
+
+    return rows.arrays(gather("X", width), {role: gather(role) for role in rows.roles})
+
+
+def require_parquet(table: Table) -> SliceReader:
+    if not isinstance(table.read, SliceReader):
+        raise ValueError(
+            f"--scheduler needs Parquet files that the workers can read, and {table.name} is not "
+            "one. Convert it to Parquet, or leave out --scheduler."
+        )
+    return table.read
+
+
+def training_places(table: Table, preparation: Preparation, positions: Sequence[int]) -> str:
+    """Where some rows of the training arrays stand in the file, as in 'lines 3, 17'."""
+    rows = _TrainingRows.of(table, preparation)
+    lines: dict[int, int] = {}
+    start = 0
+    for batch in map(rows.usable, table.read(rows.columns_for("y"))):
+        lines |= {p: batch.lines[p - start] for p in positions if 0 <= p - start < len(batch)}
+        start += len(batch)
+    return f"{batch.unit}{'s' * (len(lines) > 1)} {', '.join(str(lines[p]) for p in positions)}"
+
+
+def has_unit_rows(table: Table, preparation: Preparation) -> bool:
+    """Whether most training rows are complete, and all of those have unit length."""
+    if not all(
+        isinstance(column, NumberInput) and max(column.maximum, -column.minimum) <= 1 + UNIT_LENGTH
+        for column in preparation.inputs
+    ):
+        return False
+    rows, n_rows, n_complete = _TrainingRows.of(table, preparation, on_sphere=False), 0, 0
+    for encoded in rows.encoder.encoded(map(rows.usable, table.read(rows.columns))):
+        complete = encoded.X[~encoded.gaps.any(axis=1)]
+        if not is_sphere(complete):
+            return False
+        n_rows, n_complete = n_rows + len(encoded.X), n_complete + len(complete)
+    return n_complete > n_rows / 2
+
+
+@dataclass(frozen=True)
+class _TrainingRows:
+    """Reads a training table's matrix, and the columns that have another role."""
+
+    encoder: Encoder
+    roles: dict[str, str]  # The column of each of y, weights, sigma and groups that there is.
+    required: list[str]  # The columns without which a row is of no use.
+
+    @classmethod
+    def of(
+        cls, table: Table, preparation: Preparation, *, on_sphere: bool | None = None
+    ) -> "_TrainingRows":
+        if on_sphere is None:
+            on_sphere = preparation.on_globe or has_unit_rows(table, preparation)
+        named = {
+            "y": preparation.target,
+            "weights": preparation.weights,
+            "sigma": preparation.sigma,
+            "groups": preparation.groups,
+        }
+        roles = {role: name for role, name in named.items() if name is not None}
+        outcomes = [name for role, name in roles.items() if role != "groups"]
+        required = [*outcomes, *(preparation.names[preparation.coordinates] if on_sphere else ())]
+        return cls(Encoder.of(preparation, table, outcomes), roles, required)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys([*self.roles.values(), *self.encoder.columns]))
+
+    def columns_for(self, role: str) -> list[str]:
+        if role == "X":
+            return self.columns
+        return list(dict.fromkeys([*self.required, self.roles[role]]))
+
+    def usable(self, batch: Batch) -> Batch:
+        blanks = [np.isnan(self.encoder.values(name, batch)) for name in self.required]
+        return batch.where(~np.any(blanks, axis=0))
+
+    def read(self, role: str, batch: Batch) -> Array:
+        if role == "X":
+            return self.encoder.encode(batch).X
+        name = self.roles[role]
+        if role == "groups":
+            return _group_codes(batch, name, self.encoder.missing)
+        values = self.encoder.values(name, batch)
+        if role == "weights":
+            _refuse(values < 0, batch, name, "a negative weight", "Weights must be zero or more")
+        if role == "sigma":
+            _refuse(values <= 0, batch, name, "zero or less", "Standard errors must be positive")
+        return values
+
+    def arrays(self, X: Any, vectors: dict[str, Any]) -> TrainingArrays:
+        weights = vectors.get("weights")
+        if "sigma" in vectors:
+            # Inverse variances. With a mean of 1, error bars are those of a typical row.
+            weights = (float(vectors["sigma"].min()) / vectors["sigma"]) ** 2
+            weights = weights / float(weights.mean())
+        elif weights is not None and not weights.any():
+            raise ValueError(f"Every weight in {quoted(self.roles['weights'])} is zero. Check it.")
+        return TrainingArrays(X, vectors["y"], weights, vectors.get("groups"))
+
+
+def _refuse(is_bad: Array, batch: Batch, name: str, fault: str, rule: str) -> None:
+    if is_bad.any():
+        place = batch.place(int(is_bad.argmax()))
+        raise ValueError(f"Column {quoted(name)} has {fault} on {place}. {rule}.")
+
+
+def _group_codes(batch: Batch, name: str, missing: tuple[str, ...]) -> Array:
+    """A hash of each label, on which batches and workers agree without sharing a list."""
+
+    def code(text: str) -> int:
+        return int.from_bytes(
+            hashlib.blake2b(key_of(text, missing).encode(), digest_size=6).digest()
+        )
+
+    return coded(batch.column(name), code)
+
+
+def _count_rows(part: Slice, rows: _TrainingRows) -> int:
+    return len(_load(part, rows, "y"))
+
+
+def _load(part: Slice, rows: _TrainingRows, role: str) -> Array:
+    return rows.read(role, rows.usable(part.read(rows.columns_for(role))))

@@ -1,0 +1,179 @@
+"""Reading a Parquet file, or a folder of them, in slices that can be read anywhere."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import polars as pl
+
+from eigenfit._tables.table import Batch, Notation, Table, batch_rows, column_names
+
+MAGIC = b"PAR1"
+_PACKED_BYTES_AT_ONCE = 1 << 26
+_MOST_DIGITS = 38  # of a decimal in Polars
+
+
+@dataclass(frozen=True)
+class Slice:
+    """Consecutive rows of one file."""
+
+    path: Path
+    in_folder: bool
+    columns: dict[str, pl.Expr]
+    start: int
+    n_rows: int
+    n_before: int  # In the whole table.
+
+    def split(self, n_columns: int) -> Iterator["Slice"]:
+        """Slices that are small enough to hold at this width."""
+        step = batch_rows(n_columns)
+        for offset in range(0, self.n_rows, step):
+            yield replace(
+                self,
+                start=self.start + offset,
+                n_rows=min(step, self.n_rows - offset),
+                n_before=self.n_before + offset,
+            )
+
+    def read(self, names: Sequence[str]) -> Batch:
+        # To give any part of a row group, Polars holds the whole of each column asked for, still
+        # compressed. Asking for a few columns at a time keeps huge row groups affordable.
+        wanted = [self.columns[name].alias(name) for name in names]
+        with _explained(self.path):
+            step = max(1, len(self.columns) * _PACKED_BYTES_AT_ONCE // self.path.stat().st_size)
+            rows = _scan(self.path, self.in_folder).slice(self.start, self.n_rows)
+            parts = [
+                rows.select(wanted[j : j + step]).collect() for j in range(0, len(names), step)
+            ]
+        cells = pl.DataFrame([cells for part in parts for cells in part])
+        return Batch.of_rows(cells, self.n_before + 1)
+
+
+@dataclass(frozen=True)
+class SliceReader:
+    """The `read` of a Parquet table."""
+
+    slices: tuple[Slice, ...]
+
+    def __call__(self, columns: Sequence[str]) -> Iterator[Batch]:
+        return (part.read(columns) for part in self.slices)
+
+
+def read_parquet(path: Path, source: str, notation: Notation) -> Table:
+    in_folder = path.is_dir()
+    files = parts_of(path) if in_folder else [path.absolute()]
+    slices: list[Slice] = []
+    first: dict[str, pl.DataType] = {}
+    n_rows = 0
+    for file in files:
+        with _explained(file):
+            schema = _scan(file, in_folder).collect_schema()
+            height = _scan(file, in_folder).select(pl.len()).collect().item()
+        types = dict(zip(column_names(schema.names(), source), schema.dtypes(), strict=True))
+        first = first or types
+        if types.keys() != first.keys() or not all(_agree(types[n], first[n]) for n in types):
+            raise ValueError(
+                f"{file} and {files[0]} differ in the names or types of their columns. "
+                "Keep one table in each folder."
+            )
+        columns = {name: _column(j, dtype) for j, (name, dtype) in enumerate(types.items())}
+        slices += Slice(file, in_folder, columns, 0, height, n_rows).split(len(first))
+        n_rows += height
+    return Table(
+        source,
+        tuple(first),
+        n_rows,
+        SliceReader(tuple(slices)),
+        notation,
+        index=_pandas_index(files[0]),
+        unreadable={name: str(dtype) for name, dtype in first.items() if _is_unreadable(dtype)},
+    )
+
+
+def _scan(file: Path, in_folder: bool) -> pl.LazyFrame:
+    # Polars otherwise panics on a zone such as +05:30. The instants are stored in UTC anyway.
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+    # As text, the values in folders named like year=2024 are judged as a file's cells are.
+    keys = [name.split("=")[0] for name in file.parent.parts if "=" in name and in_folder]
+    hive_schema = dict.fromkeys(keys, pl.String) or None
+    return pl.scan_parquet(file, glob=False, hive_partitioning=bool(keys), hive_schema=hive_schema)
+
+
+def _column(position: int, dtype: pl.DataType) -> pl.Expr:
+    if _is_unreadable(dtype):
+        return pl.repeat(None, pl.len(), dtype=pl.String)
+    if isinstance(dtype, pl.Datetime) and dtype.time_zone and dtype.time_zone[0] in "+-":
+        return pl.nth(position).to_physical().cast(pl.Datetime(dtype.time_unit, "UTC"))
+    return pl.nth(position).ext.storage() if dtype.is_extension() else pl.nth(position)
+
+
+def _is_unreadable(dtype: pl.DataType) -> bool:
+    """The numbers in which another library stores its own type mean nothing without it."""
+    if isinstance(dtype, pl.BaseExtension):
+        return dtype.ext_storage() != pl.String
+    return isinstance(dtype, pl.Decimal) and dtype.precision > _MOST_DIGITS
+
+
+def _agree(one: pl.DataType, other: pl.DataType) -> bool:
+    return one == other or pl.Null in (one, other) or (one.is_numeric() and other.is_numeric())
+
+
+def _pandas_index(file: Path) -> tuple[str, ...]:
+    with _explained(file), file.open("rb") as stream:
+        metadata = pl.read_parquet_metadata(stream)
+    try:
+        index = json.loads(metadata["pandas"])["index_columns"]
+        return tuple(name for name in index if isinstance(name, str))  # A range has no column.
+    except (LookupError, TypeError, ValueError):
+        return ()
+
+
+def parts_of(folder: Path) -> list[Path]:
+    """The Parquet files under a folder, with part.2 before part.10."""
+    for log in ("_delta_log", ".hoodie"):
+        if any((place / log).exists() for place in (folder, *folder.resolve().parents)):
+            raise ValueError(
+                f"{folder} is in a table with a {log}, so its files also hold deleted and outdated "
+                "rows. Export the current rows as plain Parquet."
+            )
+
+    def natural(file: Path) -> list[str]:
+        return [re.sub("[0-9]+", lambda n: n[0].zfill(24), name) for name in file.parts]
+
+    files = sorted(_walk(folder.absolute(), set()), key=natural)
+    if not files:
+        raise ValueError(f"{folder} is a folder with no Parquet files in it. Name a file instead.")
+    return files
+
+
+def _walk(path: Path, seen: set[Path]) -> Iterator[Path]:
+    """Unlike a glob, this follows links, and raises where a part cannot be read."""
+    if path.resolve() in seen:
+        return
+    seen.add(path.resolve())
+    if path.is_dir():
+        for entry in sorted(path.iterdir(), key=Path.is_symlink):
+            if not entry.name.startswith((".", "_")):
+                yield from _walk(entry, seen)
+    elif path.is_file() or not path.exists():
+        with path.open("rb") as stream:
+            if stream.read(len(MAGIC)) == MAGIC or path.suffix.lower() == ".parquet":
+                yield path
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise ValueError(
+            f"{path} cannot be found. With --scheduler, every worker must see it at that path."
+        ) from error
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise ValueError(
+            f"{path} is a damaged or incomplete Parquet file. Copy or export it again."
+        ) from error

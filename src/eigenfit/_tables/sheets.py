@@ -1,0 +1,86 @@
+"""The program that takes one sheet out of a workbook: `python -m` this PATH SOURCE [SHEET].
+
+It writes a pickle of the sheet's cells and any notices, or of the error that the user should see.
+"""
+
+import pickle
+import sys
+from pathlib import Path
+from typing import Literal
+
+import fastexcel
+import polars as pl
+
+from eigenfit._messages import listed, quoted
+from eigenfit._tables.table import find_name
+
+
+def _read(path: str, source: str, wanted: str | None = None) -> tuple[pl.DataFrame, list[str]]:
+    # Given a path, the reader would go by its suffix.
+    workbook = fastexcel.read_excel(Path(path).read_bytes())
+    name = _choose_sheet(workbook, source, wanted)
+    notices = [f"Read the sheet {quoted(name)}."] if len(workbook.sheet_names) > 1 else []
+    return _cells(workbook, name), notices
+
+
+def _choose_sheet(workbook: fastexcel.ExcelReader, source: str, wanted: str | None) -> str:
+    """The sheet asked for, or else the one with by far the most numbers."""
+    names = workbook.sheet_names
+    if wanted is not None:
+        by_position = {str(position): name for position, name in enumerate(names, start=1)}
+        if wanted in by_position and wanted not in names:
+            return by_position[wanted]
+        return find_name(wanted, names, source, "sheet")
+    if len(names) == 1:
+        return names[0]
+
+    sizes: dict[str, float] = {}
+    for name in names:
+        try:
+            sheet = workbook.load_sheet(name, header_row=None, dtypes="float")
+        except fastexcel.CalamineError:  # A chart has no cells to load.
+            continue
+        if sheet.visible == "visible" and sheet.width:
+            n_numbers = sum(column.count() for column in sheet.to_polars())
+            sizes[name] = n_numbers + sheet.height / 1000
+    if not sizes:
+        raise ValueError(f"Every sheet of {source} is empty. Check that it was saved in full.")
+    rivals = [name for name, size in sizes.items() if 5 * size >= max(sizes.values())]
+    if len(rivals) > 1:
+        raise ValueError(
+            f"{source} has tables on the sheets {listed(rivals)}. Choose one with --sheet."
+        )
+    return rivals[0]
+
+
+def _cells(workbook: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
+    """Every cell as text, from the first row of the sheet."""
+
+    def load(dtype: Literal["string", "float", "boolean"]) -> pl.DataFrame:
+        sheet = workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
+        return sheet.to_polars()
+
+    texts = load("string")
+    columns = []
+    for text, exact in zip(texts, load("float"), strict=True):
+        # As text, numbers come rounded to nine decimal places.
+        rounded = (text.cast(pl.Float64, strict=False) != exact).fill_null(False)
+        text = exact.cast(pl.String).zip_with(rounded, text).fill_null("")
+        # A time alone comes on the day before the calendar starts, and a date alone at midnight.
+        text = text.str.replace(r"^1899-12-3[01] ([0-9:.]+)$", "${1}")
+        columns.append(text.str.replace(r"^([0-9-]{10}) 00:00:00$", "${1}"))
+    if any(text.str.contains("[0-9],[0-9]").any() for text in texts):
+        # Beside text such as 1,5, a true 1.234 could pass for thousands, where 1.2340 cannot.
+        # Only true numbers can be read as booleans.
+        columns = [
+            text.zip_with(truth.is_null(), text.str.replace(r"^(-?[0-9]+\.[0-9]{3})$", "${1}0"))
+            for text, truth in zip(columns, load("boolean"), strict=True)
+        ]
+    return pl.DataFrame(columns)
+
+
+if __name__ == "__main__":
+    try:
+        pickle.dump(_read(*sys.argv[1:]), sys.stdout.buffer)
+    except ValueError as error:
+        pickle.dump(error, sys.stdout.buffer)

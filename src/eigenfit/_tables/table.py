@@ -1,0 +1,217 @@
+"""The one kind of table that every source becomes, and the names of its columns."""
+
+import difflib
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from eigenfit._backend.progress import task
+from eigenfit._messages import InputError, Remedy, listed, quoted
+from eigenfit._types import Array
+
+_users: set[int] = set()  # the processes, among this one and its ancestors, that have used them
+
+
+def require_threads() -> None:
+    if _users - {os.getpid()}:
+        raise RuntimeError(
+            "A forked process cannot fit on text, or read numbers or dates from text, once its "
+            "parent has. Start it with multiprocessing's 'spawn' or 'forkserver' method. To "
+            "predict, it is enough to convert those columns to numbers and datetimes."
+        )
+    _users.add(os.getpid())
+
+
+MAX_COLUMNS = 20_000
+
+_DEGREES = "(?: (?:in|deg|degrees?|dd|decimal|n|north|e|east|wgs ?84))*"
+_LATITUDE = re.compile(f"(?:\\w+ ){{0,2}}(?:lat|latitude|latitud|breitengrad){_DEGREES}")
+_LONGITUDE = re.compile(f"(?:\\w+ ){{0,2}}(?:lon|long|lng|longitude|longitud|längengrad){_DEGREES}")
+
+
+def check_width(n_columns: int, source: str) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise ValueError(
+            f"{source} has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Keep fewer columns, with one row for each observation."
+        )
+
+
+def column_names(headings: Sequence[str], source: str) -> tuple[str, ...]:
+    """Tidy names. A column with no heading is named by its position, counting from 1."""
+    check_width(len(headings), source)
+    names = [" ".join(heading.split()) for heading in headings]
+    # Polars takes some names for patterns. A space after them stops that, and changes no match.
+    names = [f"{name} " if re.fullmatch(r"\*|\^.*\$", name) else name for name in names]
+    counts = Counter(filter(None, names))
+    if repeated := [name for name, count in counts.items() if count > 1]:
+        raise InputError(
+            f"{source} has more than one column named {listed(repeated)}.",
+            "rename them",
+            Remedy("say where the table starts with {}", "--skip-rows"),
+            Remedy("pass {} if those are not names", "--no-header"),
+        )
+    return tuple(
+        name or (f"unnamed {position}" if str(position) in counts else str(position))
+        for position, name in enumerate(names, start=1)
+    )
+
+
+def words(name: str) -> str:
+    """A name in lower case, with one space for each break between words: 'siteID' is 'site id'."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
+
+
+def is_coordinate(name: str) -> bool:
+    return any(pattern.fullmatch(words(name)) for pattern in (_LATITUDE, _LONGITUDE))
+
+
+def site_among(names: Sequence[str]) -> tuple[str, ...]:
+    """The latitude and the longitude, if one column has a usual name for each."""
+    found = [
+        [name for name in names if pattern.fullmatch(words(name))]
+        for pattern in (_LATITUDE, _LONGITUDE)
+    ]
+    site = (*found[0], *found[1])
+    return site if all(found) and len(set(site)) == len(site) == 2 else ()
+
+
+def find_name(wanted: str, names: Sequence[str], source: str, noun: str = "column") -> str:
+    """The name that `wanted` means: itself, or else the only one that differs just in style."""
+    if wanted in names:
+        return wanted
+    for simplify in (_without_case, _without_spacing):
+        matches = [name for name in names if simplify(name) == simplify(wanted)]
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            raise ValueError(
+                f"{quoted(wanted)} could mean any of {listed(matches)} in {source}. "
+                "Spell it exactly."
+            )
+    by_key = {_without_spacing(name): name for name in names}
+    nearest = difflib.get_close_matches(_without_spacing(wanted), by_key, n=1)
+    guess = f" Did you mean {quoted(by_key[nearest[0]])}?" if nearest else ""
+    raise ValueError(
+        f"{source} has no {noun} {quoted(wanted)}.{guess} Its {noun}s are {listed(names, 20)}."
+    )
+
+
+def _without_case(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def _without_spacing(name: str) -> str:
+    return re.sub(r"[ _-]", "", _without_case(name))
+
+
+_BATCH_CELLS = 1 << 22
+
+
+def batch_rows(n_columns: int) -> int:
+    """How many rows of this width to hold at once."""
+    return max(1, _BATCH_CELLS // max(n_columns, 8))
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How the user says that cells are written. None means: work it out."""
+
+    missing: tuple[str, ...] = ()
+    decimal: str | None = None
+    date_order: str | None = None
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some rows: their cells as the source holds them, and where each row stands in it."""
+
+    cells: pl.DataFrame
+    lines: Array
+    unit: Literal["line", "row"]
+
+    @classmethod
+    def of_rows(cls, cells: pl.DataFrame, first: int) -> "Batch":
+        return cls(cells, first + np.arange(cells.height), "row")
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __getitem__(self, rows: slice | Array) -> "Batch":
+        return Batch(self.cells[rows], self.lines[rows], self.unit)
+
+    def column(self, name: str) -> pl.Series:
+        return self.cells.get_column(name)
+
+    def where(self, kept: Array) -> "Batch":
+        return self if kept.all() else self[np.flatnonzero(kept)]
+
+    def pieces(self, n_columns: int) -> Iterator["Batch"]:
+        """Parts that are small enough to hold once encoded to this width."""
+        step = batch_rows(n_columns)
+        if len(self) <= step:
+            return iter([self])
+        return (self[start : start + step] for start in range(0, len(self), step))
+
+    def place(self, row: int) -> str:
+        return f"{self.unit} {self.lines[row]}"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named columns that can be read any number of times, a batch at a time."""
+
+    name: str
+    columns: tuple[str, ...]
+    n_rows: int
+    read: Callable[[Sequence[str]], Iterator[Batch]]
+    notation: Notation = Notation()
+    notices: tuple[str, ...] = ()
+    has_header: bool = True
+    delimiter: str | None = None  # Of a text file. It hints at the decimal mark.
+    index: tuple[str, ...] = ()  # The columns in which pandas stored its row labels.
+    unreadable: dict[str, str] = field(default_factory=dict)  # Types, whose cells come as nulls.
+
+    def __post_init__(self) -> None:
+        if not self.n_rows or not self.columns:
+            raise ValueError(f"{self.name} has no rows of data. Check that it was saved in full.")
+
+    def find(self, name: str) -> str:
+        """The column that `name` means."""
+        try:
+            return find_name(name, self.columns, self.name)
+        except ValueError as error:
+            # The name may be right and the layout misjudged, so tell how the file was read.
+            cause = " ".join([str(error), *self.notices])
+            if not (self.delimiter and (self.notices or len(self.columns) == 1)):
+                raise ValueError(cause) from None
+            raise InputError(
+                cause,
+                Remedy("say where the table starts with {}", "--skip-rows"),
+                Remedy("what separates its cells with {}", "--delimiter"),
+            ) from None
+
+    def require_readable(self, columns: Iterable[str]) -> None:
+        for name in columns:
+            if name in self.unreadable:
+                raise InputError(
+                    f"Column {quoted(name)} of {self.name} has the type {self.unreadable[name]}, "
+                    "which cannot be read.",
+                    "save it as plain numbers, dates or text",
+                    Remedy("leave it out with {}", "--ignore"),
+                )
+
+    def batches(self, columns: Sequence[str], label: str) -> Iterator[Batch]:
+        """Read `columns` from top to bottom, reporting progress under `label`."""
+        with task(label, self.n_rows) as advance:
+            for batch in self.read(columns):
+                yield batch
+                advance(len(batch))

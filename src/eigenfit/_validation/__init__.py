@@ -1,0 +1,1 @@
+"""What every method shares: replicates, dependence, outliers, intervals and explanations."""

@@ -1,0 +1,139 @@
+"""Signs that rows are not independent: runs along a track or in time, stations, tight clusters.
+
+Each sign gives the groups that it suggests. Whether they matter is for validation to say.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial import KDTree
+from scipy.spatial.distance import squareform
+
+from eigenfit._backend.distances import squared_euclidean
+from eigenfit._backend.resources import FLOAT_BYTES, Resources
+from eigenfit._backend.rows import read
+from eigenfit._backend.threads import spans
+from eigenfit._types import Array
+
+_FEWEST_ROWS = 30
+_FEWEST_GROUPS = 5
+_RUNS, _RUN_ROWS = 10, (100, 500)
+_JUMP = 5  # a step this many times the usual one starts a new track
+_CLUSTER_GAP = 3  # between clusters, over the longest link within one
+
+
+class Structure(NamedTuple):
+    description: str  # of the rows
+    unit: str  # what one group is
+    groups: Array
+
+
+def find_structures(X: Array, resources: Resources) -> Iterator[Structure]:
+    """From the user's rows, in the user's order."""
+    most = min(resources.effort.examined_rows, math.isqrt(resources.memory // (8 * FLOAT_BYTES)))
+    size = min(len(X), most, resources.room_for(8 * X.shape[1]))
+    chosen = np.sort(np.random.default_rng(0).choice(len(X), size, replace=False))
+    scattered = np.concatenate([read(X, slice(row, row + 1)) for row in chosen])
+    columns = np.flatnonzero(np.ptp(scattered, axis=0) > 0)
+    if size >= _FEWEST_ROWS and len(columns):
+        signs = (sign(X, scattered, columns) for sign in (_stations, _runs, _clusters))
+        yield from filter(None, signs)
+
+
+def _stations(X: Array, scattered: Array, columns: Array) -> Structure | None:
+    """Coordinates of stations determine each other, and are not one quantity in two forms."""
+    by_partition: dict[bytes, int] = {}
+    for column in columns:
+        _, firsts, ranks = np.unique(scattered[:, column], return_index=True, return_inverse=True)
+        if not _FEWEST_GROUPS <= len(firsts) < len(scattered):
+            continue
+        other = by_partition.setdefault(firsts[ranks].tobytes(), column)
+        order = np.argsort(scattered[firsts, other])
+        if abs(np.corrcoef(order, np.arange(len(order)))[0, 1]) < 0.9:
+            values = np.concatenate(list(_blocks(X, np.array([column]), len(scattered))))
+            groups = np.unique(values[:, 0], return_inverse=True)[1]
+            is_repeated = 3 * groups.max() < len(X)
+            return (
+                Structure("are readings at stations", "stations", groups) if is_repeated else None
+            )
+    return None
+
+
+def _runs(X: Array, scattered: Array, columns: Array) -> Structure | None:
+    spread = scattered[:, columns].std(axis=0)
+    start = max(len(X) - len(scattered), 0) // 2
+    window = X[start : start + len(scattered), columns] / spread
+    if not (_follows_a_track(window) or any(map(_is_clock, window.T))):
+        return None
+    steps = (np.diff(block, axis=0) for block in _blocks(X, columns, len(scattered), overlap=1))
+    squares = np.concatenate([((step / spread) ** 2).sum(axis=1) for step in steps])
+    tracks = np.append(0, np.cumsum(squares > _JUMP**2 * np.median(squares[squares > 0])))
+    sizes, length = np.bincount(tracks), -(-len(X) // _RUNS)
+    if len(sizes) >= _FEWEST_GROUPS and sizes.max() <= len(X) / 3:
+        # Whole tracks, with short ones joined to their successors.
+        groups = (np.cumsum(sizes) - sizes)[tracks] // min(length, _RUN_ROWS[0])
+    else:
+        groups = np.arange(len(X)) // min(length, _RUN_ROWS[1])
+    return Structure("follow each other along tracks or in time", "runs of rows", groups)
+
+
+def _follows_a_track(rows: Array) -> bool:
+    """Whether a row's nearest neighbour is often next to it, with steps of steady length."""
+    rows = rows[np.append(True, np.diff(rows, axis=0).any(axis=1))]
+    if len(rows) < _FEWEST_ROWS:
+        return False
+    squares = _squared_distances(rows)
+    steps = np.sqrt(np.diagonal(squares, 1))
+    np.fill_diagonal(squares, np.inf)
+    is_adjacent = np.abs(squares.argmin(axis=1) - np.arange(len(rows))) <= 2
+    return bool(is_adjacent.mean() > 0.4) and _is_steady(steps)
+
+
+def _is_clock(values: Array) -> bool:
+    steps = np.diff(values)
+    steps = steps[steps != 0] * np.sign(values[-1] - values[0])
+    return len(steps) >= _FEWEST_ROWS and bool((steps > 0).mean() > 0.99) and _is_steady(steps, 1.5)
+
+
+def _is_steady(steps: Array, factor: float = 5) -> bool:
+    """Sorted independent rows have exponential gaps, a third of which differ 5-fold in turn."""
+    longer, shorter = np.maximum(steps[1:], steps[:-1]), np.minimum(steps[1:], steps[:-1])
+    return bool((longer > factor * shorter).mean() < 0.2)
+
+
+def _clusters(X: Array, scattered: Array, columns: Array) -> Structure | None:
+    """Single linkage, cut at its widest gap. Categories and their codes are no clusters."""
+    levels = np.array([len(np.unique(column)) for column in scattered.T])
+    is_code = (levels < 20) & (scattered == np.rint(scattered)).all(axis=0)
+    columns = columns[((levels >= _FEWEST_GROUPS) & ~is_code)[columns]]
+    if levels[columns].max(initial=0) < 20:
+        return None
+    spread = scattered[:, columns].std(axis=0)
+    points = np.unique(scattered[:, columns] / spread, axis=0)
+    tree = linkage(np.sqrt(squareform(_squared_distances(points), checks=False)), "single")
+    # From clusters of two rows on average, down to the fewest that can be validated.
+    heights = tree[len(points) // 2 : len(tree) - _FEWEST_GROUPS + 2, 2]
+    gaps = heights[1:] / heights[:-1]
+    if gaps.max(initial=0) < _CLUSTER_GAP:
+        return None
+    labels = fcluster(tree, heights[gaps.argmax()], "distance") - 1
+    if np.bincount(labels).max() > len(points) / 3:
+        return None
+    index, blocks = KDTree(points), _blocks(X, columns, len(scattered))
+    nearest = np.concatenate([index.query(block / spread)[1] for block in blocks])
+    return Structure("lie in tight clusters", "clusters", labels[nearest])
+
+
+def _blocks(X: Array, columns: Array, size: int, overlap: int = 0) -> Iterator[Array]:
+    """Indexing a mapped file directly would leave all of it resident."""
+    for rows in spans(len(X), size):
+        yield read(X, slice(rows.start, rows.stop + overlap))[:, columns]
+
+
+def _squared_distances(points: Array) -> Array:
+    points, squares = points - points.mean(axis=0), np.empty((len(points), len(points)))
+    squared_euclidean(np.ascontiguousarray(points), np.ascontiguousarray(points.T), squares)
+    return squares
