@@ -214,4 +214,6 @@ def test_chromium_decodes_every_figure_and_fits_the_page_to_a_phone(tmp_path):
         *("--dump-dom", (tmp_path / "frame.html").as_uri()),
     ]
     shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
-    assert Page(shown.stdout).within("title") == ["2,0,true"]
+    figures = len(Page(html).images)
+    assert figures > 1
+    assert Page(shown.stdout).within("title") == [f"{figures},0,true"]
