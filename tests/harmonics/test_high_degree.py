@@ -128,6 +128,16 @@ def test_the_huber_loss_works_at_high_degree():
     assert oracles.rms(model.predict(NEW) - target(NEW)[:, 0]) < 0.015
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("n", "size"), [(300, 30), (1000, 1e4)])
+def test_an_outlier_starts_no_search_for_high_degrees(n, size, seed, monkeypatch):
+    monkeypatch.setattr("eigenfit._harmonics.fitting.search_degrees", None)
+    X, y, _ = ef.make_spherical_polynomial(n, 3, 2, noise_std=0.05, random_state=seed)
+    y[123] += size
+    with pytest.warns(ef.EigenfitWarning, match="gross.* rows? 123"):
+        assert ef.HarmonicRegressor().fit(X, y).degree_ <= 2
+
+
 def test_groups_choose_the_degree_and_the_damping_at_high_degree():
     rng, groups, target = np.random.default_rng(0), np.arange(6000) // 4, field(25)
     X = oracles.unit(oracles.sites(1500, 3)[groups] + 0.01 * rng.standard_normal((6000, 3)))

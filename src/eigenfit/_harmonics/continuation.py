@@ -21,7 +21,7 @@ _FIRST_DEGREE = 40
 _TOP_SHARE = 0.15  # passing less than this of the highest degrees, a fit has no use for more
 _LEAST_SHARE = 0.08  # and a degree that it passes less of adds nothing to predictions
 _AREA_NEIGHBOURS = 32
-_NEIGHBOUR_DEGREE = 200  # finer detail than this does not show between a sample's rows
+_HARMONICS_PER_ROW = 8  # finer detail than this does not show between a sample's rows
 _NEIGHBOUR_Z = 4
 _GROUP_GAIN = 0.02  # the least fall in the held-out squared error that is worth another step
 _TUNING_FOLDS = 4
@@ -110,7 +110,7 @@ def _first_guess(equations: Equations, lower: Damped | None) -> Array:
 
 def _hides_detail(sample: Sample, damped: Damped) -> bool:
     """A field may be empty at these degrees and resume above them, as a filtered one does."""
-    if damped.degree >= _NEIGHBOUR_DEGREE:
+    if damped.degree**2 >= _HARMONICS_PER_ROW * len(sample):
         return False
     return neighbours_agree(sample.X, (sample.y - Field(damped.coefficients)(sample.X))[:, 0])
 

@@ -11,7 +11,9 @@ The degree by cross-validation on whole groups, whose rows an F-test would take 
 For each fold and ridge, one Cholesky factorisation gives the damped fit up to every degree.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy.linalg
@@ -19,7 +21,7 @@ import scipy.special
 from numpy.typing import ArrayLike
 
 from eigenfit._backend.basis import Moments, combine, evaluate
-from eigenfit._backend.linalg import factorise
+from eigenfit._backend.linalg import factorise, invert_factor
 from eigenfit._backend.tolerances import NEGLIGIBLE_ERROR, NESTED_FITS_RIDGE
 from eigenfit._data.training_set import TrainingSet, count_records, sampled_records
 from eigenfit._harmonics.conjugate_gradients import Folds
@@ -33,6 +35,7 @@ from eigenfit._types import Array
 
 _GROSS = 6  # median absolute residuals, which is four standard deviations of normal noise
 _MOST_GROSS = 200
+_CLIPPING_ROUNDS = 4
 
 
 @dataclass(frozen=True)
@@ -44,41 +47,62 @@ class Verdict:
 
 
 @dataclass(frozen=True)
+class NestedFactor:
+    """The part of least squares up to each degree that the sites and their weights fix."""
+
+    inverse: Array  # of the Cholesky factor, whose rows make the harmonics orthonormal at the sites
+    ridge: float
+    degrees: Array  # of each harmonic
+    freedom: Array  # of each degree
+
+
+@dataclass(frozen=True)
 class NestedFits:
     """Least squares up to each degree."""
 
-    inverse: Array  # of the Cholesky factor, whose rows make the harmonics orthonormal at the sites
-    effects: Array  # the target along those
-    sampled: Array  # the residuals at the sample's rows, a column for each degree
+    factor: NestedFactor
+    effects: Array  # the target along the orthonormal harmonics
+    total: float  # its sum of squares
+    targets: Array  # at the sample's rows
+    sampled: Array  # the residuals there, a column for each degree
     gains: Array  # the fall in the sum of squares that each degree brings
-    freedom: Array  # its degrees of freedom
-    total: float  # the sum of squares
     residual: float  # what the highest degree leaves of it
 
     @classmethod
     def of(cls, data: TrainingSet, sums: Moments, degree: int) -> "NestedFits":
         size, degrees = sums.size, column_degrees(data.d, degree)
-        gram, total = sums.matrix[:size, :size].copy(), sums.matrix[-1, -1]
-        ridge = rounding_ridge(gram)
-        gram.flat[:: size + 1] += ridge
-        upper = scipy.linalg.cholesky(gram.T, overwrite_a=True, check_finite=False)
-        # Solved, since multiplying by the inverse would be too coarse for noise-free data.
-        effects = scipy.linalg.solve_triangular(upper, sums.matrix[:size, -1], trans="T")
-        inverse = scipy.linalg.lapack.dtrtri(upper, overwrite_c=True)[0].T
-        gains = np.bincount(degrees, effects**2)
+        ridge = _rounding_ridge(sums.matrix[:size, :size])
+        lower, effects = _factor_and_effects(sums.matrix, ridge)
+        invert_factor(lower)
+        inverse = np.tril(lower)
         freedom = np.bincount(degrees, 1 - ridge * np.einsum("ij,ij->i", inverse, inverse)).clip(1)
-        starts = np.searchsorted(degrees, np.arange(degree + 1))
-        coefficients = np.add.reduceat(inverse * effects[:, None], starts).cumsum(axis=0)
-        penalties = ridge * (coefficients**2).sum(axis=1)
+        factor = NestedFactor(inverse, ridge, degrees, freedom)
+        return cls._from_effects(data, factor, effects, sums.matrix[-1, -1], data.sample.y[:, 0])
+
+    @classmethod
+    def _from_effects(
+        cls, data: TrainingSet, factor: NestedFactor, effects: Array, total: float, targets: Array
+    ) -> "NestedFits":
+        gains, degree = np.bincount(factor.degrees, effects**2), int(factor.degrees[-1])
+        starts = np.searchsorted(factor.degrees, np.arange(degree + 1))
+        coefficients = np.add.reduceat(factor.inverse * effects[:, None], starts).cumsum(axis=0)
+        penalties = factor.ridge * (coefficients**2).sum(axis=1)
         residual = max(total - gains.sum() - penalties[-1], _resolution(total))
         # With no noise, what the ridge held back at one degree shows as a gain at the next.
         gains = np.maximum(gains - 4 * np.append(0, penalties[:-1]) - _resolution(total), 0)
         fitted = combine(Harmonics(data.d, degree), coefficients.T, data.sample.X, data.resources)
-        return cls(inverse, effects, data.sample.y - fitted, gains, freedom, total, residual)
+        return cls(factor, effects, total, targets, targets[:, None] - fitted, gains, residual)
 
-    def clipped(self, data: TrainingSet, degree: int, lower: int) -> tuple[float, float] | None:
-        """A degree's gain and residual, once any gross residuals of a lower fit are clipped."""
-        sample, root = data.sample, np.sqrt(data.sample.weights)
+    def winsorised(self, data: TrainingSet, lower: int) -> "NestedFits | None":
+        """The fits once the gross residuals at degree `lower` are clipped, if there are any."""
+        clipped = self.clipped(data, int(self.factor.degrees[-1]), lower)
+        return clipped and self._from_effects(data, self.factor, *clipped)
+
+    def clipped(
+        self, data: TrainingSet, degree: int, lower: int
+    ) -> tuple[Array, float, Array] | None:
+        """The effects up to `degree`, the total and the targets of `winsorised`."""
+        root, targets = np.sqrt(data.sample.weights), self.targets.copy()
         residuals = root * self.sampled[:, lower]
         sizes = np.abs(residuals)
         reach = _GROSS * np.median(sizes)
@@ -86,11 +110,11 @@ class NestedFits:
         if not len(rows):
             return None
         basis, excess = Harmonics(data.d, degree), residuals[rows] * (1 - reach / sizes[rows])
-        removed = evaluate(basis, sample.X[rows]) @ (root[rows] * excess)
-        effects = self.effects[: basis.size] - self.inverse[: basis.size, : basis.size] @ removed
-        total = self.total + excess @ (excess - 2 * root[rows] * sample.y[rows, 0])
-        own = effects[projection_rank(data.d, degree - 1) :]
-        return float(own @ own), max(float(total - effects @ effects), _resolution(self.total))
+        removed = evaluate(basis, data.sample.X[rows]) @ (root[rows] * excess)
+        inverse = self.factor.inverse[: basis.size, : basis.size]
+        total = self.total + excess @ (excess - 2 * root[rows] * targets[rows])
+        targets[rows] -= excess / root[rows]
+        return self.effects[: basis.size] - inverse @ removed, float(total), targets
 
 
 def f_test(data: TrainingSet, fits: NestedFits, significance: float) -> Verdict:
@@ -98,11 +122,11 @@ def f_test(data: TrainingSet, fits: NestedFits, significance: float) -> Verdict:
     copies, sample = data.count / count_records(data), data.sample
 
     def judge(inflation: float) -> Verdict:
-        spent = min(inflation, copies) * fits.freedom.cumsum()
+        spent = min(inflation, copies) * fits.factor.freedom.cumsum()
         left = np.maximum(data.count - spent, 1) / inflation
-        f = fits.gains / fits.freedom / (fits.residual / left[-1])
+        f = fits.gains / fits.factor.freedom / (fits.residual / left[-1])
         f[0] = 0
-        p = scipy.special.fdtrc(fits.freedom, left[-1], f)
+        p = scipy.special.fdtrc(fits.factor.freedom, left[-1], f)
         confirmed = _without_outliers(data, fits, p, left, threshold)
         degree = int(np.flatnonzero(confirmed < threshold).max(initial=0))
         return Verdict(degree, f, np.append(p[: degree + 1], confirmed[degree + 1 :]), threshold)
@@ -122,18 +146,41 @@ def _without_outliers(
     One outlier at a lone site can make high degrees pass. It shows in the residuals of the last
     degree that is beyond doubt: one that passes even when all above it count as noise.
     """
-    higher = np.append(fits.gains[:0:-1].cumsum()[::-1], 0)
-    is_firm = _p_value(fits.gains, fits.freedom, fits.residual + higher, left) < threshold
+    freedom, higher = fits.factor.freedom, np.append(fits.gains[:0:-1].cumsum()[::-1], 0)
+    is_firm = _p_value(fits.gains, freedom, fits.residual + higher, left) < threshold
     p_values, firm = p_values.copy(), 0
     for degree in np.flatnonzero(p_values < threshold).tolist():
         if (clipped := fits.clipped(data, degree, firm)) is not None:
-            p_values[degree] = _p_value(clipped[0], fits.freedom[degree], clipped[1], left[degree])
+            effects, total, _ = clipped
+            own = effects[projection_rank(data.d, degree - 1) :]
+            residual = max(total - effects @ effects, _resolution(fits.total))
+            p_values[degree] = _p_value(own @ own, freedom[degree], residual, left[degree])
         if is_firm[degree] and p_values[degree] < threshold:
             firm = degree
     return p_values
 
 
-def rounding_ridge(gram: Array) -> float:
+def _robust_residuals(data: TrainingSet, fits: NestedFits, degree: int) -> Array:
+    """At the sample's rows, once outliers can neither hide a degree nor bend the fit."""
+    for _ in range(_CLIPPING_ROUNDS):
+        if (winsorised := fits.winsorised(data, degree)) is None:
+            break
+        fits = winsorised
+        degree = max(degree, f_test(data, fits, SIGNIFICANCE).degree)
+    return fits.sampled[:, degree]
+
+
+def _factor_and_effects(moments: Array, penalties: Array | float) -> tuple[Array, Array]:
+    """L, where L Lᵀ is the penalised Gram matrix, and L⁻¹ × the target's sums."""
+    lower = np.array(moments[:-2, :-2]).T
+    lower[np.diag_indices_from(lower)] += penalties
+    factorise(lower)
+    # Solved, since multiplying by the inverse would be too coarse for noise-free data.
+    right = moments[:-2, -1]
+    return lower, scipy.linalg.solve_triangular(lower, right, lower=True, check_finite=False)
+
+
+def _rounding_ridge(gram: Array) -> float:
     vector = np.ones(len(gram))
     for _ in range(4):
         vector = gram @ (vector / np.linalg.norm(vector))
@@ -197,7 +244,7 @@ def _held_out_squares(
     basis, degrees = Harmonics(data.d, degree), column_degrees(data.d, degree)
     whole = sums.subset(slice(projection_rank(data.d, degree))).matrix
     unit_penalties = ridge_penalties(1, data.d, degree)[degrees]
-    floor, squares = rounding_ridge(whole[:-2, :-2]), []
+    floor, squares = _rounding_ridge(whole[:-2, :-2]), []
     for rows in folds.members:
         held = folds.sample[rows]
         rest = whole - sum_moments(held.rows, degree, data.resources).matrix
@@ -211,10 +258,7 @@ def _held_out_squares(
 
 def _nested(matrix: Array, penalties: Array, degrees: Array) -> Array:
     """The coefficients of the fit up to each degree, one fit to a column."""
-    lower = np.array(matrix[:-2, :-2]).T
-    lower[np.diag_indices_from(lower)] += penalties
-    factorise(lower)
-    effects = scipy.linalg.solve_triangular(lower, matrix[:-2, -1], lower=True, check_finite=False)
+    lower, effects = _factor_and_effects(matrix, penalties)
     truncated = effects[:, None] * (degrees[:, None] <= np.arange(degrees[-1] + 1))
     return np.asarray(
         scipy.linalg.solve_triangular(lower, truncated, "T", lower=True, check_finite=False)
@@ -261,7 +305,7 @@ class DegreeSelection:
 class DegreeTest:
     selection: DegreeSelection
     sums: Moments  # up to the highest degree tried, so that a fit needs no further pass
-    residuals: Array  # at the sample's rows, of least squares at the degree found
+    residuals: Callable[[], Array]  # at the sample's rows, of a robust fit at the degree found
 
 
 def find_degree(
@@ -295,7 +339,7 @@ def run_degree_test(
         np.pad(verdict.p_values, untried, constant_values=1),
         verdict.threshold,
     )
-    return DegreeTest(selection, sums, fits.sampled[:, verdict.degree])
+    return DegreeTest(selection, sums, partial(_robust_residuals, data, fits, verdict.degree))
 
 
 def tested_ranges(data: TrainingSet, max_degree: int | None) -> list[int]:

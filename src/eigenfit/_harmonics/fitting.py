@@ -116,7 +116,7 @@ def _may_be_higher(data: TrainingSet, test: DegreeTest) -> bool:
         return True
     if data.groups is not None:  # whose rows agree with their neighbours in any case
         return False
-    return neighbours_agree(data.sample.X, test.residuals)
+    return neighbours_agree(data.sample.X, test.residuals())
 
 
 def _overruled_above(data: TrainingSet, selection: DegreeSelection) -> int:
