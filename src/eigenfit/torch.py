@@ -1,6 +1,7 @@
 """The paper's network as a PyTorch module, and its projection as a loss for any network."""
 
 import math
+from contextlib import nullcontext
 
 from eigenfit._arguments import integer, number
 from eigenfit._gdp.network import paired_width
@@ -71,7 +72,7 @@ class ProjectedLoss(torch.nn.Module):
     """loss(outputs, targets) = uᵀPu / 2n, where u = outputs − targets and P = Q Qᵀ.
 
     Plain SGD on it is equation 8. It takes all the projection's rows at once, in their order,
-    as (n,) or as (n, targets), whose losses are added.
+    as (n,) or as (n, targets), whose losses are added. It works in float32 at least.
 
     Parameters
     ----------
@@ -90,9 +91,8 @@ class ProjectedLoss(torch.nn.Module):
             )
         self.precondition = precondition
         scales = projection.eigenvalues**-0.5 if precondition else 1.0
-        self.register_buffer(
-            "factor", torch.tensor(projection.basis * scales)
-        )  # P = factor factorᵀ
+        # P = factor factorᵀ
+        self.register_buffer("factor", torch.tensor(projection.basis * scales))
 
     def forward(self, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         n = len(self.factor)
@@ -107,9 +107,14 @@ class ProjectedLoss(torch.nn.Module):
                 f"outputs and targets must have as many columns; got the shapes "
                 f"{tuple(outputs.shape)} and {tuple(targets.shape)}."
             )
+        # Half precision would overflow in the sum, and integers would truncate the factor.
+        dtype = torch.promote_types(torch.result_type(outputs, targets), torch.float32)
         # Reshaped, since (n, 1) minus (n,) would broadcast to (n, n).
-        residuals = outputs.reshape(n, -1) - targets.reshape(n, -1)
-        return (self.factor.to(residuals).T @ residuals).square().sum() / (2 * n)
+        residuals = outputs.reshape(n, -1).to(dtype) - targets.reshape(n, -1).to(dtype)
+        device = residuals.device.type
+        may_autocast = torch.amp.is_autocast_available(device)
+        with torch.autocast(device, enabled=False) if may_autocast else nullcontext():
+            return (self.factor.to(residuals).T @ residuals).square().sum() / (2 * n)
 
     def extra_repr(self) -> str:
         rows, rank = self.factor.shape

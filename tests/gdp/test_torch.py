@@ -16,6 +16,13 @@ def projection():
     return ef.spectral_projection(X, degree=2)
 
 
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("There is no CUDA device")
+    return request.param
+
+
 def twin(network):
     module = AugmentedReLU(3, network.width, augmented=network.augmented).double()
     start = {"weights": network.initial_weights, "augmented_weights": np.zeros(network.width)}
@@ -27,17 +34,20 @@ def twin(network):
 @pytest.mark.parametrize(
     ("precondition", "augmented"), [(False, True), (False, False), (True, True)]
 )
-def test_plain_sgd_gives_the_estimators_weights(projection, precondition, augmented):
+def test_plain_sgd_gives_the_estimators_weights(projection, precondition, augmented, device):
     settings = {"precondition": precondition, "augmented": augmented, "normalize_y": False}
     model = ef.GDPRegressor(
         2, width=256, projection="ntk", n_steps=40, learning_rate=0.5, random_state=0, **settings
     ).fit(X, Y)
     module, loss = twin(model.network_), ProjectedLoss(projection, precondition=precondition)
+    module, loss = module.to(device), loss.to(device)
+    inputs, targets = torch.tensor(X, device=device), torch.tensor(Y, device=device)
     optimiser = torch.optim.SGD(module.parameters(), lr=0.5)
     for _ in range(40):
         optimiser.zero_grad()
-        loss(module(torch.tensor(X)), torch.tensor(Y)).backward()
+        loss(module(inputs), targets).backward()
         optimiser.step()
+    module.cpu()
     assert np.abs(model.network_.weights - model.network_.initial_weights).max() > 0.01
     for name in ("weights", "augmented_weights"):
         assert_allclose(getattr(module, name).detach(), getattr(model.network_, name), atol=1e-9)
@@ -60,6 +70,40 @@ def test_the_loss_is_the_quadratic_form_in_any_shape_and_type(projection):
     assert loss(zeros[:, None], y).item() == pytest.approx(expected, rel=1e-5)
     both = loss(torch.zeros(120, 2), torch.stack([y, 2 * y], dim=1))
     assert both.item() == pytest.approx(5 * expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("autocast", [False, True])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.int64, torch.uint8])
+def test_narrow_types_neither_overflow_nor_truncate(projection, dtype, autocast, device):
+    y = np.rint(200 * (Y - Y.min()) / np.ptp(Y))  # exact in each type
+    targets = torch.tensor(y, device=device).to(dtype)
+    outputs = torch.zeros_like(targets, requires_grad=dtype.is_floating_point)
+    with torch.autocast(device, torch.float16, enabled=autocast):
+        value = ProjectedLoss(projection).to(device)(outputs, targets)
+    assert value.dtype == torch.float32
+    assert value.item() == pytest.approx(y @ projection.apply(y) / 240, rel=1e-5)
+    if outputs.requires_grad:
+        value.backward()
+        assert_allclose(outputs.grad.float().cpu(), -projection.apply(y) / 120, atol=0.01)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_mixed_precision_trains_as_float32_does(projection, dtype, device):
+    inputs, targets = (torch.tensor(a, device=device).float() for a in (X, Y))
+    loss, fits = ProjectedLoss(projection, precondition=True).to(device), []
+    for is_mixed in (False, True):
+        torch.manual_seed(0)
+        module = AugmentedReLU(3, 256).to(device)
+        optimiser = torch.optim.SGD(module.parameters(), lr=0.5)
+        for _ in range(20):
+            optimiser.zero_grad()
+            with torch.autocast(device, dtype, enabled=is_mixed):
+                value = loss(module(inputs), targets)
+            value.backward()
+            optimiser.step()
+        fits.append(module(inputs).detach().cpu().numpy())
+    assert np.std(fits[1] - fits[0]) < 0.03 * np.std(fits[0])
+    assert np.std(fits[1] - Y) < 0.25
 
 
 @pytest.mark.parametrize("moved", [True, False])
