@@ -1,8 +1,12 @@
-"""How long commands take to start, and what a second demo compiles."""
+"""How long commands take to start, what a first run pays to compile, and that a second does not."""
 
+import os
+import re
 import subprocess
 import sys
+import tempfile
 import timeit
+from pathlib import Path
 
 from harness import heading, row
 
@@ -15,8 +19,24 @@ print(len(recorder.buffer))
 """
 
 
-def python(*arguments):
-    return subprocess.run([sys.executable, *arguments], check=True, capture_output=True).stdout
+def python(*arguments, **environment):
+    command, environment = [sys.executable, *arguments], os.environ | environment
+    return subprocess.run(command, check=True, capture_output=True, env=environment).stdout
+
+
+def cpu_seconds(code, cache):
+    timed = f"{code}\nimport time\nprint(time.process_time())"
+    return float(python("-c", timed, NUMBA_CACHE_DIR=cache).split()[-1])
+
+
+def first_runs(repeats=3):
+    """The CPU time of the README's first example, with an empty cache and then with a full one."""
+    readme = (Path(__file__).parents[1] / "README.md").read_text("utf-8")
+    code, runs = re.search(r"```python\n(.*?)```", readme, re.S)[1], []
+    for _ in range(repeats):
+        with tempfile.TemporaryDirectory() as cache:
+            runs.append([cpu_seconds(code, cache) for _ in range(2)])
+    return map(min, zip(*runs, strict=True))
 
 
 def seconds(*arguments, repeats):
@@ -29,4 +49,7 @@ if __name__ == "__main__":
     for words, repeats in (("--help", 7), ("demo", 2)):
         taken = seconds("-m", "eigenfit", words, repeats=repeats)
         row(f"`eigenfit {words}`", f"{taken:.2f}", f"{taken / reference:.2f}")
+    heading("The README's first example, in CPU seconds", "Empty cache", "Full cache", "Extra")
+    empty, full = first_runs()
+    row(*(f"{taken:.1f}" for taken in (empty, full, empty - full)))
     print(f"\nCompiler passes in a repeated demo: {int(python('-c', DEMO).split()[-1])}.")

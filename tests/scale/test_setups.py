@@ -1,21 +1,28 @@
 """Containers, other BLAS libraries, upgrades, and caches that are damaged or full."""
 
+import ctypes
 import errno
 import os
+import subprocess
 import sys
 import threading
 import tomllib
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 
 import joblib
 import numba
+import numpy as np
 import pytest
+import scipy
+import typer
 from packaging.requirements import Requirement
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import eigenfit as ef
-from eigenfit._backend import jit, resources, threads
+from eigenfit._backend import jit, linalg, resources, threads
+from eigenfit._cli import console
 
 import oracles
 
@@ -37,11 +44,11 @@ def installed(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
 
-    def run():
+    def run(x=10):
         """The result, and whether the machine code came from the cache."""
         try:
             loop = import_module("loop").run
-            return loop(10), bool(loop.stats.cache_hits)
+            return loop(x), bool(loop.stats.cache_hits)
         finally:
             jit._fingerprint.cache_clear()
             for name in SOURCES:
@@ -91,6 +98,61 @@ def test_a_full_disk_neither_stops_a_loop_nor_leaves_old_code(installed, tmp_pat
         patch.setattr("numba.core.caching.IndexDataCacheFile._save_data", full)
         assert installed() == (220, False)
     assert installed() == (220, False)
+
+
+def test_code_for_another_signature_is_not_loaded(installed, tmp_path):
+    """Two processes that save at once can give one file's name to different signatures."""
+    assert [installed(10), installed(0.25)] == [(22, False), (2.5, False)]
+    of_integers, of_floats = sorted(tmp_path.rglob("loop.run*.nbc"))
+    of_floats.write_bytes(of_integers.read_bytes())
+    assert [installed(0.25), installed(0.25)] == [(2.5, False), (2.5, True)]
+
+
+@pytest.mark.parametrize("hook", ["FunctionCache", "IndexDataCacheFile.load", "Cache._index_key"])
+def test_loops_run_uncached_if_numbas_hooks_change(hook, installed, monkeypatch):
+    monkeypatch.delattr(f"numba.core.caching.{hook}")
+    assert [installed(), installed()] == [(22, False), (22, False)]
+
+
+@pytest.mark.parametrize(("is_wide", "size"), [(False, 4), (True, 8)])
+def test_lapack_gets_integers_as_wide_as_scipys(is_wide, size, monkeypatch):
+    config, seen = {"Build Dependencies": {"blas": {"cython blas ilp64": is_wide}}}, []
+    monkeypatch.setattr(scipy, "show_config", lambda mode: config)
+    monkeypatch.setattr(linalg, "_integer", linalg._integer.__wrapped__)
+    monkeypatch.setattr(linalg, "_routine", lambda *_: lambda *pointers: seen.extend(pointers))
+    linalg.factorise(np.eye(3).T)
+    integers = [seen[i]._obj for i in (1, 3, 4)]  # the order, the leading dimension, the status
+    assert [(n.value, ctypes.sizeof(n)) for n in integers] == [(3, size), (3, size), (0, size)]
+
+
+def test_finufft_is_imported_only_for_high_degrees():
+    code = """
+import sys
+import eigenfit as ef
+[getattr(ef, name) for name in ef.__all__]
+sys.exit("finufft" in sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    ("system", "error", "status"),
+    [
+        ("linux", BrokenPipeError(errno.EPIPE, "Broken pipe"), 141),
+        ("win32", OSError(errno.EINVAL, "Invalid argument"), 141),
+        ("win32", OSError(errno.EINVAL, "Invalid argument", "what?.csv"), 2),
+        ("linux", OSError(errno.EINVAL, "Invalid argument"), 2),
+    ],
+)
+def test_only_a_closed_pipe_ends_quietly(system, error, status, tmp_path, monkeypatch, capsys):
+    with (tmp_path / "out").open("w") as out:
+        streams = SimpleNamespace(platform=system, stdout=out, stderr=sys.stderr)
+        monkeypatch.setattr(console, "sys", streams)
+        context = SimpleNamespace(params={"quiet": True})
+        with pytest.raises(typer.Exit) as ending, console.running(context):
+            raise error
+    assert ending.value.exit_code == status
+    assert ("Invalid argument" in capsys.readouterr().err) == (status == 2)
 
 
 @pytest.fixture

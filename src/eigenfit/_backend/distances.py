@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from eigenfit._backend.jit import compiled, compiled_sum
+from eigenfit._backend.jit import compiled
 from eigenfit._types import Array
 
 _MAX_DIRECT = 16  # past this many coordinates, BLAS is faster
 _STRIP = 512  # columns handled together, so that the partial sums stay in the L1 cache
+_CANCELLED = 1e-3  # of a squared norm: below it digits were lost, so the differences are summed
 
 
 def squared_euclidean(A: Array, B_columns: Array, out: Array) -> None:
@@ -15,7 +16,8 @@ def squared_euclidean(A: Array, B_columns: Array, out: Array) -> None:
         _sum_differences(A, B_columns, out, True)
     else:
         np.matmul(A, B_columns, out=out)
-        _from_inner_products(A, B_columns, out)
+        norms = np.einsum("ik,ik->i", A, A), np.einsum("kj,kj->j", B_columns, B_columns)
+        _from_inner_products(A, B_columns, *norms, out)
 
 
 def manhattan(A: Array, B_columns: Array, out: Array) -> None:
@@ -27,36 +29,38 @@ def manhattan(A: Array, B_columns: Array, out: Array) -> None:
 def _sum_differences(A: Array, B_columns: Array, out: Array, square: bool) -> None:
     d, n = B_columns.shape
     for start in range(0, n, _STRIP):
-        stop = min(start + _STRIP, n)
+        # Unsigned, since an index that may be negative stops a loop from vectorising.
+        strip = range(np.uintp(start), np.uintp(start + _STRIP if start + _STRIP < n else n))
         for i in range(len(A)):
-            total = out[i, start:stop]
-            total[:] = 0
-            for k in range(0, d - 1, 2):
-                a, b = A[i, k], B_columns[k, start:stop]
-                c, e = A[i, k + 1], B_columns[k + 1, start:stop]
-                for j in range(total.size):
-                    u, v = a - b[j], c - e[j]
-                    total[j] += u * u + v * v if square else abs(u) + abs(v)
             if d % 2:
-                a, b = A[i, d - 1], B_columns[d - 1, start:stop]
-                for j in range(total.size):
-                    u = a - b[j]
-                    total[j] += u * u if square else abs(u)
+                a = A[i, 0]
+                for j in strip:
+                    u = a - B_columns[0, j]
+                    out[i, j] = u * u if square else abs(u)
+            else:
+                for j in strip:
+                    out[i, j] = 0.0
+            for k in range(d % 2, d, 2):
+                a, b = A[i, k], A[i, k + 1]
+                for j in strip:
+                    u, v = a - B_columns[k, j], b - B_columns[k + 1, j]
+                    out[i, j] += u * u + v * v if square else abs(u) + abs(v)
 
 
-@compiled_sum
-def _from_inner_products(A: Array, B_columns: Array, out: Array) -> None:
+@compiled
+def _from_inner_products(
+    A: Array, B_columns: Array, A_squares: Array, B_squares: Array, out: Array
+) -> None:
     d, n = B_columns.shape
-    b_squared = np.zeros(n)
-    for k in range(d):
-        for j in range(n):
-            b_squared[j] += B_columns[k, j] ** 2
     for i in range(len(A)):
-        a_squared, row = (A[i] ** 2).sum(), out[i]
+        square, inexact = A_squares[i], 0
         for j in range(n):
-            row[j] = a_squared + b_squared[j] - 2 * row[j]
-        for j in range(n):
-            if row[j] < 1e-3 * a_squared:  # cancellation lost digits, so sum the differences
-                row[j] = 0
+            out[i, j] = value = square + B_squares[j] - 2 * out[i, j]
+            inexact += value < _CANCELLED * square
+        for j in range(n if inexact else 0):
+            if out[i, j] < _CANCELLED * square:
+                total = 0.0
                 for k in range(d):
-                    row[j] += (A[i, k] - B_columns[k, j]) ** 2
+                    u = A[i, k] - B_columns[k, j]
+                    total += u * u
+                out[i, j] = total

@@ -2,6 +2,10 @@
 
 Numba's own `parallel=True` is unsafe after a fork and from two threads, so loops stay serial and
 `threads.py` runs them side by side.
+
+Every new environment waits for the compiler, and a NumPy function inside a loop is compiled too:
+`np.zeros` costs as much as a small loop, and a sum along an axis thirty times that. So a loop takes
+its output as an argument and works on single elements, and its caller does the rest.
 """
 
 import hashlib
@@ -9,41 +13,83 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class SafeCache(FunctionCache):  # type: ignore[misc]
-    """Whatever goes wrong with the cache, the function is simply compiled again."""
+def compiled(function: Function) -> Function:
+    """Compile with fused multiply-adds. NaN, infinity and the order of sums are kept."""
+    return _compile(function, {"contract"})
 
-    def __init__(self, function: Any, options: str) -> None:
-        super().__init__(function)
-        self._inputs = options, _fingerprint(function.__module__)
 
-    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
-        # Numba watches only the function's own file, but compiles into it all that it calls.
-        return *super()._index_key(signature, codegen), *self._inputs
+def compiled_sum(function: Function) -> Function:
+    """Compile a loop whose sums may be reordered, which is what lets a reduction vectorise."""
+    return _compile(function, {"contract", "reassoc", "nsz"})
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+
+def inlined(function: Function) -> Function:
+    """Compile a scalar function into the loops that call it: a call would not vectorise."""
+    return _compile(function, {"contract"}, inline=True)
+
+
+def _compile(function: Function, flags: set[str], *, inline: bool = False) -> Function:
+    options = {
+        "nogil": True,
+        "error_model": "numpy",
+        "forceinline": inline,
+        "no_cfunc_wrapper": True,  # only a loop that is passed to another as a value needs one
+    }
+    dispatcher = numba.njit(fastmath=flags, **options)(function)
+    # No folder is writable, the source is not a file, or Numba's private hooks have changed.
+    with suppress(Exception):
+        inputs = repr((options, sorted(flags))), _fingerprint(function.__module__)
+        dispatcher._cache = _safe_cache(function, inputs)
+    return cast(Function, dispatcher)
+
+
+def _safe_cache(function: Callable[..., Any], inputs: tuple[str, str]) -> Any:
+    """Numba's cache, but whatever goes wrong with it, the function is simply compiled again."""
+    from numba.core.caching import FunctionCache
+
+    def or_emptied(method: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            return method(*arguments)
         except Exception:  # unpickling a damaged file can raise anything
-            self._discard()
+            with suppress(Exception):
+                disk.flush()
             return None
 
-    def save_overload(self, signature: Any, code: Any) -> None:
-        try:
-            super().save_overload(signature, code)
-        except Exception:
-            self._discard()  # the index is written first, and may now point at older code
+    disk = FunctionCache(function)
+    disk._cache_file = _CheckedFiles(disk._cache_file, inputs)
+    disk.load_overload = partial(or_emptied, disk.load_overload)
+    disk.save_overload = partial(or_emptied, disk.save_overload)
+    return disk
 
-    def _discard(self) -> None:
-        with suppress(OSError):
-            Path(self._cache_file._index_path).unlink()
+
+class _CheckedFiles:
+    """Machine code is stored with its key, which holds its signature and its processor.
+
+    Numba's index can name another key's file, if two processes save at once or the disk fills.
+    And it watches only the function's own source, so `inputs` adds the rest to the key.
+    """
+
+    def __init__(self, files: Any, inputs: tuple[str, str]) -> None:
+        self._load, self._save, self.flush = files.load, files.save, files.flush
+        self._inputs = inputs
+
+    def save(self, key: Any, code: Any) -> None:
+        key = key, self._inputs
+        self._save(key, (key, code))
+
+    def load(self, key: Any) -> Any:
+        key = key, self._inputs
+        entry = self._load(key)
+        return entry[1] if entry and entry[0] == key else None
 
 
 @cache
@@ -66,29 +112,3 @@ def _reached(module: str, seen: set[str]) -> Iterator[str]:
         is_compiled = type(value).__module__.startswith("numba.") and hasattr(value, "__wrapped__")
         if is_compiled and value.__module__ not in seen:
             yield from _reached(value.__module__, seen)
-
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def _compile(function: Function, flags: set[str], *, inline: bool = False) -> Function:
-    options = {"nogil": True, "fastmath": flags, "error_model": "numpy", "forceinline": inline}
-    dispatcher = numba.njit(**options)(function)
-    with suppress(RuntimeError, OSError):  # no folder is writable, or the source is not a file
-        dispatcher._cache = SafeCache(function, repr(options | {"fastmath": sorted(flags)}))
-    return cast(Function, dispatcher)
-
-
-def compiled(function: Function) -> Function:
-    """Compile with fused multiply-adds. NaN, infinity and the order of sums are kept."""
-    return _compile(function, {"contract"})
-
-
-def compiled_sum(function: Function) -> Function:
-    """Compile a loop whose sums may be reordered, which is what lets a reduction vectorise."""
-    return _compile(function, {"contract", "reassoc", "nsz"})
-
-
-def inlined(function: Function) -> Function:
-    """Compile a scalar function into the loops that call it: a call would not vectorise."""
-    return _compile(function, {"contract"}, inline=True)

@@ -10,13 +10,15 @@ from functools import cache
 from typing import Literal
 
 import numpy as np
+import scipy
 from numba.extending import get_cython_function_address
 
-from eigenfit._backend.jit import compiled
 from eigenfit._types import Array
 
 Library = Literal["blas", "lapack"]
 _PRECISIONS = {"float32": ("s", ctypes.c_float), "float64": ("d", ctypes.c_double)}
+_LEAF = 100  # LAPACK's own triangular inverse is slow beyond this order
+_ABOVE = ~np.tri(64, dtype=bool)
 
 
 def call(library: Library, name: str, *arguments: bytes | int | float | Array) -> int:
@@ -26,28 +28,37 @@ def call(library: Library, name: str, *arguments: bytes | int | float | Array) -
     """
     dtype = next(argument.dtype for argument in arguments if isinstance(argument, np.ndarray))
     prefix, real = _PRECISIONS[dtype.name]
-    status = ctypes.c_int(0)
+    integer = _integer()
+    status = integer(0)
     pointers: list[object] = []
     for argument in arguments:
         if isinstance(argument, np.ndarray):
-            pointers += [argument.ctypes.data, ctypes.byref(_leading_dimension(argument, dtype))]
+            leading = integer(_leading_dimension(argument, dtype))
+            pointers += [argument.ctypes.data, ctypes.byref(leading)]
         elif isinstance(argument, bytes):
             pointers.append(ctypes.c_char_p(argument))
         elif isinstance(argument, float):
             pointers.append(ctypes.byref(real(argument)))
         else:
-            pointers.append(ctypes.byref(ctypes.c_int(argument)))
+            pointers.append(ctypes.byref(integer(argument)))
     if library == "lapack":
         pointers.append(ctypes.byref(status))
     _routine(library, prefix + name, len(pointers))(*pointers)
     return status.value
 
 
-def _leading_dimension(matrix: Array, dtype: np.dtype[np.generic]) -> ctypes.c_int:
+def _leading_dimension(matrix: Array, dtype: np.dtype[np.generic]) -> int:
     down, across = (stride // matrix.itemsize for stride in matrix.strides)
     if matrix.dtype != dtype or (down != 1 and len(matrix) > 1 and matrix.size):
         raise ValueError("BLAS and LAPACK need contiguous columns, all of one precision.")
-    return ctypes.c_int(max(across, len(matrix), 1))
+    return max(across, len(matrix), 1)
+
+
+@cache
+def _integer() -> type[ctypes.c_int32 | ctypes.c_int64]:
+    """From version 1.18, SciPy may be built to take 64-bit integers."""
+    blas = scipy.show_config(mode="dicts")["Build Dependencies"]["blas"]
+    return ctypes.c_int64 if blas.get("cython blas ilp64") else ctypes.c_int32
 
 
 @cache
@@ -77,19 +88,14 @@ def subtract_product(total: Array, left: Array, right: Array) -> None:
     call("blas", "gemm", b"N", b"N", *sizes, -1.0, right.T, left.T, 1.0, total.T)
 
 
-@compiled
 def mirror_lower(matrix: Array) -> Array:
-    """Fill the upper triangle from the lower, in place and in tiles that stay in the cache."""
-    n, tile = len(matrix), 64
-    for top in range(0, n, tile):
-        for left in range(top, n, tile):
-            for i in range(top, min(top + tile, n)):
-                for j in range(max(left, i + 1), min(left + tile, n)):
-                    matrix[i, j] = matrix[j, i]
+    """Fill the upper triangle from the lower, in place and in strips that stay in the cache."""
+    for start in range(0, len(matrix), len(_ABOVE)):
+        strip = slice(start, start + len(_ABOVE))
+        corner = matrix[strip, strip]
+        np.copyto(corner, corner.T, where=_ABOVE[: len(corner), : len(corner)])
+        matrix[strip, strip.stop :] = matrix[strip.stop :, strip].T
     return matrix
-
-
-_LEAF = 100  # LAPACK's own triangular inverse is slow beyond this order
 
 
 def factorise(matrix: Array) -> None:

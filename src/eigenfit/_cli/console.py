@@ -1,5 +1,6 @@
 """What reaches the terminal: results, and the library's messages with their remedies as flags."""
 
+import errno
 import io
 import json
 import os
@@ -13,6 +14,7 @@ import typer
 
 from eigenfit._messages import Advice, EigenfitWarning, printable, spelled
 
+_BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 # A remedy whose setting is neither here nor a flag is for Python alone, and is left out.
 _FLAGS = {
     "max_memory": "--max-memory",
@@ -62,9 +64,6 @@ def collecting_warnings(
     messages += dict.fromkeys(f"Warning: {worded(w.message, parameters, place)}" for w in caught)
 
 
-_BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
-
-
 @contextmanager
 def running(context: typer.Context) -> Iterator[None]:
     """Show progress, and end with one message for bad input and none for an interruption."""
@@ -78,15 +77,22 @@ def running(context: typer.Context) -> Iterator[None]:
         sys.stdout.flush()
     except KeyboardInterrupt:
         raise typer.Exit(_INTERRUPTED) from None
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush fails
-        raise typer.Exit(_PIPE_CLOSED) from None
     except (ValueError, OSError) as error:
+        if _is_closed_pipe(error):
+            # Or the last flush would fail too.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(_PIPE_CLOSED) from None
         tell([f"Error: {worded(error, context.params)}"])
         raise typer.Exit(_BAD_INPUT) from None
     except MemoryError:
         tell(["Error: the machine ran out of memory. Set --max-memory to what is free."])
         raise typer.Exit(_BAD_INPUT) from None
+
+
+def _is_closed_pipe(error: Exception) -> bool:
+    """Windows calls it an invalid argument, as it does a bad path, but then names the file."""
+    is_invalid = isinstance(error, OSError) and error.errno == errno.EINVAL and not error.filename
+    return isinstance(error, BrokenPipeError) or (is_invalid and sys.platform == "win32")
 
 
 def tell(notices: Iterable[str]) -> None:

@@ -133,19 +133,19 @@ def _smallest(size: int, *samples: Sample) -> Sample:
 
 def hash_rows(values: Array, seed: int) -> Array:
     bits = np.add(values, 0.0, order="C").view(np.uint64)  # adding zero turns −0.0 into 0.0
-    return _mix_rows(bits, np.uint64(seed))
+    hashes = np.full(len(bits), np.uint64(seed))
+    _mix_rows(bits, hashes)
+    return hashes
 
 
 @compiled
-def _mix_rows(bits: Array, seed: np.uint64) -> Array:
+def _mix_rows(bits: Array, hashes: Array) -> None:
     """Chain the SplitMix64 finaliser along each row."""
-    hashes = np.empty(len(bits), dtype=np.uint64)
     for i in range(len(bits)):
-        h = seed
-        for word in bits[i]:
-            h = (h ^ word) + np.uint64(0x9E3779B97F4A7C15)
+        h = hashes[i]
+        for k in range(bits.shape[1]):
+            h = (h ^ bits[i, k]) + np.uint64(0x9E3779B97F4A7C15)
             h = (h ^ (h >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
             h = (h ^ (h >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
             h ^= h >> np.uint64(31)
         hashes[i] = h
-    return hashes

@@ -10,11 +10,10 @@ from functools import cached_property
 
 import numpy as np
 import scipy.fft
-import scipy.linalg
 import scipy.ndimage
 
 from eigenfit._backend.basis import evaluate
-from eigenfit._backend.linalg import multiply_lower
+from eigenfit._backend.linalg import factorise, invert_factor, multiply_lower
 from eigenfit._backend.progress import task
 from eigenfit._backend.tolerances import NESTED_FITS_RIDGE
 from eigenfit._harmonics.conjugate_gradients import Gram
@@ -126,14 +125,20 @@ class SampledPosterior(Posterior):
 
 
 def _inverse_factor(gram: Array, penalties: Array) -> Array:
-    """Where least squares leaves a direction free, a ridge at rounding level bounds its error."""
+    """L⁻¹, in the place of `gram`. A ridge at rounding level bounds any direction left free."""
     diagonal, ridge = np.diag(gram) + penalties, 0.0
     while True:
         np.fill_diagonal(gram, diagonal + ridge)
-        upper, failed = scipy.linalg.lapack.dpotrf(gram.T)
-        if not failed:
-            return np.asarray(scipy.linalg.lapack.dtrtri(upper, overwrite_c=True)[0].T)
-        ridge = max(10 * ridge, NESTED_FITS_RIDGE * diagonal[0])
+        lower = np.array(gram).T
+        try:
+            factorise(lower)
+        except np.linalg.LinAlgError:
+            ridge = max(10 * ridge, NESTED_FITS_RIDGE * diagonal[0])
+        else:
+            invert_factor(lower)
+            np.copyto(gram, lower)
+            gram *= np.tri(len(gram), dtype=bool)
+            return gram
 
 
 def _blurred_squares(draws: list[Array], degree: int) -> Field:

@@ -22,7 +22,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import finufft
 import numpy as np
 import scipy.fft
 
@@ -42,7 +41,7 @@ def wave_sums(X: Array, values: Array, degree: int) -> tuple[Array, Array]:
     modes = 2 * degree + 1
     colatitudes, longitudes = _angles(X)
     options = _options(modes, precise=degree <= _PRECISE_DEGREE)
-    sums = finufft.nufft2d1(longitudes, colatitudes, values, (modes, modes), isign=-1, **options)
+    sums = _finufft().nufft2d1(longitudes, colatitudes, values, (modes, modes), isign=-1, **options)
     up, down = sums[:, degree:], sums[:, degree::-1]
     even, odd = slice(degree % 2, None, 2), slice(1 - degree % 2, None, 2)
     up[even] += down[even]
@@ -95,7 +94,7 @@ def at_sites(modes: Array, X: Array) -> Array:
         return np.empty(0)
     colatitudes, longitudes = _angles(X)
     options = _options(modes.shape[1], precise=True)
-    values = finufft.nufft2d2(longitudes, colatitudes, modes, isign=1, **options)
+    values = _finufft().nufft2d2(longitudes, colatitudes, modes, isign=1, **options)
     # FINUFFT centres the orders on zero, and ours start there.
     return np.asarray((values * np.exp(1j * (len(modes) // 2) * longitudes)).real)
 
@@ -110,6 +109,13 @@ def _powers(turns: Array, degree: int) -> Array:
     for k in range(degree):
         np.multiply(powers[k], turns, out=powers[k + 1])
     return powers
+
+
+def _finufft() -> Any:
+    """Imported late: it brings an OpenMP runtime, which on macOS can clash with PyTorch's."""
+    import finufft
+
+    return finufft
 
 
 def _options(modes: int, *, precise: bool) -> dict[str, Any]:
