@@ -138,7 +138,7 @@ def equation_8():
                 d,
                 dtype,
                 f"{1000 * own.seconds / STEPS:.1f}",
-                *(f"{other.seconds / own.seconds:.1f}" for other in others),
+                *(f"{other.seconds / own.seconds:.3g}" for other in others),
                 ", ".join(str(round(result.megabytes)) for result in (own, *others)),
                 f"{max(rms(own.value - other.value) / rms(other.value) for other in others):.0e}",
             )
