@@ -82,8 +82,7 @@ def test_tiled_product_matches_the_dense_one():
 @pytest.mark.parametrize("rank", [9, 12])  # at a wide gap, and inside a cluster
 def test_block_iteration_matches_a_full_decomposition(rank):
     X = oracles.sites(800, 3)
-    options = {"guess": lambda: X, "tolerance": 1e-9, "remedy": "", "weights": np.ones(len(X))}
-    found = top_spectrum(PROFILES["ntk"], X, rank, Resources.of(None), **options)
+    found = top_spectrum(PROFILES["ntk"], X, np.ones(len(X)), rank, Resources.of(None), 1e-9, "")
     values, vectors = oracles.top_eigenpairs(oracles.kernel("ntk", X, X), rank)
     assert_allclose(found.eigenvalues, values, rtol=1e-10)
     assert_allclose(found.eigenvectors @ found.eigenvectors.T, vectors @ vectors.T, atol=1e-9)

@@ -12,6 +12,14 @@ import psutil
 from eigenfit._backend.threads import thread_count
 from eigenfit._messages import InputError, Remedy
 
+if sys.platform == "linux":
+    import resource
+
+FLOAT_BYTES = 8
+_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+_BLOCK_BYTES = 16 * 10**6  # larger blocks leave the cache and gain nothing
+_CACHE_BYTES = 256 * 10**6
+
 
 @dataclass(frozen=True)
 class Effort:
@@ -83,15 +91,6 @@ class Effort:
     width_error_share: float = 1 / 20  # of σ²r/n, which an automatic width may add to the risk
     pilot_networks: int = 4
     scored_activations: float = 5e8  # rows × width, to validate a wide network
-
-
-if sys.platform == "linux":
-    import resource
-
-FLOAT_BYTES = 8
-_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
-_BLOCK_BYTES = 16 * 10**6  # larger blocks leave the cache and gain nothing
-_CACHE_BYTES = 256 * 10**6
 
 
 @dataclass(frozen=True)

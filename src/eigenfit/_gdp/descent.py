@@ -23,6 +23,8 @@ from eigenfit._types import Array
 TOLERANCE = 1e-4  # on the projected residual, relative to its start
 MAX_PLAIN_STEPS = 20_000
 _MAX_PRECONDITIONED_STEPS = 500
+_MAX_HALVINGS = 40
+_SUFFICIENT_DECREASE = 0.25  # Armijo's constant
 
 
 @dataclass(frozen=True)
@@ -83,10 +85,6 @@ class Schedule:
             f"Training diverged with learning_rate={self.rate:g}: {evidence}. Use a smaller "
             "learning_rate, or 'auto', which shortens the step as needed."
         )
-
-
-_MAX_HALVINGS = 40
-_SUFFICIENT_DECREASE = 0.25  # Armijo's constant
 
 
 @dataclass(frozen=True)

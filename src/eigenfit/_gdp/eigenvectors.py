@@ -6,13 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from eigenfit._arguments import generator
+from eigenfit._backend.basis import evaluate
 from eigenfit._backend.progress import task
 from eigenfit._backend.resources import Resources
 from eigenfit._backend.threads import serial_blas, spans, thread_fold
 from eigenfit._backend.tolerances import KRYLOV_DIRECTION
 from eigenfit._kernels.kernel import Kernel
+from eigenfit._kernels.profiles import Profile
 from eigenfit._messages import Remedy, warn
 from eigenfit._solvers.spectrum import WORKSPACE, Spectrum, require_exact
+from eigenfit._sphere.degrees import degree_within
+from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array
 
 _TILE = 384
@@ -42,19 +46,14 @@ def kernel_product(kernel: Kernel, X: Array, V: Array, resources: Resources) -> 
 def top_spectrum(
     kernel: Kernel,
     X: Array,
+    weights: Array,
     rank: int,
     resources: Resources,
-    *,
-    guess: Callable[[], Array],
     tolerance: float,
     remedy: Remedy | str,
-    weights: Array,
 ) -> Spectrum:
-    """The top `rank` eigenpairs of √w K √w, each vector within `tolerance` radians of their span.
-
-    `guess` gives up to `rank` functions at the rows that roughly span them.
-    """
-    n, width = len(X), rank + max(8, rank // 8)
+    """The top eigenpairs of √w K √w, each vector within `tolerance` radians of their span."""
+    (n, d), width = X.shape, rank + max(8, rank // 8)
     root, total = np.sqrt(weights)[:, None], float(weights.sum())
     floats = (2 * _MAX_BLOCKS + 4) * n * width
     if (n < 500 or 10 * width > n) and (resources.fits(WORKSPACE * n * n) or 3 * width > n):
@@ -68,7 +67,9 @@ def top_spectrum(
     def multiply(V: Array) -> Array:
         return np.asarray(root * kernel_product(kernel, X, root * V, resources))
 
-    start = root * guess()
+    start = root
+    if isinstance(kernel, Profile) and kernel.is_angular and d > 1:  # harmonics nearly span them
+        start = root * evaluate(Harmonics(d, degree_within(d, rank)), X).T
     spare = generator(0, "spare vectors").standard_normal((n, width - start.shape[1]))
     # The small products between passes are not worth waking BLAS's threads, which then spin.
     with serial_blas():

@@ -1,4 +1,7 @@
-"""The subspace of residuals that training acts on, which is the range of P in equation 8."""
+"""P in equation 8: the subspace of residuals that training acts on, and the ways to find it.
+
+A `Subspace` is evaluated a block of rows at a time. A `Projection`, which users see, is stored.
+"""
 
 from dataclasses import dataclass
 
@@ -12,9 +15,8 @@ from eigenfit._backend.rows import ArrayRows, Block, MappedRows, Rows
 from eigenfit._backend.tolerances import ORTHONORMAL_FROM_GRAM
 from eigenfit._gdp.eigenvectors import kernel_product, top_spectrum
 from eigenfit._gdp.sphere_data import SphereData, sum_blocks
-from eigenfit._kernels.kernel import Kernel
 from eigenfit._kernels.named import LEARNED, KernelName, named_family
-from eigenfit._kernels.profiles import NAMES, PROFILES, Profile
+from eigenfit._kernels.profiles import NAMES, PROFILES
 from eigenfit._messages import Remedy, warn
 from eigenfit._solvers.nystrom import Landmarks
 from eigenfit._solvers.spectrum import Spectrum
@@ -23,6 +25,7 @@ from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array
 
 NTK = PROFILES["ntk"]
+EXACT = 1e-9  # radians between the eigenvectors found and the true ones
 
 
 @dataclass(frozen=True)
@@ -115,33 +118,11 @@ class Subspace:
         return Subspace(Tabulated(table), eigenvalues=self.eigenvalues)
 
 
-def top_eigenpairs(
-    kernel: Kernel,
-    X: Array,
-    weights: Array,
-    rank: int,
-    resources: Resources,
-    tolerance: float,
-    remedy: Remedy | str,
-) -> Spectrum:
-    """Those of √w K √w. For a kernel on the sphere, the search starts from the harmonics."""
-
-    def guess() -> Array:
-        d = X.shape[1]
-        if isinstance(kernel, Profile) and kernel.is_angular and d > 1:
-            return evaluate(Harmonics(d, degree_within(d, rank)), X).T
-        return np.ones((len(X), 1))
-
-    return top_spectrum(
-        kernel, X, rank, resources, guess=guess, tolerance=tolerance, remedy=remedy, weights=weights
-    )
-
-
 def eigenvectors(data: SphereData, rank: int, tolerance: float) -> Subspace:
     """The paper's subspace: the top eigenvectors of the NTK at the rows."""
     X, _, weights, _, positions = data.gathered
     remedy = Remedy("use {} at a finite width", "projection='auto'")
-    spectrum = top_eigenpairs(NTK, X, weights, rank, data.source.resources, tolerance, remedy)
+    spectrum = top_spectrum(NTK, X, weights, rank, data.source.resources, tolerance, remedy)
     Q = spectrum.eigenvectors[:, : spectrum.rank] / np.sqrt(weights)[:, None]
     return Subspace(Tabulated.at(positions, Q), eigenvalues=spectrum.eigenvalues[: spectrum.rank])
 
@@ -178,9 +159,6 @@ def learnable_directions(d: int, rank: int, *, augmented: bool, to_convergence: 
     degree = degree_within(d, rank)
     degrees = np.append(column_degrees(d, degree), np.full(rank, degree + 1))[:rank]
     return int(np.count_nonzero((degrees < 3) | (degrees % 2 == 0)))
-
-
-EXACT = 1e-9  # radians between the eigenvectors found and the true ones
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -243,7 +221,7 @@ def spectral_projection(
         vectors = Q @ spectrum.eigenvectors
     else:
         remedy = "use fewer rows"
-        spectrum = top_eigenpairs(family.at(1), X, np.ones(len(X)), rank, resources, EXACT, remedy)
+        spectrum = top_spectrum(family.at(1), X, np.ones(len(X)), rank, resources, EXACT, remedy)
         vectors = spectrum.eigenvectors
     found = spectrum.rank
     if not found:

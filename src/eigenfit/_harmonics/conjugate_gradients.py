@@ -4,8 +4,8 @@ On even sites the Gram matrix is near a multiple of the identity, so the diagona
 Gaps such as continents and polar caps leave low degrees far from that, and so there the
 preconditioner solves the low degrees exactly.
 
-Removing rows h moves the solution by −A₋ₕ⁻¹ Yₕᵀ W rₕ, where r are their residuals in the full fit.
-That takes sums over those rows alone, and few steps, since a rough answer will do.
+Validation reuses the solve. Removing rows h moves the solution by −A₋ₕ⁻¹ Yₕᵀ W rₕ, where r are
+their residuals in the full fit. That takes sums over those rows alone, and only a rough answer.
 """
 
 import math
@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.linalg
 
+from eigenfit._backend.linalg import factorise
 from eigenfit._backend.resources import Resources
 from eigenfit._data.sample import Sample, hash_rows
 from eigenfit._data.training_set import TrainingSet
@@ -30,7 +31,8 @@ _EXACT_DEGREE = 40
 _JITTER = 1e-7  # of the total weight: above the error of the sums, so that Cholesky succeeds
 _LOG_STEP = 1.5  # of the trapezoidal rule in `sample`, which is then within 1%
 _NODES = np.exp(_LOG_STEP * np.arange(-7, 5))
-_SAMPLE_TOLERANCE = 1e-3  # of the squared residual
+_SAMPLE_TOLERANCE, _REFIT_TOLERANCE = 1e-3, 1e-4  # of the squared residual at the start
+_ROW_FOLDS, _GROUP_FOLDS = 20, 10  # each holds at most about one in this many of all the rows
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,8 @@ class Gram:
         diagonal = penalties[column_degrees(3, len(penalties) - 1)]
         size, weight = len(self.low_degrees), self.low_degrees[0, 0]
         corner = self.low_degrees + np.diag(diagonal[:size] + _JITTER * weight)
-        lower = scipy.linalg.cholesky(corner, lower=True, overwrite_a=True, check_finite=False)
-        return System(self.multiply, diagonal, lower, np.sqrt(weight + diagonal))
+        factorise(corner.T)
+        return System(self.multiply, diagonal, corner.T, np.sqrt(weight + diagonal))
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,10 @@ class System:
             direction *= square / previous
             direction += residual
         return Iterate(values, square <= tolerance)
+
+    def solve_relative(self, right: Array, tolerance: float) -> Iterate:
+        """Stop when the squared residual has fallen to about this share of its start."""
+        return self.solve(right, tolerance * dot(right, right / self.roots**2))
 
     def sample(self, rng: np.random.Generator) -> Array:
         """A draw with covariance A⁻¹, as F⁻ᵀ M^(−1/2) z, where M = F⁻¹ A F⁻ᵀ.
@@ -146,10 +152,6 @@ def dot(left: Array, right: Array) -> float:
     return float(np.einsum("i,i", left, right))
 
 
-_ROW_FOLDS, _GROUP_FOLDS = 20, 10  # each holds at most about one in this many of all the rows
-_TOLERANCE = 1e-4  # of the squared residual at the start
-
-
 @dataclass(frozen=True)
 class Folds:
     sample: Sample
@@ -163,10 +165,10 @@ class Folds:
             count = min(-(-len(sample) // most_rows), _ROW_FOLDS)
             return cls(sample, np.array_split(np.arange(len(sample)), count))
         sample = scored_rows(data, 1)
-        codes, owners = np.unique(np.asarray(sample.groups), return_inverse=True)
+        codes, group_of = np.unique(np.asarray(sample.groups), return_inverse=True)
         count = min(-(-_GROUP_FOLDS * int(sample.copies.sum()) // data.count), len(codes))
         ranks = np.argsort(np.argsort(hash_rows(codes[:, None], data.sampler.seed)))
-        return cls(sample, [np.flatnonzero(ranks[owners] % count == k) for k in range(count)])
+        return cls(sample, [np.flatnonzero(ranks[group_of] % count == k) for k in range(count)])
 
     def first(self, count: int) -> "Folds":
         """Some of the folds, as a validation of their own."""
@@ -193,12 +195,9 @@ class Refits:
         residuals, converged = training.copy(), True
         for rows in folds.members:
             X, weights = sample.X[rows], sample.weights[rows]
-            # At unit size, since they share one complex transform with the weights.
-            size = np.sqrt(np.average(training[rows] ** 2, weights=weights)) or 1.0
-            held = Equations.of(X, training[rows] / size, weights, field.degree)
+            held = Equations.of(X, training[rows], weights, field.degree)
             rest = replace(system, gram=GramOperator.of(weight_sums - held.weight_sums))
-            right = held.target_sums
-            change = rest.solve(right, _TOLERANCE * dot(right, right / rest.roots**2))
-            residuals[rows] += size * Field(change.values)(X)[:, 0]
+            change = rest.solve_relative(held.target_sums, _REFIT_TOLERANCE)
+            residuals[rows] += Field(change.values)(X)[:, 0]
             converged &= change.converged
         return cls(training, residuals, sample[rows], rest, converged)

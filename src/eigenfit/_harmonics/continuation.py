@@ -1,4 +1,4 @@
-"""High degrees at d = 3: raise the degree by half, and learn the damping, while that helps."""
+"""High degrees at d = 3, by continuation: each stage raises the degree of the last by half."""
 
 import math
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ _DAMPING_STEP = 4
 
 
 @dataclass(frozen=True)
-class Rung:
+class Stage:
     """The learned fit at one degree."""
 
     equations: Equations
@@ -48,25 +48,25 @@ class Rung:
         return bool(self.useful_degree >= top and share > _TOP_SHARE * self.coverage)
 
 
-def learn_damping(data: TrainingSet, degree: int) -> Rung:
+def learn_damping(data: TrainingSet, degree: int) -> Stage:
     """Lower degrees come first, since each gives the next a close start at a third of its cost."""
     steps = max(int(math.log(max(degree, 1) / _FIRST_DEGREE, _GROWTH)), 0)
     degrees = [round(degree / _GROWTH**k) for k in range(steps, -1, -1)]
-    *_, rung = _climb(data, degrees, summed_degree=degree)
-    return rung if data.groups is None else _damped_for_groups(data, Folds.of(data), rung)
+    *_, stage = _continue(data, degrees, summed_degree=degree)
+    return stage if data.groups is None else _damped_for_groups(data, Folds.of(data), stage)
 
 
-def search_degrees(data: TrainingSet, tried: int, ceiling: int) -> Rung:
-    """The last rung worth climbing, above the degree that the dense test `tried`."""
+def search_degrees(data: TrainingSet, tried: int, ceiling: int) -> Stage:
+    """The last stage that helps, above the degree that the dense test `tried`."""
     degrees = [tried]
     while degrees[-1] < ceiling:
         degrees.append(min(math.ceil(_GROWTH * degrees[-1]), ceiling))
     if data.groups is not None:
-        return _best_for_groups(data, _climb(data, degrees))
-    for rung in _climb(data, degrees[1:]):
-        if not rung.is_saturated and not _hides_detail(data.sample, rung.damped):
+        return _best_for_groups(data, _continue(data, degrees))
+    for stage in _continue(data, degrees[1:]):
+        if not stage.is_saturated and not _hides_detail(data.sample, stage.damped):
             break
-    return rung
+    return stage
 
 
 def coverage_of(sites: Array) -> float:
@@ -84,7 +84,7 @@ def neighbours_agree(sites: Array, residuals: Array) -> bool:
     return bool(signs @ signs[nearest] > _NEIGHBOUR_Z * np.sqrt(2 * len(sites)))
 
 
-def _climb(data: TrainingSet, degrees: list[int], summed_degree: int = 0) -> Iterator[Rung]:
+def _continue(data: TrainingSet, degrees: list[int], summed_degree: int = 0) -> Iterator[Stage]:
     records, summed, damped = count_records(data), None, None
     coverage = coverage_of(data.sample.X)
     for degree in degrees:
@@ -95,11 +95,11 @@ def _climb(data: TrainingSet, degrees: list[int], summed_degree: int = 0) -> Ite
         gram = Gram.of(equations.weight_sums, preconditioned_degree(data.resources))
         with task(f"Learning the damping up to degree {degree}", None):
             damped = learn(equations, gram, _first_guess(equations, damped), records, damped)
-        yield Rung(equations, damped, coverage)
+        yield Stage(equations, damped, coverage)
 
 
 def _first_guess(equations: Equations, lower: Damped | None) -> Array:
-    """Penalties that rise as degree³, as the NTK's do, and yet give every new degree a hearing."""
+    """Penalties that rise as degree³, as the NTK's do, but start low enough to show new degrees."""
     degrees, weight = np.arange(equations.degree + 1), equations.total_weight
     if lower is None:
         return np.asarray(weight * (degrees / max(equations.degree, 1)) ** 3)
@@ -115,31 +115,31 @@ def _hides_detail(sample: Sample, damped: Damped) -> bool:
     return neighbours_agree(sample.X, (sample.y - Field(damped.coefficients)(sample.X))[:, 0])
 
 
-def _best_for_groups(data: TrainingSet, rungs: Iterator[Rung]) -> Rung:
+def _best_for_groups(data: TrainingSet, stages: Iterator[Stage]) -> Stage:
     folds = Folds.of(data)
-    best = _damped_for_groups(data, folds, next(rungs))
-    for rung in rungs:
-        rung = _damped_for_groups(data, folds, rung)
-        if rung.score > (1 - _GROUP_GAIN) * best.score:
+    best = _damped_for_groups(data, folds, next(stages))
+    for stage in stages:
+        stage = _damped_for_groups(data, folds, stage)
+        if stage.score > (1 - _GROUP_GAIN) * best.score:
             break
-        best = rung
+        best = stage
         if not best.is_saturated:
             break
     return best
 
 
-def _damped_for_groups(data: TrainingSet, folds: Folds, rung: Rung) -> Rung:
+def _damped_for_groups(data: TrainingSet, folds: Folds, stage: Stage) -> Stage:
     """The likelihood takes what a group's rows share for signal, so damp more while that helps."""
-    equations, folds, resources = rung.equations, folds.first(_TUNING_FOLDS), data.resources
+    equations, folds, resources = stage.equations, folds.first(_TUNING_FOLDS), data.resources
     gram = Gram.of(equations.weight_sums, preconditioned_degree(resources))
 
-    def scored(damped: Damped) -> Rung:
+    def scored(damped: Damped) -> Stage:
         field = Field(damped.coefficients)
         refits = Refits.of(folds, equations.weight_sums, gram.damped(damped.penalties), field)
         score = folds.sample.mean_square(refits.residuals[:, None]).item()
-        return replace(rung, damped=damped, score=score)
+        return replace(stage, damped=damped, score=score)
 
-    best = scored(rung.damped)
+    best = scored(stage.damped)
     while True:
         damped = best.damped
         penalties = _DAMPING_STEP * damped.penalties

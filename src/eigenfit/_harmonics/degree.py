@@ -1,14 +1,11 @@
 """The degree of a target: by an F-test on each degree's harmonics, or by holding out whole groups.
 
-An F-test on each degree's block of harmonics.
-
 One Cholesky factorisation of the normal matrix fits every degree at once, since the models are
 nested. A ridge at the level of rounding keeps it stable where the sites leave the harmonics
 dependent; a direction that the ridge swallows then counts as a fraction of a degree of freedom.
 
-The degree by cross-validation on whole groups, whose rows an F-test would take as independent.
-
-For each fold and ridge, one Cholesky factorisation gives the damped fit up to every degree.
+An F-test would take a group's rows as independent. So with groups its degree is an upper bound,
+under which cross-validation chooses, with one factorisation for each fold and ridge.
 """
 
 from collections.abc import Callable
@@ -33,246 +30,15 @@ from eigenfit._sphere.degrees import column_degrees, degree_within, projection_r
 from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array
 
+SIGNIFICANCE = 1e-3
+_MOST_HARMONICS = 0.8  # for each row, by default: the rest measure the noise
 _GROSS = 6  # median absolute residuals, which is four standard deviations of normal noise
 _MOST_GROSS = 200
 _CLIPPING_ROUNDS = 4
-
-
-@dataclass(frozen=True)
-class Verdict:
-    degree: int
-    statistics: Array  # for each degree
-    p_values: Array
-    threshold: float
-
-
-@dataclass(frozen=True)
-class NestedFactor:
-    """The part of least squares up to each degree that the sites and their weights fix."""
-
-    inverse: Array  # of the Cholesky factor, whose rows make the harmonics orthonormal at the sites
-    ridge: float
-    degrees: Array  # of each harmonic
-    freedom: Array  # of each degree
-
-
-@dataclass(frozen=True)
-class NestedFits:
-    """Least squares up to each degree."""
-
-    factor: NestedFactor
-    effects: Array  # the target along the orthonormal harmonics
-    total: float  # its sum of squares
-    targets: Array  # at the sample's rows
-    sampled: Array  # the residuals there, a column for each degree
-    gains: Array  # the fall in the sum of squares that each degree brings
-    residual: float  # what the highest degree leaves of it
-
-    @classmethod
-    def of(cls, data: TrainingSet, sums: Moments, degree: int) -> "NestedFits":
-        size, degrees = sums.size, column_degrees(data.d, degree)
-        ridge = _rounding_ridge(sums.matrix[:size, :size])
-        lower, effects = _factor_and_effects(sums.matrix, ridge)
-        invert_factor(lower)
-        inverse = np.tril(lower)
-        freedom = np.bincount(degrees, 1 - ridge * np.einsum("ij,ij->i", inverse, inverse)).clip(1)
-        factor = NestedFactor(inverse, ridge, degrees, freedom)
-        return cls._from_effects(data, factor, effects, sums.matrix[-1, -1], data.sample.y[:, 0])
-
-    @classmethod
-    def _from_effects(
-        cls, data: TrainingSet, factor: NestedFactor, effects: Array, total: float, targets: Array
-    ) -> "NestedFits":
-        gains, degree = np.bincount(factor.degrees, effects**2), int(factor.degrees[-1])
-        starts = np.searchsorted(factor.degrees, np.arange(degree + 1))
-        coefficients = np.add.reduceat(factor.inverse * effects[:, None], starts).cumsum(axis=0)
-        penalties = factor.ridge * (coefficients**2).sum(axis=1)
-        residual = max(total - gains.sum() - penalties[-1], _resolution(total))
-        # With no noise, what the ridge held back at one degree shows as a gain at the next.
-        gains = np.maximum(gains - 4 * np.append(0, penalties[:-1]) - _resolution(total), 0)
-        fitted = combine(Harmonics(data.d, degree), coefficients.T, data.sample.X, data.resources)
-        return cls(factor, effects, total, targets, targets[:, None] - fitted, gains, residual)
-
-    def winsorised(self, data: TrainingSet, lower: int) -> "NestedFits | None":
-        """The fits once the gross residuals at degree `lower` are clipped, if there are any."""
-        clipped = self.clipped(data, int(self.factor.degrees[-1]), lower)
-        return clipped and self._from_effects(data, self.factor, *clipped)
-
-    def clipped(
-        self, data: TrainingSet, degree: int, lower: int
-    ) -> tuple[Array, float, Array] | None:
-        """The effects up to `degree`, the total and the targets of `winsorised`."""
-        root, targets = np.sqrt(data.sample.weights), self.targets.copy()
-        residuals = root * self.sampled[:, lower]
-        sizes = np.abs(residuals)
-        reach = _GROSS * np.median(sizes)
-        rows = np.argsort(-sizes)[: min(np.count_nonzero(sizes > reach), _MOST_GROSS)]
-        if not len(rows):
-            return None
-        basis, excess = Harmonics(data.d, degree), residuals[rows] * (1 - reach / sizes[rows])
-        removed = evaluate(basis, data.sample.X[rows]) @ (root[rows] * excess)
-        inverse = self.factor.inverse[: basis.size, : basis.size]
-        total = self.total + excess @ (excess - 2 * root[rows] * targets[rows])
-        targets[rows] -= excess / root[rows]
-        return self.effects[: basis.size] - inverse @ removed, float(total), targets
-
-
-def f_test(data: TrainingSet, fits: NestedFits, significance: float) -> Verdict:
-    threshold = significance / max(len(fits.gains) - 1, 1)
-    copies, sample = data.count / count_records(data), data.sample
-
-    def judge(inflation: float) -> Verdict:
-        spent = min(inflation, copies) * fits.factor.freedom.cumsum()
-        left = np.maximum(data.count - spent, 1) / inflation
-        f = fits.gains / fits.factor.freedom / (fits.residual / left[-1])
-        f[0] = 0
-        p = scipy.special.fdtrc(fits.factor.freedom, left[-1], f)
-        confirmed = _without_outliers(data, fits, p, left, threshold)
-        degree = int(np.flatnonzero(confirmed < threshold).max(initial=0))
-        return Verdict(degree, f, np.append(p[: degree + 1], confirmed[degree + 1 :]), threshold)
-
-    if copies == 1 and np.ptp(sample.weights / sample.copies) == 0:
-        return judge(1.0)
-    cautious = judge(_inflation(data, sample.weights)).degree
-    squares = sample.weights * fits.sampled[:, cautious] ** 2
-    return judge(_inflation(data, squares + sample.scatter[:, 0]))
-
-
-def _without_outliers(
-    data: TrainingSet, fits: NestedFits, p_values: Array, left: Array, threshold: float
-) -> Array:
-    """The p-values, with each that passes tested again once outliers are clipped.
-
-    One outlier at a lone site can make high degrees pass. It shows in the residuals of the last
-    degree that is beyond doubt: one that passes even when all above it count as noise.
-    """
-    freedom, higher = fits.factor.freedom, np.append(fits.gains[:0:-1].cumsum()[::-1], 0)
-    is_firm = _p_value(fits.gains, freedom, fits.residual + higher, left) < threshold
-    p_values, firm = p_values.copy(), 0
-    for degree in np.flatnonzero(p_values < threshold).tolist():
-        if (clipped := fits.clipped(data, degree, firm)) is not None:
-            effects, total, _ = clipped
-            own = effects[projection_rank(data.d, degree - 1) :]
-            residual = max(total - effects @ effects, _resolution(fits.total))
-            p_values[degree] = _p_value(own @ own, freedom[degree], residual, left[degree])
-        if is_firm[degree] and p_values[degree] < threshold:
-            firm = degree
-    return p_values
-
-
-def _robust_residuals(data: TrainingSet, fits: NestedFits, degree: int) -> Array:
-    """At the sample's rows, once outliers can neither hide a degree nor bend the fit."""
-    for _ in range(_CLIPPING_ROUNDS):
-        if (winsorised := fits.winsorised(data, degree)) is None:
-            break
-        fits = winsorised
-        degree = max(degree, f_test(data, fits, SIGNIFICANCE).degree)
-    return fits.sampled[:, degree]
-
-
-def _factor_and_effects(moments: Array, penalties: Array | float) -> tuple[Array, Array]:
-    """L, where L Lᵀ is the penalised Gram matrix, and L⁻¹ × the target's sums."""
-    lower = np.array(moments[:-2, :-2]).T
-    lower[np.diag_indices_from(lower)] += penalties
-    factorise(lower)
-    # Solved, since multiplying by the inverse would be too coarse for noise-free data.
-    right = moments[:-2, -1]
-    return lower, scipy.linalg.solve_triangular(lower, right, lower=True, check_finite=False)
-
-
-def _rounding_ridge(gram: Array) -> float:
-    vector = np.ones(len(gram))
-    for _ in range(4):
-        vector = gram @ (vector / np.linalg.norm(vector))
-    return float(NESTED_FITS_RIDGE * np.linalg.norm(vector) * max(1, np.sqrt(len(gram) / 2000)))
-
-
-def _p_value(gain: ArrayLike, freedom: ArrayLike, residual: ArrayLike, left: ArrayLike) -> Array:
-    f = np.divide(gain, freedom) / np.divide(residual, left)
-    return np.asarray(scipy.special.fdtrc(freedom, left, f))
-
-
-def _resolution(total: float) -> float:
-    return float(max(NESTED_FITS_RIDGE * total, np.finfo(float).tiny))
-
-
-def _inflation(data: TrainingSet, squares: Array) -> float:
-    """How far weights and copies overstate the evidence: a sandwich variance over the usual one.
-
-    It is 1 for weights that are inverse variances and for repeated measurements, and more for
-    weights of any other kind and for duplicated records. `squares` are weighted.
-    """
-    sample = data.sample
-    sandwich = (sample.weights / sampled_records(data)) @ squares / sample.weights.sum()
-    usual = squares.sum() / sample.copies.sum()
-    return max(float(sandwich / usual), 1.0) if usual > 0 else 1.0
-
-
 _SIZES = (150, 500, 1000)  # of the bases tried before the whole range
 _ALL_RIDGES = 10.0 ** np.arange(0, -13, -1)  # over the total weight
 _NEARBY_RIDGES = 10.0 ** np.array([0.7, 0, -0.7])
 _NEAR_TOP = 0.8
-
-
-def cross_validate(
-    data: TrainingSet, sums: Moments, most: int, alpha: float | None, significance: float
-) -> Verdict:
-    """The lowest degree, up to `most`, that predicts held-out groups about as well as any."""
-    # A held-out gain has half the t statistic of the same gain in the fit.
-    threshold = float(scipy.special.ndtr(scipy.special.ndtri(significance) / 2))
-    folds = Folds.of(data)
-    alphas = _ALL_RIDGES * sums.matrix[0, 0] if alpha is None else np.array([alpha])
-    for top in sorted({min(degree_within(data.d, size), most) for size in _SIZES} | {most}):
-        squares = _held_out_squares(data, sums, folds, top, alphas)
-        ridge, best = np.unravel_index(squares.sum(axis=0).argmin(), squares.shape[1:])
-        t = _excess(squares[:, ridge, :best], squares[:, ridge, best], folds.sample.weights.sum())
-        # Degree l passes if no lower one will do.
-        t = np.concatenate([[0], np.minimum.accumulate(t).clip(0), np.zeros(top - best)])
-        p_values = np.where(t > 0, scipy.special.ndtr(-t), 1)
-        degree = int(np.count_nonzero(p_values < threshold))
-        if 0 < degree < min(_NEAR_TOP * top, top - 2):
-            break
-        if alpha is None:
-            alphas = alphas[ridge] * _NEARBY_RIDGES
-    return Verdict(degree, t**2, p_values, threshold)
-
-
-def _held_out_squares(
-    data: TrainingSet, sums: Moments, folds: Folds, degree: int, alphas: Array
-) -> Array:
-    """Each group's weighted sum of squared errors: (groups, ridges, degrees)."""
-    basis, degrees = Harmonics(data.d, degree), column_degrees(data.d, degree)
-    whole = sums.subset(slice(projection_rank(data.d, degree))).matrix
-    unit_penalties = ridge_penalties(1, data.d, degree)[degrees]
-    floor, squares = _rounding_ridge(whole[:-2, :-2]), []
-    for rows in folds.members:
-        held = folds.sample[rows]
-        rest = whole - sum_moments(held.rows, degree, data.resources).matrix
-        fits = [_nested(rest, alpha * unit_penalties + floor, degrees) for alpha in alphas]
-        errors = held.y - combine(basis, np.hstack(fits), held.X, data.resources)
-        codes, owners = np.unique(np.asarray(held.groups), return_inverse=True)
-        squares.append(np.zeros((len(codes), errors.shape[1])))
-        np.add.at(squares[-1], owners, held.weights[:, None] * errors**2)
-    return np.vstack(squares).reshape(-1, len(alphas), degree + 1)
-
-
-def _nested(matrix: Array, penalties: Array, degrees: Array) -> Array:
-    """The coefficients of the fit up to each degree, one fit to a column."""
-    lower, effects = _factor_and_effects(matrix, penalties)
-    truncated = effects[:, None] * (degrees[:, None] <= np.arange(degrees[-1] + 1))
-    return np.asarray(
-        scipy.linalg.solve_triangular(lower, truncated, "T", lower=True, check_finite=False)
-    )
-
-
-def _excess(squares: Array, least: Array, weight: float) -> Array:
-    """Paired t statistics, over the groups, for how much worse each column is than `least`."""
-    differences = squares - least[:, None]
-    error = np.sqrt(len(differences)) * differences.std(axis=0, ddof=1)
-    return np.asarray(differences.sum(axis=0) / (error + weight * NEGLIGIBLE_ERROR**2))
-
-
-SIGNIFICANCE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -324,12 +90,12 @@ def run_degree_test(
     """By an F-test. Groups may then lower its degree, by their errors at the ridge `alpha`."""
     for top in ranges:
         sums = harmonic_moments(data, top, setting="max_degree")
-        fits = NestedFits.of(data, sums, top)
-        verdict = f_test(data, fits, significance)
+        fits = _NestedFits.of(data, sums, top)
+        verdict = _f_test(data, fits, significance)
         if verdict.degree < top:
             break
     if data.groups is not None:
-        verdict = cross_validate(data, sums, verdict.degree, alpha, significance)
+        verdict = _cross_validate(data, sums, verdict.degree, alpha, significance)
     untried = (0, top + 1 - len(verdict.p_values))
     is_high = top == 0 or verdict.degree >= max(top - 1, 1)
     selection = DegreeSelection(
@@ -353,7 +119,7 @@ def tested_ranges(data: TrainingSet, max_degree: int | None) -> list[int]:
     most = min(ample, basis_size_within(data.resources))
     quick = max(effort.tested_harmonics, np.sqrt(effort.widened_flops / data.count))
     usual = min(records / 2, effort.tested_harmonics, most)
-    widened = min(0.8 * records, effort.widened_harmonics, quick, most)
+    widened = min(_MOST_HARMONICS * records, effort.widened_harmonics, quick, most)
     return sorted({degree_within(data.d, usual), degree_within(data.d, widened)})
 
 
@@ -378,17 +144,245 @@ def warn_if_saturated(selection: DegreeSelection, data: TrainingSet) -> None:
         return
     rank = projection_rank(data.d, selection.max_degree + 1)
     remedy: Remedy | str = Remedy("raise {}", "max_degree")
-    if rank >= count_records(data):
+    if rank > _MOST_HARMONICS * count_records(data):
         remedy = "add rows"
     elif rank > basis_size_within(data.resources):
         remedy = Remedy("raise {}", "max_memory")
     warn_of_ceiling(selection.degree, selection.max_degree, remedy)
 
 
-def warn_of_ceiling(degree: int, tried: int, remedy: Remedy | str) -> None:
+def warn_of_ceiling(degree: int, tried: int, *remedies: Remedy | str) -> None:
     warn(
         f"Degree {degree} matters, and the highest tried was {tried}, so the target may hold "
         "higher degrees.",
-        remedy,
+        *remedies,
         Remedy("use {}", "SpectralRegressor"),
     )
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    degree: int
+    statistics: Array  # for each degree
+    p_values: Array
+    threshold: float
+
+
+@dataclass(frozen=True)
+class _NestedFactor:
+    """The part of least squares up to each degree that the sites and their weights fix."""
+
+    inverse: Array  # of the Cholesky factor, whose rows make the harmonics orthonormal at the sites
+    ridge: float
+    degrees: Array  # of each harmonic
+    freedom: Array  # of each degree
+
+
+@dataclass(frozen=True)
+class _NestedFits:
+    """Least squares up to each degree."""
+
+    factor: _NestedFactor
+    effects: Array  # the target along the orthonormal harmonics
+    total: float  # its sum of squares
+    targets: Array  # at the sample's rows
+    sampled: Array  # the residuals there, a column for each degree
+    gains: Array  # the fall in the sum of squares that each degree brings
+    residual: float  # what the highest degree leaves of it
+
+    @classmethod
+    def of(cls, data: TrainingSet, sums: Moments, degree: int) -> "_NestedFits":
+        size, degrees = sums.size, column_degrees(data.d, degree)
+        ridge = _rounding_ridge(sums.matrix[:size, :size])
+        lower, effects = _factor_and_effects(sums.matrix, ridge)
+        invert_factor(lower)
+        inverse = np.tril(lower)
+        freedom = np.bincount(degrees, 1 - ridge * np.einsum("ij,ij->i", inverse, inverse)).clip(1)
+        factor = _NestedFactor(inverse, ridge, degrees, freedom)
+        return cls._from_effects(data, factor, effects, sums.matrix[-1, -1], data.sample.y[:, 0])
+
+    @classmethod
+    def _from_effects(
+        cls, data: TrainingSet, factor: _NestedFactor, effects: Array, total: float, targets: Array
+    ) -> "_NestedFits":
+        gains, degree = np.bincount(factor.degrees, effects**2), int(factor.degrees[-1])
+        starts = np.searchsorted(factor.degrees, np.arange(degree + 1))
+        coefficients = np.add.reduceat(factor.inverse * effects[:, None], starts).cumsum(axis=0)
+        penalties = factor.ridge * (coefficients**2).sum(axis=1)
+        residual = max(total - gains.sum() - penalties[-1], _resolution(total))
+        # With no noise, what the ridge held back at one degree shows as a gain at the next.
+        gains = np.maximum(gains - 4 * np.append(0, penalties[:-1]) - _resolution(total), 0)
+        fitted = combine(Harmonics(data.d, degree), coefficients.T, data.sample.X, data.resources)
+        return cls(factor, effects, total, targets, targets[:, None] - fitted, gains, residual)
+
+    def winsorised(self, data: TrainingSet, lower: int) -> "_NestedFits | None":
+        """The fits once the gross residuals at degree `lower` are clipped, if there are any."""
+        clipped = self.clipped(data, int(self.factor.degrees[-1]), lower)
+        return clipped and self._from_effects(data, self.factor, *clipped)
+
+    def clipped(
+        self, data: TrainingSet, degree: int, lower: int
+    ) -> tuple[Array, float, Array] | None:
+        """The effects up to `degree`, the total and the targets of `winsorised`."""
+        root, targets = np.sqrt(data.sample.weights), self.targets.copy()
+        residuals = root * self.sampled[:, lower]
+        sizes = np.abs(residuals)
+        reach = _GROSS * np.median(sizes)
+        rows = np.argsort(-sizes)[: min(np.count_nonzero(sizes > reach), _MOST_GROSS)]
+        if not len(rows):
+            return None
+        basis, excess = Harmonics(data.d, degree), residuals[rows] * (1 - reach / sizes[rows])
+        removed = evaluate(basis, data.sample.X[rows]) @ (root[rows] * excess)
+        inverse = self.factor.inverse[: basis.size, : basis.size]
+        total = self.total + excess @ (excess - 2 * root[rows] * targets[rows])
+        targets[rows] -= excess / root[rows]
+        return self.effects[: basis.size] - inverse @ removed, float(total), targets
+
+
+def _f_test(data: TrainingSet, fits: _NestedFits, significance: float) -> _Verdict:
+    threshold = significance / max(len(fits.gains) - 1, 1)
+    copies, sample = data.count / count_records(data), data.sample
+
+    def judge(inflation: float) -> _Verdict:
+        spent = min(inflation, copies) * fits.factor.freedom.cumsum()
+        left = np.maximum(data.count - spent, 1) / inflation
+        f = fits.gains / fits.factor.freedom / (fits.residual / left[-1])
+        f[0] = 0
+        p = scipy.special.fdtrc(fits.factor.freedom, left[-1], f)
+        confirmed = _without_outliers(data, fits, p, left, threshold)
+        degree = int(np.flatnonzero(confirmed < threshold).max(initial=0))
+        return _Verdict(degree, f, np.append(p[: degree + 1], confirmed[degree + 1 :]), threshold)
+
+    if copies == 1 and np.ptp(sample.weights / sample.copies) == 0:
+        return judge(1.0)
+    cautious = judge(_inflation(data, sample.weights)).degree
+    squares = sample.weights * fits.sampled[:, cautious] ** 2
+    return judge(_inflation(data, squares + sample.scatter[:, 0]))
+
+
+def _without_outliers(
+    data: TrainingSet, fits: _NestedFits, p_values: Array, left: Array, threshold: float
+) -> Array:
+    """The p-values, with each that passes tested again once outliers are clipped.
+
+    One outlier at a lone site can make high degrees pass. It shows in the residuals of the last
+    degree that is beyond doubt: one that passes even when all above it count as noise.
+    """
+    freedom, higher = fits.factor.freedom, np.append(fits.gains[:0:-1].cumsum()[::-1], 0)
+    is_firm = _p_value(fits.gains, freedom, fits.residual + higher, left) < threshold
+    p_values, firm = p_values.copy(), 0
+    for degree in np.flatnonzero(p_values < threshold).tolist():
+        if (clipped := fits.clipped(data, degree, firm)) is not None:
+            effects, total, _ = clipped
+            own = effects[projection_rank(data.d, degree - 1) :]
+            residual = max(total - effects @ effects, _resolution(fits.total))
+            p_values[degree] = _p_value(own @ own, freedom[degree], residual, left[degree])
+        if is_firm[degree] and p_values[degree] < threshold:
+            firm = degree
+    return p_values
+
+
+def _robust_residuals(data: TrainingSet, fits: _NestedFits, degree: int) -> Array:
+    """At the sample's rows, once outliers can neither hide a degree nor bend the fit."""
+    for _ in range(_CLIPPING_ROUNDS):
+        if (winsorised := fits.winsorised(data, degree)) is None:
+            break
+        fits = winsorised
+        degree = max(degree, _f_test(data, fits, SIGNIFICANCE).degree)
+    return fits.sampled[:, degree]
+
+
+def _factor_and_effects(moments: Array, penalties: Array | float) -> tuple[Array, Array]:
+    """L, where L Lᵀ is the penalised Gram matrix, and L⁻¹ × the target's sums."""
+    lower = np.array(moments[:-2, :-2]).T
+    lower[np.diag_indices_from(lower)] += penalties
+    factorise(lower)
+    # Solved, since multiplying by the inverse would be too coarse for noise-free data.
+    right = moments[:-2, -1]
+    return lower, scipy.linalg.solve_triangular(lower, right, lower=True, check_finite=False)
+
+
+def _rounding_ridge(gram: Array) -> float:
+    vector = np.ones(len(gram))
+    for _ in range(4):
+        vector = gram @ (vector / np.linalg.norm(vector))
+    return float(NESTED_FITS_RIDGE * np.linalg.norm(vector) * max(1, np.sqrt(len(gram) / 2000)))
+
+
+def _p_value(gain: ArrayLike, freedom: ArrayLike, residual: ArrayLike, left: ArrayLike) -> Array:
+    f = np.divide(gain, freedom) / np.divide(residual, left)
+    return np.asarray(scipy.special.fdtrc(freedom, left, f))
+
+
+def _resolution(total: float) -> float:
+    return float(max(NESTED_FITS_RIDGE * total, np.finfo(float).tiny))
+
+
+def _inflation(data: TrainingSet, squares: Array) -> float:
+    """How far weights and copies overstate the evidence: a sandwich variance over the usual one.
+
+    It is 1 for weights that are inverse variances and for repeated measurements, and more for
+    weights of any other kind and for duplicated records. `squares` are weighted.
+    """
+    sample = data.sample
+    sandwich = (sample.weights / sampled_records(data)) @ squares / sample.weights.sum()
+    usual = squares.sum() / sample.copies.sum()
+    return max(float(sandwich / usual), 1.0) if usual > 0 else 1.0
+
+
+def _cross_validate(
+    data: TrainingSet, sums: Moments, most: int, alpha: float | None, significance: float
+) -> _Verdict:
+    """The lowest degree, up to `most`, that predicts held-out groups about as well as any."""
+    # A held-out gain has half the t statistic of the same gain in the fit.
+    threshold = float(scipy.special.ndtr(scipy.special.ndtri(significance) / 2))
+    folds = Folds.of(data)
+    alphas = _ALL_RIDGES * sums.matrix[0, 0] if alpha is None else np.array([alpha])
+    for top in sorted({min(degree_within(data.d, size), most) for size in _SIZES} | {most}):
+        squares = _held_out_squares(data, sums, folds, top, alphas)
+        ridge, best = np.unravel_index(squares.sum(axis=0).argmin(), squares.shape[1:])
+        t = _excess(squares[:, ridge, :best], squares[:, ridge, best], folds.sample.weights.sum())
+        # Degree l passes if no lower one will do.
+        t = np.concatenate([[0], np.minimum.accumulate(t).clip(0), np.zeros(top - best)])
+        p_values = np.where(t > 0, scipy.special.ndtr(-t), 1)
+        degree = int(np.count_nonzero(p_values < threshold))
+        if 0 < degree < min(_NEAR_TOP * top, top - 2):
+            break
+        if alpha is None:
+            alphas = alphas[ridge] * _NEARBY_RIDGES
+    return _Verdict(degree, t**2, p_values, threshold)
+
+
+def _held_out_squares(
+    data: TrainingSet, sums: Moments, folds: Folds, degree: int, alphas: Array
+) -> Array:
+    """Each group's weighted sum of squared errors: (groups, ridges, degrees)."""
+    basis, degrees = Harmonics(data.d, degree), column_degrees(data.d, degree)
+    whole = sums.subset(slice(projection_rank(data.d, degree))).matrix
+    unit_penalties = ridge_penalties(1, data.d, degree)[degrees]
+    floor, squares = _rounding_ridge(whole[:-2, :-2]), []
+    for rows in folds.members:
+        held = folds.sample[rows]
+        rest = whole - sum_moments(held.rows, degree, data.resources).matrix
+        fits = [_nested(rest, alpha * unit_penalties + floor, degrees) for alpha in alphas]
+        errors = held.y - combine(basis, np.hstack(fits), held.X, data.resources)
+        codes, group_of = np.unique(np.asarray(held.groups), return_inverse=True)
+        squares.append(np.zeros((len(codes), errors.shape[1])))
+        np.add.at(squares[-1], group_of, held.weights[:, None] * errors**2)
+    return np.vstack(squares).reshape(-1, len(alphas), degree + 1)
+
+
+def _nested(matrix: Array, penalties: Array, degrees: Array) -> Array:
+    """The coefficients of the fit up to each degree, one fit to a column."""
+    lower, effects = _factor_and_effects(matrix, penalties)
+    truncated = effects[:, None] * (degrees[:, None] <= np.arange(degrees[-1] + 1))
+    return np.asarray(
+        scipy.linalg.solve_triangular(lower, truncated, "T", lower=True, check_finite=False)
+    )
+
+
+def _excess(squares: Array, least: Array, weight: float) -> Array:
+    """Paired t statistics, over the groups, for how much worse each column is than `least`."""
+    differences = squares - least[:, None]
+    error = np.sqrt(len(differences)) * differences.std(axis=0, ddof=1)
+    return np.asarray(differences.sum(axis=0) / (error + weight * NEGLIGIBLE_ERROR**2))

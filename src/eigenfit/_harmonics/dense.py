@@ -18,6 +18,9 @@ from eigenfit._sphere.degrees import column_degrees, column_orders, degree_withi
 from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array
 
+Normalization: TypeAlias = Literal["4pi", "schmidt", "ortho"]
+NORMALIZATIONS = get_args(Normalization)
+
 
 @dataclass(frozen=True)
 class HarmonicVariance:
@@ -106,10 +109,6 @@ def _most_likely_ridge(problem: PrimalProblem, count: int) -> float:
     misfit = problem.squares - (problem.projected**2 / (e + alphas)).sum(axis=0)
     misfit = np.maximum(misfit, 1e-14 * (problem.squares.item() or 1))
     return float(alphas[np.argmin((count - 1) * np.log(misfit) + np.log1p(e / alphas).sum(axis=0))])
-
-
-Normalization: TypeAlias = Literal["4pi", "schmidt", "ortho"]
-NORMALIZATIONS = get_args(Normalization)
 
 
 def by_degree_and_order(values: Array, normalization: Normalization) -> Array:

@@ -6,7 +6,7 @@ from eigenfit._backend.basis import Moments
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._harmonics.conjugate_gradients import is_even
 from eigenfit._harmonics.continuation import (
-    Rung,
+    Stage,
     coverage_of,
     learn_damping,
     neighbours_agree,
@@ -78,13 +78,13 @@ def fit_any_degree(
     test = run_degree_test(data, ranges if may_search else tested_ranges(data, max_degree), alpha)
     selection = test.selection
     if may_search and _may_be_higher(data, test):
-        rung = search_degrees(data, selection.max_degree, ceiling)
-        if (degree := rung.useful_degree) > _overruled_above(data, selection):
-            if rung.damped.degree == ceiling and rung.is_saturated:
+        stage = search_degrees(data, selection.max_degree, ceiling)
+        if (degree := stage.useful_degree) > _overruled_above(data, selection):
+            if stage.damped.degree == ceiling and stage.is_saturated:
                 warn_of_ceiling(degree, ceiling, remedy)
             if alpha is None:
-                return _learned(data, rung, degree), None
-            return _at_ridge(data, rung.equations.up_to(degree), alpha), None
+                return _learned(data, stage, degree), None
+            return _at_ridge(data, stage.equations.up_to(degree), alpha), None
         selection = replace(selection, saturated=False)
     warn_if_saturated(selection, data)
     return _dense(data, selection.degree, alpha, test.sums), selection
@@ -126,9 +126,9 @@ def _overruled_above(data: TrainingSet, selection: DegreeSelection) -> int:
     return min(selection.degree + _AGREEMENT, selection.max_degree)
 
 
-def _learned(data: TrainingSet, rung: Rung, degree: int) -> HarmonicFit:
-    penalties = rung.damped.penalties[: degree + 1]
-    return fit_at_penalties(data, rung.equations.up_to(degree), penalties, rung.damped)
+def _learned(data: TrainingSet, stage: Stage, degree: int) -> HarmonicFit:
+    penalties = stage.damped.penalties[: degree + 1]
+    return fit_at_penalties(data, stage.equations.up_to(degree), penalties, stage.damped)
 
 
 def _at_ridge(data: TrainingSet, equations: Equations, alpha: float) -> HarmonicFit:

@@ -1,1 +1,1 @@
-"""Random features: their maps, their effective ridge, their theory and their plan."""
+"""Random features: the fit, its effective ridge, its mean and variance, and how many to draw."""

@@ -6,7 +6,7 @@ At the effective ridge α̃, with a = (K + α̃)⁻¹y, the error on a new row i
 
 for any α̃ that P features can reach. V is the mean, over single features φ, of (aᵀφ)² times the
 squared leave-one-out error of kernel ridge on φ itself. For Gaussian features that mean is the
-product of two quadratic forms. Fourier features are far from Gaussian, so V is measured on pilots.
+product of two quadratic forms. Fourier features are far from Gaussian, so V is measured on draws.
 """
 
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ from eigenfit._solvers.spectrum import Ridge
 from eigenfit._solvers.tuning import FilterChoice, ridge_grid
 from eigenfit._types import Array
 
-_PILOTS_PER_ROUND = 2**15
+_DRAWS_PER_ROUND = 2**15
 _SCORED_PER_ROUND = 48
 _ROUNDS = (6, 40)
 _RELATIVE_ERROR = 0.04  # the standard error wanted of V
@@ -68,7 +68,7 @@ def error_model(
     freedoms = passed.sum(axis=0), (passed**2).sum(axis=0)
 
     knots = _knots(errors, tolerance)
-    pilots = _Pilots(problem, kernel, [Ridge(alpha) for alpha in ridges[knots]])
+    sampler = _VarianceSampler(problem, kernel, [Ridge(alpha) for alpha in ridges[knots]])
 
     def between_knots(variance: Array) -> Array:
         logarithms = np.log(np.maximum(variance, 1e-300))
@@ -77,7 +77,7 @@ def error_model(
     rounds: list[Array] = []
     with task("Measuring the features' variance", None) as advance:
         while True:
-            rounds += map(between_knots, thread_map(pilots.estimate, rng.spawn(2)))
+            rounds += map(between_knots, thread_map(sampler.estimate, rng.spawn(2)))
             advance(2)
             model = ErrorModel(ridges, errors, np.mean(rounds, axis=0), *freedoms)
             i = model.features_needed((1 + tolerance) * errors[-1]).argmin()
@@ -95,11 +95,11 @@ def _knots(errors: Array, tolerance: float) -> Array:
     return np.unique(np.rint([0, *far, *near]).astype(int))
 
 
-class _Pilots:
+class _VarianceSampler:
     """Estimates of V at every ridge.
 
     (aᵀφ)² is heavy-tailed but cheap, and the other factor is tame but costly. So the first is
-    worked out for many pilots, and the second for a few that are drawn in proportion to it.
+    worked out for many features, and the second for a few that are drawn in proportion to it.
     """
 
     def __init__(self, problem: DualProblem, kernel: Kernel, ridges: list[Ridge]) -> None:
@@ -110,7 +110,7 @@ class _Pilots:
 
     def estimate(self, rng: np.random.Generator) -> Array:
         sample, U = self.problem.sample, self.problem.spectrum.eigenvectors
-        count = _PILOTS_PER_ROUND
+        count = _DRAWS_PER_ROUND
         features = self.kernel.features(sample.X.shape[1], count, rng)
         parts = spans(count, 256)
         loads = np.vstack([evaluate(features[part], sample.X) @ self.duals for part in parts]) ** 2

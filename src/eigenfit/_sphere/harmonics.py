@@ -1,13 +1,10 @@
 """Real spherical harmonics in any dimension, orthonormal under the uniform probability measure.
 
-The three-term recurrence that builds the harmonics, and the compiled loops that run it.
-
 A harmonic of degree l in k coordinates is one of degree j ≤ l in the first k − 1, times a
 Gegenbauer polynomial of degree l − j in the k-th. Written with ρ² = x₁² + … + x_k² in place of an
 angle, the three-term recurrence has no division, so the poles are ordinary points; and it runs on
-normalised values, so nothing overflows.
-
-Sums take a tile of rows at a time, so that its harmonics never leave the cache.
+normalised values, so nothing overflows. Sums take a tile of rows at a time, so that its harmonics
+never leave the cache.
 
 Within a degree, columns are ordered by j, and then as they are in k − 1 coordinates. On the
 circle, the cosine comes before the sine.
@@ -28,12 +25,58 @@ from eigenfit._types import Array
 
 Recurrence: TypeAlias = tuple[Array, Array, Array]  # factors, multipliers, sources: (size, 2) each
 
+MAX_DEGREE = 1800  # beyond it, sin^m θ underflows where the harmonic is not yet negligible
 _TILE = 16  # rows, which the loops hold as one vector
 _TILE_BYTES = 8 * _TILE
 
 
+@dataclass(frozen=True)
+class Harmonics(Basis):
+    """The basis of all harmonics up to a degree, at unit rows."""
+
+    d: int
+    degree: int
+
+    def __post_init__(self) -> None:
+        if self.d > 2 and self.degree > MAX_DEGREE:
+            raise ValueError(f"Harmonics lose accuracy past degree {MAX_DEGREE}. Lower the degree.")
+
+    @property
+    def size(self) -> int:
+        return projection_rank(self.d, self.degree)
+
+    def fill(self, X: Array, out: Array) -> None:
+        terms, X = self._at(X)
+        _fill(*terms, np.ascontiguousarray(np.vstack([X.T, np.cumsum(X.T**2, axis=0)])), out)
+
+    def apply(self, coefficients: Array, X: Array) -> Array:
+        if coefficients.size != self.size:  # several columns are quicker as a matrix product
+            return super().apply(coefficients, X)
+        sums = _sum_over_harmonics(*self._at(X), _vector(coefficients, self.size))
+        return sums.reshape(len(X), *coefficients.shape[1:])
+
+    def adjoint(self, values: Array, X: Array) -> Array:
+        if values.ndim > 1:
+            return super().adjoint(values, X)
+        return np.asarray(_sum_over_rows(*self._at(X), _vector(values, len(X))).sum(axis=1))
+
+    def homogeneous_gradient(self, coefficients: Array, X: Array) -> Array:
+        """The gradient of x ↦ ‖x‖ Σ_j coefficients[j] Y_j(x/‖x‖), at unit rows: (rows, d)."""
+        return _homogeneous_gradient(*self._at(X), _vector(coefficients, self.size))
+
+    def _at(self, X: Array) -> tuple[Recurrence, Array]:
+        if X.shape[1] != self.d:
+            raise ValueError(f"These harmonics take {self.d} coordinates; got {X.shape[1]}.")
+        return _recurrence(self.d, self.degree), np.ascontiguousarray(X, dtype=np.float64)
+
+
+def _vector(values: Array, length: int) -> Array:
+    """The compiled loops check no index."""
+    return np.ascontiguousarray(values, dtype=np.float64).reshape(length)
+
+
 @lru_cache(maxsize=8)
-def recurrence(d: int, degree: int) -> Recurrence:
+def _recurrence(d: int, degree: int) -> Recurrence:
     """Each column as a sum of two terms: a factor, times a multiplier, times an earlier column.
 
     Multiplier k − 1 is the k-th coordinate, and multiplier d + k − 1 is ρ² up to it.
@@ -60,11 +103,8 @@ def recurrence(d: int, degree: int) -> Recurrence:
             inner = column_degrees(k - 1, n - 1)
             new, order = columns(k, n)[: len(inner)], inner + (k - 2) / 2
             first = growth(k, n) / _jacobi_entry(n - inner, order)
-            factors[new, 0], multipliers[new], sources[new, 0] = (
-                first,
-                [k - 1, d + k - 1],
-                columns(k, n - 1),
-            )
+            factors[new, 0], sources[new, 0] = first, columns(k, n - 1)
+            multipliers[new] = k - 1, d + k - 1
             if n > 1:
                 old = columns(k, n - 2)
                 part = slice(len(old))
@@ -78,13 +118,9 @@ def _jacobi_entry(n: Array, order: Array) -> Array:
     return np.asarray(np.sqrt(n * (n + 2 * order - 1) / (4 * (n + order) * (n + order - 1))))
 
 
-def fill_values(terms: Recurrence, X: Array, out: Array) -> None:
-    """out[j, i] = Y_j(x_i)."""
-    _fill(*terms, np.ascontiguousarray(np.vstack([X.T, np.cumsum(X.T**2, axis=0)])), out)
-
-
 @compiled
 def _fill(factors: Array, multipliers: Array, sources: Array, M: Array, out: Array) -> None:
+    """out[j, i] = Y_j(x_i), from the multipliers M at each row."""
     out[0] = 1
     for column in range(1, len(out)):
         a, x, p = factors[column, 0], M[multipliers[column, 0]], out[sources[column, 0]]
@@ -95,7 +131,7 @@ def _fill(factors: Array, multipliers: Array, sources: Array, M: Array, out: Arr
 
 
 @compiled
-def sum_over_harmonics(terms: Recurrence, X: Array, coefficients: Array) -> Array:
+def _sum_over_harmonics(terms: Recurrence, X: Array, coefficients: Array) -> Array:
     """Σ_j coefficients[j] Y_j(x_i), for each row i."""
     (M, Y), sums, zero = _workspace(terms, X), np.empty(len(X) + _TILE), zeros(X, _TILE_BYTES)
     for start in range(0, len(X), _TILE):
@@ -108,8 +144,8 @@ def sum_over_harmonics(terms: Recurrence, X: Array, coefficients: Array) -> Arra
 
 
 @compiled
-def sum_over_rows(terms: Recurrence, X: Array, values: Array) -> Array:
-    """Σ_i values[i] Y_j(x_i), for each harmonic j."""
+def _sum_over_rows(terms: Recurrence, X: Array, values: Array) -> Array:
+    """Σ_i values[i] Y_j(x_i), for each harmonic j, still to be added across a tile."""
     (M, Y), zero = _workspace(terms, X), zeros(X, _TILE_BYTES)
     sums, padded = np.zeros(Y.shape), np.zeros(len(X) + _TILE)
     for i in range(len(X)):
@@ -119,11 +155,11 @@ def sum_over_rows(terms: Recurrence, X: Array, values: Array) -> Array:
         part = load(zero, padded, start)
         for j in range(0, Y.size, _TILE):
             store(sums, j, add_product(load(zero, sums, j), part, load(zero, Y, j)))
-    return np.asarray(sums.sum(axis=1))
+    return sums
 
 
 @compiled
-def homogeneous_gradient(terms: Recurrence, X: Array, coefficients: Array) -> Array:
+def _homogeneous_gradient(terms: Recurrence, X: Array, coefficients: Array) -> Array:
     """The gradient of ‖x‖ g(x/‖x‖) at each unit row, with g = Σ_j coefficients[j] Y_j.
 
     It is g x, plus the part of ∇g that is tangent to the sphere.
@@ -159,7 +195,7 @@ def _evaluate_tile(terms: Recurrence, X: Array, M: Array, Y: Array) -> int:
     for i in range(count):
         square = 0.0
         for k in range(d):
-            square += X[i, k] ** 2
+            square += X[i, k] * X[i, k]
             M[k, i], M[d + k, i] = X[i, k], square
     for j in range(1, len(Y)):
         total = zero
@@ -191,50 +227,3 @@ def _differentiate_tile(
                 scaled = add_scaled(zero, load(zero, dY, j * _TILE), factor)
                 store(dY, p, add_product(load(zero, dY, p), scaled, load(zero, M, x)))
                 store(dM, x, add_product(load(zero, dM, x), scaled, load(zero, Y, p)))
-
-
-MAX_DEGREE = 1800  # beyond it, sin^m θ underflows where the harmonic is not yet negligible
-
-
-@dataclass(frozen=True)
-class Harmonics(Basis):
-    """The basis of all harmonics up to a degree, at unit rows."""
-
-    d: int
-    degree: int
-
-    def __post_init__(self) -> None:
-        if self.d > 2 and self.degree > MAX_DEGREE:
-            raise ValueError(f"Harmonics lose accuracy past degree {MAX_DEGREE}. Lower the degree.")
-
-    @property
-    def size(self) -> int:
-        return projection_rank(self.d, self.degree)
-
-    def fill(self, X: Array, out: Array) -> None:
-        fill_values(*self._at(X), out)
-
-    def apply(self, coefficients: Array, X: Array) -> Array:
-        if coefficients.size != self.size:  # several columns are quicker as a matrix product
-            return super().apply(coefficients, X)
-        sums = sum_over_harmonics(*self._at(X), _vector(coefficients, self.size))
-        return sums.reshape(len(X), *coefficients.shape[1:])
-
-    def adjoint(self, values: Array, X: Array) -> Array:
-        if values.ndim > 1:
-            return super().adjoint(values, X)
-        return sum_over_rows(*self._at(X), _vector(values, len(X)))
-
-    def homogeneous_gradient(self, coefficients: Array, X: Array) -> Array:
-        """The gradient of x ↦ ‖x‖ Σ_j coefficients[j] Y_j(x/‖x‖), at unit rows: (rows, d)."""
-        return homogeneous_gradient(*self._at(X), _vector(coefficients, self.size))
-
-    def _at(self, X: Array) -> tuple[Recurrence, Array]:
-        if X.shape[1] != self.d:
-            raise ValueError(f"These harmonics take {self.d} coordinates; got {X.shape[1]}.")
-        return recurrence(self.d, self.degree), np.ascontiguousarray(X, dtype=np.float64)
-
-
-def _vector(values: Array, length: int) -> Array:
-    """The compiled loops check no index."""
-    return np.ascontiguousarray(values, dtype=np.float64).reshape(length)

@@ -48,7 +48,10 @@ def run(*, quick: bool) -> Study:
 
     shortfall = np.array([curve.mean[0] for curve in steps]) / gdp.mean
     as_good = partial(
-        matches, rival=least_squares, rival_name="least squares", places=list(map(str, _SETTINGS))
+        matches,
+        baseline=least_squares,
+        baseline_name="least squares",
+        places=list(map(str, _SETTINGS)),
     )
     claims = [
         _beats(gdp, ridge, "GDP beats kernel ridge with the same kernel."),
@@ -96,13 +99,15 @@ def _steps(n: int, setting: Setting, seed: int) -> list[float]:
     return [problem.risk(model) / ideal_risk(n, *setting) for model in models]
 
 
-def _beats(gdp: Curve, rival: Curve, statement: str) -> Claim:
-    lead = replace(gdp, samples=rival.samples - gdp.samples)  # paired, since they share their rows
+def _beats(gdp: Curve, baseline: Curve, statement: str) -> Claim:
+    lead = replace(
+        gdp, samples=baseline.samples - gdp.samples
+    )  # paired, since they share their rows
     wins, losses = np.sum(lead.mean > 2 * lead.error), np.sum(lead.mean < -2 * lead.error)
     return Claim(
         statement,
         "Lower risk, by two standard errors, in every setting",
-        f"{span(gdp.mean / rival.mean)} times its risk: clearly lower in {wins} of "
+        f"{span(gdp.mean / baseline.mean)} times its risk: clearly lower in {wins} of "
         f"{len(_SETTINGS)} settings, and clearly higher in {losses}",
         bool(wins == len(_SETTINGS)),
     )

@@ -120,13 +120,13 @@ class Study:
 
 
 def matches(
-    statement: str, curve: Curve, rival: Curve, *, rival_name: str, places: Sequence[str]
+    statement: str, curve: Curve, baseline: Curve, *, baseline_name: str, places: Sequence[str]
 ) -> Claim:
-    """That a curve's risk is nowhere much above a rival's. `places` names each point."""
-    ratios = curve.mean / rival.mean
+    """That a curve's risk is nowhere much above a baseline's. `places` names each point."""
+    ratios = curve.mean / baseline.mean
     return Claim(
         statement,
-        f"At most 1.25 times the risk of {rival_name} in every setting",
+        f"At most 1.25 times the risk of {baseline_name} in every setting",
         f"{span(ratios)} times that risk; worst at {places[int(ratios.argmax())]}",
         bool(ratios.max() <= 1.25),
     )

@@ -27,7 +27,7 @@ def run(*, quick: bool) -> Study:
     describe(axes, f"Risk as the sites crowd together, at n = {n}", "Shift", "Risk over σ²r/n")
 
     places = [f"a shift of {shift:g}" for shift in shifts]
-    as_good = partial(matches, rival=harmonics, rival_name="harmonics", places=places)
+    as_good = partial(matches, baseline=harmonics, baseline_name="harmonics", places=places)
     claims = [
         as_good("At infinite width, GDP copes with uneven sites.", limit),
         as_good("The population projection copes with them.", widened),
