@@ -138,6 +138,30 @@ def test_an_outlier_starts_no_search_for_high_degrees(n, size, seed, monkeypatch
         assert ef.HarmonicRegressor().fit(X, y).degree_ <= 2
 
 
+@pytest.mark.parametrize(
+    ("degree", "settings", "group_size"),
+    [
+        (12, {"max_degree": 20}, None),
+        (12, {"max_degree": 20}, 4),
+        (25, {"max_memory": TIGHT}, None),
+        (25, {"max_memory": TIGHT, "alpha": 0}, None),
+        (25, {"max_memory": TIGHT, "degree": 25}, 4),
+    ],
+)
+def test_a_strong_dipole_changes_nothing_else(degree, settings, group_size):
+    X, target = oracles.sites(3600, 3), field(degree, slope=2)
+    y, groups = measured(target, X, 0.1), group_size and np.arange(3600) // group_size
+    plain = ef.HarmonicRegressor(**settings).fit(X, y, groups=groups)
+    error = oracles.rms(plain.predict(NEW) - target(NEW)[:, 0])
+    for size in (1e4, 1e6):
+        model = ef.HarmonicRegressor(**settings).fit(X, y + size * X[:, 2], groups=groups)
+        assert model.degree_ == plain.degree_ == degree
+        rest = model.predict(NEW) - size * NEW[:, 2]
+        assert oracles.rms(rest - target(NEW)[:, 0]) == pytest.approx(error, rel=0.1)
+        assert model.cv_rmse_ == pytest.approx(plain.cv_rmse_, rel=0.05)
+        assert model.noise_std_ == pytest.approx(0.1, rel=0.2)
+
+
 def test_groups_choose_the_degree_and_the_damping_at_high_degree():
     rng, groups, target = np.random.default_rng(0), np.arange(6000) // 4, field(25)
     X = oracles.unit(oracles.sites(1500, 3)[groups] + 0.01 * rng.standard_normal((6000, 3)))
@@ -168,6 +192,16 @@ def test_the_advice_at_a_ceiling_names_that_ceiling(settings, remedy):
     X = oracles.sites(8000, 3)
     with pytest.warns(ef.EigenfitWarning, match=f"higher degrees. Raise {remedy}, or use"):
         ef.HarmonicRegressor(**settings).fit(X, measured(field(66), X, 0.01))
+
+
+@pytest.mark.parametrize(
+    ("n", "degree", "settings"), [(100, 7, {}), (2000, 30, {"alpha": 0, "max_memory": TIGHT})]
+)
+def test_a_ceiling_that_the_rows_set_asks_for_rows(n, degree, settings):
+    X = oracles.sites(n, 3)
+    with pytest.warns(ef.EigenfitWarning, match="higher degrees. Add rows") as caught:
+        ef.HarmonicRegressor(**settings).fit(X, measured(field(degree), X, 0.001))
+    assert not any("max_degree" in str(warning.message) for warning in caught)
 
 
 def test_a_solve_that_does_not_converge_says_so(monkeypatch):

@@ -14,6 +14,7 @@ from eigenfit._harmonics.conjugate_gradients import Folds, Gram, Refits, precond
 from eigenfit._harmonics.normal_equations import Equations, sum_equations
 from eigenfit._harmonics.prior import Damped, learn
 from eigenfit._harmonics.synthesis import Field
+from eigenfit._sphere.degrees import column_degrees, degree_within
 from eigenfit._types import Array
 
 _GROWTH = 1.5
@@ -39,7 +40,8 @@ class Stage:
 
     @property
     def useful_degree(self) -> int:
-        return self.damped.useful_degree(_LEAST_SHARE * self.coverage)
+        main = degree_within(3, len(self.equations.main))
+        return max(self.damped.useful_degree(_LEAST_SHARE * self.coverage), main)
 
     @property
     def is_saturated(self) -> bool:
@@ -90,19 +92,25 @@ def _continue(data: TrainingSet, degrees: list[int], summed_degree: int = 0) -> 
     for degree in degrees:
         if summed is None or summed.degree < degree:
             ahead = min(max(math.ceil(_GROWTH**2 * degree) + 2, summed_degree), degrees[-1])
-            summed = sum_equations(data.rows, ahead, data.resources)
+            summed = sum_equations(data, ahead, lowest=degree)
         equations = summed.up_to(degree)
         gram = Gram.of(equations.weight_sums, preconditioned_degree(data.resources))
         with task(f"Learning the damping up to degree {degree}", None):
-            damped = learn(equations, gram, _first_guess(equations, damped), records, damped)
+            damped = learn(
+                equations, gram, _first_guess(equations, records, damped), records, damped
+            )
         yield Stage(equations, damped, coverage)
 
 
-def _first_guess(equations: Equations, lower: Damped | None) -> Array:
+def _first_guess(equations: Equations, records: int, lower: Damped | None) -> Array:
     """Penalties that rise as degree³, as the NTK's do, but start low enough to show new degrees."""
     degrees, weight = np.arange(equations.degree + 1), equations.total_weight
     if lower is None:
-        return np.asarray(weight * (degrees / max(equations.degree, 1)) ** 3)
+        # σ²/λ must leave room for the main field, and σ² is under the mean square that it leaves.
+        power = np.bincount(column_degrees(3, equations.degree), equations.origin**2)
+        room = (2 * degrees + 1) * equations.squares / records
+        most = np.divide(room, power, out=np.full(len(power), np.inf), where=power > 0)
+        return np.asarray(np.minimum(weight * (degrees / max(equations.degree, 1)) ** 3, most))
     top = lower.penalties[-max(lower.degree // 10, 1) :]
     level = min(np.exp(np.log(top).mean()), 3 * weight)
     return np.append(lower.penalties, level * (degrees[lower.degree + 1 :] / lower.degree) ** 3)

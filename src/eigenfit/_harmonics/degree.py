@@ -9,7 +9,7 @@ under which cross-validation chooses, with one factorisation for each fold and r
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -22,6 +22,7 @@ from eigenfit._backend.linalg import factorise, invert_factor
 from eigenfit._backend.tolerances import NEGLIGIBLE_ERROR, NESTED_FITS_RIDGE
 from eigenfit._data.training_set import TrainingSet, count_records, sampled_records
 from eigenfit._harmonics.conjugate_gradients import Folds
+from eigenfit._harmonics.main_field import find_main_field
 from eigenfit._harmonics.normal_equations import sum_moments
 from eigenfit._harmonics.prior import ridge_penalties
 from eigenfit._messages import Remedy, warn
@@ -32,6 +33,7 @@ from eigenfit._types import Array
 
 SIGNIFICANCE = 1e-3
 _MOST_HARMONICS = 0.8  # for each row, by default: the rest measure the noise
+_RESOLVED = 1e-9  # the least residual sum of squares, over the total, that the test can trust
 _GROSS = 6  # median absolute residuals, which is four standard deviations of normal noise
 _MOST_GROSS = 200
 _CLIPPING_ROUNDS = 4
@@ -72,6 +74,7 @@ class DegreeTest:
     selection: DegreeSelection
     sums: Moments  # up to the highest degree tried, so that a fit needs no further pass
     residuals: Callable[[], Array]  # at the sample's rows, of a robust fit at the degree found
+    is_resolved: bool  # whether the noise stands clear of the rounding in the sums
 
 
 def find_degree(
@@ -88,6 +91,26 @@ def run_degree_test(
     significance: float = SIGNIFICANCE,
 ) -> DegreeTest:
     """By an F-test. Groups may then lower its degree, by their errors at the ridge `alpha`."""
+    coarse = _test(data, ranges, alpha, significance)
+    if coarse.is_resolved or (main := find_main_field(data, ranges[0])) is None:
+        return coarse
+    fine = _test(main.subtracted(data, main.remainder), ranges, alpha, significance)
+    low, high, split = coarse.selection, fine.selection, main.basis.degree + 1
+    selection = DegreeSelection(
+        max(main.basis.degree, high.degree),
+        low.saturated or high.saturated,
+        np.append(low.f_statistics[:split], high.f_statistics[split:]),
+        np.append(low.p_values[:split], high.p_values[split:]),
+        high.threshold,
+    )
+    if high.max_degree > low.max_degree:
+        coarse = replace(coarse, sums=harmonic_moments(data, high.max_degree, setting="max_degree"))
+    return replace(fine, selection=selection, sums=coarse.sums)
+
+
+def _test(
+    data: TrainingSet, ranges: list[int], alpha: float | None, significance: float
+) -> DegreeTest:
     for top in ranges:
         sums = harmonic_moments(data, top, setting="max_degree")
         fits = _NestedFits.of(data, sums, top)
@@ -105,7 +128,8 @@ def run_degree_test(
         np.pad(verdict.p_values, untried, constant_values=1),
         verdict.threshold,
     )
-    return DegreeTest(selection, sums, partial(_robust_residuals, data, fits, verdict.degree))
+    residuals = partial(_robust_residuals, data, fits, verdict.degree)
+    return DegreeTest(selection, sums, residuals, fits.residual > _RESOLVED * fits.total)
 
 
 def tested_ranges(data: TrainingSet, max_degree: int | None) -> list[int]:

@@ -59,7 +59,7 @@ def fit_given_degree(data: TrainingSet, degree: int, alpha: float | None) -> Har
     )
     if alpha is None:
         return _learned(data, learn_damping(data, degree), degree)
-    equations = sum_equations(data.rows, degree, data.resources)
+    equations = sum_equations(data, degree)
     if is_small and not is_even(equations.weight_sums):
         return _dense(data, degree, alpha)
     return _at_ridge(data, equations, alpha)
@@ -69,7 +69,7 @@ def fit_any_degree(
     data: TrainingSet, max_degree: int | None, alpha: float | None
 ) -> tuple[HarmonicFit, DegreeSelection | None]:
     """The selection comes back if the dense test settled the degree."""
-    ceiling, remedy = _ceiling(data, max_degree, alpha)
+    ceiling, remedies = _ceiling(data, max_degree, alpha)
     quick = degree_within(3, data.resources.effort.tested_harmonics)
     ranges = sorted({min(top, quick) for top in tested_ranges(data, None)})
     may_search = data.d == 3 and data.distinct >= _LEAST_SEARCHED_SITES and ceiling > ranges[-1]
@@ -81,7 +81,7 @@ def fit_any_degree(
         stage = search_degrees(data, selection.max_degree, ceiling)
         if (degree := stage.useful_degree) > _overruled_above(data, selection):
             if stage.damped.degree == ceiling and stage.is_saturated:
-                warn_of_ceiling(degree, ceiling, remedy)
+                warn_of_ceiling(degree, ceiling, *remedies)
             if alpha is None:
                 return _learned(data, stage, degree), None
             return _at_ridge(data, stage.equations.up_to(degree), alpha), None
@@ -97,17 +97,19 @@ def refit(data: TrainingSet, fit: HarmonicFit) -> Solution:
     return refit_at_penalties(data, fit, fit.learned_penalties)
 
 
-def _ceiling(data: TrainingSet, max_degree: int | None, alpha: float | None) -> tuple[int, Remedy]:
+def _ceiling(
+    data: TrainingSet, max_degree: int | None, alpha: float | None
+) -> tuple[int, list[Remedy | str]]:
     """The highest degree that the search may reach, and what would let it go higher."""
-    degree = min(
-        data.resources.effort.searched_degree if max_degree is None else max_degree, MAX_DEGREE
-    )
-    remedy = Remedy("raise {}", "max_degree")
-    if alpha == 0 and (determined := degree_within(3, data.distinct / 4)) < degree:
-        degree, remedy = determined, Remedy("damp the fit, by leaving out {}", "alpha")
+    degree = data.resources.effort.searched_degree if max_degree is None else max_degree
+    remedies: list[Remedy | str] = [Remedy("raise {}", "max_degree")]
+    if degree >= MAX_DEGREE:
+        degree, remedies = MAX_DEGREE, []
+    if alpha == 0 and (determined := degree_within(3, data.distinct / 4)) <= degree:
+        degree, remedies = determined, ["add rows", Remedy("damp by leaving out {}", "alpha")]
     while degree and not data.resources.fits(iterative_floats(degree)):
-        degree, remedy = degree - 1, Remedy("raise {}", "max_memory")
-    return degree, remedy
+        degree, remedies = degree - 1, [Remedy("raise {}", "max_memory")]
+    return degree, remedies
 
 
 def _may_be_higher(data: TrainingSet, test: DegreeTest) -> bool:

@@ -45,21 +45,21 @@ def iterative_floats(degree: int) -> int:
 
 def fit_at_ridge(data: TrainingSet, equations: Equations, alpha: float) -> HarmonicFit | None:
     """What the dense route gives. None leaves to that route a solve that did not converge."""
-    degree, resources, right = equations.degree, data.resources, equations.target_sums
+    degree, resources, sums = equations.degree, data.resources, equations.target_sums
     is_direct = degree <= resources.effort.direct_degree
     penalties = ridge_penalties(alpha, 3, degree)
     system = Gram.of(equations.weight_sums, preconditioned_degree(resources)).damped(penalties)
     tolerance = (_DIRECT_TOLERANCE if is_direct else _TOLERANCE) ** 2
     with task("Solving for the coefficients", None):
-        iterate = system.solve(right, tolerance * dot(right, right / system.roots**2))
-    if not iterate.converged and is_direct and len(right) <= basis_size_within(resources):
+        iterate = system.solve_relative(sums - system.penalties * equations.origin, tolerance)
+    if not iterate.converged and is_direct and len(sums) <= basis_size_within(resources):
         return None
 
-    field, freedom = Field(iterate.values), max(data.count - len(right), 1.0)
+    field, freedom = Field(equations.origin + iterate.values), max(data.count - len(sums), 1.0)
     if alpha > 0:
         _, fixed, response = hat_traces(system, data.count, None)
         freedom = max(float(data.count - 2 * fixed.sum() + response.sum()), 1)
-    squares = equations.squares + dot(iterate.values, system.gram(iterate.values) - 2 * right)
+    squares = equations.squares + dot(iterate.values, system.gram(iterate.values) - 2 * sums)
     validation, refits, squares = _validate(data, equations, system, field, squares)
     _warn_unless(iterate.converged and refits.converged, degree)
     noise = squares / freedom * data.count / equations.total_weight
@@ -92,7 +92,7 @@ def fit_at_penalties(
 
 def refit_at_penalties(data: TrainingSet, fit: HarmonicFit, penalties: Array) -> Solution:
     """A rough solve that starts from `fit`, on rows with other weights or groups."""
-    equations = sum_equations(data.rows, fit.degree, data.resources)
+    equations = sum_equations(data, fit.degree)
     system = Gram.of(equations.weight_sums, preconditioned_degree(data.resources)).damped(penalties)
     start = cast(Field, fit.solution.function).coefficients
     iterate, squares = solve_to_noise(equations, system, start)

@@ -8,7 +8,7 @@ is then: synthesise on that grid, multiply by the weights, and apply the adjoint
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import scipy.fft
@@ -17,6 +17,8 @@ from eigenfit._backend.basis import Moments, evaluate, moments
 from eigenfit._backend.resources import FLOAT_BYTES, Resources
 from eigenfit._backend.rows import Block, Rows
 from eigenfit._backend.threads import spans, thread_count, thread_fold
+from eigenfit._data.training_set import TrainingSet
+from eigenfit._harmonics.main_field import find_main_field
 from eigenfit._harmonics.synthesis import (
     LegendreTransform,
     exact_wave_sums,
@@ -38,11 +40,12 @@ WaveSums = Callable[[Array, Array, int], tuple[Array, Array]]
 
 @dataclass(frozen=True)
 class Equations:
-    """They add over rows, and they hold those of every lower degree."""
+    """They add over rows, and they hold those of every lower degree, down to that of `main`."""
 
     weight_sums: Array  # Σ w × each wave up to twice the degree, which gives the Gram matrix
     target_sums: Array  # Σ w y Y
     squares: float  # Σ w y²
+    main: Array = field(default_factory=lambda: np.zeros(1))  # coefficients already taken from y
 
     @classmethod
     def of(
@@ -66,16 +69,31 @@ class Equations:
     def total_weight(self) -> float:
         return float(self.weight_sums[0, 0].real)
 
+    @property
+    def origin(self) -> Array:
+        """The coefficients from which the unknowns are measured."""
+        return np.pad(self.main, (0, len(self.target_sums) - len(self.main)))
+
     def up_to(self, degree: int) -> "Equations":
         weight_sums = np.ascontiguousarray(self.weight_sums[: 2 * degree + 1, : 2 * degree + 1])
-        return Equations(weight_sums, self.target_sums[: (degree + 1) ** 2], self.squares)
+        target_sums = self.target_sums[: (degree + 1) ** 2]
+        return replace(self, weight_sums=weight_sums, target_sums=target_sums)
 
     def __add__(self, other: "Equations") -> "Equations":
         return Equations(*map(operator.add, vars(self).values(), vars(other).values()))
 
 
-def sum_equations(rows: Rows, degree: int, resources: Resources) -> Equations:
-    """By non-uniform FFT. Each thread takes blocks as large as it can, on a grid of its own."""
+def sum_equations(data: TrainingSet, degree: int, lowest: int | None = None) -> Equations:
+    """Those of what the main field leaves, if there is one. They serve degrees from `lowest`."""
+    main = find_main_field(data, degree if lowest is None else lowest)
+    if main is None:
+        return _sum_by_fft(data.rows, degree, data.resources)
+    equations = _sum_by_fft(main.subtracted(data).rows, degree, data.resources)
+    return replace(equations, main=main.coefficients)
+
+
+def _sum_by_fft(rows: Rows, degree: int, resources: Resources) -> Equations:
+    """Each thread takes blocks as large as it can, on a grid of its own."""
     spare = resources.memory // FLOAT_BYTES - pass_floats(degree)
     most_rows = int(np.clip(spare // (2 * _FLOATS_PER_ROW), 1024, _MOST_BLOCK))
     each = pass_floats(degree) + _FLOATS_PER_ROW * min(most_rows, rows.shape[0])

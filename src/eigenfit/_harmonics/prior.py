@@ -142,24 +142,26 @@ def hat_traces(system: System, records: int, start: Array | None) -> tuple[Array
 def solve_to_noise(
     equations: Equations, system: System, start: Array, tolerance: float = _ROUGH_TOLERANCE
 ) -> tuple[Iterate, float]:
-    """Solve until the error is a small part of the penalised misfit. Also gives Σ w r²."""
+    """Solve until the error is a small part of the penalised misfit. Also gives Σ w r².
 
-    def misfit(c: Array) -> float:
-        value = equations.squares + dot(c, system(c) - 2 * equations.target_sums)
-        return max(value, _least_misfit(equations))
+    A `start` of zeros stands for the equations' origin.
+    """
+    origin, least = equations.origin, RESOLUTION * (equations.squares or equations.total_weight)
+    right = equations.target_sums - system.penalties * origin
+    at_origin = equations.squares + dot(system.penalties, origin**2)
 
-    before = misfit(start)
+    def misfit(change: Array) -> float:
+        return max(at_origin + dot(change, system(change) - 2 * right), least)
+
+    change = start - origin if start.any() else start
+    before = misfit(change)
     while True:
-        iterate = system.solve(equations.target_sums, tolerance * before, start)
-        start, after = iterate.values, misfit(iterate.values)
+        iterate = system.solve(right, tolerance * before, change)
+        change, after = iterate.values, misfit(iterate.values)
         if after > before / 4 or not iterate.converged:
-            squares = after - dot(system.penalties, start**2)
-            return iterate, max(squares, _least_misfit(equations))
+            squares = after - dot(system.penalties, (origin + change) ** 2)
+            return Iterate(origin + change, iterate.converged), max(squares, least)
         before = after
-
-
-def _least_misfit(equations: Equations) -> float:
-    return RESOLUTION * (equations.squares or equations.total_weight)
 
 
 def _bands(information: Array) -> Array:
