@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import eigenfit as ef
 from eigenfit._cli.app import app
-from eigenfit._tables.columns import Roles, learn_preparation
+from eigenfit._tables.columns import Roles, infer_preparation
 from eigenfit._tables.opening import open_table
 
 import oracles
@@ -62,7 +62,7 @@ def test_show_gives_each_inputs_lengths_under_its_name():
 def test_names_alone_make_no_site_of_doubtful_columns(rows, change):
     rows.assign(**change).to_csv("rows.csv", index=False)
     with open_table("rows.csv") as table:
-        preparation, notices = learn_preparation(table, Roles("y"), site_may_share=True)
+        preparation, notices = infer_preparation(table, Roles("y"), site_may_share=True)
     assert not preparation.on_globe
     assert "ordinary numbers" in notices[-1]
 
@@ -71,7 +71,7 @@ def test_flags_make_a_site_at_the_cost_of_rows_without_one(rows):
     rows.assign(lon=rows.lon.mask(rows.index < 2)).to_csv("rows.csv", index=False)
     roles = Roles("y", inputs=("depth",), lat="lat", lon="lon")
     with open_table("rows.csv") as table:
-        preparation, notices = learn_preparation(table, roles, site_may_share=True)
+        preparation, notices = infer_preparation(table, roles, site_may_share=True)
     assert (preparation.on_globe, preparation.names) == (True, ("lat", "lon", "depth"))
     assert "Dropped 2 rows with no 'lon'." in notices
 

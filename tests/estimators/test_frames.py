@@ -96,7 +96,7 @@ def test_harmonics_take_a_frame_of_sites_and_name_what_is_none():
 
 
 def test_a_frame_of_numbers_is_read_as_scikit_learn_reads_it():
-    frame = pd.DataFrame({"lat": SIZE, "lon": pd.Categorical(DAYS % 3), "c": SIZE.astype(str)})
+    frame = pd.DataFrame({"lat": SIZE, "lon": DAYS % 3, "c": SIZE.astype(str)})
     X = np.c_[SIZE, DAYS % 3, SIZE]
     model = clone(KERNEL).fit(frame, Y)
     assert_allclose(model.predict(frame), clone(KERNEL).fit(X, Y).predict(X))
@@ -115,7 +115,7 @@ def test_text_is_a_category_when_declared_or_when_not_all_values(labels):
 def test_only_what_training_did_not_show_is_warned_of():
     frame = pd.DataFrame(columns())
     model = clone(KERNEL).fit(frame, Y)
-    with pytest.warns(ef.EigenfitWarning, match="'kind' has a category .* 'new'"):
+    with pytest.warns(ef.EigenfitWarning, match="'kind' has a category that training never saw"):
         model.predict(frame.assign(kind="new"))
     with pytest.warns(ef.EigenfitWarning, match="blank 'id'"):
         model.predict(frame.assign(id=np.nan))
@@ -177,6 +177,151 @@ def test_pandas_own_types_read_as_polars_does():
     arrow = frame.to_pandas(use_pyarrow_extension_array=True)
     for other in (arrow, frame.to_pandas().convert_dtypes(), frame.lazy()):
         assert_allclose(clone(KERNEL).fit(other, Y).predict(other), expected)
+
+
+def assert_fits_as(frame, X):
+    model = clone(KERNEL).fit(frame, Y)
+    assert_allclose(model.predict(frame), clone(KERNEL).fit(X, Y).predict(X))
+    return model
+
+
+def test_a_category_of_integers_among_numbers_is_a_category():
+    frame = pd.DataFrame({"size": SIZE, "postcode": pd.Categorical(1000 + DAYS % 3)})
+    model = assert_fits_as(frame, np.c_[SIZE, np.eye(3)[DAYS % 3]])
+    assert_allclose(model.predict(frame.astype(float)), model.predict(frame))
+
+
+@pytest.mark.parametrize("value", [1.0, 0.0, np.datetime64("2020-01-01", "s")])
+def test_one_value_among_blanks_becomes_0_or_1(value, tmp_path):
+    frame = pd.DataFrame({"size": SIZE, "flag": pd.Series([value] * N).where(DAYS % 2 == 1)})
+    ef.save(model := assert_fits_as(frame, np.c_[SIZE, DAYS % 2]), tmp_path / "model")
+    assert_allclose(ef.load(tmp_path / "model").predict(frame), model.predict(frame))
+
+
+def test_an_indicator_warns_of_another_value_and_applies_to_arrays():
+    frame = pd.DataFrame({"size": SIZE, "flag": np.where(DAYS % 2, 5, np.nan)})
+    model = clone(KERNEL).fit(frame, Y)
+    with pytest.warns(ef.EigenfitWarning, match="'flag' has a category"):
+        assert_allclose(model.predict(frame.fillna(0)), model.predict(frame))
+    with pytest.warns(UserWarning, match="valid feature names"):
+        assert_allclose(model.predict(frame.to_numpy()), model.predict(frame))
+
+
+def test_rare_levels_are_silent_and_unseen_ones_give_one_warning(tmp_path):
+    frame = pd.DataFrame({"brand": [f"b{n % 130}" for n in range(260)]})
+    ef.save(clone(KERNEL).fit(frame, np.arange(260) % 130), tmp_path / "model")
+    model = ef.load(tmp_path / "model")
+    model.predict(frame)
+    with pytest.warns(ef.EigenfitWarning) as caught:
+        _ = [model.predict(pd.DataFrame({"brand": new})) for new in (["x"], ["b1", "y", "z"])]
+    assert len(caught) == 2
+    assert str(caught[0].message) == str(caught[1].message)
+
+
+def test_the_conventions_of_text_are_fixed_at_fit(tmp_path):
+    prices = 900_000 + 7001 * DAYS
+    frame = pd.DataFrame({"price": [f"{price:,}".replace(",", ".") for price in prices]})
+    frame["mass"], frame["day"] = [f"{day} kg" for day in DAYS], "13/01/1970"
+    frame.loc[DAYS == 0, "day"] = "01/02/1970"
+    ef.save(assert_fits_as(frame, np.c_[prices, DAYS, 12 + 19 * (DAYS == 0)]), tmp_path / "model")
+    model, alone = ef.load(tmp_path / "model"), frame[DAYS == 0]
+    assert_allclose(model.predict(alone), model.predict(frame)[DAYS == 0])
+    for name, cell in {"price": "1.5", "mass": "3 lb", "day": "01/13/1970"}.items():
+        with pytest.raises(ValueError, match=f"'{name}' has '{cell}' on row 0"):
+            model.predict(alone.assign(**{name: cell}))
+
+
+@pytest.mark.parametrize("names", [[0, 1], pd.MultiIndex.from_tuples([("a", "x"), ("a", "y")])])
+def test_reordered_columns_are_refused_whatever_their_names(names):
+    frame = pd.DataFrame(np.c_[SIZE, DAYS], columns=names)
+    with pytest.raises(ValueError, match="same order"):
+        assert_fits_as(frame, frame.to_numpy()).predict(frame.iloc[:, ::-1])
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_reordered_columns_are_refused_where_scikit_learn_sees_no_names(monkeypatch):
+    monkeypatch.setattr("sklearn.utils.validation._get_feature_names", lambda _: None)
+    frame = pl.DataFrame({"a": SIZE, "b": DAYS})
+    model = clone(KERNEL).fit(frame, Y)
+    assert list(model.feature_names_in_) == ["a", "b"]
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame["b", "a"])
+
+
+@pytest.mark.parametrize("labels", [["1.1", "1.10", "1.2"], ["001", "01", "1"]])
+def test_labels_that_spell_one_number_are_distinct(labels):
+    assert_fits_as(pd.DataFrame({"v": np.array(labels)[DAYS % 3]}), np.eye(3)[DAYS % 3])
+
+
+@pytest.mark.parametrize(
+    ("levels", "others"),
+    [
+        (
+            pd.to_datetime(["2020-01-01", "2020-01-02"]),
+            [np.array(["2020-01-01", "2020-01-02"], "M8[ns]"), ["2020-01-01", "2020-01-02"]],
+        ),
+        ([1e-5, 0.1], [np.array([1e-5, 0.1], np.float32), ["0.00001", "0.1"]]),
+        (pd.cut([1, 7], [0, 5, 10]), [pd.cut([1, 7], [0.0, 5.0, 10.0]), ["(0, 5]", "(5, 10]"]]),
+    ],
+    ids=["dates", "floats", "intervals"],
+)
+def test_categories_are_matched_whatever_their_type(levels, others):
+    frame = pd.DataFrame({"c": pd.Categorical(levels)[np.arange(N) % 2]})
+    model = clone(KERNEL).fit(frame, Y)
+    for other in others:
+        assert_allclose(model.predict(pd.DataFrame({"c": other})), model.predict(frame[:2]))
+
+
+@pytest.mark.parametrize("blank", [np.nan, None, pd.NaT])
+def test_a_column_that_was_empty_in_training_is_ignored(blank):
+    frame = pd.DataFrame({"size": SIZE, "note": blank})
+    model = assert_fits_as(frame, SIZE[:, None])
+    assert_allclose(model.predict(frame.assign(note="text")), model.predict(frame))
+
+
+@pytest.mark.parametrize("frequency", ["W", "Q-MAR", "Y"])
+def test_a_period_is_the_time_at_which_it_starts(frequency):
+    periods = pd.period_range("2001-01-01", periods=N, freq=frequency)
+    model = assert_fits_as(
+        pd.DataFrame({"t": periods}), periods.start_time.to_numpy("M8[D]").astype(float)[:, None]
+    )
+    starts = pd.DataFrame({"t": periods.start_time})
+    assert_allclose(model.predict(starts), model.predict(pd.DataFrame({"t": periods})))
+
+
+def test_timedelta_objects_are_durations():
+    durations = pd.Series([datetime.timedelta(hours=int(day)) for day in DAYS], dtype=object)
+    assert_fits_as(pd.DataFrame({"t": durations}), DAYS[:, None] / 24)
+
+
+def test_times_that_have_lost_their_zone_are_warned_of():
+    times = pd.date_range("2024-01-01", periods=N, freq="h", tz="Asia/Tokyo")
+    model = clone(KERNEL).fit(pd.DataFrame({"t": times}), Y)
+    expected = model.predict(pd.DataFrame({"t": times}))
+    assert_allclose(model.predict(pd.DataFrame({"t": times.astype(str)})), expected)
+    for naive in (times.tz_localize(None), times.tz_localize(None).astype(str)):
+        with pytest.warns(ef.EigenfitWarning, match="'t' had a time zone in training"):
+            model.predict(pd.DataFrame({"t": naive}))
+
+
+@pytest.mark.parametrize("make", [np.asarray, pd.Series, pl.Series, np.ndarray.tolist])
+def test_a_target_of_durations_is_refused(make):
+    with pytest.raises(ValueError, match=r"durations or dates\. Convert it to numbers"):
+        clone(KERNEL).fit(SIZE[:, None], make(DAYS.astype("m8[ms]")))
+
+
+def test_one_cell_in_another_unit_is_named():
+    cells = ["26 km/kg" if n == 7 else f"{n + 0.5} kmpl" for n in range(N)]
+    with pytest.raises(ValueError, match="'mileage' has '26 km/kg' on row 7"):
+        clone(KERNEL).fit(pd.DataFrame({"mileage": cells}), Y)
+
+
+def test_polars_own_numbers_fit():
+    frame = pl.DataFrame({"a": DAYS / 4, "b": SIZE > 0, "c": DAYS % 5})
+    frame = frame.cast({"a": pl.Decimal(10, 2), "c": pl.Int128})
+    model = assert_fits_as(frame, np.c_[DAYS / 4, SIZE > 0, DAYS % 5])
+    expected = clone(model).fit(frame, DAYS % 5).predict(frame)
+    assert_allclose(model.fit(frame, frame["c"]).predict(frame), expected)
 
 
 def test_a_dask_frame_is_refused_with_the_remedy():

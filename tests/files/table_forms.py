@@ -14,7 +14,7 @@ import polars as pl
 import xlsxwriter
 
 from eigenfit._cli.console import worded
-from eigenfit._tables.columns import Roles, learn_preparation
+from eigenfit._tables.columns import Roles, infer_preparation
 from eigenfit._tables.matrices import training_arrays
 from eigenfit._tables.opening import open_table
 from eigenfit._tables.options import ReadOptions
@@ -39,7 +39,7 @@ def prepare(path, target="y", **flags):
     options = {f.name: flags.pop(f.name) for f in fields(ReadOptions) if f.name in flags}
     try:
         with open_table(path, ReadOptions(**options)) as table:
-            preparation, notices = learn_preparation(table, Roles(target, **flags))
+            preparation, notices = infer_preparation(table, Roles(target, **flags))
             return Prepared(preparation, *training_arrays(table, preparation), "\n".join(notices))
     except ValueError as error:
         raise ValueError(

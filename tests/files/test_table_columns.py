@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 from files.table_forms import delimited, houses, prepare, saved, sites
 
-from eigenfit._tables import encoder, inference
-from eigenfit._tables.columns import Roles, learn_preparation
+from eigenfit._tables import encoder
+from eigenfit._tables.columns import Roles, infer_preparation
 from eigenfit._tables.matrices import cluster_arrays
 from eigenfit._tables.opening import open_table
 
@@ -140,6 +140,27 @@ def test_mixed_units_are_not_read_as_one(fit):
     assert fit({"c": ["1 kg", "500 g", "2 kg"] * 20}).names[1:] == ("c=1 kg", "c=2 kg", "c=500 g")
 
 
+def test_one_cell_in_another_unit_is_named(fit):
+    cells = [f"{n + 0.5} kmpl" for n in range(N)]
+    cells[7] = "26 km/kg"
+    with pytest.raises(ValueError, match=r"'26 km/kg' on line 9, .* number in kmpl"):
+        fit({"c": cells})
+
+
+def test_one_value_among_blanks_is_an_indicator(fit):
+    found = fit({"c": [5, None, None] * 20})
+    assert found.X[:, 1].tolist() == [1, 0, 0] * 20
+    assert "'c' as 1 for the only value, and 0 for a blank" in found.said
+
+
+def test_spare_zeros_tell_codes_apart_and_are_pointed_out_in_decimals(fit):
+    assert fit({"c": ["01", "001", "02"] * 20}).names[1:] == ("c=001", "c=01", "c=02")
+    assert fit({"c": ["01", "02", "10"] * 20}).X[:3, 1].tolist() == [1, 2, 10]
+    versions = {"c": ["1.1", "1.10", "1.2"] * 20}
+    assert "'1.1', '1.10' in 'c' as one number" in fit(versions).said
+    assert fit(versions, categorical=("c",)).names[1:] == ("c=1.1", "c=1.10", "c=1.2")
+
+
 def test_labels_that_start_with_digits_stay_labels(fit):
     assert fit({"c": ["2WD", "4WD", "FWD"] * 20}).names[1:] == ("c=2WD", "c=4WD", "c=FWD")
 
@@ -208,7 +229,7 @@ def test_a_preparation_is_plain_data(tmp_path):
 def large(tmp_path, monkeypatch):
     """A Parquet file that is large by the standard of these shrunken budgets."""
     monkeypatch.setattr("eigenfit._tables.table._BATCH_CELLS", 4000)
-    monkeypatch.setattr(inference, "_SAMPLE_CELLS", 1)
+    monkeypatch.setattr("eigenfit._tables.table._SAMPLE_CELLS", 1)
     monkeypatch.setattr(encoder, "_IN_MEMORY_BYTES", 1000)
     n = pl.int_range(3000)
     pl.select(
@@ -243,6 +264,6 @@ def test_dask_arrays_equal_the_local_ones(large):
 
 def test_a_cluster_needs_parquet(tmp_path):
     with open_table(saved(tmp_path, delimited(sites()))) as table:
-        preparation, _ = learn_preparation(table, Roles("y"))
+        preparation, _ = infer_preparation(table, Roles("y"))
         with pytest.raises(ValueError, match="--scheduler needs Parquet"):
             cluster_arrays(table, preparation)

@@ -10,7 +10,6 @@ import pytest
 from files.table_forms import FORMS, delimited, houses, prepare, saved, sites
 
 from eigenfit._atomic import atomic_write
-from eigenfit._tables.frames import wrap_frame
 from eigenfit._tables.opening import open_table
 from eigenfit._tables.predictions import Predictions, write_predictions
 
@@ -73,6 +72,32 @@ def test_missing_codes_and_the_order_of_dates_carry_over(predict):
     assert [row[-1] for row in rows[1:]] == ["1.0", "20.0"]
 
 
+def test_a_decimal_comma_in_training_settles_an_ambiguous_file(predict):
+    training = "x;y\n1.234.567;1\n992.679;2\n"
+    rows, said = predict(training, "x,n\n992.679,1\n")
+    assert rows[1][-1] == "992679.0"
+    assert "decimal comma" in said
+    assert predict(training, "x,n\n992.679,1.5\n")[0][1][-1] == "992.679"
+
+
+def test_another_unit_than_in_training_is_refused(predict):
+    with pytest.raises(ValueError, match=r"'3 lb' on line 2, .* number in kg"):
+        predict("x,y\n1 kg,1\n2 kg,2\n", "x,n\n3 lb,1\n", inputs=("x",))
+
+
+def test_a_lost_time_zone_is_mentioned(predict):
+    training = "t,y\n2024-01-01T10:00+02:00,1\n2024-01-02T10:00+02:00,2\n"
+    assert "had a time zone in training" in predict(training, "t,n\n2024-01-01 10:00,1\n")[1]
+    assert not predict(training, "t,n\n2024-01-01T10:00Z,1\n")[1]
+
+
+def test_only_levels_that_training_never_saw_are_mentioned(predict):
+    training = delimited([["c", "y"], *([f"level {n % 120}", n] for n in range(360))])
+    assert not predict(training, training, lambda X: X[:, :1])[1]
+    said = predict(training, "c,n\nlevel 99,1\nnew,2\n", lambda X: X[:, :1])[1]
+    assert "In 1 row (on line 3), 'c' has a category that training never saw, such as 'new'" in said
+
+
 def test_a_row_without_a_site_gets_no_prediction(predict):
     rows, said = predict(delimited(sites()), "lon,lat\n350,1\n5,\n")
     assert [row[-1] for row in rows[1:]] == ["3501.0", ""]
@@ -114,12 +139,14 @@ def test_nothing_written_can_be_a_formula(predict):
     assert [row[2] for row in rows] == expected
 
 
-def test_predictions_for_a_frame(tmp_path):
+def test_predictions_for_typed_columns(tmp_path):
     preparation = prepare(saved(tmp_path, TRAINING)).preparation
-    table = wrap_frame(pl.DataFrame({"c": ["b", "a"], "x": [1, None], "more": [[1], [2]]}))
-    predictions = Predictions(table, preparation, model)
-    assert next(predictions.batches())[1].tolist() == [[101], [12]]
-    write_predictions(predictions, ["prediction"], io.BytesIO())
+    frame = pl.DataFrame({"c": ["b", "a"], "x": [1, None], "more": [[1], [2]]})
+    frame.write_parquet(tmp_path / "new")
+    with open_table(tmp_path / "new") as table:
+        predictions = Predictions(table, preparation, model)
+        assert next(predictions.batches())[1].tolist() == [[101], [12]]
+        write_predictions(predictions, ["prediction"], io.BytesIO())
 
 
 def write(path, failure=None):

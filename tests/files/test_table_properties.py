@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eigenfit._messages import InputError
-from eigenfit._tables.columns import Roles, learn_preparation
+from eigenfit._tables.columns import Roles, infer_preparation
 from eigenfit._tables.matrices import training_arrays
 from eigenfit._tables.opening import open_table
 from eigenfit._tables.predictions import Predictions, write_predictions
@@ -39,7 +39,7 @@ def allowing_refusal():
 
 def assert_read_or_refused(path):
     with allowing_refusal(), open_table(path) as table:
-        preparation, _ = learn_preparation(table, Roles(table.columns[-1]))
+        preparation, _ = infer_preparation(table, Roles(table.columns[-1]))
         X, y, *_ = training_arrays(table, preparation)
         assert np.isfinite(X).all()
         assert np.isfinite(y).all()

@@ -20,11 +20,9 @@ from files.table_forms import (
     zipped,
 )
 
-from eigenfit._tables import opening
+from eigenfit._tables import frames, opening
 from eigenfit._tables import options as limits
-from eigenfit._tables.columns import Roles, learn_preparation
-from eigenfit._tables.frames import wrap_frame
-from eigenfit._tables.matrices import training_arrays
+from eigenfit._tables.encoder import encoder_of
 from eigenfit._tables.opening import open_table
 from eigenfit._tables.options import ReadOptions
 from eigenfit._tables.table import MAX_COLUMNS
@@ -86,9 +84,11 @@ def test_frames_read_as_files_do(clean, rows, library):
         if "sold" in data:
             data = data.astype({"région": "category"})
             data["sold"] = pd.to_datetime(data["sold"], utc=True).dt.tz_convert("Asia/Tokyo")
-    table = wrap_frame(data)
-    preparation, _ = learn_preparation(table, Roles("y"))
-    assert_same(training_arrays(table, preparation), clean[rows[0][0]])
+    expected = clean[rows[0][0]]
+    preparation = expected.preparation
+    values = frames.read(frames.by_name(data, preparation), preparation)
+    values = values[~np.isnan(values[:, 0])]  # Training left out the row with no latitude.
+    np.testing.assert_allclose(encoder_of(preparation).matrix(values), expected.X, rtol=1e-12)
 
 
 def test_a_folder_of_parquet_files_is_one_table(tmp_path):

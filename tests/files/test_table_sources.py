@@ -99,6 +99,14 @@ def test_a_late_accent_and_padding_are_read(tmp_path, encoding):
     assert "c=café" in prepare(saved(tmp_path, text.encode(encoding))).names
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_utf_16_keeps_its_letters(tmp_path, encoding):
+    text = "Straße\ty\r\n" + "Øl\t1\r\nŁódź\t2\r\n" * 5
+    found = prepare(saved(tmp_path, text.encode(encoding)))
+    assert found.names == ("Straße=Øl", "Straße=Łódź")
+    assert "1252" not in found.said
+
+
 def part(path, values):
     path.parent.mkdir(parents=True, exist_ok=True)
     pl.DataFrame({"x": [v * v for v in values], "y": values}).write_parquet(path)
@@ -151,6 +159,28 @@ def test_a_delta_table_is_refused(tmp_path):
     (tmp_path / "_delta_log").mkdir()
     with pytest.raises(ValueError, match="deleted and outdated rows"):
         prepare(tmp_path)
+
+
+@pytest.mark.parametrize("named", ["warehouse", "warehouse/table", "warehouse/table/data"])
+def test_an_iceberg_table_is_refused(tmp_path, named):
+    part(tmp_path / "warehouse/table/data/0.parquet", [1, 2])
+    (tmp_path / "warehouse/table/metadata").mkdir()
+    saved(tmp_path / "warehouse/table/metadata", "{}", "00001-5f2c.metadata.json")
+    with pytest.raises(ValueError, match=r"Iceberg.* deleted and outdated rows"):
+        prepare(tmp_path / named)
+
+
+def test_keys_come_from_below_the_folder_and_yield_to_stored_columns(tmp_path):
+    table = tmp_path / "x=0.5" / "run=3" / "table"
+    part(table / "my%20key=a%3Db" / "y=9" / "0.parquet", [1, 2])
+    part(table / "my%20key=__HIVE_DEFAULT_PARTITION__" / "y=9" / "0.parquet", [3])
+    with open_table(table) as opened:
+        cells = pl.concat(batch.cells for batch in opened.read(opened.columns))
+    assert cells.to_dict(as_series=False) == {
+        "x": [9, 1, 4],
+        "y": [3, 1, 2],
+        "my key": [None, "a=b", "a=b"],
+    }
 
 
 def test_a_stored_index_is_set_aside(tmp_path):

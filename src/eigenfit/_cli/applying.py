@@ -101,7 +101,7 @@ def _scores(predictions: Predictions, targets: Sequence[str]) -> dict[str, Any]:
     """Summed batch by batch, so that the file may be of any length."""
     parts, squares, absolutes = [], np.zeros(len(targets)), np.zeros(len(targets))
     for batch, predicted in predictions.batches():
-        truth = np.transpose([predictions.encoder.values(name, batch) for name in targets])
+        truth = np.transpose([predictions.reader.quantity(name, batch) for name in targets])
         is_scored = ~np.isnan(truth - predicted).any(axis=1)
         errors = (truth - predicted)[is_scored]
         squares += (errors**2).sum(axis=0)

@@ -16,7 +16,7 @@ from eigenfit._backend.resources import Resources
 from eigenfit._cli.console import collecting_warnings, tell
 from eigenfit._data.scaling import Summary, summarise
 from eigenfit._io.table_model import model_inputs
-from eigenfit._tables.columns import Roles, learn_preparation
+from eigenfit._tables.columns import Roles, infer_preparation
 from eigenfit._tables.matrices import (
     cluster_arrays,
     require_parquet,
@@ -135,7 +135,7 @@ class Source:
             if scheduler:
                 require_parquet(table)
             roles = self._roles(table)
-            preparation, notices = learn_preparation(table, roles, site_may_share=site_may_share)
+            preparation, notices = infer_preparation(table, roles, site_may_share=site_may_share)
             _check_latitude(preparation)
             with connected(scheduler) if scheduler else nullcontext():
                 arrays = cluster_arrays if scheduler else training_arrays

@@ -1,9 +1,9 @@
-"""From whatever a user passes to arrays of the right shape. A frame of numbers loads no Polars."""
+"""From whatever a user passes to arrays of the right shape."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
@@ -16,78 +16,11 @@ from eigenfit._backend.arrays import is_dask, rows_of
 from eigenfit._backend.rows import Rows
 from eigenfit._data.training_set import group_codes
 from eigenfit._estimators.fitted import Fitted
-from eigenfit._tables.preparation import NumberInput, Preparation
+from eigenfit._messages import listed
+from eigenfit._tables.frames import columns_of, encode, infer_inputs, is_dicts, is_frame, names_of
+from eigenfit._tables.preparation import Preparation
+from eigenfit._tables.table import spaced
 from eigenfit._types import Array, Labels
-
-_MEDIAN_CELLS = 1 << 20
-
-
-def is_frame(X: Any) -> bool:
-    """Whether X is a pandas or Polars frame, or an array of dates, whose unit must not matter."""
-    kinds = (getattr(sys.modules.get(name), "DataFrame", ()) for name in ("pandas", "polars"))
-    is_dates = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "mM"
-    return is_dates or isinstance(X, tuple(kinds))
-
-
-def learn_frame(frame: Any, targets: list[str], geometry: str) -> tuple[Array, Preparation]:
-    """The frame as a matrix, and how to make the same matrix of another."""
-    target, others = next(iter(targets), None), tuple(targets[1:])
-    if (X := _plain_numbers(frame)) is None:
-        from eigenfit._tables.frames import encode_frame, inputs_of
-
-        preparation = Preparation(target, inputs_of(frame), other_targets=others, from_frame=True)
-        return encode_frame(frame, preparation, geometry, is_training=True), preparation
-    sample = X[:: -(-X.size // _MEDIAN_CELLS)].astype(np.float64)
-    ranges = np.transpose([np.median(sample, axis=0), X.min(axis=0), X.max(axis=0)]).tolist()
-    names = [str(name) for name in frame.columns]
-    if len(set(names)) < len(names):
-        names = [str(position) for position in range(len(names))]
-    inputs = tuple(NumberInput(name, *rest) for name, rest in zip(names, ranges, strict=True))
-    return X, Preparation(target, inputs, other_targets=others, from_frame=True)
-
-
-def frame_matrix(frame: Any, preparation: Preparation, geometry: str) -> Array:
-    if preparation.is_numeric and (X := _plain_numbers(frame)) is not None:
-        return X
-    from eigenfit._tables.frames import encode_frame
-
-    return encode_frame(frame, preparation, geometry, is_training=False)
-
-
-def checked_names(data: Any, noun: str) -> list[str]:
-    """The names of a series or a frame's columns, if it has any. A bad value is refused by name."""
-    columns = [data]
-    if is_frame(data) and hasattr(data, "columns"):
-        columns = [column for _, column in data.items()] if hasattr(data, "iloc") else list(data)
-    names = [getattr(column, "name", None) for column in columns]
-    if not all(isinstance(name, str) and name for name in names) or hasattr(data, "__dask_graph__"):
-        return []
-    for name, column in zip(names, columns, strict=True):
-        try:
-            values = np.asarray(column, dtype=np.float64)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"{noun} {name!r} must hold numbers: {error}.") from None
-        finite(f"{noun} {name!r}", values)
-    return [str(name) for name in names]
-
-
-def _plain_numbers(frame: Any) -> Array | None:
-    """The frame as scikit-learn reads it, if that gives nothing but finite numbers."""
-    if not hasattr(frame, "dtypes") or any(map(_is_temporal, frame.dtypes)):
-        return None
-    try:
-        X = check_array(frame, dtype="numeric", ensure_all_finite=False)
-        X = X.astype(np.float64) if X.dtype == object else X
-    except (TypeError, ValueError):
-        return None
-    return (
-        np.asarray(X) if X.dtype.kind in "biuf" and np.isfinite([X.min(), X.max()]).all() else None
-    )
-
-
-def _is_temporal(dtype: Any) -> bool:
-    return bool(dtype.kind in "mM" if hasattr(dtype, "kind") else dtype.is_temporal())
-
 
 # Keeping the type and skipping the scan for NaN leaves a memory-mapped array where it is.
 _IN_PLACE = {"dtype": "numeric", "ensure_all_finite": False}
@@ -138,17 +71,22 @@ class Inputs:
 def training_inputs(
     estimator: BaseEstimator | None, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
 ) -> Inputs:
-    """`estimator` learns the columns' names. Without one, there is a single target."""
+    """`estimator` keeps the columns' names. Without one, there is a single target."""
     multi_output = estimator is not None and get_tags(estimator).target_tags.multi_output
-    X, y, targets, preparation = _accepted(X), unmasked(y), checked_names(y, "The target"), None
+    X, y, preparation = _accepted(X), _timeless(unmasked(y)), None
+    targets = _checked_names(y, "The target")
     if isinstance(X, Prepared):
         X, preparation, targets = X.X, X.preparation, list(X.preparation.targets)
     elif is_frame(X):
         geometry = "auto"
         if estimator is not None:  # One without this setting works only on the sphere.
             validate_data(estimator, X, y, skip_check_array=True)
+            if _has_text_names(X):  # scikit-learn before 1.9 does not see those of Polars.
+                estimator.feature_names_in_ = np.array(X.columns, dtype=object)
             geometry, estimator = getattr(estimator, "geometry", "sphere"), None
-        X, preparation = learn_frame(X, targets, geometry)
+        target, others = next(iter(targets), None), tuple(targets[1:])
+        preparation = Preparation(target, infer_inputs(X), other_targets=others, from_frame=True)
+        X = encode(X, preparation, geometry, is_training=True)
     X, y = _checked(estimator, X, y, multi_output=multi_output)
     weights = None if sample_weight is None else _weights(sample_weight, len(X))
     return Inputs(
@@ -166,18 +104,86 @@ def prediction_rows(estimator: BaseEstimator, X: Any, fitted: Fitted) -> Any:
     X, preparation = _accepted(X), fitted.preparation
     if preparation is not None and preparation.from_frame:
         if is_frame(X):
-            validate_data(estimator, X, reset=False, skip_check_array=True)
-            return frame_matrix(X, preparation, fitted.predictor.scaling.geometry)
-        if not preparation.is_numeric:
-            raise ValueError(
-                "This model was fitted on columns of text or dates, so X must be a pandas or "
-                f"Polars data frame with the same columns; got {type(X).__name__}."
-            )
-    elif is_frame(X):
-        checked_names(X, "Column")
+            _check_columns(estimator, X, preparation)
+        elif not is_dicts(X):
+            if not preparation.is_numeric:
+                raise ValueError(
+                    "This model was fitted on columns of text or dates, so X must be a pandas or "
+                    "Polars data frame with the same columns, a dict or a list of dicts; got "
+                    f"{type(X).__name__}."
+                )
+            if all(column.treatment == "value" for column in preparation.inputs):
+                return _checked_rows(estimator, X)
+            X = np.asarray(_checked_rows(estimator, X))
+        return encode(X, preparation, fitted.predictor.scaling.geometry)
+    if is_dicts(X):
+        raise ValueError(
+            "This model was not fitted on a data frame, so it has no names to match with a dict's "
+            "keys. Give X as an array, or fit on a frame."
+        )
+    if is_frame(X):
+        _checked_names(X, "Column")
+    return _checked_rows(estimator, X)
+
+
+def _checked_rows(estimator: BaseEstimator, X: Any) -> Any:
     if is_dask(X):
         return validate_data(estimator, _dask_matrix(X), reset=False, skip_check_array=True)
     return _unboxed(validate_data(estimator, X, reset=False, **_IN_PLACE))
+
+
+def _has_text_names(frame: Any) -> bool:
+    return all(isinstance(name, str) for name in getattr(frame, "columns", [None]))
+
+
+def _check_columns(estimator: BaseEstimator, frame: Any, preparation: Preparation) -> None:
+    """scikit-learn's check, extended to the names that it does not see."""
+    given, trained = [*map(spaced, names_of(frame))], [*map(spaced, preparation.names)]
+    if given == trained:
+        return
+    validate_data(estimator, frame, reset=False, skip_check_array=True)
+    if _has_text_names(frame) and hasattr(estimator, "feature_names_in_"):
+        differs = list(frame.columns) != list(estimator.feature_names_in_)
+    else:  # Without a name in common, the columns go by position, as an array's do.
+        differs = hasattr(frame, "columns") and not set(given).isdisjoint(trained)
+    if differs:
+        raise ValueError(
+            "The feature names should match those that were passed during fit.\n"
+            f"Feature names must be in the same order as they were in fit: {listed(trained)}."
+        )
+
+
+def _timeless(y: Any) -> Any:
+    """The target, unless it holds times, whose numbers would depend on how they are stored."""
+    if hasattr(y, "__dask_graph__") or y is None:
+        return y
+    if hasattr(y, "cast"):  # NumPy has no type for some of Polars' numbers.
+        types = y.dtypes if is_frame(y) else [y.dtype]
+        y = y.cast(float) if all(dtype.is_numeric() for dtype in types) else y
+    values = np.asarray(y)
+    if values.dtype.kind in "mM" or (
+        values.dtype == object and any(isinstance(v, date | timedelta) for v in values.flat)
+    ):
+        raise ValueError(
+            "The target holds durations or dates. Convert it to numbers in a unit of your choice, "
+            "as y / np.timedelta64(1, 'h') does for durations."
+        )
+    return y
+
+
+def _checked_names(data: Any, noun: str) -> list[str]:
+    """The names of a series or a frame's columns, if it has any. A bad value is refused by name."""
+    columns = columns_of(data) if is_frame(data) else [data]
+    names = [getattr(column, "name", None) for column in columns]
+    if not all(isinstance(name, str) and name for name in names) or hasattr(data, "__dask_graph__"):
+        return []
+    for name, column in zip(names, columns, strict=True):
+        try:
+            values = np.asarray(column, dtype=np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{noun} {name!r} must hold numbers: {error}.") from None
+        finite(f"{noun} {name!r}", values)
+    return [str(name) for name in names]
 
 
 def _accepted(X: Any) -> Any:

@@ -1,35 +1,44 @@
 """The records of how a table's columns become numbers."""
 
-from eigenfit._io.schema import (
-    Family,
-    Node,
-    record,
-)
+from dataclasses import replace
+from typing import Any
+
+from eigenfit._io.schema import Family, Node, record
 from eigenfit._tables.preparation import CategoryInput, DateInput, Input, NumberInput, Preparation
 
 INPUTS: Family[[], Input] = Family()
+_QUANTITY = "name median minimum maximum had_blanks treatment"
 
 
-def _range(node: Node) -> tuple[float, float, float]:
-    return node["median"].number(), node["minimum"].number(), node["maximum"].number()
+def _quantity(node: Node) -> tuple[Any, ...]:
+    numbers = (node[key].number() for key in ("median", "minimum", "maximum"))
+    treatment = node["treatment"].optional(Node.one_of, ("value", "indicator", "ignored"))
+    return node["name"].text(), *numbers, node["had_blanks"].flag(), treatment or "value"
 
 
-@INPUTS.record("number_input", NumberInput, "name median minimum maximum had_blanks")
+@INPUTS.record("number_input", NumberInput, f"{_QUANTITY} decimal unit")
 def _number_input(node: Node) -> NumberInput:
-    return NumberInput(node["name"].text(), *_range(node), node["had_blanks"].flag())
+    decimal = node["decimal"].optional(Node.one_of, (".", ","))
+    return replace(
+        NumberInput(*_quantity(node)), decimal=decimal, unit=node["unit"].optional(Node.text)
+    )
 
 
-@INPUTS.record("date_input", DateInput, "name median minimum maximum order had_blanks")
+@INPUTS.record("date_input", DateInput, f"{_QUANTITY} order has_zone")
 def _date_input(node: Node) -> DateInput:
     order = node["order"].optional(Node.one_of, ("dmy", "mdy", "ymd"))
-    return DateInput(node["name"].text(), *_range(node), order, node["had_blanks"].flag())
+    return replace(
+        DateInput(*_quantity(node)), order=order, has_zone=node["has_zone"].optional(Node.flag)
+    )
 
 
-@INPUTS.record("category_input", CategoryInput, "name levels")
+@INPUTS.record("category_input", CategoryInput, "name levels rare")
 def _category_input(node: Node) -> CategoryInput:
     levels = node["levels"].each(Node.text)
     node["levels"].require(0 < len(levels) == len(set(levels)), "be different labels")
-    return CategoryInput(node["name"].text(), levels)
+    return CategoryInput(
+        node["name"].text(), levels, node["rare"].optional(Node.each, Node.integer) or ()
+    )
 
 
 @record(

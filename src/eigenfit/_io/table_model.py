@@ -14,16 +14,16 @@ from eigenfit._estimators.inputs import Prepared
 from eigenfit._estimators.intervals import Bounds
 from eigenfit._messages import warn
 from eigenfit._sphere.points import from_lat_lon
-from eigenfit._tables.encoder import Encoder
-from eigenfit._tables.frames import wrap_frame
-from eigenfit._tables.predictions import Predictions
+from eigenfit._tables import frames
+from eigenfit._tables.encoder import encoder_of
+from eigenfit._tables.predictions import Predict, Predictions
 from eigenfit._tables.preparation import Preparation
 from eigenfit._tables.table import Table, batch_rows
 from eigenfit._types import Array
 
 
 class TableModel(RegressorMixin, BaseEstimator):
-    """A regressor that takes pandas or Polars frames, and finds its columns by name.
+    """A regressor that takes data frames or dicts, and finds its columns by name.
 
     The fitted attributes of `estimator`, such as `degree_`, can be read from this object too.
     """
@@ -59,11 +59,20 @@ class TableModel(RegressorMixin, BaseEstimator):
 
     def _outputs(self, X: Any, **wanted: Any) -> Array:
         check_is_fitted(self)
-        predictions = self.predictions(wrap_frame(X), **wanted)
-        results = np.concatenate([results for _, results in predictions.batches()])
-        for notice in predictions.notices():
-            warn(notice)
+        predict, n_outputs = self._predictor(**wanted)
+        encoder, values = encoder_of(self.preparation), self._values(X)
+        results, usable = np.full((len(values), n_outputs), np.nan), np.ones(len(values), bool)
+        if self.on_sphere:
+            usable = encoder.whole_sites(values, frames.place, "the data")
+        if not usable.all():
+            warn("Gave no prediction for rows with a blank coordinate.")
+        if usable.any():
+            encoder.warn(values[usable], in_full=True)
+            results[usable] = np.concatenate([*map(predict, encoder.blocks(values[usable]))])
         return results
+
+    def _values(self, X: Any) -> Array:
+        return frames.read(frames.by_name(X, self.preparation), self.preparation)
 
     def predictions(
         self,
@@ -73,39 +82,39 @@ class TableModel(RegressorMixin, BaseEstimator):
         coverage: float | None = None,
         outcomes: Sequence[str] = (),
     ) -> Predictions:
+        predict, n_outputs = self._predictor(with_std=with_std, coverage=coverage)
+        return Predictions(
+            table,
+            self.preparation,
+            predict,
+            n_outputs=n_outputs,
+            on_sphere=self.on_sphere,
+            outcomes=outcomes,
+        )
+
+    def _predictor(
+        self, *, with_std: bool = False, coverage: float | None = None
+    ) -> tuple[Predict, int]:
         """A column for each target, then if asked their standard deviations, lows and highs."""
         bounds = None if coverage is None else Bounds(self.estimator, coverage)
         wanted = np.repeat([True, with_std, bounds is not None, bounds is not None], self.n_targets)
 
         def predict(X: Array) -> Array:
             with listening(None):  # the table's own progress bar covers this
+                X = model_inputs(self.preparation, X)
                 if bounds is not None:
-                    return np.asarray(bounds(model_inputs(self.preparation, X))[:, wanted])
-                outputs = self.predict_encoded(X, return_std=with_std)
+                    return np.asarray(bounds(X)[:, wanted])
+                outputs = predict_rows(self.estimator, X, return_std=with_std)
             return np.column_stack(outputs if with_std else [outputs])
 
-        return Predictions(
-            table,
-            self.preparation,
-            predict,
-            n_outputs=int(wanted.sum()),
-            on_sphere=self.on_sphere,
-            outcomes=outcomes,
-        )
-
-    def predict_encoded(self, X: Array, *, return_std: bool) -> Any:
-        X = model_inputs(self.preparation, X)
-        return predict_rows(self.estimator, X, return_std=return_std)
+        return predict, int(wanted.sum())
 
     def matrix(self, frame: Any) -> Array:
         """The rows of a frame as `estimator` takes them."""
-        table = wrap_frame(frame)
-        encoder, blocks = Encoder.of(self.preparation, table), []
-        for encoded in encoder.encoded(table.read(list(encoder.columns.values()))):
-            if self.on_sphere:
-                encoder.require_whole_sites(encoded)
-            blocks.append(encoded.X)
-        return np.asarray(model_inputs(self.preparation, np.concatenate(blocks)))
+        encoder, values = encoder_of(self.preparation), self._values(frame)
+        if self.on_sphere:
+            encoder.require_whole_sites(values, frames.place)
+        return np.asarray(model_inputs(self.preparation, encoder.matrix(values)))
 
     def __sklearn_is_fitted__(self) -> bool:
         return self.estimator.__sklearn_is_fitted__()

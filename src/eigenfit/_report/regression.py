@@ -104,7 +104,7 @@ def _effect(explanation: Explanation, owner: int, name: str, kind: Input | None)
         grid = np.linspace(np.quantile(seen, 0.01), np.quantile(seen, 0.99), _POINTS)
     means = explanation.partial_dependence(owner, grid[:, None])[:, 0]
     seen = seen[(grid[0] <= seen) & (seen <= grid[-1])]
-    if isinstance(kind, DateInput):
+    if isinstance(kind, DateInput) and kind.treatment == "value":
         grid, seen = (np.rint(86400 * days).astype("datetime64[s]") for days in (grid, seen))
     return Picture(png(_curve(grid, means, seen)), f"The mean prediction against {name}")
 

@@ -1,9 +1,11 @@
-"""From files and data frames to matrices, and from predictions back into files.
+"""From files, data frames and dicts to matrices, and from predictions back into files.
 
-1. `open_table` settles a file's layout, and gives named columns of untouched cells.
-2. `learn_preparation` chooses the inputs, and returns a record to save with the model.
-3. `training_arrays`, `cluster_arrays` and `Predictions` apply that record.
+1. A `Preparation` is inferred from the training rows, and saved with the model.
+2. Any source is read into values: for each row and input, a number or the position of a level.
+3. `Encoder.matrix` fills the blanks among those values, and spreads the levels over columns.
 
-Bad input raises `ValueError`. Whatever was done to the data comes back as notices: plain strings,
+Bad input raises `ValueError`. Whatever was done to a file comes back as notices: plain strings,
 which may quote the user's text and so need escaping wherever they are shown.
+
+Polars is slow to import, so `frames`, and all that it imports at once, does without it.
 """

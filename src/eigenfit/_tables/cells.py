@@ -1,24 +1,32 @@
 """Cells as people write them: blanks, numbers, and numbers with a unit."""
 
-import re
-import unicodedata
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 
-import numpy as np
 import polars as pl
 
+from eigenfit._tables.labels import BLANKS
 from eigenfit._tables.table import is_coordinate
-from eigenfit._types import Array
 
-_BLANKS = frozenset(
-    {
-        *("", "?", "-", "--", "–", "—", ".", "..", "\\n"),
-        *("na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "none", "missing"),
-        *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
-    }
+_PLAIN_CHARACTERS = dict(
+    zip("０１２３４５６７８９．，＋－−–’\u00a0\u202f\u2009", "0123456789.,+---'   ", strict=True)
+) | dict.fromkeys("\u200b\u200e\u200f\u2060\ufeff", "")
+_REWRITES = (
+    (r"^([-+(]?) *[$€£¥₹] *", "${1}"),
+    (r" *[$€£¥₹%](\)?)$", "${1}"),
+    (r"^(.*?) *° *[SW]$", "-${1}"),
+    (r" *° *[NE]?$", ""),
+    (r"(\.[0-9]*)[dD]([-+][0-9]+)$", "${1}e${2}"),  # Fortran's exponents
+    (r"^\((.*)\)$", "-${1}"),
+    (r"^(.*[0-9])-$", "-${1}"),
 )
-_WHOLE_NUMBER = re.compile(r"^(-?[0-9]+)[.,]0$")
+_GROUP_MARKS = {".": "[,' ]", ",": "[.' ]"}
+
+COMPASS, PER_CENT = "N, S, E or W", "%"
+_UNIT = r"[0-9] ?(°?\p{L}[\p{L}/²³]*(?:m[23])?)$"
+_ANGLE = (
+    r"^(?<degrees>[0-9]+(?:[.,][0-9]+)?) ?[°º]? ?(?:(?<minutes>[0-9]+(?:[.,][0-9]+)?) ?['′’] ?)?"
+    r"""(?:(?<seconds>[0-9]+(?:[.,][0-9]+)?) ?(?:["″”]|'') ?)?(?<side>[NSEW])$"""
+)
 
 
 def is_readable(dtype: pl.DataType) -> bool:
@@ -37,52 +45,8 @@ def as_text(cells: pl.Series) -> pl.Series:
 def tidy(cells: pl.Series, missing: Sequence[str] = ()) -> pl.Series:
     """Text without stray spaces, and null wherever it stands for a missing value."""
     text = as_text(cells).str.strip_chars()
-    blanks = [*_BLANKS, *(code.strip().lower() for code in missing)]
+    blanks = [*BLANKS, *(code.strip().lower() for code in missing)]
     return text.set(text.str.to_lowercase().is_in(blanks).fill_null(False), None)
-
-
-def label(cell: str | None) -> str:
-    """A cell as the name of a category, spelt alike whichever program saved it."""
-    text = " ".join(unicodedata.normalize("NFC", cell or "").split())
-    return _WHOLE_NUMBER.sub(r"\1", text)
-
-
-def folded(text: str) -> str:
-    """A label without what seldom tells two apart: case, width and a last full stop."""
-    return unicodedata.normalize("NFKC", text).lower().removesuffix(".")
-
-
-@lru_cache
-def _blank_keys(missing: tuple[str, ...]) -> frozenset[str]:
-    """The folded labels that stand for a missing value."""
-    return frozenset(folded(label(code)) for code in (*_BLANKS, *missing))
-
-
-def key_of(text: str, missing: tuple[str, ...]) -> str:
-    """What is the same in all spellings of a label. For every kind of blank, it is ''."""
-    return "" if (key := folded(text)) in _blank_keys(missing) else key
-
-
-def coded(cells: pl.Series, code_of: Callable[[str], int]) -> Array:
-    """An integer for each cell's label. `code_of` is asked once for each spelling."""
-    texts = as_text(cells).to_list()
-    codes = {text: code_of(label(text)) for text in dict.fromkeys(texts)}
-    return np.fromiter(map(codes.__getitem__, texts), np.int64, len(texts))
-
-
-_PLAIN_CHARACTERS = dict(
-    zip("０１２３４５６７８９．，＋－−–’\u00a0\u202f\u2009", "0123456789.,+---'   ", strict=True)
-) | dict.fromkeys("\u200b\u200e\u200f\u2060\ufeff", "")
-_REWRITES = (
-    (r"^([-+(]?) *[$€£¥₹] *", "${1}"),
-    (r" *[$€£¥₹%](\)?)$", "${1}"),
-    (r"^(.*?) *° *[SW]$", "-${1}"),
-    (r" *° *[NE]?$", ""),
-    (r"(\.[0-9]*)[dD]([-+][0-9]+)$", "${1}e${2}"),  # Fortran's exponents
-    (r"^\((.*)\)$", "-${1}"),
-    (r"^(.*[0-9])-$", "-${1}"),
-)
-_GROUP_MARKS = {".": "[,' ]", ",": "[.' ]"}
 
 
 def parse_numbers(text: pl.Series, decimal: str) -> pl.Series:
@@ -110,15 +74,24 @@ def decimal_evidence(text: pl.Series) -> pl.Series:
     """
     bare = _bare(text)
     point, comma = (_parse_bare(bare, mark).is_not_null() for mark in ".,")
-    doubt = bare.str.extract("([.,])") + "?"
+    ambiguous = bare.str.extract("([.,])") + "?"
     return pl.select(
         pl.when(point & comma)
-        .then(doubt)
+        .then(ambiguous)
         .when(point)
         .then(pl.lit("."))
         .when(comma)
         .then(pl.lit(","))
     ).to_series()
+
+
+def two_spellings(cells: pl.Series) -> tuple[str, str] | None:
+    """Two cells that only spare zeros tell apart, such as 1.1 and 1.10, or 01 and 001."""
+    text = cells.unique().str.strip_chars().str.replace(r"^([0-9]+)\.0$", "${1}").unique().sort()
+    text = text.filter(text.str.contains(r"^[0-9]+(\.[0-9]+)?$"))
+    bare = text.str.replace(r"^0+([0-9])", "${1}").str.replace(r"(\.[0-9]+?)0+$", "${1}")
+    repeated = bare.filter(bare.is_duplicated())
+    return None if repeated.is_empty() else tuple(text.filter(bare == repeated[0]).head(2))
 
 
 def _bare(text: pl.Series) -> pl.Series:
@@ -141,16 +114,8 @@ def _parse_bare(bare: pl.Series, decimal: str) -> pl.Series:
     return plain.cast(pl.Float64, strict=False).set(~valid.fill_null(False), None)
 
 
-COMPASS, PER_CENT = "N, S, E or W", "%"
-_UNIT = r"[0-9] ?(°?\p{L}[\p{L}/²³]*(?:m[23])?)$"
-_ANGLE = (
-    r"^(?<degrees>[0-9]+(?:[.,][0-9]+)?) ?[°º]? ?(?:(?<minutes>[0-9]+(?:[.,][0-9]+)?) ?['′’] ?)?"
-    r"""(?:(?<seconds>[0-9]+(?:[.,][0-9]+)?) ?(?:["″”]|'') ?)?(?<side>[NSEW])$"""
-)
-
-
 def unit_of(cells: pl.Series) -> str | None:
-    """What follows the numbers in a column, if it is the same wherever there is any."""
+    """What follows the numbers in a column, if most of its cells agree on it."""
     if cells.dtype != pl.String or cells.cast(pl.Float64, strict=False).count() == len(cells):
         return None
     text = tidy(cells).drop_nulls()
@@ -159,9 +124,9 @@ def unit_of(cells: pl.Series) -> str | None:
     if text.str.ends_with(PER_CENT).any():
         return PER_CENT
     units = text.str.extract(_UNIT).drop_nulls()
-    if len(units) <= len(text) / 2 or units.n_unique() > 1 or is_number(text).all():
+    if len(units) <= len(text) / 2 or is_number(text).all():
         return None
-    unit: str = units[0]
+    unit: str = units.mode().sort()[0]
     if unit.removeprefix("°") in ("S", "W"):  # Dropping south or west would lose a sign.
         return None
     return unit if is_number(without_unit(text, unit)).sum() > len(text) / 2 else None

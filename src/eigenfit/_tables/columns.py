@@ -10,14 +10,48 @@ import polars as pl
 
 from eigenfit._data.geometry import is_sphere
 from eigenfit._messages import counted, listed, quoted, summarised
-from eigenfit._tables import inference
-from eigenfit._tables.cells import COMPASS, as_text, folded, is_readable, tidy
-from eigenfit._tables.conventions import NumberReader, Reader
-from eigenfit._tables.inference import Extent, Kind, draw_sample, kind_of, survey_table
+from eigenfit._tables.cells import COMPASS, as_text, is_readable, tidy
+from eigenfit._tables.conventions import read_values
+from eigenfit._tables.inference import (
+    Kind,
+    are_codes,
+    clashing_labels,
+    draw_sample,
+    kind_of,
+    quantities_of,
+    survey_table,
+)
+from eigenfit._tables.labels import category, folded, label_counts, merged
 from eigenfit._tables.matrices import has_unit_rows
-from eigenfit._tables.preparation import CategoryInput, DateInput, Input, NumberInput, Preparation
-from eigenfit._tables.table import Batch, Table, site_among, words
+from eigenfit._tables.preparation import (
+    CategoryInput,
+    DateInput,
+    Extent,
+    Input,
+    NumberInput,
+    Preparation,
+    Quantity,
+)
+from eigenfit._tables.table import Batch, Table, check_encoded_width, site_among, words
 from eigenfit._types import Array
+
+_IDENTIFIER_NAME = re.compile(
+    r"(.* )?(id|uid|uuid|guid|identifier|no|nr)|id .*|index|idx|key|unnamed \d+|index level \d+"
+    r"|(row|record|serial|sample|case|obs|s|sl|sr) ?(id|no|nr|num|number|index)?"
+)
+_MEASURE_NAME = re.compile(
+    r"(.* )?(t|x|n|age|time|step|epoch|period|(second|minute|hour|day|week|month|year)s?)( .*)?"
+)
+_MISSING_CODE = re.compile(r"-?9{2,}(\.9+)?|-9|-200|-999\.25|-?(7{3,}|8{3,})|-32768|-?3276[67]")
+_FILL_VALUE = 1e20
+_MOST_RARE_LABELS = 20
+
+_SHORT_YEAR = r"^\s*[0-9]{2}[-/. ]\w+[-/. ][0-9]{2}(?:[ T]|$)"
+
+DECIMAL_COMMA = "Read numbers with a decimal comma, so 1,5 is one and a half."
+_CONSTANT = "the same in every row"
+_COUNTER = "a row counter (--inputs overrides this)"
+_INDEX = "the stored index of a data frame (--inputs overrides this)"
 
 
 @dataclass(frozen=True)
@@ -104,24 +138,186 @@ class Roles:
                         )
 
 
-_IDENTIFIER_NAME = re.compile(
-    r"(.* )?(id|uid|uuid|guid|identifier|no|nr)|id .*|index|idx|key|unnamed \d+|index level \d+"
-    r"|(row|record|serial|sample|case|obs|s|sl|sr) ?(id|no|nr|num|number|index)?"
-)
-_MEASURE_NAME = re.compile(
-    r"(.* )?(t|x|n|age|time|step|epoch|period|(second|minute|hour|day|week|month|year)s?)( .*)?"
-)
-_MISSING_CODE = re.compile(r"-?9{2,}(\.9+)?|-9|-200|-999\.25|-?(7{3,}|8{3,})|-32768|-?3276[67]")
-_FILL_VALUE = 1e20
-_MOST_RARE_LABELS = 20
+def infer_preparation(
+    table: Table, roles: Roles, *, site_may_share: bool = False
+) -> tuple[Preparation, list[str]]:
+    """Infer how to turn `table` into a matrix, and say all that was done, from opening it on.
+
+    A latitude and a longitude are a site on the globe if they are the only inputs, or if the model
+    is one whose `site_may_share` its rows with others.
+    """
+    roles = roles.matched(table)
+    selector = _Selector(table, roles)
+    site = roles.site if site_may_share or set(selector.candidates) == set(roles.site) else ()
+    inputs = selector.select(site)
+    numbers = {column.name: column for column in inputs if isinstance(column, NumberInput)}
+    named = roles.site or site_among(list(numbers))
+    if named and not site:
+        # Only now is it known what else is left. From here on, a blank coordinate costs its row.
+        is_alone = set(named) == {column.name for column in inputs}
+        if is_alone or (site_may_share and _is_complete_site(*map(numbers.__getitem__, named))):
+            site, inputs = named, selector.select(named, alone=is_alone)
+
+    preparation = Preparation(
+        target=roles.target,
+        inputs=inputs,
+        weights=roles.weights,
+        missing_codes=table.notation.missing,
+        on_globe=bool(site),
+        n_unnamed_columns=None if table.has_header else len(table.columns),
+        groups=roles.groups,
+        sigma=roles.sigma,
+    )
+    check_encoded_width(sum(preparation.widths), table.name)
+    has_blanks = any(isinstance(column, NumberInput) and column.had_blanks for column in inputs)
+    if has_blanks and not site and has_unit_rows(table, preparation):
+        # Filling a blank would take its row off the sphere.
+        preparation = replace(preparation, inputs=selector.select(preparation.names, alone=True))
+    of_site = _site_notices(table, roles, preparation, named)
+    return preparation, [*table.notices, *selector.notices, *of_site]
 
 
-def is_named_identifier(name: str, cells: pl.Series) -> bool:
-    """Whether a column is called an identifier, and looks like one."""
-    return bool(_IDENTIFIER_NAME.fullmatch(words(name))) and holds_keys(cells)
+def _is_complete_site(lat: NumberInput, lon: NumberInput) -> bool:
+    """Whether columns that only have the names of a site are one, and in every row."""
+    sizes = [max(column.maximum, -column.minimum) for column in (lat, lon)]
+    return sizes[0] <= 90 and sizes[1] <= 720 and not (lat.had_blanks or lon.had_blanks)
 
 
-def holds_keys(cells: pl.Series) -> bool:
+class _Selector:
+    """Holds the sample and the columns' conventions, and the notices of the latest selection."""
+
+    def __init__(self, table: Table, roles: Roles) -> None:
+        self.table, self.roles, self.missing = table, roles, table.notation.missing
+        self.candidates = roles.candidates(table)
+        table.require_readable([*roles.outcomes, *self.candidates, *filter(None, [roles.groups])])
+        self.sample, self.positions = draw_sample(table, [*roles.outcomes, *self.candidates])
+        self.chosen = {*roles.inputs, *roles.site, *roles.categorical}
+        self.identifiers = {
+            name
+            for name in self.candidates
+            if name not in self.chosen and self._is_identifier(name)
+        }
+        self.kinds = {
+            name: self._kind(name)
+            for name in (*roles.outcomes, *self.candidates)
+            if name not in self.identifiers
+        }
+        self.quantities = quantities_of(table, self.kinds)
+        self.notices: list[str] = []
+
+    def _is_identifier(self, name: str) -> bool:
+        cells = self.sample.column(name)
+        # pandas and R save their row labels, however shuffled, in a first column with no name.
+        if self.table.has_header and name == self.table.columns[0] == "1":
+            is_alone = "2" not in self.table.columns and len(self.candidates) > 1
+            is_labels = is_alone and _holds_keys(cells)
+            return is_labels and kind_of(cells, self.missing) is Kind.NUMBER
+        return bool(_IDENTIFIER_NAME.fullmatch(words(name))) and _holds_keys(cells)
+
+    def _kind(self, name: str) -> Kind:
+        cells = self.sample.column(name)
+        kind = kind_of(cells, self.missing)
+        if name in self.roles.outcomes or name in self.roles.site:
+            if kind not in (Kind.NUMBER, Kind.EMPTY):
+                raise ValueError(
+                    f"Column {quoted(name)} must hold numbers, but has the likes of "
+                    f"{quoted(str(tidy(cells, self.missing).max()))}. Choose another column, or "
+                    "write it as numbers."
+                )
+            return Kind.NUMBER
+        is_text = name in self.roles.categorical or (kind is Kind.NUMBER and are_codes(cells))
+        return Kind.TEXT if is_text and kind is not Kind.NESTED else kind
+
+    def select(self, site: Sequence[str], *, alone: bool = False) -> tuple[Input, ...]:
+        """The inputs, inferred from the rows that have a target, a weight and any `site`."""
+        has_commas = any(getattr(c, "decimal", None) == "," for c in self.quantities.values())
+        self.notices = [*[DECIMAL_COMMA] * has_commas, *unit_notices(self.quantities.values())]
+        self._keep_rows_with([*self.roles.outcomes, *site])
+        others = [name for name in self._worth_keeping(site) if name not in site]
+        kept = [*site] if alone else [*site, *others]
+        inputs = tuple(
+            self.quantities[name].fitted(self.values[name], self.extents[name])
+            if name in self.quantities
+            else category(name, self.levels[name])
+            for name in kept
+        )
+        numbers = [n for n in (self.roles.target, *kept) if self.kinds[n] is Kind.NUMBER]
+        self.notices += _codes_notices({n: self.values[n] for n in numbers}, self.extents)
+        self.notices += _clash_notices([n for n in others if n in numbers], self.sample)
+        self.notices += _dates_notices(inputs, self.sample)
+        self.notices += _blanks_notices(inputs, self.extents)
+        self.notices += _categories_notices(inputs, self.spellings, self.levels)
+        return inputs
+
+    def _keep_rows_with(self, required: Sequence[str]) -> None:
+        survey = survey_table(self.table, self.quantities, required)
+        if not survey.n_rows:
+            raise ValueError(
+                f"No row of {self.table.name} has a value for {' and '.join(map(quoted, required))}"
+                ". Check the choice of columns, and any --missing codes."
+            )
+        self.extents = survey.extents
+        for name, count in (+survey.n_dropped).items():
+            self.notices.append(f"Dropped {counted(count, 'row')} with no {quoted(name)}.")
+        columns, sample = self.quantities, self.sample
+        blanks = [np.isnan(read_values(columns[name], sample, self.missing)) for name in required]
+        usable = ~np.any(blanks, axis=0)
+        self.sample, self.positions = sample.where(usable), self.positions[usable]
+        self.values = {n: read_values(c, self.sample, self.missing) for n, c in columns.items()}
+        texts = [name for name, kind in self.kinds.items() if kind is Kind.TEXT]
+        self.spellings = {
+            name: label_counts(as_text(self.sample.column(name)).to_list()) for name in texts
+        }
+        self.levels = {name: merged(self.spellings[name], self.missing) for name in texts}
+
+    def _worth_keeping(self, site: Sequence[str]) -> Sequence[str]:
+        reasons = {
+            name: None if name in site else self._objection(name) for name in self.candidates
+        }
+        if all(reasons.values()):  # With nothing else to go on, the rows' labels are the input.
+            reasons = {n: None if why in (_COUNTER, _INDEX) else why for n, why in reasons.items()}
+        set_aside = defaultdict(list)
+        for name, reason in reasons.items():
+            if reason:
+                set_aside[reason].append(name)
+        asides = [f"Set aside {listed(names)}: {reason}." for reason, names in set_aside.items()]
+        kept = [name for name, reason in reasons.items() if not reason]
+        if not kept:
+            why = " ".join(asides) or "Check --ignore and --delimiter."
+            raise ValueError(f"{self.table.name} has no column left to use as an input. {why}")
+        self.notices += asides
+        return kept
+
+    def _objection(self, name: str) -> str | None:
+        """Why a column should not be an input, if there is a reason."""
+        if name in self.identifiers:
+            return "an identifier (--inputs overrides this)"
+        kind = self.kinds[name]
+        if kind is Kind.NESTED:
+            return "not numbers, dates or text"
+        if kind is Kind.EMPTY or (kind is not Kind.TEXT and self.extents[name].is_empty):
+            return "no values"
+        if name in self.chosen:
+            return None
+        if name in self.table.index:
+            return _INDEX
+        if kind is Kind.TEXT:
+            filled = [count for level, count in self.levels[name].items() if level]
+            if _is_free_text(len(filled), sum(filled)):
+                return "text that seldom repeats, like an identifier (--inputs overrides this)"
+            return _CONSTANT if len(self.levels[name]) < 2 else None
+        if self.extents[name].minimum == self.extents[name].maximum:
+            return None if self.extents[name].n_blank or self._starts_on_sphere() else _CONSTANT
+        is_counter = _is_row_counter(name, self.values[name], self.positions)
+        return _COUNTER if is_counter else None
+
+    def _starts_on_sphere(self) -> bool:
+        """Points on a sphere need every coordinate, even one that never changes."""
+        X = np.transpose([self.values[n][:100] for n in self.candidates if n in self.values])
+        return is_sphere(X) and not np.isnan(X).any(axis=1).all()
+
+
+def _holds_keys(cells: pl.Series) -> bool:
     """Whether a column has no fractions, and hardly repeats itself."""
     if not is_readable(cells.dtype):
         return False
@@ -131,19 +327,19 @@ def holds_keys(cells: pl.Series) -> bool:
     return not has_fractions and text.n_unique() > max(2, 0.9 * len(text))
 
 
-def is_row_counter(name: str, values: Array, positions: Array) -> bool:
+def _is_row_counter(name: str, values: Array, positions: Array) -> bool:
     """Whether a column counts the rows from 0 or 1, and is not named as a measure of anything."""
     offsets = values - positions
     counts = len(values) > 4 and offsets[0] in (0, 1) and bool(np.all(offsets == offsets[0]))
     return counts and not _MEASURE_NAME.fullmatch(words(name))
 
 
-def is_free_text(n_distinct: int, n_filled: int) -> bool:
+def _is_free_text(n_distinct: int, n_filled: int) -> bool:
     """Whether labels repeat too seldom to learn anything from."""
     return n_distinct == n_filled > 4 or n_distinct > max(_MOST_RARE_LABELS, n_filled / 2)
 
 
-def likely_missing_code(values: Array, minimum: float, maximum: float) -> float | None:
+def _likely_missing_code(values: Array, minimum: float, maximum: float) -> float | None:
     """An extreme that has the look of a code, and stands apart from the other values."""
     for extreme in (minimum, maximum):
         if not (_MISSING_CODE.fullmatch(f"{extreme:g}") or abs(extreme) >= _FILL_VALUE):
@@ -158,20 +354,11 @@ def likely_missing_code(values: Array, minimum: float, maximum: float) -> float 
     return None
 
 
-_SHORT_YEAR = r"^\s*[0-9]{2}[-/. ]\w+[-/. ][0-9]{2}(?:[ T]|$)"
-
-
-def _notation_notices(readers: Collection[Reader]) -> list[str]:
-    has_commas = any(isinstance(r, NumberReader) and r.decimal == "," for r in readers)
-    commas = ["Read numbers with a decimal comma, so 1,5 is one and a half."] if has_commas else []
-    return commas + of_units(readers)
-
-
-def of_units(readers: Collection[Reader]) -> list[str]:
+def unit_notices(quantities: Collection[Quantity]) -> list[str]:
     columns = defaultdict(list)
-    for reader in readers:
-        if isinstance(reader, NumberReader) and reader.unit not in (None, COMPASS):
-            columns[reader.unit].append(reader.name)
+    for column in quantities:
+        if isinstance(column, NumberInput) and column.unit not in (None, COMPASS):
+            columns[column.unit].append(column.name)
     return [
         f"Read {listed(names)} without the unit, so {quoted(f'12{unit}')} is 12."
         for unit, names in columns.items()
@@ -179,16 +366,16 @@ def of_units(readers: Collection[Reader]) -> list[str]:
 
 
 def _codes_notices(samples: Mapping[str, Array], extents: Mapping[str, Extent]) -> list[str]:
-    suspects = defaultdict(list)
+    codes = defaultdict(list)
     for name, values in samples.items():
         extent = extents[name]
-        code = likely_missing_code(values[~np.isnan(values)], extent.minimum, extent.maximum)
+        code = _likely_missing_code(values[~np.isnan(values)], extent.minimum, extent.maximum)
         if code is not None:
-            suspects[repr(code).removesuffix(".0")].append(name)
+            codes[repr(code).removesuffix(".0")].append(name)
     return [
         f"{code} in {listed(columns)} looks like a code for a missing value, but was used as "
         f"a number. If it is a code, pass --missing={code}."
-        for code, columns in suspects.items()
+        for code, columns in codes.items()
     ]
 
 
@@ -203,24 +390,39 @@ def _dates_notices(inputs: Sequence[Input], sample: Batch) -> list[str]:
         )
         is_times = column.minimum >= 0 and column.maximum < 1
         read = "times" if is_times else f"dates from {first} to {last}"
-        order, doubt = column.order, ""
+        order, advice = column.order, ""
         if order != "ymd" and as_text(sample.column(column.name)).str.contains(_SHORT_YEAR).any():
-            order, doubt = order or "dmy", " If the year comes first, pass --date-order ymd."
+            order, advice = order or "dmy", " If the year comes first, pass --date-order ymd."
         in_order = f", in the order {order}" if order else ""
-        notices.append(f"Read {quoted(column.name)} as {read}{in_order}.{doubt}")
+        notices.append(f"Read {quoted(column.name)} as {read}{in_order}.{advice}")
     return notices
 
 
 def _blanks_notices(inputs: Sequence[Input], extents: Mapping[str, Extent]) -> list[str]:
-    notices = {}
+    filled, indicators = {}, []
     for column in inputs:
-        if not isinstance(column, CategoryInput) and column.had_blanks:
+        if column.treatment == "indicator":
+            indicators.append(column.name)
+        elif isinstance(column, Quantity) and column.had_blanks:
             blanks = counted(extents[column.name].n_blank, "blank")
             median = f", {column.median:g}" if isinstance(column, NumberInput) else ""
-            notices[column.name] = (
+            filled[column.name] = (
                 f"Filled {blanks} in {quoted(column.name)} with the median{median}."
             )
-    return summarised(notices, "Filled blanks with the median in")
+    notices = summarised(filled, "Filled blanks with the median in")
+    if indicators:
+        notices.append(f"Encoded {listed(indicators)} as 1 for the only value, and 0 for a blank.")
+    return notices
+
+
+def _clash_notices(names: Sequence[str], sample: Batch) -> list[str]:
+    notices = {
+        name: f"Read {listed(pair)} in {quoted(name)} as one number. If they are labels, pass "
+        "--categorical."
+        for name in names
+        if (pair := clashing_labels(sample.column(name)))
+    }
+    return summarised(notices, "Read the likes of 1.1 and 1.10 as one number in")
 
 
 def _categories_notices(
@@ -264,178 +466,3 @@ def _site_notices(
     if others and roles.site and not roles.inputs:
         notices.append(f"The site is the only input. To use {listed(others)} too, pass --inputs.")
     return notices
-
-
-_CONSTANT = "the same in every row"
-_COUNTER = "a row counter (--inputs overrides this)"
-_INDEX = "the stored index of a data frame (--inputs overrides this)"
-
-
-def learn_preparation(
-    table: Table, roles: Roles, *, site_may_share: bool = False
-) -> tuple[Preparation, list[str]]:
-    """Learn how to turn `table` into a matrix, and say all that was done, from opening it on.
-
-    A latitude and a longitude are a site on the globe if they are the only inputs, or if the model
-    is one whose `site_may_share` its rows with others.
-    """
-    roles = roles.matched(table)
-    selector = _Selector(table, roles)
-    site = roles.site if site_may_share or set(selector.candidates) == set(roles.site) else ()
-    inputs = selector.select(site)
-    numbers = {column.name: column for column in inputs if isinstance(column, NumberInput)}
-    named = roles.site or site_among(list(numbers))
-    if named and not site:
-        # Only now is it known what else is left. From here on, a blank coordinate costs its row.
-        is_alone = set(named) == {column.name for column in inputs}
-        if is_alone or (site_may_share and _is_complete_site(*map(numbers.__getitem__, named))):
-            site, inputs = named, selector.select(named, alone=is_alone)
-
-    preparation = Preparation(
-        target=roles.target,
-        inputs=inputs,
-        weights=roles.weights,
-        missing_codes=table.notation.missing,
-        on_globe=bool(site),
-        n_unnamed_columns=None if table.has_header else len(table.columns),
-        groups=roles.groups,
-        sigma=roles.sigma,
-    )
-    inference.check_encoded_width(sum(preparation.widths), table.name)
-    has_blanks = any(isinstance(column, NumberInput) and column.had_blanks for column in inputs)
-    if has_blanks and not site and has_unit_rows(table, preparation):
-        # Filling a blank would take its row off the sphere.
-        preparation = replace(preparation, inputs=selector.select(preparation.names, alone=True))
-    of_site = _site_notices(table, roles, preparation, named)
-    return preparation, [*table.notices, *selector.notices, *of_site]
-
-
-def _is_complete_site(lat: NumberInput, lon: NumberInput) -> bool:
-    """Whether columns that only have the names of a site are one, and in every row."""
-    sizes = [max(column.maximum, -column.minimum) for column in (lat, lon)]
-    return sizes[0] <= 90 and sizes[1] <= 720 and not (lat.had_blanks or lon.had_blanks)
-
-
-class _Selector:
-    """Holds the sample and the readers, and the notices of the latest selection."""
-
-    def __init__(self, table: Table, roles: Roles) -> None:
-        self.table, self.roles, self.missing = table, roles, table.notation.missing
-        self.candidates = roles.candidates(table)
-        table.require_readable([*roles.outcomes, *self.candidates, *filter(None, [roles.groups])])
-        self.sample, self.positions = draw_sample(table, [*roles.outcomes, *self.candidates])
-        self.chosen = {*roles.inputs, *roles.site, *roles.categorical}
-        self.identifiers = {
-            name
-            for name in self.candidates
-            if name not in self.chosen and self._is_identifier(name)
-        }
-        self.kinds = {
-            name: self._kind(name)
-            for name in (*roles.outcomes, *self.candidates)
-            if name not in self.identifiers
-        }
-        self.readers = inference.column_readers(table, self.kinds)
-        self.notices: list[str] = []
-
-    def _is_identifier(self, name: str) -> bool:
-        cells = self.sample.column(name)
-        # pandas and R save their row labels, however shuffled, in a first column with no name.
-        if self.table.has_header and name == self.table.columns[0] == "1":
-            is_alone = "2" not in self.table.columns and len(self.candidates) > 1
-            is_labels = is_alone and holds_keys(cells)
-            return is_labels and kind_of(cells, self.missing) is Kind.NUMBER
-        return is_named_identifier(name, cells)
-
-    def _kind(self, name: str) -> Kind:
-        cells = self.sample.column(name)
-        kind = kind_of(cells, self.missing)
-        if name in self.roles.outcomes or name in self.roles.site:
-            if kind not in (Kind.NUMBER, Kind.EMPTY):
-                raise ValueError(
-                    f"Column {quoted(name)} must hold numbers, but has the likes of "
-                    f"{quoted(str(tidy(cells, self.missing).max()))}. Choose another column, or "
-                    "write it as numbers."
-                )
-            return Kind.NUMBER
-        return Kind.TEXT if name in self.roles.categorical and kind is not Kind.NESTED else kind
-
-    def select(self, site: Sequence[str], *, alone: bool = False) -> tuple[Input, ...]:
-        """The inputs, learnt from the rows that have a target, a weight and any `site`."""
-        self.notices = _notation_notices(self.readers.values())
-        self._keep_rows_with([*self.roles.outcomes, *site])
-        others = [name for name in self._worth_keeping(site) if name not in site]
-        kept = [*site] if alone else [*site, *others]
-        inputs = tuple(
-            inference.quantity(self.readers[name], self.values[name], self.extents[name])
-            if name in self.readers
-            else inference.category(name, self.levels[name])
-            for name in kept
-        )
-        numbers = [n for n in (self.roles.target, *kept) if self.kinds[n] is Kind.NUMBER]
-        self.notices += _codes_notices({n: self.values[n] for n in numbers}, self.extents)
-        self.notices += _dates_notices(inputs, self.sample)
-        self.notices += _blanks_notices(inputs, self.extents)
-        self.notices += _categories_notices(inputs, self.spellings, self.levels)
-        return inputs
-
-    def _keep_rows_with(self, required: Sequence[str]) -> None:
-        survey = survey_table(self.table, self.readers, required)
-        if not survey.n_rows:
-            raise ValueError(
-                f"No row of {self.table.name} has a value for {' and '.join(map(quoted, required))}"
-                ". Check the choice of columns, and any --missing codes."
-            )
-        self.extents = survey.extents
-        for name, count in (+survey.n_dropped).items():
-            self.notices.append(f"Dropped {counted(count, 'row')} with no {quoted(name)}.")
-        usable = ~np.any([np.isnan(self.readers[n].read(self.sample)) for n in required], axis=0)
-        self.sample, self.positions = self.sample.where(usable), self.positions[usable]
-        self.values = {name: reader.read(self.sample) for name, reader in self.readers.items()}
-        texts = [name for name, kind in self.kinds.items() if kind is Kind.TEXT]
-        self.spellings = {name: inference.label_counts(self.sample.column(name)) for name in texts}
-        self.levels = {name: inference.merged(self.spellings[name], self.missing) for name in texts}
-
-    def _worth_keeping(self, site: Sequence[str]) -> Sequence[str]:
-        reasons = {name: None if name in site else self._fault(name) for name in self.candidates}
-        if all(reasons.values()):  # With nothing else to go on, the rows' labels are the input.
-            reasons = {n: None if why in (_COUNTER, _INDEX) else why for n, why in reasons.items()}
-        set_aside = defaultdict(list)
-        for name, reason in reasons.items():
-            if reason:
-                set_aside[reason].append(name)
-        asides = [f"Set aside {listed(names)}: {reason}." for reason, names in set_aside.items()]
-        kept = [name for name, reason in reasons.items() if not reason]
-        if not kept:
-            why = " ".join(asides) or "Check --ignore and --delimiter."
-            raise ValueError(f"{self.table.name} has no column left to use as an input. {why}")
-        self.notices += asides
-        return kept
-
-    def _fault(self, name: str) -> str | None:
-        """Why a column should not be an input, if there is a reason."""
-        if name in self.identifiers:
-            return "an identifier (--inputs overrides this)"
-        kind = self.kinds[name]
-        if kind is Kind.NESTED:
-            return "not numbers, dates or text"
-        if kind is Kind.EMPTY or (kind is not Kind.TEXT and self.extents[name].is_empty):
-            return "no values"
-        if name in self.chosen:
-            return None
-        if name in self.table.index:
-            return _INDEX
-        if kind is Kind.TEXT:
-            filled = [count for level, count in self.levels[name].items() if level]
-            if is_free_text(len(filled), sum(filled)):
-                return "text that seldom repeats, like an identifier (--inputs overrides this)"
-            return _CONSTANT if len(self.levels[name]) < 2 else None
-        if self.extents[name].minimum == self.extents[name].maximum:
-            return None if self._starts_on_sphere() else _CONSTANT
-        is_counter = is_row_counter(name, self.values[name], self.positions)
-        return _COUNTER if is_counter else None
-
-    def _starts_on_sphere(self) -> bool:
-        """Points on a sphere need every coordinate, even one that never changes."""
-        X = np.transpose([self.values[n][:100] for n in self.candidates if n in self.values])
-        return is_sphere(X) and not np.isnan(X).any(axis=1).all()

@@ -1,8 +1,8 @@
 """Working out how a table writes its numbers and dates, and reading a column by that."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -11,6 +11,7 @@ import polars as pl
 
 from eigenfit._messages import InputError, Remedy, quoted
 from eigenfit._tables.cells import (
+    COMPASS,
     PER_CENT,
     as_text,
     decimal_evidence,
@@ -20,88 +21,81 @@ from eigenfit._tables.cells import (
     unit_of,
     without_unit,
 )
-from eigenfit._tables.dates import days_of, order_evidence, parse_dates
-from eigenfit._tables.table import Batch, Table, require_threads
+from eigenfit._tables.dates import order_evidence, parse_dates
+from eigenfit._tables.preparation import DateInput, NumberInput, Quantity
+from eigenfit._tables.table import ZONE, Batch, Table, column_names, days_of, require_threads
 from eigenfit._types import Array
 
+# From cells to a verdict on each, which ends in ? if the cell can be read in two ways.
+Judge: TypeAlias = Callable[[pl.Series], pl.Series]
 
-@dataclass(frozen=True)
-class NumberReader:
-    name: str
-    missing: tuple[str, ...]
-    decimal: str = "."
-    unit: str | None = None
-    takes_booleans: bool = False  # As a frame's are, once they have been saved as text.
+_WITNESS_ROWS = 200
+_UNIT_ROWS = 2000
 
-    def read(self, batch: Batch) -> Array:
-        """The column's numbers, with NaN for blanks."""
-        cells = batch.column(self.name)
-        dtype = cells.dtype
-        if dtype.is_numeric() or (self.takes_booleans and dtype == pl.Boolean):
-            values = cells.cast(pl.Float64).to_numpy()
-        else:
-            values = self._parse(batch)
-        expected = "a finite number" if self.decimal == "." else "a number with a decimal comma"
-        values = _checked(values, batch, self, expected)
-        if not self.missing:
+
+def read_values(
+    column: Quantity, batch: Batch, missing: tuple[str, ...], *, takes_booleans: bool = False
+) -> Array:
+    """A column's numbers or days, with NaN for blanks. A frame's booleans may be saved as text."""
+    cells = batch.column(column.name)
+    if isinstance(column, NumberInput):
+        decimal = column.decimal or "."
+        values = _numbers(column, batch, takes_booleans)
+        expected = "a finite number" if decimal == "." else "a number with a decimal comma"
+        expected += f" in {column.unit}" if column.unit not in (None, COMPASS, PER_CENT) else ""
+        values = _checked(values, batch, column.name, missing, expected)
+        if not missing:
             return values
-        codes = _numeric_codes(self.missing, self.decimal, single=dtype == pl.Float32)
+        codes = numeric_codes(missing, decimal, single=cells.dtype == pl.Float32)
         return np.where(np.isin(values, codes), np.nan, values)
-
-    def _parse(self, batch: Batch) -> Array:
-        text = as_text(batch.column(self.name))
-        if self.takes_booleans:
-            text = text.str.replace("(?i)^true$", "1").str.replace("(?i)^false$", "0")
-        values = parse_numbers(without_unit(text, self.unit), self.decimal).to_numpy()
-        if self.unit == PER_CENT:
-            is_bare = ~text.str.contains(PER_CENT, literal=True).fill_null(True).to_numpy()
-            if (doubts := np.flatnonzero(is_bare & (np.abs(values) < 1) & (values != 0))).size:
-                raise ValueError(
-                    f"Column {quoted(self.name)} has {quoted(text[int(doubts[0])])} on "
-                    f"{batch.place(doubts[0])}, among percentages. It may be a fraction or a per "
-                    "cent, so write it with % too."
-                )
-        return values
+    if cells.dtype.is_temporal():
+        return days_of(cells)
+    order = getattr(column, "order", None)
+    days = parse_dates(tidy(cells, missing), order or "dmy").to_numpy()
+    expected = f"a date in the order {order}" if order else "a date"
+    return _checked(days, batch, column.name, missing, expected)
 
 
-@dataclass(frozen=True)
-class DateReader:
-    name: str
-    missing: tuple[str, ...]
-    order: str | None = None
-
-    def read(self, batch: Batch) -> Array:
-        """The column's dates in days, with NaN for blanks."""
-        cells = batch.column(self.name)
-        if cells.dtype.is_temporal():
-            return days_of(cells)
-        days = parse_dates(tidy(cells, self.missing), self.order or "dmy").to_numpy()
-        expected = f"a date in the order {self.order}" if self.order else "a date"
-        return _checked(days, batch, self, expected)
-
-
-Reader: TypeAlias = NumberReader | DateReader
+def _numbers(column: NumberInput, batch: Batch, takes_booleans: bool) -> Array:
+    cells = batch.column(column.name)
+    if cells.dtype.is_numeric():
+        return cells.cast(pl.Float64).to_numpy()
+    text = as_text(cells)
+    if takes_booleans:
+        text = text.str.replace("(?i)^true$", "1").str.replace("(?i)^false$", "0")
+    values = parse_numbers(without_unit(text, column.unit), column.decimal or ".").to_numpy()
+    if column.unit == PER_CENT:
+        is_bare = ~text.str.contains(PER_CENT, literal=True).fill_null(True).to_numpy()
+        if (rows := np.flatnonzero(is_bare & (np.abs(values) < 1) & (values != 0))).size:
+            raise ValueError(
+                f"Column {quoted(column.name)} has {quoted(text[int(rows[0])])} on "
+                f"{batch.place(rows[0])}, among percentages. It may be a fraction or a per "
+                "cent, so write it with % too."
+            )
+    return values
 
 
 @lru_cache
-def _numeric_codes(missing: Sequence[str], decimal: str, *, single: bool) -> Array:
+def numeric_codes(missing: Sequence[str], decimal: str, *, single: bool) -> Array:
     codes = pl.Series(missing)
     numbers = parse_numbers(codes, decimal).fill_null(parse_numbers(codes, "."))
     # In single precision, -999.9 is another number.
     return (numbers.cast(pl.Float32) if single else numbers).to_numpy()
 
 
-def _checked(values: Array, batch: Batch, reader: Reader, expected: str) -> Array:
+def _checked(
+    values: Array, batch: Batch, name: str, missing: Sequence[str], expected: str
+) -> Array:
     """Make sure that each cell which gave no finite value is a blank or a missing-value code."""
-    cells, suspects = batch.column(reader.name), np.flatnonzero(~np.isfinite(values))
-    if len(suspects) == cells.null_count():
+    cells, unread = batch.column(name), np.flatnonzero(~np.isfinite(values))
+    if len(unread) == cells.null_count():
         return values
-    text = tidy(cells.gather(suspects), reader.missing)
+    text = tidy(cells.gather(unread), missing)
     if text.count():
         stray = text.is_not_null().arg_true()[0]
         raise InputError(
-            f"Column {quoted(reader.name)} has {quoted(text[stray])} on "
-            f"{batch.place(suspects[stray])}, which is not {expected}.",
+            f"Column {quoted(name)} has {quoted(text[stray])} on "
+            f"{batch.place(unread[stray])}, which is not {expected}.",
             "correct it",
             Remedy("pass it to {} if it stands for a blank", "--missing"),
             Remedy("fit on the column as categories with {}", "--categorical"),
@@ -111,38 +105,60 @@ def _checked(values: Array, batch: Batch, reader: Reader, expected: str) -> Arra
     return np.where(np.isinf(values), np.nan, values)
 
 
-# From cells to a verdict on each, which ends in ? if the cell can be read in two ways.
-Judge: TypeAlias = Callable[[pl.Series], pl.Series]
+def text_table(texts: Mapping[str, Sequence[str | None]], source: str) -> Table:
+    """Columns of text in memory as a table, whose rows count from 0."""
+    require_threads()
+    names = column_names(list(texts), source)
+    pairs = zip(names, texts.values(), strict=True)
+    series = {name: pl.Series(name, cells, pl.String) for name, cells in pairs}
 
-_WITNESS_ROWS = 200
-_UNIT_ROWS = 2000
+    def read(columns: Sequence[str]) -> Iterator[Batch]:
+        yield Batch.of_rows(pl.DataFrame([series[name] for name in columns]), 0)
+
+    return Table(source, names, len(series[names[0]]), read)
 
 
-def number_readers(
-    table: Table, names: Sequence[str], *, takes_booleans: bool = False
-) -> dict[str, NumberReader]:
-    """A reader for each column, with the unit and the decimal mark that the table bears out."""
-    texts = _text_columns(table, names)
-    units = {name: unit_of(cells.head(_UNIT_ROWS)) for name, cells in texts.items()}
-    marks = {} if table.notation.decimal else _decimal_marks(table, units)
-    default, missing = table.notation.decimal or ".", table.notation.missing
-    return {
-        name: NumberReader(name, missing, marks.get(name, default), units.get(name), takes_booleans)
-        for name in names
+def read_texts(
+    texts: Sequence[tuple[Quantity, Sequence[str | None]]], missing: tuple[str, ...], source: str
+) -> list[Array]:
+    """The values of text in memory. Training's conventions hold, so a row reads alike alone."""
+    if not texts:
+        return []
+    table = text_table({column.name: cells for column, cells in texts}, source)
+    table = replace(table, notation=replace(table.notation, missing=missing))
+    columns = [replace(c, name=name) for (c, _), name in zip(texts, table.columns, strict=True)]
+    unknown = [c for c in columns if not (getattr(c, "decimal", None) or getattr(c, "order", None))]
+    found, batch = with_conventions(table, unknown), next(table.read(table.columns))
+    return [read_values(found.get(c.name, c), batch, missing, takes_booleans=True) for c in columns]
+
+
+def with_conventions(table: Table, columns: Sequence[Quantity]) -> dict[str, Quantity]:
+    """Each column as this table writes it. What it had in training settles an ambiguity."""
+    numbers = {c.name: c for c in columns if isinstance(c, NumberInput)}
+    dates = {c.name: c for c in columns if isinstance(c, DateInput)}
+    notation, units = table.notation, {}
+    for name, cells in _text_columns(table, list(numbers)).items():
+        unit = unit_of(cells.head(_UNIT_ROWS))
+        units[name] = unit and (numbers[name].unit or unit)  # Another than training's is refused.
+    marks = {} if notation.decimal else _decimal_marks(table, units, numbers)
+    orders = {} if notation.date_order else _date_orders(table, dates)
+    found: dict[str, Quantity] = {
+        name: replace(c, decimal=marks.get(name, notation.decimal or "."), unit=units.get(name))
+        for name, c in numbers.items()
     }
+    for cells in next(table.read(list(dates))).cells if dates else ():
+        if cells.dtype.is_temporal():
+            has_zone = bool(getattr(cells.dtype, "time_zone", None))
+        else:
+            has_zone = tidy(cells, notation.missing).str.contains(ZONE).all()
+        order = orders.get(cells.name, notation.date_order)
+        found[cells.name] = replace(dates[cells.name], order=order, has_zone=has_zone)
+    return found
 
 
-def date_readers(table: Table, known_orders: Mapping[str, str | None]) -> dict[str, DateReader]:
-    """A reader for each column. Its known order counts only where the table leaves a doubt."""
-    given = table.notation.date_order
-    orders = {} if given else _date_orders(table, known_orders)
-    return {
-        name: DateReader(name, table.notation.missing, orders.get(name, given))
-        for name in known_orders
-    }
-
-
-def _decimal_marks(table: Table, units: Mapping[str, str | None]) -> dict[str, str]:
+def _decimal_marks(
+    table: Table, units: Mapping[str, str | None], known: Mapping[str, NumberInput]
+) -> dict[str, str]:
     marks, elsewhere = {}, None
     for name, seen in _gather(table, units, decimal_evidence).items():
         if seen["."] or seen[","]:
@@ -150,12 +166,14 @@ def _decimal_marks(table: Table, units: Mapping[str, str | None]) -> dict[str, s
             marks[name] = "," if seen[","] > seen["."] and not is_slip else "."
         elif seen.total():
             elsewhere = _marks_in_use(table) if elsewhere is None else elsewhere
-            marks[name] = _infer_decimal(table, name, "," if seen[",?"] else ".", elsewhere)
+            # A point in training may have been only the default, which says nothing.
+            hints = elsewhere or [","] * (known[name].decimal == ",")
+            marks[name] = _infer_decimal(table, name, "," if seen[",?"] else ".", hints)
     return marks
 
 
 def _marks_in_use(table: Table) -> list[str]:
-    """The decimal marks that the first rows of any column of numbers leave no doubt about."""
+    """The decimal marks that the first rows of any column of numbers settle."""
     missing = table.notation.missing
     heads = {n: c.head(_WITNESS_ROWS) for n, c in _text_columns(table, table.columns).items()}
     evidence = _weigh(heads.values(), missing, decimal_evidence)
@@ -187,7 +205,7 @@ def _infer_decimal(table: Table, name: str, mark: str, elsewhere: Sequence[str])
     )
 
 
-def _date_orders(table: Table, known: Mapping[str, str | None]) -> dict[str, str]:
+def _date_orders(table: Table, known: Mapping[str, DateInput]) -> dict[str, str]:
     evidence = _gather(table, dict.fromkeys(_text_columns(table, list(known))), order_evidence)
     orders = {
         name: "mdy" if seen["mdy"] > seen["dmy"] else "dmy"
@@ -198,7 +216,7 @@ def _date_orders(table: Table, known: Mapping[str, str | None]) -> dict[str, str
     shared = in_use.pop() if len(in_use) == 1 else None
     for name, seen in evidence.items():
         if seen["?"] and name not in orders:
-            if not (order := shared or known[name]):
+            if not (order := shared or known[name].order):
                 raise InputError(
                     f"Column {quoted(name)} has dates written like 01/02/2024, and none shows "
                     "whether the day or the month comes first.",
@@ -249,10 +267,10 @@ def _weigh(
         names, stacked = list(texts), pl.concat(texts.values())
         # A plain integer has nothing to tell, and there may be millions.
         rows = stacked.cast(pl.Int64, strict=False).is_null().arg_true()
-        owners = rows // (len(stacked) // len(names))
+        positions = rows // (len(stacked) // len(names))
         verdicts = pl.DataFrame(
-            {"owner": owners, "verdict": judge(tidy(stacked.gather(rows), missing))}
+            {"column": positions, "verdict": judge(tidy(stacked.gather(rows), missing))}
         )
-        for owner, verdict, count in verdicts.drop_nulls().group_by(pl.all()).len().iter_rows():
-            evidence[names[owner]][verdict] = count
+        for column, verdict, count in verdicts.drop_nulls().group_by(pl.all()).len().iter_rows():
+            evidence[names[column]][verdict] = count
     return evidence

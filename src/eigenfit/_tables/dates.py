@@ -2,10 +2,7 @@
 
 import re
 
-import numpy as np
 import polars as pl
-
-from eigenfit._types import Array
 
 # As for strptime, but a space is any separator, / is a slash or a dash, and %q is a quarter.
 # The first format that fits is taken. A month or a quarter stands for its first day.
@@ -40,14 +37,7 @@ _TIME = (
     r"(?:(?<zone_sign>[-+])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?$"
 )
 _COMPACT_ISO = "^([0-9]{4})" + "([0-9]{2})" * 2 + "t" + "([0-9]{2})" * 3
-_DAY = np.timedelta64(1, "D")
-
-
-def days_of(cells: pl.Series) -> Array:
-    """A column of a temporal type in days, with NaN for nulls."""
-    ticks = (cells.cast(pl.Duration("us")) if cells.dtype == pl.Time else cells).to_numpy()
-    # One resolution for all, so that the same instant gives the same float.
-    return np.asarray(ticks.astype(f"{ticks.dtype.kind}8[us]").view("m8[us]") / _DAY)
+_MICROSECONDS = 86_400e6  # in a day
 
 
 def parse_dates(cells: pl.Series, order: str) -> pl.Series:
@@ -61,7 +51,9 @@ def parse_dates(cells: pl.Series, order: str) -> pl.Series:
     times, dates = text.str.extract_groups(_TIME).struct.unnest(), text.str.replace(_TIME, "")
     is_time_alone = (dates == "") & times["hour"].is_not_null()
     days = _days(dates, order).set(is_time_alone.fill_null(False), 0)
-    return days + times.select(_day_fraction()).to_series()
+    # Counted in microseconds and divided once, text gives the very float that a datetime does.
+    ticks = days * _MICROSECONDS + times.select(_microseconds()).to_series()
+    return pl.Series(ticks.to_numpy() / _MICROSECONDS, nan_to_null=True)
 
 
 def is_date(text: pl.Series) -> pl.Series:
@@ -109,11 +101,11 @@ def _date(form: str) -> pl.Expr:
     return iso.str.to_date("%Y-%m-%d", strict=False).cast(pl.Int32)
 
 
-def _day_fraction() -> pl.Expr:
+def _microseconds() -> pl.Expr:
     def field(name: str) -> pl.Expr:
         return pl.col(name).cast(pl.Float64).fill_null(0)
 
     hour = (field("hour") % 12 + 12 * (pl.col("half") == "pm")).fill_null(field("hour"))
     zone = field("zone_hour") * 60 + field("zone_minute")
     zone = pl.when(pl.col("zone_sign") == "-").then(-zone).otherwise(zone)
-    return ((hour * 60 + field("minute") - zone) * 60 + field("second")) / 86_400
+    return (((hour * 60 + field("minute") - zone) * 60 + field("second")) * 1e6).round()

@@ -21,10 +21,61 @@ from eigenfit._tables.table import MAX_COLUMNS, Table, check_width
 # Rarest within cells first, which is how a tie is broken. A space stands for any run of blanks.
 _DELIMITERS = ("\t", ";", "|", ",", " ")
 # In aligned text whose cells hold single spaces, only wider gaps separate them.
-WIDE_GAP, WIDE_GAPS = "  ", r"[ \t]{2,}|\t"
+_WIDE_GAP, _WIDE_GAPS = "  ", r"[ \t]{2,}|\t"
+
+_BLOCK_CHARACTERS = 1 << 22
+_MARKUP_OR_JSON = re.compile(r'\s*(<(\?xml|!doctype|html|table)|[\s\[]*\{\s*"[^"]*"\s*:)', re.I)
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_DETECTED_BYTES = 1 << 25
 
 
-def find_delimiter(lines: Sequence[str], source: str, missing: Sequence[str]) -> str:
+def read_text(path: Path, scratch: IO[bytes], source: str, options: ReadOptions) -> Table:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+    encoding, notices = options.encoding or _encoding_of(path), []
+    if encoding == "cp1252" and not options.encoding:
+        notices.append(
+            f"Read {source} as Windows-1252, since it does not look like UTF-8. "
+            "If its letters look wrong, pass --encoding."
+        )
+    try:
+        with (
+            path.open(encoding=encoding) as stream,
+            task(f"Reading {source}", path.stat().st_size) as advance,
+        ):
+            lines = _Lines(stream, source, advance)
+            lines.skip(options.skip_rows or 0)
+            first = lines.block()
+            _check_is_text(first, source)
+            declared = _take_declared_delimiter(first)
+            delimiter = (
+                options.separator or declared or _find_delimiter(first, source, options.missing)
+            )
+            blocks = _blocks(first, lines, delimiter)
+            return read_grid(blocks, scratch, source, options, delimiter=delimiter, notices=notices)
+    except UnicodeError:
+        raise ValueError(
+            f"{source} is not text in {encoding}. "
+            "Name its encoding with --encoding, or save it again as CSV, xlsx or Parquet."
+        ) from None
+
+
+def _encoding_of(path: Path) -> str:
+    with path.open("rb") as file:
+        head = file.read(_DETECTED_BYTES)
+    found = chardet.detect(
+        head, max_bytes=_DETECTED_BYTES, include_encodings=_ENCODINGS, compat_names=False
+    )
+    return "utf-8" if found["encoding"] == "ascii" else found["encoding"] or "cp1252"
+
+
+def _check_is_text(lines: Sequence[str], source: str) -> None:
+    head = "\n".join(lines[:HEAD_RECORDS])[:4096]
+    n_controls = len(re.findall(r"[\x01-\x08\x0e-\x19]", head))
+    if n_controls > len(head) / 50 or _MARKUP_OR_JSON.match(head):
+        raise ValueError(f"{source} does not hold a table. Save it as CSV, xlsx or Parquet.")
+
+
+def _find_delimiter(lines: Sequence[str], source: str, missing: Sequence[str]) -> str:
     """The delimiter that makes the most convincing table of the first lines."""
     head = list(islice((line for line in lines if line.strip(" \t,;|")), HEAD_RECORDS))
     head = [line for line in head if not re.match(r"#|%|>\s|>$", line)] or head
@@ -36,15 +87,15 @@ def find_delimiter(lines: Sequence[str], source: str, missing: Sequence[str]) ->
     # The spaces in a lone column of dates separate nothing.
     if any(merits.values()) and not is_date(pl.Series(head[1:] or head)).all():
         best = max(merits, key=merits.__getitem__)
-        return WIDE_GAP if best == " " and _needs_wide_gaps(head) else best
+        return _WIDE_GAP if best == " " and _needs_wide_gaps(head) else best
     return next((mark for mark in ",\t|" if mark not in merits), ",")
 
 
 def _needs_wide_gaps(head: Sequence[str]) -> bool:
     def lengths(delimiter: str) -> set[int]:
-        return {len(next(split_lines([line], delimiter), [])) for line in head}
+        return {len(next(_split_lines([line], delimiter), [])) for line in head}
 
-    wide = lengths(WIDE_GAP)
+    wide = lengths(_WIDE_GAP)
     return len(wide) == 1 and wide != {1} and len(lengths(" ")) > 1
 
 
@@ -52,7 +103,7 @@ def _merit(
     head: Sequence[str], delimiter: str, source: str, missing: Sequence[str]
 ) -> tuple[bool, ...]:
     """Signs that the delimiter is right, the weightiest first. Empty if it separates nothing."""
-    rows = [next(split_lines([line], delimiter), []) for line in head]
+    rows = [next(_split_lines([line], delimiter), []) for line in head]
     length = mode(len(row) for row in rows[len(rows) // 2 :])
     if length < 2:
         return ()
@@ -72,68 +123,15 @@ def _merit(
     return is_regular, has_values, splits_gaps, has_header, has_only_values, fitting[0] == 0
 
 
-def split_lines(
+def _split_lines(
     lines: Iterator[str] | Sequence[str], delimiter: str, *, strict: bool = False
 ) -> Iterator[list[str]]:
     if delimiter == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
-    elif delimiter == WIDE_GAP:
-        lines, delimiter = (re.sub(WIDE_GAPS, "\t", line.strip()) for line in lines), "\t"
+    elif delimiter == _WIDE_GAP:
+        lines, delimiter = (re.sub(_WIDE_GAPS, "\t", line.strip()) for line in lines), "\t"
     ended = (line + "\n" for line in lines)
     return csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=strict)
-
-
-_BLOCK_CHARACTERS = 1 << 22
-_MARKUP_OR_JSON = re.compile(r'\s*(<(\?xml|!doctype|html|table)|[\s\[]*\{\s*"[^"]*"\s*:)', re.I)
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252")
-_DETECTED_BYTES = 1 << 25
-
-
-def read_text(path: Path, scratch: IO[bytes], source: str, options: ReadOptions) -> Table:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-    encoding, notices = options.encoding or _encoding_of(path), []
-    if encoding == "cp1252" and not options.encoding:
-        notices.append(
-            f"Read {source} as Windows-1252, since it is not UTF-8. "
-            "If its letters look wrong, pass --encoding."
-        )
-    try:
-        with (
-            path.open(encoding=encoding) as stream,
-            task(f"Reading {source}", path.stat().st_size) as advance,
-        ):
-            lines = _Lines(stream, source, advance)
-            lines.skip(options.skip_rows or 0)
-            first = lines.block()
-            _check_is_text(first, source)
-            declared = _take_declared_delimiter(first)
-            delimiter = (
-                options.separator or declared or find_delimiter(first, source, options.missing)
-            )
-            blocks = _blocks(first, lines, delimiter)
-            return read_grid(blocks, scratch, source, options, delimiter=delimiter, notices=notices)
-    except UnicodeError:
-        raise ValueError(
-            f"{source} is not text in {encoding}. "
-            "Name its encoding with --encoding, or save it again as CSV, xlsx or Parquet."
-        ) from None
-
-
-def _encoding_of(path: Path) -> str:
-    with path.open("rb") as file:
-        # Padding and escapes are no letters, and would make a short file pass for binary.
-        head = file.read(_DETECTED_BYTES).translate(None, b"\0\x1a\x1b")
-    found = chardet.detect(
-        head, max_bytes=_DETECTED_BYTES, include_encodings=_ENCODINGS, compat_names=False
-    )
-    return "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
-
-
-def _check_is_text(lines: Sequence[str], source: str) -> None:
-    head = "\n".join(lines[:HEAD_RECORDS])[:4096]
-    n_controls = len(re.findall(r"[\x01-\x08\x0e-\x19]", head))
-    if n_controls > len(head) / 50 or _MARKUP_OR_JSON.match(head):
-        raise ValueError(f"{source} does not hold a table. Save it as CSV, xlsx or Parquet.")
 
 
 class _Lines:
@@ -187,14 +185,14 @@ def _blocks(first: list[str], lines: _Lines, delimiter: str) -> Iterator[pl.Data
     for block in chain([first], iter(lines.block, [])):
         start = lines.n_read - len(block) + 1
         text = pl.Series(block, dtype=pl.String)
-        if delimiter in (" ", WIDE_GAP):
+        if delimiter in (" ", _WIDE_GAP):
             # Here no cell can be just % or >, which start MATLAB's comments and GMT's segments.
             text = text.str.replace(r"^\s*%+", "# ").str.replace(r"^\s*>(\s.*)?$", "# #")
         if text.str.contains('"', literal=True).any():
             yield _quoted_block(text.to_list(), start, lines, delimiter)
             continue
-        if delimiter in (" ", WIDE_GAP):
-            gaps = r"[ \t]+" if delimiter == " " else WIDE_GAPS
+        if delimiter in (" ", _WIDE_GAP):
+            gaps = r"[ \t]+" if delimiter == " " else _WIDE_GAPS
             text = text.str.strip_chars().str.replace_all(gaps, SEPARATOR)
         else:
             text = text.str.replace_all(delimiter, SEPARATOR, literal=True)
@@ -210,14 +208,14 @@ def _quoted_block(block: list[str], start: int, rest: _Lines, delimiter: str) ->
             record.append(line)
             yield line
 
-    reader = split_lines(feed(), delimiter)
+    reader = _split_lines(feed(), delimiter)
     numbers, texts, number = [], [], start
     try:
         while number < start + len(block):
             texts.append(SEPARATOR.join(next(reader)))
             if len(record) > 1:
                 # A stray quote swallows the lines after it, and only strict rules notice.
-                next(split_lines(record, delimiter, strict=True))
+                next(_split_lines(record, delimiter, strict=True))
             numbers.append(number)
             number += len(record)
             record.clear()

@@ -1,115 +1,359 @@
-"""Data frames in memory: as tables, and as matrices."""
+"""Rows in memory as the values of a preparation's inputs: data frames, and dicts.
 
-from collections.abc import Iterator, Sequence
+A column here is a pandas or Polars series, an array of dates, or a list of one key's values.
+Polars is imported only to make sense of text.
+"""
+
+import math
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from eigenfit._data.geometry import are_counts, is_sphere
 from eigenfit._messages import InputError, Remedy, listed, quoted, warn
-from eigenfit._tables.encoder import Doubts, Encoded, Encoder, stacked
-from eigenfit._tables.inference import check_encoded_width, frame_inputs
-from eigenfit._tables.preparation import Input, NumberInput, Preparation
-from eigenfit._tables.table import Batch, Table, column_names
+from eigenfit._tables.encoder import encoder_of, stacked
+from eigenfit._tables.labels import category, coded, label, label_counts
+from eigenfit._tables.preparation import (
+    CategoryInput,
+    DateInput,
+    Extent,
+    Input,
+    NumberInput,
+    Preparation,
+    Quantity,
+)
+from eigenfit._tables.table import (
+    NO_ZONE,
+    ZONE,
+    batch_rows,
+    check_encoded_width,
+    days_of,
+    sample_positions,
+    spaced,
+)
 from eigenfit._types import Array
 
-_SOURCE = "The data frame"
+SOURCE = "The data frame"
+place = "row {}".format
+
+_NUMBERS = (float, int, Decimal, np.floating, np.integer, np.bool_)
+_TIMES = (date, timedelta, np.datetime64, np.timedelta64)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_ISO_TIME = re.compile(
+    r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
+    r"([T ][0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]{1,6})?)?(Z|[-+][0-9]{2}:[0-9]{2})?)?"
+)
 
 
-def inputs_of(frame: Any) -> tuple[Input, ...]:
-    table = wrap_frame(frame)
-    types = zip(table.columns, getattr(frame, "dtypes", ()), strict=False)
-    declared = [name for name, dtype in types if str(dtype).lower().startswith(("categ", "enum"))]
-    return frame_inputs(table, declared)
+def is_frame(X: Any) -> bool:
+    """Whether X is a pandas or Polars frame, or an array of dates, whose unit must not matter."""
+    kinds = (getattr(sys.modules.get(name), "DataFrame", ()) for name in ("pandas", "polars"))
+    is_dates = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "mM"
+    return is_dates or isinstance(X, tuple(kinds))
 
 
-def encode_frame(
-    frame: Any, preparation: Preparation, geometry: str, *, is_training: bool
-) -> Array:
-    """The matrix of a frame that has the preparation's columns in order. Surprises are warnings."""
-    table, width = wrap_frame(frame, preparation.names), sum(preparation.widths)
-    check_encoded_width(width, table.name)
-    if geometry == "sphere":
-        _require_numbers(preparation)
-    encoder = Encoder.of(preparation, table)
-    doubts = Doubts(encoder)
-
-    def blocks() -> Iterator[Array]:
-        for encoded in encoder.encoded(table.read(table.columns)):
-            if geometry == "sphere" or (geometry == "auto" and _are_sites(encoded)):
-                encoder.require_whole_sites(encoded)
-            doubts.add(encoded, np.ones(len(encoded.X), dtype=bool))
-            yield encoded.X
-
-    X = stacked(blocks(), width)
-    for notice in [] if is_training else [*doubts.unseen(), *doubts.blanks(only_new=True)]:
-        warn(notice)
-    return X
+def is_dicts(X: Any) -> bool:
+    """Whether X is one row as a dict, or a list of such rows."""
+    return isinstance(X[0] if isinstance(X, list | tuple) and X else X, Mapping)
 
 
-def _require_numbers(preparation: Preparation) -> None:
-    if others := [c.name for c in preparation.inputs if not isinstance(c, NumberInput)]:
-        raise InputError(
-            "This model works on the unit sphere, so its columns must be coordinates, but there "
-            f"are text or dates in {listed(others)}.",
-            "drop them",
-            Remedy("fit an ordinary table with {}", "SpectralRegressor(geometry='table')"),
-        )
+def names_of(frame: Any) -> list[str]:
+    """The names of a frame's columns as text, or their positions where names are not distinct."""
+    names = [str(name) or str(n) for n, name in enumerate(getattr(frame, "columns", ()), start=1)]
+    return names if len(set(names)) == frame.shape[1] else [*map(str, range(frame.shape[1]))]
 
 
-def _are_sites(encoded: Encoded) -> bool:
-    X = encoded.X[~encoded.gaps.any(axis=1)]
-    return 2 * len(X) > len(encoded.X) and is_sphere(X) and not are_counts(X, np.mean(X == 0))
-
-
-def wrap_frame(frame: Any, names: Sequence[str] | None = None) -> Table:
-    """A pandas or Polars data frame as a table, under its own names unless others are given."""
-    if isinstance(frame, pl.LazyFrame):
-        frame = frame.collect()
-    if isinstance(frame, pl.DataFrame):
-        series = frame.get_columns()
-    elif hasattr(frame, "iloc") and hasattr(frame, "columns"):
-        series = [_from_pandas(column) for _, column in frame.items()]
-    elif isinstance(frame, np.ndarray) and frame.dtype.kind in "mM":
-        series = [pl.Series(column.astype(f"{frame.dtype.kind}8[us]")) for column in frame.T]
-        names = names or [str(position) for position in range(len(series))]
-    else:
-        raise ValueError(
-            "This model finds its columns by name, so it needs a pandas or Polars data frame, "
-            f"not {type(frame).__name__}."
-        )
+def columns_of(frame: Any) -> list[Any]:
     if 0 in frame.shape:
         lacking = "columns" if len(frame) else "rows"
-        raise ValueError(f"{_SOURCE} has no {lacking}. Check the selection that made it.")
-    names = column_names(names or [str(name) for name in frame.columns], _SOURCE)
-    by_name = {name: cells.alias(name) for name, cells in zip(names, series, strict=True)}
-
-    def read(columns: Sequence[str]) -> Iterator[Batch]:
-        cells = pl.DataFrame([by_name[name] for name in columns])
-        return Batch.of_rows(cells, 0).pieces(len(columns))
-
-    return Table(_SOURCE, names, len(frame), read)
+        raise ValueError(f"{SOURCE} has no {lacking}. Check the selection that made it.")
+    if isinstance(frame, np.ndarray):
+        return list(frame.T)
+    return [column for _, column in frame.items()] if hasattr(frame, "iloc") else list(frame)
 
 
-def _from_pandas(column: Any) -> pl.Series:
-    """Convert a column by way of NumPy, since Polars' own route needs pyarrow."""
-    dtype, values = column.dtype, column.array
-    if dtype.kind == "c":
+def infer_inputs(frame: Any) -> tuple[Input, ...]:
+    """An input for every column of a training frame. Its text is taken as it stands."""
+    columns = dict(zip(names_of(frame), columns_of(frame), strict=True))
+    sample = sample_positions(len(frame), len(columns))
+    typed = {name: _typed_input(name, column) for name, column in columns.items()}
+    texts = {
+        name: _texts(columns[name]) for name in columns if not isinstance(typed[name], Quantity)
+    }
+    if untyped := {name: texts[name] for name in texts if typed[name] is None}:
+        from eigenfit._tables.inference import quantities_in
+
+        typed |= quantities_in(untyped, SOURCE)
+
+    def fitted(name: str) -> Input:
+        if not isinstance(column := typed[name], Quantity):
+            counts = label_counts(map(texts[name].__getitem__, sample.tolist()))
+            return category(name, counts, map(label, set(texts[name])))
+        values = _values([column], [columns[name]], ())[:, 0]
+        if isinstance(column, DateInput):
+            column = replace(column, has_zone=_has_zone(columns[name], values))
+        return column.fitted(values[sample], Extent().including(values))
+
+    return tuple(map(fitted, columns))
+
+
+def _typed_input(name: str, column: Any) -> Input | None:
+    """The kind of input that a column's type calls for. None if its text must tell."""
+    kind = _kind(column)
+    if kind == "V":
         raise ValueError(
-            f"Column {quoted(str(column.name))} holds complex numbers. "
+            f"Column {quoted(name)} holds {column.dtype}, and not numbers, dates or text. "
+            "Convert it, or leave it out."
+        )
+    if str(column.dtype).lower().startswith(("categ", "enum", "dictionary")):
+        return CategoryInput(name, ())
+    if kind == "O":
+        cells = _cells(column)
+        types = set(map(type, cells))
+        if not (filled := types - {type(None)}) or {bool, type(None)} == types:
+            return CategoryInput(name, ())
+        if all(issubclass(t, _TIMES) or t.__name__ == "Period" for t in filled):
+            kind = "M"
+        elif not all(issubclass(t, _NUMBERS) for t in filled):
+            return None
+    return DateInput(name, has_zone=False) if kind in "mM" else NumberInput(name, decimal=".")
+
+
+def encode(X: Any, preparation: Preparation, geometry: str, *, is_training: bool = False) -> Array:
+    """The matrix of dicts, or of a frame whose columns are the inputs in order."""
+    encoder, are_dicts = encoder_of(preparation), is_dicts(X)
+    if encoder.is_identity and not are_dicts and (numbers := _finite_numbers(X)) is not None:
+        return numbers
+    if is_training and not preparation.is_numeric:
+        check_encoded_width(encoder.width, SOURCE)
+        if geometry == "sphere":
+            others = [c.name for c in preparation.inputs if not isinstance(c, NumberInput)]
+            raise InputError(
+                "This model works on the unit sphere, so its columns must be coordinates, but "
+                f"there are text or dates in {listed(others)}.",
+                "drop them",
+                Remedy("fit an ordinary table with {}", "SpectralRegressor(geometry='table')"),
+            )
+    values = read(by_name(X, preparation) if are_dicts else columns_of(X), preparation)
+    if geometry == "sphere" or (
+        geometry == "auto" and preparation.is_numeric and _are_sites(values)
+    ):
+        encoder.require_whole_sites(values, place)
+    if not is_training:
+        encoder.warn(values)
+    if len(values) <= batch_rows(encoder.width):
+        return encoder.matrix(values)
+    return stacked(encoder.blocks(values), encoder.width)
+
+
+def _finite_numbers(frame: Any) -> Array | None:
+    """The frame's own array, which often costs no copy, if nothing in it needs encoding."""
+    if isinstance(frame, np.ndarray) or 0 in frame.shape:
+        return None
+    if not all(re.fullmatch(r"(u?int|float)(8|16|32|64)", str(t), re.I) for t in set(frame.dtypes)):
+        return None
+    X: Array = frame.to_numpy()
+    return X if X.dtype.kind in "iuf" and np.isfinite([X.min(), X.max()]).all() else None
+
+
+def _are_sites(values: Array) -> bool:
+    X = values[~np.isnan(values).any(axis=1)]
+    return 2 * len(X) > len(values) and is_sphere(X) and not are_counts(X, np.mean(X == 0))
+
+
+def by_name(X: Any, preparation: Preparation) -> list[Any]:
+    """The column of each input, from dicts or from a frame with its columns in any order."""
+    if is_dicts(X):
+        rows = enumerate([X] if isinstance(X, Mapping) else X)
+        picked = (_picked(row, preparation, f"Row {n}") for n, row in rows)
+        return [list(cells) for cells in zip(*picked, strict=True)]
+    X = X.collect() if hasattr(type(X), "collect_schema") and not is_frame(X) else X
+    if not is_frame(X) or not hasattr(X, "columns"):
+        raise ValueError(
+            "This model finds its columns by name, so it needs a pandas or Polars data frame, a "
+            f"dict or a list of dicts, not {type(X).__name__}."
+        )
+    columns, names = columns_of(X), [str(name) for name in X.columns]
+    found = preparation.matched(names, SOURCE).values()
+    if repeated := [name for name in found if names.count(name) > 1]:
+        raise ValueError(f"{SOURCE} has more than one column named {listed(repeated)}. Keep one.")
+    return [columns[names.index(name)] for name in found]
+
+
+def _picked(row: Any, preparation: Preparation, source: str) -> list[Any]:
+    if not isinstance(row, Mapping):
+        raise ValueError(f"{source} is a {type(row).__name__}, among dicts. Make it a dict too.")
+    names = keys = preparation.names
+    if preparation.n_unnamed_columns or not all(map(row.__contains__, names)):
+        row = {spaced(key): cell for key, cell in row.items()}
+        # A file's names are matched whatever their case, and a frame's as they were spelt.
+        loose = None if preparation.from_frame else preparation.matched(list(row), source).values()
+        keys = tuple(loose or map(spaced, names))
+        if absent := [key for key in keys if key not in row]:
+            raise ValueError(
+                f"{source} has no key {listed(absent)}. Add it, with None for a blank."
+            )
+    cells = [row[key] for key in keys]
+    for name, cell in zip(names, cells, strict=True):
+        if hasattr(cell, "__len__") and not isinstance(cell, str):
+            raise ValueError(
+                f"{source} has a {type(cell).__name__} for {quoted(name)}, where one value is "
+                "needed. For several rows, give a list of dicts or a data frame."
+            )
+    return cells
+
+
+def read(columns: Sequence[Any], preparation: Preparation) -> Array:
+    """The values of a column for each input, under the conventions of training."""
+    inputs, levels = preparation.inputs, encoder_of(preparation).levels
+    values = _values(inputs, columns, preparation.missing_codes)
+    for column, cells, out in zip(inputs, columns, values.T, strict=True):
+        if column.treatment == "levels":
+            out[:] = coded(_texts(cells), levels[column.name].position)
+        elif isinstance(column, DateInput) and column.has_zone and not _has_zone(cells, out):
+            warn(NO_ZONE.format(quoted(column.name)))
+    return values
+
+
+def _values(inputs: Sequence[Input], columns: Sequence[Any], missing: tuple[str, ...]) -> Array:
+    """Those of the numbers and dates. The other inputs are left as NaN."""
+    values = np.full((len(columns[0]), len(inputs)), np.nan, order="F")
+    texts: dict[int, tuple[Quantity, list[str | None]]] = {}
+    for j, (column, cells) in enumerate(zip(inputs, columns, strict=True)):
+        if not isinstance(column, Quantity) or column.treatment == "ignored":
+            continue
+        if (typed := _typed_values(column, cells)) is not None:
+            values[:, j] = typed
+            continue
+        given = _cells(cells)
+        if isinstance(column, NumberInput):
+            found = [_number(cell, column) for cell in given]
+        else:
+            # Polars is the quicker with a frame's text, but takes milliseconds over one cell.
+            is_few = isinstance(cells, list) and not missing
+            found = [_days(_from_iso(cell) if is_few else cell, column) for cell in given]
+        values[:, j] = [math.nan if value is None else value for value in found]
+        if None in found:
+            pairs = zip(given, found, strict=True)
+            texts[j] = column, [str(cell) if value is None else None for cell, value in pairs]
+    if texts or missing:
+        from eigenfit._tables.conventions import numeric_codes, read_texts
+
+        for j, parsed in zip(texts, read_texts([*texts.values()], missing, SOURCE), strict=True):
+            values[:, j] = np.fmax(values[:, j], parsed)
+        for column, cells, out in zip(inputs, columns, values.T, strict=True):
+            if missing and isinstance(column, NumberInput):
+                is_single = str(getattr(cells, "dtype", "")).lower() == "float32"
+                codes = numeric_codes(missing, column.decimal or ".", single=is_single)
+                out[(out[:, None] == codes).any(axis=1)] = np.nan
+    return values
+
+
+def _kind(column: Any) -> str:
+    """NumPy's letter for the type of a column: O for text or objects, and V for nested values."""
+    dtype = getattr(column, "dtype", None)
+    if dtype is None or hasattr(dtype, "kind"):
+        return "O" if dtype is None or dtype.kind in "USV" else str(dtype.kind)
+    if dtype.is_numeric() or str(dtype) == "Boolean":
+        return "f"
+    if dtype.is_nested() or dtype.is_object() or str(dtype) == "Binary":
+        return "V"
+    return "M" if dtype.is_temporal() else "O"
+
+
+def _typed_values(column: Quantity, cells: Any) -> Array | None:
+    """A whole column at once, if its type is that of the input and it has no infinity."""
+    kind, is_pandas = _kind(cells), hasattr(cells, "iloc")
+    if kind == "c":
+        raise ValueError(
+            f"Column {quoted(column.name)} holds complex numbers. "
             "Split it into its real and imaginary parts."
         )
-    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-        return pl.Series(column.to_numpy(), nan_to_null=True)
-    is_blank = np.asarray(values.isna())
-    if dtype.kind in "biuf":  # A nullable type, whose exact values a float might not hold.
-        filled = np.zeros(len(values), getattr(dtype, "numpy_dtype", float))
-        filled[~is_blank] = np.asarray(values[~is_blank], filled.dtype)
-        return pl.Series(filled).scatter(np.flatnonzero(is_blank), None)
-    if dtype.kind in "mM":
-        ticks = np.full(len(values), "NaT", f"{dtype.kind}8[us]")
-        ticks[~is_blank] = np.asarray(values[~is_blank], ticks.dtype)  # in UTC, if it has a zone
-        return pl.Series(ticks)
-    cells = zip(values.tolist(), is_blank.tolist(), strict=True)
-    return pl.Series([None if blank else str(cell) for cell, blank in cells], dtype=pl.String)
+    if isinstance(column, DateInput) and kind in "mM":
+        if not is_pandas:
+            return days_of(cells)
+        is_filled, ticks = ~cells.array.isna(), np.full(len(cells), "NaT", f"{kind}8[us]")
+        ticks[is_filled] = np.asarray(cells.array[is_filled], ticks.dtype)  # in UTC, given a zone
+        return days_of(ticks)
+    if isinstance(column, DateInput) or kind not in "biuf":
+        return None
+    if is_pandas:
+        cells = cells.to_numpy(np.float64, na_value=np.nan)
+    values = np.asarray(cells.cast(float) if hasattr(cells, "cast") else cells, np.float64)
+    return None if np.isinf(values).any() else values
+
+
+def _cells(column: Any) -> list[Any]:
+    """A column as Python's own objects, with None for every kind of blank."""
+    if hasattr(column, "iloc"):
+        cells = np.array(column.array.astype(object))
+        cells[np.asarray(column.array.isna())] = None
+        return list(cells.tolist())
+    if _kind(column) == "O" and not isinstance(column, list):
+        return list(column.to_list())
+    # NaN and NaT differ from themselves, and pandas' NA is neither equal nor unequal.
+    return [
+        cell if isinstance(same := cell == cell, bool | np.bool_) and same else None
+        for cell in column
+    ]
+
+
+def _texts(column: Any) -> list[str | None]:
+    cells = _cells(column)
+    if set(map(type, cells)) <= {str, type(None)}:
+        return cells
+    return [None if cell is None else str(cell) for cell in cells]
+
+
+def _number(cell: Any, column: NumberInput) -> float | None:
+    """None if the cell must be parsed as text, or refused."""
+    if isinstance(cell, str):
+        cell = cell.removesuffix(column.unit or "").rstrip()
+        if column.decimal != "." or column.unit == "%" or not _PLAIN_NUMBER.fullmatch(cell):
+            return None
+    elif not isinstance(cell, _NUMBERS) or isinstance(cell, np.timedelta64):
+        return math.nan if cell is None else None
+    with suppress(OverflowError):
+        return None if math.isinf(value := float(cell)) else value
+    return None
+
+
+def _from_iso(cell: Any) -> Any:
+    if isinstance(cell, str) and _ISO_TIME.fullmatch(cell):
+        with suppress(ValueError):
+            return datetime.fromisoformat(cell)
+    return cell
+
+
+def _days(cell: Any, column: Quantity) -> float | None:
+    """None if the cell must be parsed as text, or refused."""
+    # A model that does not record zones was fitted on the text of periods, not on their starts.
+    if type(cell).__name__ == "Period" and getattr(column, "has_zone", None) is not None:
+        cell = cell.start_time
+    if isinstance(cell, np.datetime64 | np.timedelta64):
+        return float(days_of(np.array([cell]))[0])
+    if isinstance(cell, datetime):
+        cell = datetime.combine(cell.date(), cell.time(), cell.tzinfo or UTC) - _EPOCH
+    elif isinstance(cell, date):
+        cell = cell - _EPOCH.date()
+    if isinstance(cell, timedelta):
+        return float(cell // timedelta.resolution) / 86_400e6
+    return math.nan if cell is None else None
+
+
+def _has_zone(column: Any, days: Array) -> bool:
+    """Whether every time in a column has a zone."""
+    if _kind(column) in "mM":
+        dtype = getattr(column.dtype, "pyarrow_dtype", column.dtype)
+        zone = getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)
+        return zone is not None or bool(np.isnan(days).all())
+    cells = zip(_cells(column), np.isnan(days).tolist(), strict=True)
+    return all(is_blank or re.search(ZONE, str(cell)) for cell, is_blank in cells)

@@ -1,8 +1,8 @@
-"""The arrays that an estimator is fitted on: in memory, on disk, or spread over a cluster."""
+"""A file as the arrays that a model takes: in memory, on disk, or spread over a cluster."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +10,60 @@ import numpy as np
 from eigenfit._backend.tolerances import UNIT_LENGTH
 from eigenfit._data.geometry import is_sphere
 from eigenfit._messages import quoted
-from eigenfit._tables.cells import coded, key_of
-from eigenfit._tables.encoder import Encoder, stacked
+from eigenfit._tables.cells import as_text
+from eigenfit._tables.conventions import read_values, with_conventions
+from eigenfit._tables.encoder import encoder_of, stacked
+from eigenfit._tables.labels import coded, key_of
 from eigenfit._tables.parquet import Slice, SliceReader
-from eigenfit._tables.preparation import NumberInput, Preparation
+from eigenfit._tables.preparation import NumberInput, Preparation, Quantity
 from eigenfit._tables.table import Batch, Table
 from eigenfit._types import Array
+
+
+@dataclass(frozen=True)
+class TableReader:
+    """Reads one table's values. It holds no open file, so it can go to a cluster's workers."""
+
+    preparation: Preparation  # With the table's missing-value codes added.
+    columns: dict[str, str]  # From the preparation's names to the table's.
+    quantities: dict[str, Quantity]  # By the table's names, and as it writes them.
+
+    @classmethod
+    def of(
+        cls, preparation: Preparation, table: Table, outcomes: Sequence[str] = ()
+    ) -> "TableReader":
+        """`outcomes` are further columns of numbers to be read, such as the target."""
+        columns = preparation.matched(
+            table.columns, table.name, outcomes, has_header=table.has_header, find=table.find
+        )
+        table.require_readable(columns.values())
+        missing = (*preparation.missing_codes, *table.notation.missing)
+        table = replace(table, notation=replace(table.notation, missing=missing))
+        quantities = [
+            replace(column, name=columns[column.name])
+            for column in (*map(NumberInput, outcomes), *preparation.inputs)
+            if isinstance(column, Quantity) and column.treatment != "ignored"
+        ]
+        preparation = replace(preparation, missing_codes=missing)
+        return cls(preparation, columns, with_conventions(table, quantities))
+
+    def quantity(self, name: str, batch: Batch) -> Array:
+        column, preparation = self.quantities[self.columns[name]], self.preparation
+        missing, takes_booleans = preparation.missing_codes, preparation.from_frame
+        return read_values(column, batch, missing, takes_booleans=takes_booleans)
+
+    def texts(self, name: str, batch: Batch) -> list[str | None]:
+        return as_text(batch.column(self.columns[name])).to_list()
+
+    def values(self, batch: Batch) -> Array:
+        inputs, levels = self.preparation.inputs, encoder_of(self.preparation).levels
+        values = np.full((len(batch), len(inputs)), np.nan, order="F")
+        for column, out in zip(inputs, values.T, strict=True):
+            if column.treatment == "levels":
+                out[:] = coded(self.texts(column.name, batch), levels[column.name].position)
+            elif column.treatment != "ignored":
+                out[:] = self.quantity(column.name, batch)
+        return values
 
 
 class TrainingArrays(NamedTuple):
@@ -32,11 +80,10 @@ def training_arrays(table: Table, preparation: Preparation) -> TrainingArrays:
     vectors: dict[str, list[Array]] = {role: [] for role in rows.roles}
 
     def blocks() -> Iterator[Array]:
-        batches = map(rows.usable, table.batches(rows.columns, "Encoding rows"))
-        for encoded in rows.encoder.encoded(filter(len, batches)):
+        for batch in filter(len, map(rows.usable, table.batches(rows.columns, "Encoding rows"))):
             for role, parts in vectors.items():
-                parts.append(rows.read(role, encoded.batch))
-            yield encoded.X
+                parts.append(rows.read(role, batch))
+            yield from encoder_of(preparation).blocks(rows.reader.values(batch))
 
     X = stacked(blocks(), sum(preparation.widths))
     return rows.arrays(X, {role: np.concatenate(parts) for role, parts in vectors.items()})
@@ -55,7 +102,9 @@ def cluster_arrays(table: Table, preparation: Preparation) -> TrainingArrays:
         for part in require_parquet(table).slices
         for piece in part.split(width)
     ]
-    heights = dask.compute(*(dask.delayed(_count_rows)(part, shared) for part in parts))
+    heights = dask.compute(
+        *(dask.delayed(len)(dask.delayed(_load)(part, shared, "y")) for part in parts)
+    )
 
     def gather(role: str, *width: int) -> Any:
         dtype = np.int64 if role == "groups" else np.float64
@@ -97,11 +146,11 @@ def has_unit_rows(table: Table, preparation: Preparation) -> bool:
     ):
         return False
     rows, n_rows, n_complete = _TrainingRows.of(table, preparation, on_sphere=False), 0, 0
-    for encoded in rows.encoder.encoded(map(rows.usable, table.read(rows.columns))):
-        complete = encoded.X[~encoded.gaps.any(axis=1)]
+    for values in map(rows.reader.values, map(rows.usable, table.read(rows.columns))):
+        complete = values[~np.isnan(values).any(axis=1)]
         if not is_sphere(complete):
             return False
-        n_rows, n_complete = n_rows + len(encoded.X), n_complete + len(complete)
+        n_rows, n_complete = n_rows + len(values), n_complete + len(complete)
     return n_complete > n_rows / 2
 
 
@@ -109,7 +158,7 @@ def has_unit_rows(table: Table, preparation: Preparation) -> bool:
 class _TrainingRows:
     """Reads a training table's matrix, and the columns that have another role."""
 
-    encoder: Encoder
+    reader: TableReader
     roles: dict[str, str]  # The column of each of y, weights, sigma and groups that there is.
     required: list[str]  # The columns without which a row is of no use.
 
@@ -128,11 +177,11 @@ class _TrainingRows:
         roles = {role: name for role, name in named.items() if name is not None}
         outcomes = [name for role, name in roles.items() if role != "groups"]
         required = [*outcomes, *(preparation.names[preparation.coordinates] if on_sphere else ())]
-        return cls(Encoder.of(preparation, table, outcomes), roles, required)
+        return cls(TableReader.of(preparation, table, outcomes), roles, required)
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys([*self.roles.values(), *self.encoder.columns]))
+        return list(dict.fromkeys([*self.roles.values(), *self.reader.columns]))
 
     def columns_for(self, role: str) -> list[str]:
         if role == "X":
@@ -140,16 +189,16 @@ class _TrainingRows:
         return list(dict.fromkeys([*self.required, self.roles[role]]))
 
     def usable(self, batch: Batch) -> Batch:
-        blanks = [np.isnan(self.encoder.values(name, batch)) for name in self.required]
+        blanks = [np.isnan(self.reader.quantity(name, batch)) for name in self.required]
         return batch.where(~np.any(blanks, axis=0))
 
     def read(self, role: str, batch: Batch) -> Array:
         if role == "X":
-            return self.encoder.encode(batch).X
+            return encoder_of(self.reader.preparation).matrix(self.reader.values(batch))
         name = self.roles[role]
         if role == "groups":
-            return _group_codes(batch, name, self.encoder.missing)
-        values = self.encoder.values(name, batch)
+            return _group_codes(batch, name, self.reader.preparation.missing_codes)
+        values = self.reader.quantity(name, batch)
         if role == "weights":
             _refuse(values < 0, batch, name, "a negative weight", "Weights must be zero or more")
         if role == "sigma":
@@ -167,25 +216,21 @@ class _TrainingRows:
         return TrainingArrays(X, vectors["y"], weights, vectors.get("groups"))
 
 
-def _refuse(is_bad: Array, batch: Batch, name: str, fault: str, rule: str) -> None:
+def _refuse(is_bad: Array, batch: Batch, name: str, problem: str, rule: str) -> None:
     if is_bad.any():
         place = batch.place(int(is_bad.argmax()))
-        raise ValueError(f"Column {quoted(name)} has {fault} on {place}. {rule}.")
+        raise ValueError(f"Column {quoted(name)} has {problem} on {place}. {rule}.")
 
 
 def _group_codes(batch: Batch, name: str, missing: tuple[str, ...]) -> Array:
     """A hash of each label, on which batches and workers agree without sharing a list."""
 
-    def code(text: str) -> int:
+    def code(text: str | None) -> int:
         return int.from_bytes(
             hashlib.blake2b(key_of(text, missing).encode(), digest_size=6).digest()
         )
 
-    return coded(batch.column(name), code)
-
-
-def _count_rows(part: Slice, rows: _TrainingRows) -> int:
-    return len(_load(part, rows, "y"))
+    return coded(as_text(batch.column(name)).to_list(), code).astype(np.int64)
 
 
 def _load(part: Slice, rows: _TrainingRows, role: str) -> Array:

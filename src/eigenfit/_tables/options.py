@@ -11,7 +11,6 @@ MAX_WORKBOOK_MEMORY = 1 << 32
 MAX_UNPACKED_BYTES = 1 << 28
 MAX_UNPACKED_RATIO = 200
 
-
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 

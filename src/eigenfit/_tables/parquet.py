@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import unquote
 
 import polars as pl
 
@@ -15,6 +16,13 @@ from eigenfit._tables.table import Batch, Notation, Table, batch_rows, column_na
 MAGIC = b"PAR1"
 _PACKED_BYTES_AT_ONCE = 1 << 26
 _MOST_DIGITS = 38  # of a decimal in Polars
+_BLANK_KEY = "__HIVE_DEFAULT_PARTITION__"
+# Each keeps a log of which rows are current.
+_LOGS = {
+    "Delta Lake": "_delta_log",
+    "Hudi": ".hoodie",
+    "Iceberg": "metadata/[v0-9]*.metadata.json*",
+}
 
 
 @dataclass(frozen=True)
@@ -22,7 +30,6 @@ class Slice:
     """Consecutive rows of one file."""
 
     path: Path
-    in_folder: bool
     columns: dict[str, pl.Expr]
     start: int
     n_rows: int
@@ -45,7 +52,7 @@ class Slice:
         wanted = [self.columns[name].alias(name) for name in names]
         with _explained(self.path):
             step = max(1, len(self.columns) * _PACKED_BYTES_AT_ONCE // self.path.stat().st_size)
-            rows = _scan(self.path, self.in_folder).slice(self.start, self.n_rows)
+            rows = _scan(self.path).slice(self.start, self.n_rows)
             parts = [
                 rows.select(wanted[j : j + step]).collect() for j in range(0, len(names), step)
             ]
@@ -64,24 +71,29 @@ class SliceReader:
 
 
 def read_parquet(path: Path, source: str, notation: Notation) -> Table:
-    in_folder = path.is_dir()
-    files = parts_of(path) if in_folder else [path.absolute()]
+    files = parts_of(path) if path.is_dir() else [path.absolute()]
     slices: list[Slice] = []
     first: dict[str, pl.DataType] = {}
     n_rows = 0
     for file in files:
         with _explained(file):
-            schema = _scan(file, in_folder).collect_schema()
-            height = _scan(file, in_folder).select(pl.len()).collect().item()
+            schema = _scan(file).collect_schema()
+            height = _scan(file).select(pl.len()).collect().item()
         types = dict(zip(column_names(schema.names(), source), schema.dtypes(), strict=True))
+        columns = {name: _column(j, dtype) for j, (name, dtype) in enumerate(types.items())}
+        for name, value in _keys(file.relative_to(path.absolute()).parent).items():
+            if name not in types:  # As text, the value is judged as a file's cells are.
+                types[name], columns[name] = (
+                    pl.String(),
+                    pl.repeat(value, pl.len(), dtype=pl.String),
+                )
         first = first or types
         if types.keys() != first.keys() or not all(_agree(types[n], first[n]) for n in types):
             raise ValueError(
                 f"{file} and {files[0]} differ in the names or types of their columns. "
                 "Keep one table in each folder."
             )
-        columns = {name: _column(j, dtype) for j, (name, dtype) in enumerate(types.items())}
-        slices += Slice(file, in_folder, columns, 0, height, n_rows).split(len(first))
+        slices += Slice(file, columns, 0, height, n_rows).split(len(first))
         n_rows += height
     return Table(
         source,
@@ -94,13 +106,16 @@ def read_parquet(path: Path, source: str, notation: Notation) -> Table:
     )
 
 
-def _scan(file: Path, in_folder: bool) -> pl.LazyFrame:
+def _keys(folders: Path) -> dict[str, str | None]:
+    """The columns that folders named like year=2024 stand for."""
+    pairs = (map(unquote, name.split("=", 1)) for name in folders.parts if "=" in name[1:])
+    return {name: None if value == _BLANK_KEY else value for name, value in pairs}
+
+
+def _scan(file: Path) -> pl.LazyFrame:
     # Polars otherwise panics on a zone such as +05:30. The instants are stored in UTC anyway.
     os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
-    # As text, the values in folders named like year=2024 are judged as a file's cells are.
-    keys = [name.split("=")[0] for name in file.parent.parts if "=" in name and in_folder]
-    hive_schema = dict.fromkeys(keys, pl.String) or None
-    return pl.scan_parquet(file, glob=False, hive_partitioning=bool(keys), hive_schema=hive_schema)
+    return pl.scan_parquet(file, glob=False, hive_partitioning=False)
 
 
 def _column(position: int, dtype: pl.DataType) -> pl.Expr:
@@ -134,12 +149,8 @@ def _pandas_index(file: Path) -> tuple[str, ...]:
 
 def parts_of(folder: Path) -> list[Path]:
     """The Parquet files under a folder, with part.2 before part.10."""
-    for log in ("_delta_log", ".hoodie"):
-        if any((place / log).exists() for place in (folder, *folder.resolve().parents)):
-            raise ValueError(
-                f"{folder} is in a table with a {log}, so its files also hold deleted and outdated "
-                "rows. Export the current rows as plain Parquet."
-            )
+    for parent in folder.resolve().parents:
+        _refuse_logged(parent)
 
     def natural(file: Path) -> list[str]:
         return [re.sub("[0-9]+", lambda n: n[0].zfill(24), name) for name in file.parts]
@@ -150,12 +161,22 @@ def parts_of(folder: Path) -> list[Path]:
     return files
 
 
+def _refuse_logged(folder: Path) -> None:
+    for kind, log in _LOGS.items():
+        if any(folder.glob(log)):
+            raise ValueError(
+                f"{folder} is a table of {kind}, so its files also hold deleted and outdated "
+                "rows. Export the current rows as plain Parquet."
+            )
+
+
 def _walk(path: Path, seen: set[Path]) -> Iterator[Path]:
     """Unlike a glob, this follows links, and raises where a part cannot be read."""
     if path.resolve() in seen:
         return
     seen.add(path.resolve())
     if path.is_dir():
+        _refuse_logged(path)
         for entry in sorted(path.iterdir(), key=Path.is_symlink):
             if not entry.name.startswith((".", "_")):
                 yield from _walk(entry, seen)

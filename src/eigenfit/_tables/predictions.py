@@ -1,24 +1,45 @@
 """Predicting for every row of a table, and writing the result as CSV that is safe to open."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import count
 from typing import BinaryIO, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from eigenfit._data.geometry import lengths, off_sphere
-from eigenfit._messages import listed, printable, quoted
+from eigenfit._messages import counted, listed, printable, quoted, summarised
 from eigenfit._tables.cells import as_text, is_number
-from eigenfit._tables.columns import of_units
-from eigenfit._tables.conventions import DateReader
-from eigenfit._tables.encoder import Doubts, Encoded, Encoder, Tally
-from eigenfit._tables.preparation import Preparation
-from eigenfit._tables.table import Batch, Table
+from eigenfit._tables.columns import DECIMAL_COMMA, unit_notices
+from eigenfit._tables.encoder import encoder_of
+from eigenfit._tables.labels import label
+from eigenfit._tables.matrices import TableReader
+from eigenfit._tables.preparation import DateInput, NumberInput, Preparation
+from eigenfit._tables.table import NO_ZONE, Batch, Table
 from eigenfit._types import Array
 
 # From encoded rows to a column for each output.
 Predict: TypeAlias = Callable[[Array], Array]
+
+_MOST_EXAMPLES = 5
+
+
+@dataclass
+class _Tally:
+    """How many rows something is true of, and where it was first seen."""
+
+    n_rows: int = 0
+    first: str = ""
+    examples: list[str] = field(default_factory=list)
+
+    def add(self, rows: Array, batch: Batch) -> None:
+        if rows.any():
+            self.first = self.first or batch.place(int(rows.argmax()))
+            self.n_rows += int(rows.sum())
+
+    def __str__(self) -> str:
+        return f"{counted(self.n_rows, 'row')} ({'first ' * (self.n_rows > 1)}on {self.first})"
 
 
 class Predictions:
@@ -34,56 +55,85 @@ class Predictions:
         on_sphere: bool = False,
         outcomes: Sequence[str] = (),
     ) -> None:
-        self.table, self.encoder = table, Encoder.of(preparation, table, outcomes)
-        self._predict, self._n_outputs = predict, n_outputs
+        self.table, self.reader = table, TableReader.of(preparation, table, outcomes)
+        self._encoder, self._predict, self._n_outputs = encoder_of(preparation), predict, n_outputs
         self._on_sphere = on_sphere or preparation.on_globe
-        self._doubts, self._siteless = Doubts(self.encoder), Tally()
+        self._siteless = _Tally()
+        self._unseen: dict[str, _Tally] = defaultdict(_Tally)
+        self._filled: dict[str, _Tally] = defaultdict(_Tally)
+        self._far: dict[str, _Tally] = defaultdict(_Tally)
 
     def batches(self, columns: Sequence[str] = ()) -> Iterator[tuple[Batch, Array]]:
         """Each batch with its results. It holds `columns`, or else just those that are needed."""
-        batches = self.table.batches(columns or list(self.encoder.columns.values()), "Predicting")
-        for encoded in self.encoder.encoded(batches):
-            usable = self._usable(encoded)
-            self._siteless.add(~usable, encoded.batch)
-            self._doubts.add(encoded, usable)
-            results = np.full((len(usable), self._n_outputs), np.nan)
+        for batch in self.table.batches(columns or [*self.reader.columns.values()], "Predicting"):
+            values, usable = self.reader.values(batch), np.ones(len(batch), dtype=bool)
+            if self._on_sphere:
+                usable = self._encoder.whole_sites(values, batch.place, self.table.name)
+            self._siteless.add(~usable, batch)
+            results = np.full((len(batch), self._n_outputs), np.nan)
             if usable.any():
-                results[usable] = self._predict(encoded.X[usable])
-            yield encoded.batch, results
+                values = values[usable]
+                self._tally(values, batch.where(usable))
+                results[usable] = np.concatenate(
+                    [*map(self._predict, self._encoder.blocks(values))]
+                )
+            yield batch, results
+
+    def _tally(self, values: Array, batch: Batch) -> None:
+        encoder = self._encoder
+        for tallies, found in (
+            (self._unseen, encoder.unseen(values)),
+            (self._filled, encoder.filled(values)),
+            (self._far, encoder.far(values)),
+        ):
+            for j in np.flatnonzero(found.any(axis=0)):
+                tally = tallies[encoder.names[j]]
+                tally.add(found[:, j], batch)
+                if tallies is self._unseen:
+                    cells = self.reader.texts(encoder.names[j], batch.where(found[:, j])[:1000])
+                    examples = dict.fromkeys([*tally.examples, *map(label, cells)])
+                    tally.examples = list(examples)[:_MOST_EXAMPLES]
 
     def notices(self) -> list[str]:
-        readers = self.encoder.readers.values()
-        notices = [*self.table.notices, *of_units(readers)]
-        n_trained = self.encoder.preparation.n_unnamed_columns
+        preparation, quantities = self.reader.preparation, self.reader.quantities
+        notices = [*self.table.notices, *unit_notices(quantities.values())]
+        n_trained = preparation.n_unnamed_columns
         if not self.table.has_header and len(self.table.columns) + 1 == n_trained:
             notices.append("Took the columns to be those of the training file without the target.")
-        for reader in readers:
-            if isinstance(reader, DateReader) and reader.order:
-                notices.append(f"Read dates in {quoted(reader.name)} in the order {reader.order}.")
+        spans = defaultdict(str)
+        for trained in preparation.inputs:
+            here = quantities.get(self.reader.columns[trained.name])
+            if isinstance(trained, NumberInput) and isinstance(here, NumberInput):
+                spans[trained.name] = f" of {trained.minimum:g} to {trained.maximum:g}"
+                if trained.decimal == here.decimal == "," and DECIMAL_COMMA not in notices:
+                    notices.append(DECIMAL_COMMA)
+            if isinstance(trained, DateInput) and isinstance(here, DateInput):
+                if here.order:
+                    notices.append(f"Read dates in {quoted(here.name)} in the order {here.order}.")
+                if trained.has_zone and not here.has_zone:
+                    notices.append(NO_ZONE.format(quoted(here.name)))
         if self._siteless.n_rows:
             notices.append(f"Gave no prediction for {self._siteless} with a blank coordinate.")
-        doubts = self._doubts
-        return [*notices, *doubts.unseen(), *doubts.blanks(), *doubts.extrapolations()]
-
-    def _usable(self, encoded: Encoded) -> Array:
-        """The model would refuse a row off the sphere too, but only here is its line known."""
-        if not self._on_sphere:
-            return np.ones(len(encoded.X), dtype=bool)
-        if self.encoder.preparation.on_globe:
-            sizes = encoded.X[:, 0]
-            is_off = np.abs(sizes) > 90
-            fault = "a latitude of {:g}, beyond ±90°. Check that it is not the longitude"
-        else:
-            sizes, is_off = lengths(encoded.X), off_sphere(encoded.X)
-            fault = (
-                "inputs of length {:g}, but the model was fitted on the unit sphere. "
-                "Divide each row by its length"
-            )
-        usable = np.asarray(~encoded.gaps[:, self.encoder.preparation.coordinates].any(axis=1))
-        if (rows := np.flatnonzero(is_off & usable)).size:
-            place = encoded.batch.place(rows[0])
-            raise ValueError(f"On {place}, {self.table.name} has {fault.format(sizes[rows[0]])}.")
-        return usable
+        unseen = {
+            name: f"In {rows}, {quoted(name)} has a category that training never saw, such as "
+            f"{listed(rows.examples)}. It counts as none of the known ones."
+            for name, rows in self._unseen.items()
+        }
+        filled = {
+            name: f"Filled a blank {quoted(name)} in {rows} with the training median."
+            for name, rows in self._filled.items()
+        }
+        far = {
+            name: f"In {rows}, {quoted(name)} is far outside the training range{spans[name]}. "
+            "Predictions there are extrapolations."
+            for name, rows in self._far.items()
+        }
+        return [
+            *notices,
+            *summarised(unseen, "Unseen categories count as none of the known ones in"),
+            *summarised(filled, "Filled blanks with the training median in"),
+            *summarised(far, "Some rows are extrapolations, far outside the training range of"),
+        ]
 
 
 def write_predictions(
@@ -130,8 +180,8 @@ def _defused(cells: pl.Series) -> pl.Series:
         return cells
     text = as_text(cells).str.strip_chars().replace("", None)
     risky = text.str.contains(r"^\p{C}*(?:[=@＝＠]|[-+＋－](?s:.))").arg_true()
-    suspects = text.gather(risky)
-    formulas = risky.filter(~is_number(suspects) | suspects.str.contains("(?i)inf|nan"))
+    starts = text.gather(risky)
+    formulas = risky.filter(~is_number(starts) | starts.str.contains("(?i)inf|nan"))
     return text.scatter(formulas, "'" + text.gather(formulas)) if len(formulas) else text
 
 

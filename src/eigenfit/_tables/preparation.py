@@ -1,34 +1,81 @@
-"""What was learnt about a table's columns. Model files keep these records, so fields must stay."""
+"""How a table's columns become a matrix. Model files keep these records, so fields must stay."""
 
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
+from eigenfit._messages import counted
+from eigenfit._tables.table import find_name
 from eigenfit._types import Array, Labels
 
 
 @dataclass(frozen=True)
-class NumberInput:
-    """Numbers, passed on as they are. The median fills blanks."""
+class Extent:
+    """The range of a column, and how many blanks it has."""
 
-    name: str
-    median: float
-    minimum: float
-    maximum: float
-    had_blanks: bool = False
+    minimum: float = np.inf
+    maximum: float = -np.inf
+    n_blank: int = 0
+
+    @property
+    def is_empty(self) -> bool:
+        return self.minimum > self.maximum
+
+    def including(self, values: Array) -> "Extent":
+        return Extent(
+            float(np.fmin.reduce(values, initial=self.minimum)),
+            float(np.fmax.reduce(values, initial=self.maximum)),
+            self.n_blank + int(np.isnan(values).sum()),
+        )
 
 
 @dataclass(frozen=True)
-class DateInput:
-    """Dates, passed on as days since 1970. The median fills blanks."""
+class Quantity:
+    """Numbers or dates, which fill one column of the matrix.
+
+    That has the value, with the median for a blank. If training had one value and blanks, it is an
+    indicator: 1 for that value, and otherwise 0. If training had only blanks, the input is ignored.
+    """
 
     name: str
-    median: float
-    minimum: float
-    maximum: float
-    order: str | None  # How the training file wrote the likes of 01/02/2024, if it did.
+    median: float = 0.0
+    minimum: float = 0.0
+    maximum: float = 0.0
     had_blanks: bool = False
+    treatment: Literal["value", "indicator", "ignored"] = "value"
+
+    def fitted(self, sample: Array, extent: Extent) -> Self:
+        """The same input, with the statistics of its training values."""
+        if extent.is_empty:
+            return replace(self, had_blanks=True, treatment="ignored")
+        low, high, filled = extent.minimum, extent.maximum, sample[~np.isnan(sample)]
+        return replace(
+            self,
+            # Halved, the two middle values cannot overflow when they are added.
+            median=2 * float(np.median(filled / 2)) if len(filled) else low,
+            minimum=low,
+            maximum=high,
+            had_blanks=extent.n_blank > 0,
+            treatment="indicator" if extent.n_blank and low == high else "value",
+        )
+
+
+@dataclass(frozen=True)
+class NumberInput(Quantity):
+    """Numbers, and how they are written as text."""
+
+    decimal: str | None = None  # None if it is not known, and then neither is the unit.
+    unit: str | None = None
+
+
+@dataclass(frozen=True)
+class DateInput(Quantity):
+    """Dates as days since 1970 in UTC, or durations in days."""
+
+    order: str | None = None  # How the likes of 01/02/2024 are written, if it is known.
+    has_zone: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -37,9 +84,15 @@ class CategoryInput:
 
     name: str
     levels: tuple[str, ...]
+    # Checksums of the other labels in training, which may be too many and too long to keep.
+    rare: tuple[int, ...] = field(default=(), hash=False, repr=False)
+
+    @property
+    def treatment(self) -> Literal["levels", "ignored"]:
+        return "ignored" if self.levels == ("",) else "levels"
 
 
-Input: TypeAlias = NumberInput | DateInput | CategoryInput
+Input: TypeAlias = Quantity | CategoryInput
 
 
 @dataclass(frozen=True)
@@ -57,7 +110,7 @@ class Preparation:
     groups: str | None = None
     sigma: str | None = None
     other_targets: tuple[str, ...] = ()
-    # Learnt from a data frame in Python: each of its columns is an input, in the same order.
+    # Inferred from a data frame in Python: each of its columns is an input, in the same order.
     from_frame: bool = False
 
     @property
@@ -110,3 +163,39 @@ class Preparation:
             else:
                 names.append(column.name)
         return tuple(names)
+
+    def matched(
+        self,
+        columns: Sequence[str],
+        source: str,
+        outcomes: Sequence[str] = (),
+        *,
+        has_header: bool = True,
+        find: Callable[[str], str] | None = None,
+    ) -> dict[str, str]:
+        """Which of a table's `columns` holds each of `outcomes`, and each input."""
+        n_trained, n_given = self.n_unnamed_columns, len(columns)
+        # pandas numbers unnamed columns from 0, and would be matched one column out.
+        is_named = has_header and list(columns) != [*map(str, range(n_given))]
+
+        def locate(name: str) -> str:
+            if is_named or n_trained is None or self.target is None or not name.isdecimal():
+                return find(name) if find else find_name(name, columns, source)
+            if n_given == n_trained:
+                return columns[int(name) - 1]
+            # Names that are only positions shift when the target is left out.
+            if n_given + 1 == n_trained and name != self.target:
+                return columns[int(name) - 1 - (int(name) > int(self.target))]
+            raise ValueError(
+                f"{source} has no header and {counted(n_given, 'column')}, so they cannot be "
+                f"matched with the {n_trained} of the training file. Give it the same columns, "
+                "with or without the target."
+            )
+
+        found = {name: locate(name) for name in (*outcomes, *self.names)}
+        if len(set(found.values())) < len(found):
+            raise ValueError(
+                f"{source} has one column for two inputs whose names differ only in case or "
+                "spacing. Give it both, spelt as in training."
+            )
+        return found

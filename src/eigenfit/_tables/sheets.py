@@ -45,12 +45,12 @@ def _choose_sheet(workbook: fastexcel.ExcelReader, source: str, wanted: str | No
             sizes[name] = n_numbers + sheet.height / 1000
     if not sizes:
         raise ValueError(f"Every sheet of {source} is empty. Check that it was saved in full.")
-    rivals = [name for name, size in sizes.items() if 5 * size >= max(sizes.values())]
-    if len(rivals) > 1:
+    largest = [name for name, size in sizes.items() if 5 * size >= max(sizes.values())]
+    if len(largest) > 1:
         raise ValueError(
-            f"{source} has tables on the sheets {listed(rivals)}. Choose one with --sheet."
+            f"{source} has tables on the sheets {listed(largest)}. Choose one with --sheet."
         )
-    return rivals[0]
+    return largest[0]
 
 
 def _cells(workbook: fastexcel.ExcelReader, name: str) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""The one kind of table that every source becomes, and the names of its columns."""
+"""The one kind of table that every file becomes: its names, its batches of rows, its limits."""
 
 import difflib
 import os
@@ -7,16 +7,29 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-import polars as pl
 
 from eigenfit._backend.progress import task
 from eigenfit._messages import InputError, Remedy, listed, quoted
 from eigenfit._types import Array
 
-_users: set[int] = set()  # the processes, among this one and its ancestors, that have used them
+if TYPE_CHECKING:
+    import polars as pl
+
+MAX_COLUMNS = 20_000
+ZONE = r"(?i)[t:][0-9.]+ ?([ap]m)? ?(z|utc|gmt|(utc|gmt)?[-+][0-9:]+)\s*$"
+NO_ZONE = "{} had a time zone in training, and has none here. It was read as UTC: give its zone."
+
+_BATCH_CELLS = 1 << 22
+_SAMPLE_CELLS = 1 << 21
+_FEWEST_SAMPLE_ROWS = 1000
+_DEGREES = "(?: (?:in|deg|degrees?|dd|decimal|n|north|e|east|wgs ?84))*"
+_LATITUDE = re.compile(f"(?:\\w+ ){{0,2}}(?:lat|latitude|latitud|breitengrad){_DEGREES}")
+_LONGITUDE = re.compile(f"(?:\\w+ ){{0,2}}(?:lon|long|lng|longitude|longitud|längengrad){_DEGREES}")
+
+_users: set[int] = set()  # Of this process and its ancestors, those that used Polars' threads.
 
 
 def require_threads() -> None:
@@ -29,13 +42,6 @@ def require_threads() -> None:
     _users.add(os.getpid())
 
 
-MAX_COLUMNS = 20_000
-
-_DEGREES = "(?: (?:in|deg|degrees?|dd|decimal|n|north|e|east|wgs ?84))*"
-_LATITUDE = re.compile(f"(?:\\w+ ){{0,2}}(?:lat|latitude|latitud|breitengrad){_DEGREES}")
-_LONGITUDE = re.compile(f"(?:\\w+ ){{0,2}}(?:lon|long|lng|longitude|longitud|längengrad){_DEGREES}")
-
-
 def check_width(n_columns: int, source: str) -> None:
     if n_columns > MAX_COLUMNS:
         raise ValueError(
@@ -44,10 +50,20 @@ def check_width(n_columns: int, source: str) -> None:
         )
 
 
+def check_encoded_width(n_columns: int, source: str) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise InputError(
+            f"{source} has more than the limit of {MAX_COLUMNS:,} columns, once its categories "
+            "are encoded.",
+            "remove some",
+            Remedy("leave them out with {}", "--ignore"),
+        )
+
+
 def column_names(headings: Sequence[str], source: str) -> tuple[str, ...]:
     """Tidy names. A column with no heading is named by its position, counting from 1."""
     check_width(len(headings), source)
-    names = [" ".join(heading.split()) for heading in headings]
+    names = [spaced(heading) for heading in headings]
     # Polars takes some names for patterns. A space after them stops that, and changes no match.
     names = [f"{name} " if re.fullmatch(r"\*|\^.*\$", name) else name for name in names]
     counts = Counter(filter(None, names))
@@ -64,10 +80,15 @@ def column_names(headings: Sequence[str], source: str) -> tuple[str, ...]:
     )
 
 
+def spaced(name: object) -> str:
+    """A name as text, without stray spaces."""
+    return " ".join(str(name).split())
+
+
 def words(name: str) -> str:
     """A name in lower case, with one space for each break between words: 'siteID' is 'site id'."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
+    split = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return " ".join(re.findall(r"[^\W_]+", split.casefold()))
 
 
 def is_coordinate(name: str) -> bool:
@@ -106,19 +127,33 @@ def find_name(wanted: str, names: Sequence[str], source: str, noun: str = "colum
 
 
 def _without_case(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return spaced(unicodedata.normalize("NFKC", name).casefold())
 
 
 def _without_spacing(name: str) -> str:
     return re.sub(r"[ _-]", "", _without_case(name))
 
 
-_BATCH_CELLS = 1 << 22
-
-
 def batch_rows(n_columns: int) -> int:
     """How many rows of this width to hold at once."""
     return max(1, _BATCH_CELLS // max(n_columns, 8))
+
+
+def sample_positions(n_rows: int, n_columns: int) -> Array:
+    """All the rows, or a fixed random choice from a large table."""
+    size = min(n_rows, max(_FEWEST_SAMPLE_ROWS, _SAMPLE_CELLS // n_columns))
+    return np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
+
+
+def days_of(cells: Any) -> Array:
+    """A Polars series or an array of a temporal type in days, with NaN for blanks."""
+    ticks = np.asarray(cells.to_physical() if str(cells.dtype) == "Time" else cells)
+    if ticks.dtype.kind not in "mM":
+        ticks = ticks.astype("m8[ns]")
+    # One resolution for all, so that the same instant gives the same float.
+    return np.asarray(
+        ticks.astype(f"{ticks.dtype.kind}8[us]").view("m8[us]") / np.timedelta64(1, "D")
+    )
 
 
 @dataclass(frozen=True)
@@ -134,12 +169,12 @@ class Notation:
 class Batch:
     """Some rows: their cells as the source holds them, and where each row stands in it."""
 
-    cells: pl.DataFrame
+    cells: "pl.DataFrame"
     lines: Array
     unit: Literal["line", "row"]
 
     @classmethod
-    def of_rows(cls, cells: pl.DataFrame, first: int) -> "Batch":
+    def of_rows(cls, cells: "pl.DataFrame", first: int) -> "Batch":
         return cls(cells, first + np.arange(cells.height), "row")
 
     def __len__(self) -> int:
@@ -148,7 +183,7 @@ class Batch:
     def __getitem__(self, rows: slice | Array) -> "Batch":
         return Batch(self.cells[rows], self.lines[rows], self.unit)
 
-    def column(self, name: str) -> pl.Series:
+    def column(self, name: str) -> "pl.Series":
         return self.cells.get_column(name)
 
     def where(self, kept: Array) -> "Batch":

@@ -1,0 +1,122 @@
+"""The labels of categories: which spellings mean the same, and finding a label among levels."""
+
+import re
+import unicodedata
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import lru_cache
+
+import numpy as np
+
+from eigenfit._tables.preparation import CategoryInput
+from eigenfit._types import Array
+
+MAX_LEVELS = 100
+RARE = -1  # In place of a position: training saw the label, but gave it no column.
+BLANKS = (
+    *("", "?", "-", "--", "–", "—", ".", "..", "\\n"),
+    *("na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "none", "missing"),
+    *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+)
+_WHOLE_NUMBER = re.compile(r"^(-?[0-9]+)[.,]0$")
+# As programs print a float. With a spare zero, as in 01 or 1.10, it is a label of its own.
+_FRACTION = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9]|(\.[0-9]+)?e-[0-9]+)")
+_INTERVAL = re.compile(r"([(\[])(.+), (.+)([)\]])")
+_ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+
+
+def label(cell: str | None) -> str:
+    """A cell as the name of a category, spelt alike whichever program saved it."""
+    text = " ".join(unicodedata.normalize("NFC", cell or "").split())
+    return _WHOLE_NUMBER.sub(r"\1", text)
+
+
+def folded(text: str) -> str:
+    """A label without what seldom tells two apart: case, width and a last full stop."""
+    return unicodedata.normalize("NFKC", text).lower().removesuffix(".")
+
+
+def key_of(cell: str | None, missing: tuple[str, ...]) -> str:
+    """What is the same in all spellings of a label. For every kind of blank, it is ''."""
+    return "" if (key := folded(label(cell))) in _blank_keys(missing) else key
+
+
+@lru_cache
+def _blank_keys(missing: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(folded(label(code)) for code in (*BLANKS, *missing))
+
+
+def _untyped(key: str) -> str:
+    """A folded label of a float, a date or an interval, alike whichever type printed it."""
+    if ends := _INTERVAL.fullmatch(key):
+        return f"{ends[1]}{_untyped(label(ends[2]))}, {_untyped(label(ends[3]))}{ends[4]}"
+    if _FRACTION.fullmatch(key) and 1e-30 < abs(float(key)) < 1e6:
+        return str(np.float32(key))
+    if _ISO_DATE.match(key):
+        with suppress(ValueError, OverflowError):
+            time = datetime.fromisoformat(key.upper())
+            return str(time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time)
+    return key
+
+
+def _digest(text: str) -> int:
+    return zlib.crc32(_untyped(folded(text)).encode(errors="replace"))
+
+
+def coded(cells: Sequence[str | None], code_of: Callable[[str | None], float]) -> Array:
+    """A number for each cell. `code_of` is asked once for each spelling."""
+    codes = {cell: code_of(cell) for cell in set(cells)}
+    return np.fromiter(map(codes.__getitem__, cells), np.float64, len(cells))
+
+
+def label_counts(cells: Iterable[str | None]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for cell, count in Counter(cells).items():
+        counts[label(cell)] += count
+    return counts
+
+
+def merged(counts: Mapping[str, int], missing: tuple[str, ...]) -> dict[str, int]:
+    """Labels as a file means them: each under its commonest spelling, and blanks under ''."""
+    spellings = defaultdict(list)
+    for text in sorted(counts):
+        spellings[key_of(text, missing)].append(text)
+    return {
+        key and max(texts, key=counts.__getitem__): sum(counts[text] for text in texts)
+        for key, texts in spellings.items()
+    }
+
+
+def category(name: str, counts: Mapping[str, int], seen: Iterable[str] = ()) -> CategoryInput:
+    """The commonest labels, in alphabetical order. `seen` has any that a sample's counts missed."""
+    commonest = sorted(counts, key=lambda level: (-counts[level], level.lower(), level))
+    levels = sorted(commonest[:MAX_LEVELS], key=lambda level: (level.lower(), level))
+    rare = {_digest(text) for text in {*counts, *seen}.difference(levels)}
+    return CategoryInput(name, tuple(levels), tuple(sorted(rare)))
+
+
+class Levels:
+    """Finds a label among a category's levels: as spelt, or else folded, or else untyped."""
+
+    def __init__(self, column: CategoryInput, missing: Sequence[str]) -> None:
+        self._missing, self._rare = {folded(label(code)) for code in missing}, set(column.rare)
+        self._exact = {level: position for position, level in enumerate(column.levels)}
+        self._folded = {folded(level): position for level, position in self._exact.items()}
+        self._untyped = {_untyped(key): position for key, position in self._folded.items()}
+
+    def position(self, cell: str | None) -> float:
+        """That of the cell's level, or RARE, or NaN if training never saw it."""
+        if cell in self._exact and not self._missing:
+            return self._exact[cell]
+        text = spelt = label(cell)
+        key = folded(text)
+        # A word such as None is a blank only if it was not a category in training.
+        if key in self._missing or not (key in self._folded or key_of(text, ())):
+            text = key = ""
+        found = self._exact.get(text, self._folded.get(key, self._untyped.get(_untyped(key))))
+        if found is not None:
+            return found
+        return np.nan if self._rare.isdisjoint(map(_digest, (text, spelt))) else RARE
