@@ -21,6 +21,7 @@ BLANKS = (
     *("na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "none", "missing"),
     *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
 )
+_REMEMBERED = 1 << 13  # spellings, for each category
 _WHOLE_NUMBER = re.compile(r"^(-?[0-9]+)[.,]0$")
 # As programs print a float. With a spare zero, as in 01 or 1.10, it is a label of its own.
 _FRACTION = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9]|(\.[0-9]+)?e-[0-9]+)")
@@ -106,11 +107,10 @@ class Levels:
         self._exact = {level: position for position, level in enumerate(column.levels)}
         self._folded = {folded(level): position for level, position in self._exact.items()}
         self._untyped = {_untyped(key): position for key, position in self._folded.items()}
+        self.position = lru_cache(_REMEMBERED)(self._position)
 
-    def position(self, cell: str | None) -> float:
+    def _position(self, cell: str | None) -> float:
         """That of the cell's level, or RARE, or NaN if training never saw it."""
-        if cell in self._exact and not self._missing:
-            return self._exact[cell]
         text = spelt = label(cell)
         key = folded(text)
         # A word such as None is a blank only if it was not a category in training.
