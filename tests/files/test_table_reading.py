@@ -163,6 +163,7 @@ def test_a_workbook_keeps_every_digit(tmp_path):
         ("x\n1.5\n2.5\n", ("x",), 2),
         ("floor area\n1.5\n2.5\n", ("floor area",), 2),
         ("when\n2024-01-31 12:00\n2024-02-01 13:00\n", ("when",), 2),
+        ("A report,,\nt,c,y\n" + "2024-01-31 12:00,a,1\n" * 3, ("t", "c", "y"), 3),
         ("city,size\nOslo,big\nNew York,huge\nRome,big\n", ("city", "size"), 3),
         ("a,b,c\nOslo,,\nRome,1,2\nBern,3,4\nNew York,,\n", ("a", "b", "c"), 4),
         ("a,b,c\nx,NA,NA\nz,NA,1\nw,3,4\nv,5,6\n", ("a", "b", "c"), 4),

@@ -155,17 +155,10 @@ class Source:
             )
             return tuple(name for names in lists for name in names if name.strip())
 
-        return Roles(
-            target=self.flags["target"],
-            inputs=names("inputs"),
-            ignore=names("ignore"),
-            categorical=names("categorical"),
-            weights=self.flags.get("weights"),
-            lat=self.flags["lat"],
-            lon=self.flags["lon"],
-            groups=self.flags.get("groups"),
-            sigma=self.flags.get("sigma"),
-        )
+        lists = {flag: names(flag) for flag in ("inputs", "ignore", "categorical")}
+        single = ("weights", "lat", "lon", "groups", "sigma")
+        given: dict[str, Any] = lists | {flag: self.flags.get(flag) for flag in single}
+        return Roles(self.flags["target"], **given)
 
 
 def writing(

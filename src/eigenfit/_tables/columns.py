@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -86,23 +87,12 @@ class Roles:
     def matched(self, table: Table) -> "Roles":
         """The same roles under the table's own names, checked against one another."""
 
-        def optional(name: str | None) -> str | None:
-            return None if name is None else table.find(name)
+        def found(given: str | tuple[str, ...]) -> Any:
+            if isinstance(given, str):
+                return table.find(given)
+            return tuple(dict.fromkeys(map(table.find, given)))
 
-        def each(names: Sequence[str]) -> tuple[str, ...]:
-            return tuple(dict.fromkeys(map(table.find, names)))
-
-        roles = Roles(
-            target=table.find(self.target),
-            inputs=each(self.inputs),
-            ignore=each(self.ignore),
-            categorical=each(self.categorical),
-            weights=optional(self.weights),
-            lat=optional(self.lat),
-            lon=optional(self.lon),
-            groups=optional(self.groups),
-            sigma=optional(self.sigma),
-        )
+        roles = replace(self, **{k: found(v) for k, v in vars(self).items() if v is not None})
         roles._check_no_overlap()
         return roles
 
@@ -114,28 +104,18 @@ class Roles:
         return tuple(name for name in table.columns if name not in taken)
 
     def _check_no_overlap(self) -> None:
-        single: dict[str, Sequence[str | None]] = {
-            "--target": [self.target],
-            "--weights": [self.weights],
-            "--sigma": [self.sigma],
-            "--lat": [self.lat],
-            "--lon": [self.lon],
-        }
-        inputs = [name for name in self.inputs if name not in self.site]
-        exclusive: list[dict[str, Sequence[str | None]]] = [
-            {**single, "--inputs": inputs, "--ignore": self.ignore},
-            {**single, "--categorical": self.categorical},
-            {"--target": [self.target], "--groups": [self.groups]},
-        ]
+        given = {role: [v] if isinstance(v, str) else v or () for role, v in vars(self).items()}
+        given["inputs"] = [name for name in self.inputs if name not in self.site]
+        single = ("target", "weights", "sigma", "lat", "lon")
+        exclusive = (*single, "inputs", "ignore"), (*single, "categorical"), ("target", "groups")
         for group in exclusive:
-            flags: dict[str | None, str] = {}
-            for flag, names in group.items():
-                for name in names:
-                    if name is not None and flags.setdefault(name, flag) != flag:
-                        raise ValueError(
-                            f"{quoted(name)} is given to both {flags[name]} and {flag}. "
-                            "Give it one role."
-                        )
+            roles: dict[str, str] = {}
+            for role, name in ((r, n) for r in group for n in given[r]):
+                if roles.setdefault(name, role) != role:
+                    raise ValueError(
+                        f"{quoted(name)} is given to both --{roles[name]} and --{role}. "
+                        "Give it one role."
+                    )
 
 
 def infer_preparation(
@@ -162,7 +142,7 @@ def infer_preparation(
         target=roles.target,
         inputs=inputs,
         weights=roles.weights,
-        missing_codes=table.notation.missing,
+        missing_codes=table.options.missing,
         on_globe=bool(site),
         n_unnamed_columns=None if table.has_header else len(table.columns),
         groups=roles.groups,
@@ -187,7 +167,7 @@ class _Selector:
     """Holds the sample and the columns' conventions, and the notices of the latest selection."""
 
     def __init__(self, table: Table, roles: Roles) -> None:
-        self.table, self.roles, self.missing = table, roles, table.notation.missing
+        self.table, self.roles, self.missing = table, roles, table.options.missing
         self.candidates = roles.candidates(table)
         table.require_readable([*roles.outcomes, *self.candidates, *filter(None, [roles.groups])])
         self.sample, self.positions = draw_sample(table, [*roles.outcomes, *self.candidates])

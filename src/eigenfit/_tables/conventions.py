@@ -22,6 +22,7 @@ from eigenfit._tables.cells import (
     without_unit,
 )
 from eigenfit._tables.dates import order_evidence, parse_dates
+from eigenfit._tables.options import ReadOptions
 from eigenfit._tables.preparation import DateInput, NumberInput, Quantity
 from eigenfit._tables.table import ZONE, Batch, Table, column_names, days_of, require_threads
 from eigenfit._types import Array
@@ -122,10 +123,8 @@ def read_texts(
     texts: Sequence[tuple[Quantity, Sequence[str | None]]], missing: tuple[str, ...], source: str
 ) -> list[Array]:
     """The values of text in memory. Training's conventions hold, so a row reads alike alone."""
-    if not texts:
-        return []
     table = text_table({column.name: cells for column, cells in texts}, source)
-    table = replace(table, notation=replace(table.notation, missing=missing))
+    table = replace(table, options=ReadOptions(missing))
     columns = [replace(c, name=name) for (c, _), name in zip(texts, table.columns, strict=True)]
     unknown = [c for c in columns if not (getattr(c, "decimal", None) or getattr(c, "order", None))]
     found, batch = with_conventions(table, unknown), next(table.read(table.columns))
@@ -136,22 +135,22 @@ def with_conventions(table: Table, columns: Sequence[Quantity]) -> dict[str, Qua
     """Each column as this table writes it. What it had in training settles an ambiguity."""
     numbers = {c.name: c for c in columns if isinstance(c, NumberInput)}
     dates = {c.name: c for c in columns if isinstance(c, DateInput)}
-    notation, units = table.notation, {}
+    options, units = table.options, {}
     for name, cells in _text_columns(table, list(numbers)).items():
         unit = unit_of(cells.head(_UNIT_ROWS))
         units[name] = unit and (numbers[name].unit or unit)  # Another than training's is refused.
-    marks = {} if notation.decimal else _decimal_marks(table, units, numbers)
-    orders = {} if notation.date_order else _date_orders(table, dates)
+    marks = {} if options.decimal else _decimal_marks(table, units, numbers)
+    orders = {} if options.date_order else _date_orders(table, dates)
     found: dict[str, Quantity] = {
-        name: replace(c, decimal=marks.get(name, notation.decimal or "."), unit=units.get(name))
+        name: replace(c, decimal=marks.get(name, options.decimal or "."), unit=units.get(name))
         for name, c in numbers.items()
     }
     for cells in next(table.read(list(dates))).cells if dates else ():
         if cells.dtype.is_temporal():
             has_zone = bool(getattr(cells.dtype, "time_zone", None))
         else:
-            has_zone = tidy(cells, notation.missing).str.contains(ZONE).all()
-        order = orders.get(cells.name, notation.date_order)
+            has_zone = tidy(cells, options.missing).str.contains(ZONE).all()
+        order = orders.get(cells.name, options.date_order)
         found[cells.name] = replace(dates[cells.name], order=order, has_zone=has_zone)
     return found
 
@@ -174,7 +173,7 @@ def _decimal_marks(
 
 def _marks_in_use(table: Table) -> list[str]:
     """The decimal marks that the first rows of any column of numbers settle."""
-    missing = table.notation.missing
+    missing = table.options.missing
     heads = {n: c.head(_WITNESS_ROWS) for n, c in _text_columns(table, table.columns).items()}
     evidence = _weigh(heads.values(), missing, decimal_evidence)
 
@@ -249,7 +248,7 @@ def _gather(table: Table, units: Mapping[str, str | None], judge: Judge) -> dict
     for batch in table.read(undecided) if undecided else ():
         for cells in (batch.cells.head(_WITNESS_ROWS), batch.cells.slice(_WITNESS_ROWS)):
             bare = [without_unit(cells[name], units[name]) for name in undecided]
-            for name, seen in _weigh(bare, table.notation.missing, judge).items():
+            for name, seen in _weigh(bare, table.options.missing, judge).items():
                 evidence[name] += seen
             undecided = [n for n in undecided if all(v.endswith("?") for v in evidence[n])]
         if not undecided:

@@ -23,6 +23,7 @@ _DELIMITERS = ("\t", ";", "|", ",", " ")
 # In aligned text whose cells hold single spaces, only wider gaps separate them.
 _WIDE_GAP, _WIDE_GAPS = "  ", r"[ \t]{2,}|\t"
 
+_TITLE_RECORDS = 4  # A title with the table's own width may stand above the header.
 _BLOCK_CHARACTERS = 1 << 22
 _MARKUP_OR_JSON = re.compile(r'\s*(<(\?xml|!doctype|html|table)|[\s\[]*\{\s*"[^"]*"\s*:)', re.I)
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
@@ -110,15 +111,15 @@ def _merit(
     if length > MAX_COLUMNS and delimiter != " ":
         check_width(length, source)
     fitting = [i for i, row in enumerate(rows) if len(row) == length]
-    shown = fitting[:1] + fitting[1:][-20:]
+    shown = fitting[:_TITLE_RECORDS] + fitting[_TITLE_RECORDS:][-20:]
     records = examine(block_of(shown, [SEPARATOR.join(rows[i]) for i in shown]), missing)
     if not records:
         return ()
-    body = records[1:] or records
+    body = records[1:][-20:] or records
     is_regular = len(fitting) > 0.6 * (len(rows) - fitting[0])
     has_values = sum(bool(record.values) for record in body) > len(body) / 2
     splits_gaps = not all(any("  " in cell for cell in record.cells) for record in body)
-    has_header = len(records[0].words) > len(body[-1].words)
+    has_header = any(len(r.words) > len(body[-1].words) for r in records[:_TITLE_RECORDS])
     has_only_values = not any(record.words for record in body)
     return is_regular, has_values, splits_gaps, has_header, has_only_values, fitting[0] == 0
 

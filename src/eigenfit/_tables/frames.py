@@ -143,9 +143,8 @@ def encode(X: Any, preparation: Preparation, geometry: str, *, is_training: bool
                 Remedy("fit an ordinary table with {}", "SpectralRegressor(geometry='table')"),
             )
     values = read(by_name(X, preparation) if are_dicts else columns_of(X), preparation)
-    if geometry == "sphere" or (
-        geometry == "auto" and preparation.is_numeric and _are_sites(values)
-    ):
+    may_be_sites = geometry == "auto" and preparation.is_numeric
+    if geometry == "sphere" or (may_be_sites and _are_sites(values)):
         encoder.require_whole_sites(values, place)
     if not is_training:
         encoder.warn(values)
@@ -220,6 +219,12 @@ def read(columns: Sequence[Any], preparation: Preparation) -> Array:
             out[:] = coded(_texts(cells), levels[column.name].position)
         elif isinstance(column, DateInput) and column.has_zone and not _has_zone(cells, out):
             warn(NO_ZONE.format(quoted(column.name)))
+        elif isinstance(column, NumberInput) and (missing := preparation.missing_codes):
+            from eigenfit._tables.conventions import numeric_codes
+
+            is_single = str(getattr(cells, "dtype", "")).lower() == "float32"
+            codes = numeric_codes(missing, column.decimal or ".", single=is_single)
+            out[(out[:, None] == codes).any(axis=1)] = np.nan
     return values
 
 
@@ -238,22 +243,17 @@ def _values(inputs: Sequence[Input], columns: Sequence[Any], missing: tuple[str,
             found = [_number(cell, column) for cell in given]
         else:
             # Polars is the quicker with a frame's text, but takes milliseconds over one cell.
-            is_few = isinstance(cells, list) and not missing
-            found = [_days(_from_iso(cell) if is_few else cell, column) for cell in given]
+            times = [_from_iso(c, missing) for c in given] if isinstance(cells, list) else given
+            found = [_days(cell, column) for cell in times]
         values[:, j] = [math.nan if value is None else value for value in found]
         if None in found:
             pairs = zip(given, found, strict=True)
             texts[j] = column, [str(cell) if value is None else None for cell, value in pairs]
-    if texts or missing:
-        from eigenfit._tables.conventions import numeric_codes, read_texts
+    if texts:
+        from eigenfit._tables.conventions import read_texts
 
         for j, parsed in zip(texts, read_texts([*texts.values()], missing, SOURCE), strict=True):
             values[:, j] = np.fmax(values[:, j], parsed)
-        for column, cells, out in zip(inputs, columns, values.T, strict=True):
-            if missing and isinstance(column, NumberInput):
-                is_single = str(getattr(cells, "dtype", "")).lower() == "float32"
-                codes = numeric_codes(missing, column.decimal or ".", single=is_single)
-                out[(out[:, None] == codes).any(axis=1)] = np.nan
     return values
 
 
@@ -326,8 +326,8 @@ def _number(cell: Any, column: NumberInput) -> float | None:
     return None
 
 
-def _from_iso(cell: Any) -> Any:
-    if isinstance(cell, str) and _ISO_TIME.fullmatch(cell):
+def _from_iso(cell: Any, missing: Sequence[str]) -> Any:
+    if isinstance(cell, str) and cell not in missing and _ISO_TIME.fullmatch(cell):
         with suppress(ValueError):
             return datetime.fromisoformat(cell)
     return cell

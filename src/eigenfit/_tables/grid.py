@@ -53,7 +53,7 @@ def read_grid(
         columns=tuple(name for name in names if not (has_header and name in unused)),
         n_rows=store.n_rows,
         read=store.read,
-        notation=options.notation,
+        options=options,
         notices=(*notices, *rows.notices()),
         has_header=has_header,
         delimiter=delimiter,

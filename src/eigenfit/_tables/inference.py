@@ -140,7 +140,7 @@ class Survey:
 
 def survey_table(table: Table, columns: Mapping[str, Quantity], required: Sequence[str]) -> Survey:
     """Read every cell, so that a bad one is found before any fitting starts."""
-    survey, missing = Survey(dict.fromkeys(columns, Extent())), table.notation.missing
+    survey, missing = Survey(dict.fromkeys(columns, Extent())), table.options.missing
     for batch in table.batches(list(columns), "Checking columns"):
         for name in required:
             is_filled = ~np.isnan(read_values(columns[name], batch, missing))

@@ -37,8 +37,8 @@ class TableReader:
             table.columns, table.name, outcomes, has_header=table.has_header, find=table.find
         )
         table.require_readable(columns.values())
-        missing = (*preparation.missing_codes, *table.notation.missing)
-        table = replace(table, notation=replace(table.notation, missing=missing))
+        missing = (*preparation.missing_codes, *table.options.missing)
+        table = replace(table, options=replace(table.options, missing=missing))
         quantities = [
             replace(column, name=columns[column.name])
             for column in (*map(NumberInput, outcomes), *preparation.inputs)
@@ -197,13 +197,18 @@ class _TrainingRows:
             return encoder_of(self.reader.preparation).matrix(self.reader.values(batch))
         name = self.roles[role]
         if role == "groups":
-            return _group_codes(batch, name, self.reader.preparation.missing_codes)
+            return coded(as_text(batch.column(name)).to_list(), self._group).astype(np.int64)
         values = self.reader.quantity(name, batch)
         if role == "weights":
             _refuse(values < 0, batch, name, "a negative weight", "Weights must be zero or more")
         if role == "sigma":
             _refuse(values <= 0, batch, name, "zero or less", "Standard errors must be positive")
         return values
+
+    def _group(self, cell: str | None) -> int:
+        """A hash of a label, on which batches and workers agree without sharing a list."""
+        key = key_of(cell, self.reader.preparation.missing_codes)
+        return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=6).digest())
 
     def arrays(self, X: Any, vectors: dict[str, Any]) -> TrainingArrays:
         weights = vectors.get("weights")
@@ -220,17 +225,6 @@ def _refuse(is_bad: Array, batch: Batch, name: str, problem: str, rule: str) -> 
     if is_bad.any():
         place = batch.place(int(is_bad.argmax()))
         raise ValueError(f"Column {quoted(name)} has {problem} on {place}. {rule}.")
-
-
-def _group_codes(batch: Batch, name: str, missing: tuple[str, ...]) -> Array:
-    """A hash of each label, on which batches and workers agree without sharing a list."""
-
-    def code(text: str | None) -> int:
-        return int.from_bytes(
-            hashlib.blake2b(key_of(text, missing).encode(), digest_size=6).digest()
-        )
-
-    return coded(as_text(batch.column(name)).to_list(), code).astype(np.int64)
 
 
 def _load(part: Slice, rows: _TrainingRows, role: str) -> Array:

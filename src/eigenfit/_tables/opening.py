@@ -70,7 +70,7 @@ def _open(path: Path, source: str, options: ReadOptions, cleanup: ExitStack) -> 
         )
 
     if path.is_dir():
-        return parquet.read_parquet(path, source, options.notation)
+        return parquet.read_parquet(path, source, options)
     if not path.is_file():
         path = _copy_of_pipe(path, temporary_path())
     if packing := _packing_of(path):
@@ -83,7 +83,7 @@ def _open(path: Path, source: str, options: ReadOptions, cleanup: ExitStack) -> 
     if options.sheet is not None and not is_workbook:
         raise ValueError(f"{source} is not a workbook, so it has no sheets. Leave out --sheet.")
     if head.startswith(parquet.MAGIC) and not head.decode("latin-1")[:6].isprintable():
-        return parquet.read_parquet(path, source, options.notation)
+        return parquet.read_parquet(path, source, options)
     if head.startswith(_NETCDF):
         raise ValueError(
             f"{source} is a netCDF or HDF5 file, which holds arrays and not a table. Save it as "

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from eigenfit._tables.table import Notation
-
 MAX_LINE_CHARACTERS = 1 << 24
 MAX_WORKBOOK_MEMORY = 1 << 32
 
@@ -45,10 +43,6 @@ class ReadOptions:
                 raise ValueError(
                     f"--encoding takes a name such as utf-8 or cp1252, not {self.encoding!r}."
                 ) from None
-
-    @property
-    def notation(self) -> Notation:
-        return Notation(self.missing, self.decimal, self.date_order)
 
     @property
     def separator(self) -> str | None:

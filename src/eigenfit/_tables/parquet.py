@@ -11,7 +11,8 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from eigenfit._tables.table import Batch, Notation, Table, batch_rows, column_names
+from eigenfit._tables.options import ReadOptions
+from eigenfit._tables.table import Batch, Table, batch_rows, column_names
 
 MAGIC = b"PAR1"
 _PACKED_BYTES_AT_ONCE = 1 << 26
@@ -70,7 +71,7 @@ class SliceReader:
         return (part.read(columns) for part in self.slices)
 
 
-def read_parquet(path: Path, source: str, notation: Notation) -> Table:
+def read_parquet(path: Path, source: str, options: ReadOptions) -> Table:
     files = parts_of(path) if path.is_dir() else [path.absolute()]
     slices: list[Slice] = []
     first: dict[str, pl.DataType] = {}
@@ -100,7 +101,7 @@ def read_parquet(path: Path, source: str, notation: Notation) -> Table:
         tuple(first),
         n_rows,
         SliceReader(tuple(slices)),
-        notation,
+        options,
         index=_pandas_index(files[0]),
         unreadable={name: str(dtype) for name, dtype in first.items() if _is_unreadable(dtype)},
     )

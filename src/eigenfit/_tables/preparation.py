@@ -156,13 +156,11 @@ class Preparation:
     @property
     def encoded_names(self) -> tuple[str, ...]:
         """A name for each column of the matrix."""
-        names: list[str] = []
-        for column in self.inputs:
-            if isinstance(column, CategoryInput):
-                names += [f"{column.name}={level or '(blank)'}" for level in column.levels]
-            else:
-                names.append(column.name)
-        return tuple(names)
+        return tuple(
+            column.name if level is None else f"{column.name}={level or '(blank)'}"
+            for column in self.inputs
+            for level in getattr(column, "levels", [None])
+        )
 
     def matched(
         self,

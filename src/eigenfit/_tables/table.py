@@ -13,6 +13,7 @@ import numpy as np
 
 from eigenfit._backend.progress import task
 from eigenfit._messages import InputError, Remedy, listed, quoted
+from eigenfit._tables.options import ReadOptions
 from eigenfit._types import Array
 
 if TYPE_CHECKING:
@@ -157,15 +158,6 @@ def days_of(cells: Any) -> Array:
 
 
 @dataclass(frozen=True)
-class Notation:
-    """How the user says that cells are written. None means: work it out."""
-
-    missing: tuple[str, ...] = ()
-    decimal: str | None = None
-    date_order: str | None = None
-
-
-@dataclass(frozen=True)
 class Batch:
     """Some rows: their cells as the source holds them, and where each row stands in it."""
 
@@ -189,13 +181,6 @@ class Batch:
     def where(self, kept: Array) -> "Batch":
         return self if kept.all() else self[np.flatnonzero(kept)]
 
-    def pieces(self, n_columns: int) -> Iterator["Batch"]:
-        """Parts that are small enough to hold once encoded to this width."""
-        step = batch_rows(n_columns)
-        if len(self) <= step:
-            return iter([self])
-        return (self[start : start + step] for start in range(0, len(self), step))
-
     def place(self, row: int) -> str:
         return f"{self.unit} {self.lines[row]}"
 
@@ -208,7 +193,7 @@ class Table:
     columns: tuple[str, ...]
     n_rows: int
     read: Callable[[Sequence[str]], Iterator[Batch]]
-    notation: Notation = Notation()
+    options: ReadOptions = field(default_factory=ReadOptions)
     notices: tuple[str, ...] = ()
     has_header: bool = True
     delimiter: str | None = None  # Of a text file. It hints at the decimal mark.
