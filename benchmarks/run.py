@@ -13,6 +13,7 @@ ALL = [
     "startup",
     "memory",
     "sphere",
+    "scenarios",
     "tables",
     "large",
     "globe",
