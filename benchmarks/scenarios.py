@@ -163,7 +163,7 @@ def outcome(splits, kernel):
 
 def scikit_learn(splits):
     ((X, y, _, X_test, truth),) = splits
-    kernel = ConstantKernel() * Matern(np.ones(X.shape[1]), nu=2.5)
+    kernel = ConstantKernel() * Matern(np.ones(X.shape[1]), (0.05, 1e4), nu=2.5)
     peer = GaussianProcessRegressor(
         kernel, normalize_y=True, n_restarts_optimizer=2, random_state=0
     )

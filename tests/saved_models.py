@@ -80,7 +80,17 @@ def examples(folder):
         "site_and_table": (ef.SpectralRegressor("learned", geometry="globe").fit(XT, y), XT),
         "local": (ef.SpectralRegressor("laplace", route="local").fit(T, t), T),
         "learned": (ef.SpectralRegressor("learned", target_transform="log").fit(T, np.exp(t)), T),
-        "chosen_for_log": (ef.SpectralRegressor(target_transform="log").fit(T, np.exp(t)), T),
+        "chosen_for_log": (
+            ef.SpectralRegressor(target_transform="log", alpha=0.1).fit(T, np.exp(t)),
+            T,
+        ),
+        "ard": (ef.SpectralRegressor("ard").fit(inputs, frame["y"]), inputs),
+        "ard_features": (
+            ef.RandomFeatureRidge("ard", n_components=10, random_state=0).fit(T, t),
+            T,
+        ),
+        "local_slopes": (ef.SpectralRegressor("rbf", route="local", trend="linear").fit(T, t), T),
+        "from_version_2": (ef.load(FIXTURES / "v2" / "groups.eigenfit"), T),
         "learned_features": (
             ef.RandomFeatureRidge("learned", n_components=10, random_state=0).fit(T, t),
             T,

@@ -44,6 +44,9 @@ def printable(text: str) -> str:
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf") else c for c in text)
 
 
+GIVEN = "Set by the caller, or left at its default"  # the reason for a setting
+
+
 @dataclass(frozen=True)
 class Remedy:
     """Something to try, as a clause in which {} stands for a setting.

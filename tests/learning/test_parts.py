@@ -14,9 +14,11 @@ from eigenfit._estimators.inputs import training_inputs
 from eigenfit._kernels.profiles import PROFILES
 from eigenfit._kernels.sum import Sum, Term
 from eigenfit._kernels.transforms import Matrix, Scale, Warp
+from eigenfit._kernels.trend import CONSTANT, Trend, Trended
 from eigenfit._selection.warped import Ramps
-from eigenfit._solvers import posterior as cholesky
-from eigenfit._solvers.posterior import CholeskySolver
+from eigenfit._solvers import posterior
+from eigenfit._solvers.exact import ExactSolver
+from eigenfit._solvers.tuning import FilterChoice
 
 import oracles
 
@@ -65,6 +67,18 @@ def test_a_sum_and_its_random_features():
     assert_allclose(values.T @ values, naive_sum(A, A), atol=0.06)
 
 
+def test_slopes_and_their_random_features():
+    kernel, A = Trended(SUM, (Matrix(MIXING),)), oracles.table(20)[0]
+    expected = naive_sum(A, A) + A @ MIXING @ MIXING.T @ A.T
+    assert_allclose(kernel(A, A), expected, atol=1e-13)
+    assert_allclose(kernel.diagonal(A), expected.diagonal())
+    rng, total = np.random.default_rng(0), 0
+    for _ in range(2000):
+        kernel.features(3, 30, rng).fill(A, values := np.empty((30, 20)))
+        total += values.T @ values / 2000
+    assert oracles.rms(total - expected) < 0.05 * oracles.rms(expected)
+
+
 def training_set(n, groups=None):
     (X, y), weights = oracles.table(n), 1 + np.arange(n) % 3
     inputs = training_inputs(None, X, y, weights, groups)
@@ -75,7 +89,10 @@ def training_set(n, groups=None):
 @pytest.mark.parametrize("groups", [None, np.arange(110) // 7])
 def test_cholesky_against_refits(groups, intercept):
     data, new = training_set(110, groups), oracles.table(9, seed=1)[0]
-    solution, rows = CholeskySolver(data, 0.03, intercept).solve(SUM), data.sample
+    solution, rows = (
+        ExactSolver(data, FilterChoice("ridge"), Trend(intercept), 0.03).solve(SUM),
+        data.sample,
+    )
     K, y = naive_sum(rows.X, rows.X), rows.y[:, 0]
     expected = oracles.kernel_ridge(K, y, naive_sum(new, rows.X), 0.03, rows.weights, intercept)
     assert_allclose(solution.function(new)[:, 0], expected, atol=1e-10)
@@ -88,10 +105,10 @@ def test_cholesky_against_refits(groups, intercept):
 
 
 def test_the_inverse_in_float32_keeps_three_digits(monkeypatch):
-    solver = CholeskySolver(training_set(500), 4e-5, intercept=True)
+    solver = ExactSolver(training_set(500), FilterChoice("ridge"), CONSTANT, 4e-5)
     kernel = replace(SUM, terms=(Term(1.0, PROFILES["matern52"], (Scale(10.0),)),))
     double = solver.solve(kernel).validation.residuals
-    monkeypatch.setattr(cholesky, "_SINGLE_ROWS", 0)
+    monkeypatch.setattr(posterior, "_SINGLE_ROWS", 0)
     single = solver.solve(kernel).validation.residuals
     assert (single != double).any()
     assert_allclose(single, double, rtol=1e-3)

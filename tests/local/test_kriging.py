@@ -5,7 +5,8 @@ import pytest
 
 from eigenfit._kernels.named import named_family
 from eigenfit._solvers.cells import Cells
-from eigenfit._solvers.local import Sites, fit_cells, neighbourhood_size
+from eigenfit._solvers.local import fit_cells, neighbourhood_size
+from eigenfit._solvers.posterior import Posterior
 
 KERNEL = named_family("matern52").at(1.5)
 
@@ -14,7 +15,7 @@ def problem(n=300, d=4):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n, d))
     y = np.column_stack([np.sin(X).sum(axis=1), X[:, 0] ** 2]) + 0.1 * rng.normal(size=(n, 2))
-    return Sites(KERNEL, X, 0.02 / rng.uniform(0.2, 3, size=n)), y
+    return Posterior(KERNEL, X, 0.02 / rng.uniform(0.2, 3, size=n)), y
 
 
 def refit(function, y, x, left_out):
@@ -25,7 +26,7 @@ def refit(function, y, x, left_out):
         rows = cells.members[cells.starts[cell] : cells.starts[cell + 1]]
         rows = rows[~left_out[rows]]
         X = sites.X[rows]
-        gains = np.linalg.solve(KERNEL(X, X) + np.diag(sites.ridges[rows]), KERNEL(X, x))[:, 0]
+        gains = np.linalg.solve(KERNEL(X, X) + np.diag(sites.noise[rows]), KERNEL(X, x))[:, 0]
         mean += weight * gains @ y[rows]
         variance += weight * (1 - gains @ KERNEL(X, x)[:, 0])
     return mean, variance
@@ -53,10 +54,10 @@ def test_one_cell_is_the_exact_solve(kind):
     folds = FOLDS[kind](sites.X)
     fit = fit_cells(sites, y, folds, Cells.of(KERNEL.embed(sites.X), 100), scored=60, workers=1)
     gram = KERNEL(sites.X, sites.X)
-    exact = gram @ np.linalg.solve(gram + np.diag(sites.ridges), y)
+    exact = gram @ np.linalg.solve(gram + np.diag(sites.noise), y)
     np.testing.assert_allclose(fit.function(sites.X), exact, atol=1e-10)
     posterior = [refit(fit.function, y, sites.X[[i]], folds == folds[i])[1] for i in range(60)]
-    np.testing.assert_allclose(fit.variances, posterior + sites.ridges, atol=1e-10)
+    np.testing.assert_allclose(fit.variances, posterior + sites.noise, atol=1e-10)
     np.testing.assert_allclose(fit.unblended, fit.residuals, atol=1e-10)
 
 
@@ -68,15 +69,13 @@ def test_predictions_and_variances_are_the_blend_of_the_cells():
     refits = [refit(function, y, x[None], np.zeros(300, bool)) for x in new]
     means, variances = zip(*refits, strict=True)
     np.testing.assert_allclose(function(new), means, atol=1e-10)
-    np.testing.assert_allclose(
-        function.neighbourhoods.posterior_variance(new), variances, atol=1e-10
-    )
+    np.testing.assert_allclose(function.neighbourhoods.variance(new), variances, atol=1e-10)
 
 
 def test_more_dimensions_and_long_groups_get_larger_neighbourhoods():
     def size(d, by_stripe=False):
         X = np.random.default_rng(0).uniform(size=(4000, d))
-        sites = Sites(named_family("laplace").at(1.0), X, np.full(len(X), 1e-4))
+        sites = Posterior(named_family("laplace").at(1.0), X, np.full(len(X), 1e-4))
         folds = (X[:, 0] * 8).astype(int) if by_stripe else np.arange(len(X))
         return neighbourhood_size(sites, X, folds, (32, 64, 128, 256, 512), workers=1)
 

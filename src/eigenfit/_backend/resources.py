@@ -42,17 +42,19 @@ class Effort:
     finalist_flops: float = 2e11  # past this for a pass, only the leader meets all the rows
 
     # Learning a kernel
-    fewest_learning_rows: int = 60  # for kernel="auto"
-    learning_steps: tuple[int, int] = (20, 50)  # the fewest and most, for a pilot and again after
+    learning_steps: tuple[int, int] = (
+        20,
+        50,
+    )  # Adam's fewest and most, for a pilot and again after
     learning_cells: int = 600_000  # rows × columns that batches are drawn from
     rows_per_step: int = 12
     pilot_batch_rows: int = 200
     learning_batch_rows: int = 360
-    judging_rows: int = 800  # on which learned and fixed kernels are compared
-    judged_rows: int = 200  # the fewest of those that some pilot is trained without
-    rival_rows: int = 250  # on which the fixed kernels are searched for that comparison
-    contested_rows: int = 1000  # up to this, a near tie is settled by their full search
-    preview_rows: int = 2000  # on which the log target is compared with the plain one
+    ard_rows: tuple[int, int] = (200, 500)  # in a block, for a pilot and for the final kernel
+    screening_rows: int = 1600  # on which pilots are solved
+    screening_group_rows: int = 800  # the same with groups, where the ridge must be tuned
+    short_rows: int = 1000  # up to this, the smooth kernel is kept in a tie
+    judged_rows: int = 400  # the fewest that some pilot is learned without
 
     # Landmarks
     landmark_flops: float = 3e11

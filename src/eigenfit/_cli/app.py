@@ -105,6 +105,9 @@ def fit(
     weights: flags.Weights = None,
     sigma: flags.Sigma = None,
     groups: flags.Groups = None,
+    trend: Annotated[
+        str | None, typer.Option(help="Far from the data: constant or linear.", metavar="KIND")
+    ] = None,
 ) -> None:
     """Fit a model to a file, and save it."""
     with running(context):

@@ -24,6 +24,7 @@ _FLAGS = {
     "degree": "--degree",
     "max_degree": "--max-degree",
     "kernel": "--kernel",
+    "trend": "--trend",
     "tolerance": "--tolerance",
     "groups": "--groups",
     "loss='huber'": "--robust",

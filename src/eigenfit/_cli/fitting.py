@@ -11,7 +11,6 @@ from eigenfit._backend.resources import Resources
 from eigenfit._cli.console import show, tell
 from eigenfit._cli.dataset import Dataset, Source, writing
 from eigenfit._estimators.base import Regressor, adopt, fitted_of
-from eigenfit._estimators.comparison import simplest_adequate
 from eigenfit._estimators.fitted import Choice
 from eigenfit._estimators.gdp import GDPRegressor
 from eigenfit._estimators.harmonic import HarmonicRegressor
@@ -21,8 +20,10 @@ from eigenfit._estimators.random_features import RandomFeatureRidge, plan_random
 from eigenfit._estimators.spectral import SpectralRegressor
 from eigenfit._io.archive import write_model
 from eigenfit._io.table_model import TableModel
-from eigenfit._kernels.named import LEARNED
+from eigenfit._kernels.named import LEARNABLE
 from eigenfit._kernels.profiles import NAMES
+from eigenfit._selection.auto import TRENDS
+from eigenfit._selection.comparison import preferred
 
 KINDS: dict[str, Any] = {
     "harmonic": HarmonicRegressor,
@@ -36,6 +37,7 @@ _USERS = {
     "max_degree": ("harmonic",),
     "kernel": ("kernel", "features"),
     "components": ("features",),
+    "trend": ("kernel",),
     "robust": ("harmonic", "kernel"),
     "scheduler": ("harmonic", "kernel", "features"),
 }
@@ -48,6 +50,7 @@ class Request:
     max_degree: int | None
     kernel: str | None
     components: int | None
+    trend: str | None
     weights: str | None
     sigma: str | None
     groups: str | None
@@ -63,7 +66,9 @@ class Request:
     def __post_init__(self) -> None:
         """Refuse flags that do not go together, before any file is read."""
         if self.kernel is not None:
-            choice("--kernel", self.kernel, (LEARNED, *NAMES))
+            choice("--kernel", self.kernel, (*LEARNABLE, *NAMES))
+        if self.trend is not None:
+            choice("--trend", self.trend, TRENDS)
         try:
             Resources.of(self.max_memory)
         except ValueError:
@@ -87,14 +92,14 @@ class Request:
             return (str(self.model),)
         if self.components is not None:
             return ("features",)
-        if self.kernel is not None:
+        if self.kernel is not None or self.trend is not None:
             return ("kernel",)
         return ("harmonic", "kernel") if self.degree is None else ("harmonic",)
 
     @property
     def takes_globe(self) -> bool:
         """Whether the model can take a site on the globe beside other inputs."""
-        return "kernel" in self._kinds and self.kernel in (None, "learned")
+        return "kernel" in self._kinds and self.kernel in (None, *LEARNABLE)
 
     def candidates(self, geometry: str) -> dict[str, Regressor]:
         kinds = [kind for kind in self._kinds if kind != "harmonic" or geometry == "sphere"]
@@ -110,6 +115,7 @@ class Request:
 
     def _build(self, kind: str, geometry: str) -> Regressor:
         flags = {"degree": self.degree, "kernel": self.kernel, "n_components": self.components}
+        flags["trend"] = self.trend
         settings: dict[str, Any] = {
             name: value for name, value in flags.items() if value is not None
         }
@@ -165,7 +171,7 @@ def fit(source: Source, request: Request, out: Path, report: Path | None, *, as_
             candidates = request.candidates(data.geometry)
             source.notify(data.notices)
             warnings = {kind: _fit(model, data) for kind, model in candidates.items()}
-            kind, why = _choose(candidates, data.n_rows)
+            kind, why = _choose(candidates)
             model = candidates[kind]
             tell(warnings[kind])
             if model_file:
@@ -188,11 +194,15 @@ def _fit(model: Regressor, data: Dataset) -> list[str]:
     return warnings
 
 
-def _choose(candidates: dict[str, Regressor], n_rows: int) -> tuple[str, str | None]:
+def _choose(candidates: dict[str, Regressor]) -> tuple[str, str | None]:
     """The kind of model to keep, and why. The reason is saved with its other choices."""
     if len(candidates) == 1:
         return next(iter(candidates)), None
-    kind, why = simplest_adequate(candidates, n_rows)
+    kind, reason = preferred(
+        {kind: fitted_of(model).scores.losses for kind, model in candidates.items()}
+    )
+    scores = ", ".join(f"{kind} {model.cv_rmse_:.4g}" for kind, model in candidates.items())
+    why = f"Chose the {kind} model. {reason} (RMSE: {scores})."
     fitted = fitted_of(candidates[kind])
     adopt(candidates[kind], replace(fitted, choices={"model": Choice(kind, why), **fitted.choices}))
     return kind, why
@@ -214,7 +224,7 @@ _SHOWN = (
 def plan(
     source: Source, kernel: str, tolerance: float, seed: int, report: Path | None, *, as_json: bool
 ) -> None:
-    choice("--kernel", kernel, (LEARNED, *NAMES))
+    choice("--kernel", kernel, (*LEARNABLE, *NAMES))
     number("--tolerance", tolerance)
     with writing(report, sparing=[source.path]) as report_file, source.dataset() as data:
         source.notify(data.notices)

@@ -73,7 +73,9 @@ SavedModel = Annotated[
 ]
 Kernel = Annotated[
     str | None,
-    typer.Option(help="learned, rbf, matern52, laplace, laplace_l1, ntk or relu.", metavar="NAME"),
+    typer.Option(
+        help="ard, learned, rbf, matern52, laplace, laplace_l1, ntk or relu.", metavar="NAME"
+    ),
 ]
 Report = Annotated[
     Path | None, typer.Option(help="Write a page that explains the result.", metavar="FILE.html")

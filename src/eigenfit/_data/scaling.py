@@ -154,6 +154,11 @@ class Scaling:
         is_globe = self.geometry == "sphere" and len(self.columns) == SITE_COLUMNS
         return is_globe or self.geometry == "globe"
 
+    @property
+    def site_columns(self) -> int:
+        """How many of the first columns make up a site."""
+        return {"sphere": len(self.columns), "globe": SITE_COLUMNS}.get(self.geometry, 0)
+
     def inputs(self, X: Array, first_row: int = 0) -> Array:
         finite("X", X, first_row)
         if self.geometry == "sphere":

@@ -94,10 +94,12 @@ class TrainingSet:
     scaling: Scaling
     resources: Resources
     sampler: Sampler
-    owners: Array  # the user's input that each column encodes, before constant ones are dropped
+    input_index: (
+        Array  # the user's input that each column encodes, before constant ones are dropped
+    )
     most_rows: int  # that may be held with their residuals, within the memory limit
     groups: Array | None = None  # a code from 0 for each position; a group is left out whole
-    labels: Labels | None = None  # of the same columns as `owners`, if they have names
+    labels: Labels | None = None  # of the same columns as `input_index`, if they have names
 
     @property
     def d(self) -> int:
@@ -105,7 +107,7 @@ class TrainingSet:
 
     @property
     def width(self) -> int:
-        return len(self.owners)
+        return len(self.input_index)
 
     @property
     def row_floats(self) -> int:
@@ -144,7 +146,7 @@ def prepare(
     geometry: str,
     seed: int,
     groups: Array | None = None,
-    owners: Array | None = None,
+    input_index: Array | None = None,
     labels: Labels | None = None,
     sample_size: int = 0,
     standardize: bool = True,
@@ -174,7 +176,7 @@ def prepare(
     if geometry == "sphere":
         warn_if_one_sided(sample.X)
     _warn_if_weight_is_concentrated(summary)
-    owners = np.arange(rows.shape[1]) if owners is None else owners
+    input_index = np.arange(rows.shape[1]) if input_index is None else input_index
     data = TrainingSet(
         scaled,
         summary.count,
@@ -182,7 +184,7 @@ def prepare(
         scaling,
         resources,
         sampler,
-        owners,
+        input_index,
         most_rows,
         groups,
         labels,

@@ -15,10 +15,8 @@ from eigenfit._backend.threads import blas_within_quota
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.fitted import Fitted, Predictor
 from eigenfit._estimators.inputs import Inputs, prediction_rows, training_inputs
-from eigenfit._estimators.outcome import Outcome
-from eigenfit._estimators.validated import fit_and_validate
+from eigenfit._estimators.outcome import Outcome, record_of, solve_robustly
 from eigenfit._messages import InputError, Remedy
-from eigenfit._solvers.posterior import Factorised
 
 
 class Regressor(RegressorMixin, BaseEstimator):
@@ -63,7 +61,9 @@ class Regressor(RegressorMixin, BaseEstimator):
         with self._progress():
             inputs = training_inputs(self, X, y, sample_weight, groups)
             data = self._prepare(inputs, resources)
-            adopt(self, fit_and_validate(self._solver(inputs, **options), data, inputs, loss))
+            solve = self._solver(inputs, **options)
+            outcome = solve_robustly(solve, data) if loss == "huber" else solve(data)
+            adopt(self, record_of(outcome, inputs, has_huber=loss is not None))
         return self
 
     def _forget(self) -> None:
@@ -142,6 +142,5 @@ def ready_variance(model: Regressor, predictor: Predictor, resources: Resources)
             Remedy("fit with {}", "SpectralRegressor"),
             Remedy("with {}", "HarmonicRegressor"),
         )
-    if isinstance(variance, Factorised):
-        resources.require(variance.factor_floats, "The standard deviation", "refit within it")
-        variance.factorised  # noqa: B018  (once, before the threads need it)
+    resources.require(variance.factor_floats, "The standard deviation", "refit within it")
+    variance.ready()

@@ -8,14 +8,15 @@ import numpy as np
 
 from eigenfit._data.scaling import Scaling
 from eigenfit._harmonics.degree import DegreeSelection
-from eigenfit._solvers.posterior import extrapolation_variance
+from eigenfit._messages import GIVEN
+from eigenfit._solvers.error_bars import ErrorBars, extrapolation_variance
+from eigenfit._solvers.held_out import Losses
+from eigenfit._solvers.likelihoods import Link
 from eigenfit._solvers.solution import Function
 from eigenfit._tables.preparation import Preparation
 from eigenfit._types import Array
 from eigenfit._validation.explanation import Explanation
 from eigenfit._validation.replicates import KnownInputs
-
-GIVEN = "Set by the caller, or left at its default"
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,11 @@ class Predictor:
 
     scaling: Scaling
     function: Function
-    variance: Function | None = None  # of a new measurement
+    variance: ErrorBars | None = None
     is_flat: bool = True  # y had one dimension
     known: KnownInputs | None = None
     extent: Array | None = None  # (2, columns): the scaled rows' range, past which the bars widen
+    link: Link = field(default_factory=Link)  # from the function and its variance to the target
 
     @property
     def n_targets(self) -> int:
@@ -44,8 +46,9 @@ class Predictor:
     def __call__(self, X: Array, first_row: int, *, with_std: bool) -> Array:
         """A column for each target, and then, if asked, one for each standard deviation."""
         X = self.scaling.inputs(X, first_row)
-        mean = self.function(X)
-        variance = self.variance(X) if with_std and self.variance is not None else None
+        mean, variance = self.link(self.function(X)), None
+        if with_std and self.variance is not None:
+            variance = self.link.variance(mean, self.variance(X))
         if variance is not None and self.extent is not None:
             variance = np.maximum(variance, extrapolation_variance(X, self.extent))
         if self.known is not None:
@@ -56,6 +59,12 @@ class Predictor:
         if variance is None:
             return self.scaling.outputs(mean)
         return np.hstack([self.scaling.outputs(mean), np.sqrt(variance) * self.scaling.y_scale])
+
+    def noise_std(self, typical: Array) -> Array:
+        """In a row whose targets are about these."""
+        assert self.variance is not None
+        variance = self.link.variance(self.scaling.targets(typical), self.variance.noise_variance)
+        return np.asarray(np.sqrt(variance) * self.scaling.y_scale)
 
     def floats_per_row(self, *, with_std: bool) -> int:
         spread = self.variance.size if with_std and self.variance is not None else 0
@@ -72,6 +81,12 @@ class Scores:
     truth: Array  # (rows, targets)
     held_out: Array  # the prediction for each row, made without it
     weights: Array
+
+    @property
+    def losses(self) -> Losses:
+        """In units of the targets' variance."""
+        squares = ((self.truth - self.held_out) ** 2).mean(axis=1) / (self.truth.var() or 1)
+        return Losses(np.asarray(self.rows), self.weights / self.weights.mean() * squares)
 
 
 @dataclass(frozen=True)
@@ -108,6 +123,6 @@ class Fitted:
         if (examples := self.evidence.examples) is None:
             return None
         preparation, predictor = self.preparation, self.predictor
-        owners = np.arange(examples.shape[1]) if preparation is None else preparation.owners
+        input_index = np.arange(examples.shape[1]) if preparation is None else preparation.owners
         predict = partial(predictor, first_row=0, with_std=False)
-        return Explanation(predict, examples, owners, predictor.scaling.geometry)
+        return Explanation(predict, examples, input_index, predictor.scaling.geometry)

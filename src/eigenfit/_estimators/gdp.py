@@ -36,6 +36,7 @@ from eigenfit._harmonics.degree import (
 from eigenfit._harmonics.dense import fit_harmonics
 from eigenfit._kernels.transforms import transformed
 from eigenfit._messages import warn
+from eigenfit._solvers.likelihoods import Gaussian
 from eigenfit._solvers.solution import Composed, Solution
 from eigenfit._solvers.spectrum import GradientDescent
 from eigenfit._sphere.harmonics import Harmonics
@@ -306,7 +307,12 @@ class GDPRegressor(Regressor):
 
         evidence = replace(fitted.evidence, filtering=Filtering(run.eigenvalues, run.passed))
         return Outcome(
-            fitted.description, data, validated(data), fitted.choices, validated, evidence=evidence
+            fitted.description,
+            Gaussian.of(data),
+            validated(data),
+            fitted.choices,
+            validated,
+            evidence=evidence,
         )
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:

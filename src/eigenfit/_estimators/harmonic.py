@@ -37,6 +37,7 @@ from eigenfit._harmonics.dense import (
 )
 from eigenfit._harmonics.fitting import fit_any_degree, fit_given_degree, refit
 from eigenfit._harmonics.synthesis import Field
+from eigenfit._solvers.likelihoods import Gaussian
 from eigenfit._solvers.solution import Expansion
 from eigenfit._sphere.degrees import column_degrees, harmonic_dimension
 from eigenfit._sphere.harmonics import Harmonics
@@ -137,7 +138,7 @@ class HarmonicRegressor(IntervalRegressor):
         }
         return Outcome(
             "Spherical harmonics, with the higher degrees damped by a ridge.",
-            data,
+            Gaussian.of(data),
             fit.solution,
             choices,
             lambda rows: refit(rows, fit),

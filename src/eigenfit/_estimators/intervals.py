@@ -12,7 +12,6 @@ from eigenfit._backend.resources import Resources
 from eigenfit._estimators.base import Regressor, fitted_of, ready_variance
 from eigenfit._estimators.fitted import Predictor
 from eigenfit._estimators.inputs import prediction_rows
-from eigenfit._solvers.log_link import Exponentiated
 from eigenfit._types import Array
 from eigenfit._validation.intervals import Calibration
 
@@ -49,7 +48,7 @@ class Bounds:
         coverage, fitted = checked_coverage("coverage", coverage), fitted_of(model)
         self.predictor, self.resources = fitted.predictor, Resources.of(model.max_memory)
         ready_variance(model, self.predictor, self.resources)
-        scores, is_log = fitted.scores, isinstance(self.predictor.function, Exponentiated)
+        scores, is_log = fitted.scores, self.predictor.link.name == "log"
         self.calibrations = [
             Calibration.of(truth, held_out, scores.weights, coverage, is_log=is_log)
             for truth, held_out in zip(scores.truth.T, scores.held_out.T, strict=True)

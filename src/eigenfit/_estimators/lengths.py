@@ -1,20 +1,37 @@
-"""The lengths of a kernel on the globe, in kilometres and in the other inputs' own units."""
+"""The lengths of a kernel, in its inputs' own units, and on the globe in kilometres."""
+
+import math
+from itertools import count
 
 import numpy as np
 
 from eigenfit._data.geometry import SITE_COLUMNS
 from eigenfit._data.scaling import Scaling
+from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.fitted import Choice, Fitted
+from eigenfit._kernels.named import ARD
 from eigenfit._kernels.sum import Sum, Term
 from eigenfit._selection.search import Candidate
 from eigenfit._selection.sites import GlobeFamily
+from eigenfit._tables.preparation import CategoryInput
 from eigenfit._types import Array
 
 _EARTH_RADIUS = 6371.0  # km
 
 
-def length_choices(candidate: Candidate, scaling: Scaling) -> dict[str, Choice]:
-    kernel, family = candidate.kernel, candidate.family
+def length_choices(candidate: Candidate, data: TrainingSet) -> dict[str, Choice]:
+    kernel, family, scaling = candidate.kernel, candidate.family, data.scaling
+    if family.name == ARD and isinstance(kernel, Sum):
+        (term,), lengths = kernel.terms, np.full(data.width, np.inf)
+        lengths[scaling.columns] = _lengths(term, scaling)
+        choices = {
+            "smoothness": Choice(term.profile.name, "Highest marginal likelihood"),
+            "length_scales": Choice(lengths, "Highest marginal likelihood, in each input's unit"),
+        }
+        if scaling.has_sites:
+            length = _rounded(_EARTH_RADIUS * lengths[:1])[0]
+            choices["length_km"] = Choice(length, "The site's length, as a chord of the Earth")
+        return choices
     if not scaling.has_sites:
         return {}
     if not isinstance(kernel, Sum):
@@ -40,9 +57,31 @@ def length_choices(candidate: Candidate, scaling: Scaling) -> dict[str, Choice]:
     return choices
 
 
+def length_scales(fitted: Fitted) -> Array:
+    """One for each of the user's columns: NaN for text, and infinite for a constant."""
+    if "length_scales" not in fitted.choices:
+        raise AttributeError("Only a model whose kernel_ is 'ard' has length_scales_.")
+    lengths, preparation = np.array(fitted.choices["length_scales"].value), fitted.preparation
+    if preparation is None:
+        return lengths
+    lengths = lengths[np.unique(preparation.owners, return_index=True)[1]]
+    if preparation.on_globe:
+        lengths[:2] = np.degrees(lengths[:2])
+    return np.where(
+        [isinstance(each, CategoryInput) for each in preparation.inputs], np.nan, lengths
+    )
+
+
 def stated_choices(fitted: Fitted) -> dict[str, Choice]:
     """The choices that apply, with the other columns' lengths under their names."""
     choices = {name: choice for name, choice in fitted.choices.items() if choice.value is not None}
+    if "length_scales" in choices:
+        lengths = _rounded(length_scales(fitted))
+        inputs = (
+            fitted.preparation.names if fitted.preparation else map("column {}".format, count())
+        )
+        finite = {name: x for name, x in zip(inputs, lengths, strict=False) if math.isfinite(x)}
+        choices["length_scales"] = Choice(finite, choices["length_scales"].reason)
     if (others := choices.get("other_lengths")) and isinstance(others.value, list):
         preparation, columns = fitted.preparation, fitted.predictor.scaling.columns[SITE_COLUMNS:]
         names = [f"column {column}" for column in columns]

@@ -1,36 +1,126 @@
-"""What each method hands to the shared `fit`, and the `Fitted` record that is made from it."""
+"""What each method hands to the shared `fit`, and how the `Fitted` record is made from it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from eigenfit._data.training_set import TrainingSet
-from eigenfit._estimators.fitted import GIVEN, Choice, Evidence, Filtering, Scores
+from eigenfit._estimators.fitted import Choice, Evidence, Filtering, Fitted, Predictor, Scores
+from eigenfit._estimators.inputs import Inputs
+from eigenfit._messages import GIVEN, holding_warnings, issue
+from eigenfit._selection.search import Candidate
+from eigenfit._solvers.error_bars import ErrorBars
 from eigenfit._solvers.held_out import Validation
-from eigenfit._solvers.solution import Function, Solution
-from eigenfit._validation.replicates import Replicates
+from eigenfit._solvers.likelihoods import Gaussian
+from eigenfit._solvers.solution import Solution
+from eigenfit._types import Array
+from eigenfit._validation.dependence import warn_if_dependent
+from eigenfit._validation.outliers import (
+    count_outliers,
+    huber_weights,
+    warn_of_outliers,
+    without_outliers,
+)
+from eigenfit._validation.replicates import Replicates, by_row
+
+_SETTLED = 0.1  # the fall in held-out squared error under which a round of Huber's is the last
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """All but the likelihood is of the process: of the log, say, and not of the user's target."""
+
     description: str
-    data: TrainingSet  # as it was fitted
+    likelihood: Gaussian
     solution: Solution
     choices: dict[str, Choice]
     # The same settings again, on the same rows with other weights or groups.
     refit: Callable[[TrainingSet], Solution]
-    variance: Function | None = None
+    bars: ErrorBars | None = None
     evidence: Evidence = field(default_factory=Evidence)
     replicates: Replicates = "rows"
+    reported: Validation | None = None  # where a better one than the solution's is known
+    discounts: Array | None = None  # the factor that the Huber loss put on each row's weight
 
-    def rmse(self, validation: Validation) -> float:
-        return self.data.scaling.rmse(validation.mean_square)
+    @property
+    def score(self) -> float:
+        return self.likelihood.validated(self.solution.validation).score
+
+
+def solve_robustly(solve: Callable[[TrainingSet], Outcome], data: TrainingSet) -> Outcome:
+    """The Huber loss, by iteratively reweighted least squares. Each round chooses settings anew."""
+    effort, factors = data.resources.effort, np.ones(data.rows.shape[0])
+    with holding_warnings():
+        outcome = solve(data)
+    for _ in range(effort.huber_rounds):
+        before, is_log = outcome.score, outcome.likelihood.link.name is not None
+        rows = outcome.likelihood.data.reweighted(1 / factors)  # with the user's weights
+        with holding_warnings():
+            factors = huber_weights(rows, outcome.solution, centre=is_log)
+            for _ in range(effort.huber_refits):
+                factors = huber_weights(
+                    rows, outcome.refit(rows.reweighted(factors)), centre=is_log
+                )
+        with holding_warnings() as warnings:
+            outcome = solve(data.reweighted(factors))
+        if outcome.score > (1 - _SETTLED) * before:
+            break
+    for warning in warnings:
+        issue(warning)
+    reason = (
+        f"Set by the caller. It found {count_outliers(factors, data):,} of the rows to be outliers"
+    )
+    choices = outcome.choices | {"loss": Choice("huber", reason)}
+    return replace(outcome, choices=choices, discounts=factors)
+
+
+def record_of(outcome: Outcome, inputs: Inputs, *, has_huber: bool) -> Fitted:
+    """In the target's own units, row by row, and with any warnings about the validation."""
+    likelihood, solution, choices = outcome.likelihood, outcome.solution, outcome.choices
+    data, latent = likelihood.original, outcome.reported or solution.validation
+    link = likelihood.unbiased_link(solution.validation)
+    validation, known = by_row(data, likelihood.validated(latent, link), outcome.replicates)
+
+    def regrouped(groups: Array) -> Validation:
+        grouped = likelihood.on(data.regrouped(groups))
+        return grouped.validated(outcome.refit(grouped.data).validation)
+
+    warn_if_dependent(inputs.rows, data, validation, regrouped)
+    caveat = ""
+    if outcome.discounts is None:
+        rows = validation if link.name is None else by_row(likelihood.data, latent, "rows")[0]
+        warn_of_outliers(likelihood.data, solution, rows, has_huber=has_huber)
+    else:
+        validation, caveat = without_outliers(data, validation, outcome.discounts)
+    if known is not None:
+        reason = "Their own means are kept, since they differ from the smooth fit beyond the noise"
+        choices = choices | {"repeated_inputs": Choice(len(known.X), reason)}
+    # A fit whose smoothing was given keeps the error bars of its formula.
+    is_tuned = outcome.replicates == "nugget" and outcome.bars is not None
+    extent = np.array([data.sample.X.min(axis=0), data.sample.X.max(axis=0)]) if is_tuned else None
+    return Fitted(
+        outcome.description,
+        Predictor(
+            data.scaling, solution.function, outcome.bars, inputs.is_flat, known, extent, link
+        ),
+        _scores(data, validation, caveat),
+        choices,
+        outcome.evidence,
+        inputs.target,
+        inputs.preparation,
+    )
 
 
 def chosen(value: object, given: object, reason: str = "Lowest held-out error") -> Choice:
     """A setting that the user gave, or that was left to the data if `given` is None."""
     return Choice(value, reason if given is None else GIVEN)
+
+
+def scale_choice(best: Candidate, given: float | None) -> Choice:
+    if given is None and not best.family.has_scale:
+        return Choice(best.length_scale, "This kernel has no one scale to choose")
+    return chosen(best.length_scale, given)
 
 
 def geometry_choice(data: TrainingSet) -> Choice:
@@ -48,7 +138,7 @@ def filtering_of(solution: Solution) -> Filtering | None:
     return Filtering(spectrum.rates, spectrum.eigenvalues * spectrum.gain(solution.filter))
 
 
-def scores_of(data: TrainingSet, validation: Validation, caveat: str = "") -> Scores:
+def _scores(data: TrainingSet, validation: Validation, caveat: str) -> Scores:
     """In the order of the user's rows."""
     order, scaling = np.argsort(validation.sample.positions), data.scaling
     sample = validation.sample

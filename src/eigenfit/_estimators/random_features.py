@@ -1,8 +1,8 @@
 """Random features: as a transformer, as a regressor, and a plan of how many are needed."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -24,18 +24,22 @@ from eigenfit._backend.basis import evaluate
 from eigenfit._backend.resources import Resources
 from eigenfit._data.training_set import TrainingSet, prepare
 from eigenfit._estimators.base import Regressor
-from eigenfit._estimators.fitted import Choice
+from eigenfit._estimators.fitted import Choice, Evidence
 from eigenfit._estimators.inputs import Inputs, training_inputs
-from eigenfit._estimators.kernel_choice import Subject
-from eigenfit._estimators.outcome import Outcome, chosen, geometry_choice
-from eigenfit._estimators.searched import evidence_of, scale_choice
+from eigenfit._estimators.outcome import (
+    Outcome,
+    chosen,
+    filtering_of,
+    geometry_choice,
+    scale_choice,
+)
 from eigenfit._kernels.feature_map import FeatureMap
-from eigenfit._kernels.named import LEARNED, LearnedKernel, named_family
+from eigenfit._kernels.named import LEARNABLE, LearnedKernel, named_family
 from eigenfit._kernels.profiles import NAMES
 from eigenfit._messages import Remedy, warn
 from eigenfit._random_features.feature_solver import FeatureSolver
 from eigenfit._random_features.planner import error_model
-from eigenfit._selection.learning import corrected
+from eigenfit._selection.auto import Request, select_model
 from eigenfit._selection.search import Search, candidates
 from eigenfit._solvers.exact import ExactSolver
 from eigenfit._solvers.spectrum import exact_rows_within, require_basis
@@ -73,7 +77,7 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Draw the features. Of X, only the number of columns matters."""
-        kernel = named_family(self.kernel).at(number("length_scale", self.length_scale))
+        kernel = named_family(self.kernel).with_trend(number("length_scale", self.length_scale))
         count = integer("n_components", self.n_components, 1)
         d = validate_data(self, unmasked(X)).shape[1]
         Resources.of(None).require(4 * count * d, f"{count:,} features", "lower n_components")
@@ -117,7 +121,7 @@ class RandomFeatureRidge(Regressor):
 
     Parameters
     ----------
-    kernel : "rbf", "matern52", "laplace", "laplace_l1", "relu", "ntk" or "learned"
+    kernel : "rbf", "matern52", "laplace", "laplace_l1", "relu", "ntk", "ard" or "learned"
         Or a `SpectralRegressor`'s learned `kernel_`, which brings its log target, if it has one.
     length_scale : float or "auto"
         In standard deviations if the table is standardised.
@@ -182,7 +186,7 @@ class RandomFeatureRidge(Regressor):
         return tags
 
     def _check_settings(self) -> None:
-        choice("kernel", self.kernel, (LEARNED, *NAMES))
+        choice("kernel", self.kernel, (*LEARNABLE, *NAMES))
         number_or_auto("length_scale", self.length_scale)
         number_or_auto("alpha", self.alpha, zero=True)
         integer("n_components", self.n_components, 1)
@@ -199,7 +203,7 @@ class RandomFeatureRidge(Regressor):
             geometry=self.geometry,
             seed=sampling_seed(self.random_state),
             groups=inputs.groups,
-            owners=inputs.owners,
+            input_index=inputs.owners,
             labels=inputs.labels,
             sample_size=min(n, P),
             standardize=self.standardize,
@@ -211,20 +215,16 @@ class RandomFeatureRidge(Regressor):
         ridge = FilterChoice("ridge", number_or_auto("alpha", self.alpha, zero=True))
         P, n_draws = int(self.n_components), int(self.n_estimators)
         seed = fixed_seed(self.random_state)
-        subject = Subject.choose(data, self.kernel, "auto", intercept=self.fit_intercept)
-        target, name = subject.target, subject.settled(self.kernel)
-        solver = FeatureSolver(target.data, ridge, self.fit_intercept, P, n_draws, seed)
+        model = select_model(data, Request(self.kernel, fit_intercept=self.fit_intercept))
+        solver = FeatureSolver(model.likelihood.data, ridge, model.trend, P, n_draws, seed)
         search = Search(solver)
-        best = search.solve(search.choose(candidates([name], length_scale, data)))
-
-        kernel, solution = best.candidate.kernel, best.solution
-        if isinstance(name, LearnedKernel):
-            solution = corrected(solution, name.optimism)
+        best, solution = search.solve(search.choose(candidates(model.kernels, length_scale, data)))
+        kernel, reported = best.kernel, model.discounted(solution.validation)
         solver.warn_near_peak(solution)
         choices = {
             "geometry": geometry_choice(data),
-            "kernel": Choice(name),
-            "length_scale": scale_choice(best.candidate, length_scale),
+            "kernel": Choice(model.kernels[0]),
+            "length_scale": scale_choice(best, length_scale),
             "n_components": Choice(P),
             "n_estimators": Choice(n_draws),
             "alpha": chosen(solution.filter.setting, ridge.setting),
@@ -233,16 +233,18 @@ class RandomFeatureRidge(Regressor):
                 "On average, the model equals kernel regression with this ridge",
             ),
         }
-        outcome = Outcome(
+        if (transform := model.likelihood.link.name) is not None:
+            choices["target_transform"] = Choice(transform, model.reasons["target_transform"])
+        results = model.results(search.tried, solution, reported, "alpha")
+        return Outcome(
             "Ridge regression on random features of a kernel.",
-            target.data,
-            solution,
+            model.likelihood,
+            replace(solution, validation=reported),
             choices,
             refit=lambda rows: solver.fixed(solution.filter, rows).solve(kernel),
-            evidence=evidence_of(search.tried, solution, target, "alpha"),
+            evidence=Evidence(filtering_of(solution), results),
             replicates="nugget" if ridge.setting is None else "together",
         )
-        return target.restored(outcome) if target.log is not None else outcome
 
 
 _CURVE_POINTS = 60
@@ -302,9 +304,9 @@ def plan_random_features(
 
     The error is the mean squared error on new rows, averaged over draws of the features. Past
     5,000 different rows the plan is made from a sample, and a warning says what that changes.
-    `kernel` may be "learned", or a fitted `SpectralRegressor`'s `kernel_`, to shrink that model.
+    `kernel` may be "ard", "learned" or a `SpectralRegressor`'s `kernel_`, to shrink that model.
     """
-    choice("kernel", kernel, (LEARNED, *NAMES))
+    choice("kernel", kernel, (*LEARNABLE, *NAMES))
     scale, tolerance = number_or_auto("length_scale", length_scale), number("tolerance", tolerance)
     inputs = training_inputs(None, X, y)
     resources, seed = Resources.of(None), sampling_seed(random_state)
@@ -313,30 +315,32 @@ def plan_random_features(
         resources,
         geometry=geometry,
         seed=seed,
-        owners=inputs.owners,
+        input_index=inputs.owners,
         labels=inputs.labels,
         standardize=standardize,
     )
-    subject = Subject.choose(everything, kernel, "auto", intercept=True)
-    name = subject.settled(kernel)
-    data = subject.target.data.head(exact_rows_within(resources))
+    selected = select_model(everything, Request(kernel))
+    name, likelihood = cast(str, selected.kernels[0]), selected.likelihood
+    data = likelihood.data.head(exact_rows_within(resources))
     if data.count < everything.count:
         warn(
             f"The plan was made from {data.count:,} of the {everything.count:,} rows, so it "
             "promises the accuracy of kernel ridge on that many. Fitting all the rows will do "
             "better than that, but matching kernel ridge on all of them may take more features."
         )
-    solver = ExactSolver(data, FilterChoice("ridge"), intercept=True)
+    solver = ExactSolver(data, FilterChoice("ridge"), selected.trend)
     (chosen,) = candidates([name], scale, data)
     if chosen.start is not None:
         search = Search(solver)
         chosen = search.solve(search.choose([chosen])).candidate
     problem = solver.decompose(chosen.kernel)
-    model = error_model(problem, chosen.kernel, tolerance, generator(seed, "pilots"))
+    covariance = selected.trend.added_to(chosen.kernel)
+    model = error_model(problem, covariance, tolerance, generator(seed, "pilots"))
 
     units, best = data.scaling.y_scale.item() ** 2, float(model.kernel_error[-1])
-    if subject.target.log is not None:
-        units *= subject.target.exchange_rate(solver.choice.tune(problem)[1]) ** 2
+    if likelihood.link.name is not None:
+        latent = solver.choice.tune(problem)[1]
+        units *= likelihood.validated(latent).score / (latent.score or 1)
     if isinstance(name, LearnedKernel):
         units *= name.optimism**2
     needed = float(model.features_needed((1 + tolerance) * best).min()) if best > 0 else 1

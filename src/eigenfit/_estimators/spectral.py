@@ -1,35 +1,41 @@
 """Kernel regression that tunes itself."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 from sklearn.utils import Tags
 
 from eigenfit._arguments import choice, integer_or_auto, number_or_auto, sampling_seed
 from eigenfit._backend.resources import Resources
 from eigenfit._data.training_set import TrainingSet, prepare
-from eigenfit._estimators.base import fitted_of
-from eigenfit._estimators.fitted import Choice
+from eigenfit._estimators.base import fitted_of, ready_variance
+from eigenfit._estimators.fitted import Choice, Evidence
 from eigenfit._estimators.inputs import Inputs
 from eigenfit._estimators.intervals import IntervalRegressor
-from eigenfit._estimators.kernel_choice import KernelChoice, Subject
-from eigenfit._estimators.lengths import length_choices
-from eigenfit._estimators.outcome import Outcome, chosen, geometry_choice
-from eigenfit._estimators.routing import RouteRequest, Routing
-from eigenfit._estimators.searched import evidence_of, scale_choice
-from eigenfit._estimators.target import TARGET_TRANSFORMS
-from eigenfit._kernels.named import LEARNED, KernelName
+from eigenfit._estimators.lengths import length_choices, length_scales
+from eigenfit._estimators.outcome import (
+    Outcome,
+    chosen,
+    filtering_of,
+    geometry_choice,
+    scale_choice,
+)
+from eigenfit._kernels.named import LEARNABLE, KernelName
 from eigenfit._kernels.profiles import NAMES
-from eigenfit._messages import warn
-from eigenfit._solvers.exact import ExactSolver
-from eigenfit._solvers.posterior import CholeskySolver, KernelVariance
-from eigenfit._solvers.solution import Solver
-from eigenfit._solvers.spectrum import exact_rows_within
+from eigenfit._messages import InputError, Remedy, warn
+from eigenfit._selection.auto import TARGET_TRANSFORMS, TRENDS, Request, select_model
+from eigenfit._selection.routes import RouteRequest
+from eigenfit._selection.search import Search, Trial, candidates
+from eigenfit._solvers.error_bars import KernelBars
+from eigenfit._solvers.local import Neighbourhoods
+from eigenfit._solvers.solution import Route, Solution
 from eigenfit._solvers.tuning import FilterChoice
 from eigenfit._types import Array, Seed
 from eigenfit._validation.explanation import example_rows
 
 _SETTINGS = {"ridge": "alpha", "gradient_descent": "n_steps", "cutoff": "rank"}
+_FROM_NOISE = "From the noise that was learned with the kernel"
 _SMOOTHING = {
     "ridge": "a ridge",
     "gradient_descent": "stopping gradient descent early",
@@ -38,16 +44,18 @@ _SMOOTHING = {
 
 
 class SpectralRegressor(IntervalRegressor):
-    """Kernel regression that learns or chooses its kernel, and tunes itself by leave-one-out.
+    """Gaussian process regression that learns or chooses its kernel, and tunes itself.
 
     Parameters
     ----------
-    kernel : "auto", "learned", "ntk", "relu", "rbf", "matern52", "laplace", "laplace_l1", k(X, Y)
-        "learned" fits each column's relevance (ARD) and warping by marginal likelihood. "auto"
-        keeps that kernel where it beats the fixed ones. A function gets the scaled rows, and
-        returns the matrix between them.
+    kernel : "auto", "ard", "learned", a name that `kernel_matrix` takes, or a function k(X, Y)
+        "ard" is smooth, with a length for each input. "learned" also warps each input, and has
+        rough terms. Both are fitted by marginal likelihood, and "auto" compares them on held-out
+        rows. A function gets the scaled rows, and returns the matrix between them.
+    trend : "auto", "constant" or "linear"
+        What predictions return to, far from the data. "auto" is linear with the "ard" kernel.
     target_transform : "auto", "log" or None
-        "auto" tries the log of a skewed target, if the kernel is "auto" or "learned". Predictions
+        "auto" tries the log of a skewed target, if the kernel is left to the data. Predictions
         are means in the target's own units either way.
     length_scale : float or "auto"
         In standard deviations if the table is standardised.
@@ -74,6 +82,8 @@ class SpectralRegressor(IntervalRegressor):
     ----------
     kernel_, length_scale_, geometry_, and one of alpha_, n_steps_ and rank_ : what was chosen
     feature_importances_ : each input's share of the total effects, worked out on first use
+    length_scales_ : with "ard", one for each of X's columns, in its unit; NaN for text
+    noise_std_ : the noise of a typical row of average weight, in the target's unit
     target_transform_ : "log" or None
     route_ : "exact", "landmarks" or "local"
     n_landmarks_ : int or None
@@ -111,6 +121,7 @@ class SpectralRegressor(IntervalRegressor):
         verbose: bool = False,
         route: str = "auto",
         target_transform: Literal["auto", "log"] | None = "auto",
+        trend: Literal["auto", "constant", "linear"] = "auto",
     ) -> None:
         self.kernel = kernel
         self.length_scale = length_scale
@@ -128,6 +139,18 @@ class SpectralRegressor(IntervalRegressor):
         self.verbose = verbose
         self.route = route
         self.target_transform = target_transform
+        self.trend = trend
+
+    @property
+    def length_scales_(self) -> Array:
+        return length_scales(fitted_of(self))
+
+    @property
+    def noise_std_(self) -> Any:
+        fitted = fitted_of(self)
+        ready_variance(self, fitted.predictor, Resources.of(self.max_memory))
+        stds = fitted.predictor.noise_std(np.median(fitted.scores.truth, axis=0))
+        return float(stds[0]) if fitted.predictor.is_flat else stds
 
     @property
     def feature_importances_(self) -> Array:
@@ -143,8 +166,15 @@ class SpectralRegressor(IntervalRegressor):
 
     def _check_settings(self) -> None:
         if not callable(self.kernel):
-            choice("kernel", self.kernel, ("auto", LEARNED, *NAMES))
+            choice("kernel", self.kernel, ("auto", *LEARNABLE, *NAMES))
         choice("target_transform", self.target_transform, TARGET_TRANSFORMS)
+        choice("trend", self.trend, TRENDS)
+        if self.trend != "auto" and not self.fit_intercept:
+            raise InputError(
+                f"fit_intercept=False means no trend, but the trend is {self.trend!r}.",
+                Remedy("leave {} at 'auto'", "trend"),
+                Remedy("leave out {}", "fit_intercept"),
+            )
         number_or_auto("length_scale", self.length_scale)
         choice("filter", self.filter, _SETTINGS)
         for kind, value in self._filter_settings().items():
@@ -169,7 +199,7 @@ class SpectralRegressor(IntervalRegressor):
             geometry=self.geometry,
             seed=sampling_seed(self.random_state),
             groups=inputs.groups,
-            owners=inputs.owners,
+            input_index=inputs.owners,
             labels=inputs.labels,
             sample_size=self._request.kept_rows(inputs.rows.shape[0], resources),
             standardize=self.standardize,
@@ -177,58 +207,86 @@ class SpectralRegressor(IntervalRegressor):
         )
 
     def _solve(self, data: TrainingSet) -> Outcome:
+        """The whole of a kernel fit. docs/architecture.md has its decisions in one table."""
         length_scale = number_or_auto("length_scale", self.length_scale)
         smoothing = FilterChoice(self.filter, self._filter_settings()[self.filter])
-        subject = Subject.choose(
-            data,
-            self.kernel,
-            self.target_transform,
-            intercept=self.fit_intercept,
-            may_learn=length_scale is None and smoothing.setting is None,
+        is_open = length_scale is None and smoothing.setting is None
+        request = Request(
+            self.kernel, self.target_transform, self.trend, self.fit_intercept, is_open
         )
-        target, setting = subject.target, _SETTINGS[self.filter]
-        routing = self._routing(target.data, smoothing)
-        best = KernelChoice(subject, routing, self.kernel, length_scale).solve()
-        kernel, solver, solution = best.candidate.kernel, best.route.solver, best.route.solution
+
+        # 1. The likelihood, the kernel and the trend. Kernels are learned and compared here.
+        model = select_model(data, request)
+        data, noise = model.likelihood.data, model.noise if length_scale in (None, 1) else None
+        routes = self._request.routes(data, smoothing, model.trend, noise)
+        self._check_rank(smoothing, routes.first.size)
+
+        # 2. For named kernels, the best of them and its length scale.
+        options, search, solved = (
+            candidates(model.kernels, length_scale, data),
+            Search(routes.first),
+            None,
+        )
+        best = options[0]
+        if len(options) > 1 or best.start is not None:
+            best, solved = search.solve(search.choose(options))
+
+        # 3. The posterior given all the rows, and error bars at the size of the held-out errors.
+        solver, own, why_route = routes.solve(best.kernel, solved)
+        reported = model.honest(own.validation)
+        bars, variances = solver.error_bars(best.kernel, replace(own, validation=reported))
+
+        setting, tried = _SETTINGS[self.filter], search.tried
+        if own is not solved:
+            tried = [*tried, Trial(best, own).summary(data.count)]
+        why_smoothing = _FROM_NOISE if solver.takes_noise else "Lowest held-out error"
         choices = {
             "geometry": geometry_choice(data),
-            "kernel": Choice(best.candidate.family.name, best.reason),
-            "length_scale": scale_choice(best.candidate, length_scale),
-            **length_choices(best.candidate, target.data.scaling),
-            setting: chosen(solution.filter.setting, smoothing.setting, best.smoothing_reason),
-            **self._request.choices(best.route),
+            "kernel": Choice(best.family.name, model.reasons["kernel"]),
+            "length_scale": scale_choice(best, length_scale),
+            **length_choices(best, data),
+            "trend": Choice(model.trend.name, model.reasons["trend"]),
+            setting: chosen(own.filter.setting, smoothing.setting, why_smoothing),
+            **self._route_choices(solver, own, bars, why_route),
+            "target_transform": Choice(
+                model.likelihood.link.name, model.reasons["target_transform"]
+            ),
         }
-        evidence = evidence_of(best.tried, solution, target, setting)
-        outcome = Outcome(
+        results, examples = model.results(tried, own, reported, setting), example_rows(data)
+        return Outcome(
             f"Kernel regression, smoothed by {_SMOOTHING[self.filter]}.",
-            target.data,
-            solution,
+            model.likelihood,
+            replace(own, validation=model.discounted(own.validation)),
             choices,
-            refit=lambda rows: solver.fixed(solution.filter, rows).solve(kernel),
-            variance=solution.variance
-            or KernelVariance.of(kernel, solution, _shaping_rows(solver)),
-            evidence=replace(evidence, examples=example_rows(data)),
+            refit=lambda rows: solver.fixed(own.filter, rows).solve(best.kernel),
+            bars=bars,
+            evidence=Evidence(filtering_of(own), results, examples=examples),
             replicates="nugget" if smoothing.setting is None else "together",
+            reported=replace(reported, variances=variances),
         )
-        return target.restored(outcome)
 
-    def _routing(self, data: TrainingSet, smoothing: FilterChoice) -> Routing:
-        routing = self._request.routing(data, smoothing, intercept=self.fit_intercept)
-        if smoothing.kind == "cutoff" and (smoothing.setting or 0) > routing.solver.size:
+    def _check_rank(self, smoothing: FilterChoice, size: int) -> None:
+        if smoothing.kind == "cutoff" and (smoothing.setting or 0) > size:
             raise ValueError(
-                f"rank={self.rank} is more than the {routing.solver.size:,} different rows or "
-                "landmarks that the fit has. Lower the rank."
+                f"rank={self.rank} is more than the {size:,} different rows or landmarks that the "
+                "fit has. Lower the rank."
             )
-        return routing
+
+    def _route_choices(
+        self, solver: Route, solution: Solution, bars: KernelBars, reason: str
+    ) -> dict[str, Choice]:
+        choices = {
+            "route": Choice(solver.name, reason),
+            "n_landmarks": Choice(None, "Every row is kept"),
+        }
+        if solver.name == "landmarks":
+            why = "As many as is quick, with some in rare regions"
+            choices["n_landmarks"] = chosen(solution.function.size, self._request.landmarks, why)
+        if isinstance(bars.posterior, Neighbourhoods):
+            why = "Larger neighbourhoods would gain little, or take too much time or memory"
+            choices["neighbourhood_rows"] = Choice(bars.posterior.largest, why)
+        return choices
 
     @property
     def _request(self) -> RouteRequest:
         return RouteRequest.of(self.route, self.n_landmarks)
-
-
-def _shaping_rows(solver: Solver) -> int:
-    """How many rows give the error bars their shape."""
-    if isinstance(solver, ExactSolver | CholeskySolver):
-        return solver.size
-    resources = solver.data.resources
-    return min(resources.effort.variance_rows, exact_rows_within(resources))

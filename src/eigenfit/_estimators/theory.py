@@ -42,7 +42,7 @@ class RandomFeatureTheory(BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Decompose the kernel matrix of X."""
         family = named_family(self.kernel)
-        kernel = family.at(number("length_scale", self.length_scale))
+        kernel = family.with_trend(number("length_scale", self.length_scale))
         X, y = validate_data(
             self, unmasked(X), unmasked(y), dtype=np.float64, y_numeric=True, copy=True
         )

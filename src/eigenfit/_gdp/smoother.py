@@ -12,8 +12,9 @@ from eigenfit._gdp.network import NetworkFunction
 from eigenfit._gdp.projection import Subspace
 from eigenfit._gdp.sphere_data import SphereData
 from eigenfit._kernels.kernel import Kernel, KernelColumns
+from eigenfit._kernels.trend import NO_TREND
 from eigenfit._messages import Remedy
-from eigenfit._selection.routes import default_solver, fits_exactly
+from eigenfit._selection.routes import fits_exactly, landmark_solver
 from eigenfit._solvers.exact import ExactSolver
 from eigenfit._solvers.held_out import HeldOut, Validation, group_members, scored_rows
 from eigenfit._solvers.solution import Composed, Expansion, Function, Solution
@@ -28,9 +29,12 @@ _FULL_LEVERAGE = 1e-3
 def tune_limit(data: TrainingSet, kernel: Kernel, choice: FilterChoice) -> Solution:
     """Tune a filter on the infinite-width limit, leaving replicates out one at a time."""
     records = sampled_records(data)
-    if data.groups is not None or records.max() == 1 or not fits_exactly(data):
-        return default_solver(data, choice, intercept=False).solve(kernel)
-    problem = ExactSolver(data, choice, intercept=False).decompose(kernel)
+    if not fits_exactly(data):
+        return landmark_solver(data, choice, NO_TREND).solve(kernel)
+    solver = ExactSolver(data, choice, NO_TREND)
+    if data.groups is not None or records.max() == 1:
+        return solver.solve(kernel)
+    problem = solver.decompose(kernel)
     filters, spectrum = choice.shortlist(problem), problem.spectrum
     if choice.kind == "cutoff":  # replicates can validate even a fit to each input's mean
         most = int(min(spectrum.rank, 0.9 * records.sum(), choice.limit))

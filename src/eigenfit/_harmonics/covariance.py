@@ -19,7 +19,7 @@ from eigenfit._backend.tolerances import NESTED_FITS_RIDGE
 from eigenfit._harmonics.conjugate_gradients import Gram
 from eigenfit._harmonics.normal_equations import gram_matrix
 from eigenfit._harmonics.synthesis import Field, LegendreTransform
-from eigenfit._solvers.posterior import Factorised
+from eigenfit._solvers.error_bars import ErrorBars
 from eigenfit._sphere.degrees import column_degrees, column_orders
 from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array
@@ -30,7 +30,7 @@ _POOL = (5, 3)  # degrees and orders
 
 
 @dataclass(frozen=True)
-class Posterior(Factorised, ABC):
+class Posterior(ErrorBars, ABC):
     """The variance of a new measurement: the noise, plus that of the fit there."""
 
     weight_sums: Array
@@ -46,12 +46,12 @@ class Posterior(Factorised, ABC):
     def unit_noise(self) -> float:
         return self.noise * float(self.weight_sums[0, 0].real) / self.records
 
-    @property
+    @cached_property
     @abstractmethod
-    def size(self) -> int: ...
+    def factorised(self) -> object: ...
 
-    @abstractmethod
-    def __call__(self, X: Array) -> Array: ...
+    def ready(self) -> None:
+        self.factorised  # noqa: B018
 
     @abstractmethod
     def coefficient_variances(self) -> Array: ...

@@ -10,6 +10,7 @@ from eigenfit._data.training_set import TrainingSet
 from eigenfit._harmonics.covariance import ExactPosterior, Posterior
 from eigenfit._harmonics.normal_equations import RingMoments
 from eigenfit._harmonics.prior import ridge_penalties
+from eigenfit._solvers.error_bars import ErrorBars
 from eigenfit._solvers.primal import PrimalProblem
 from eigenfit._solvers.solution import Expansion, Function, Solution
 from eigenfit._solvers.spectrum import Ridge
@@ -23,7 +24,7 @@ NORMALIZATIONS = get_args(Normalization)
 
 
 @dataclass(frozen=True)
-class HarmonicVariance:
+class HarmonicVariance(ErrorBars):
     """The variance of a new measurement in any dimension: the noise, plus that of the fit."""
 
     basis: Harmonics

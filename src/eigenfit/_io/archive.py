@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from eigenfit._atomic import atomic_write
 from eigenfit._backend.resources import Resources
 from eigenfit._io import estimator_records, function_records  # noqa: F401  (they declare records)
-from eigenfit._io.migrations import migrated
+from eigenfit._io.migrations import MIGRATIONS
 from eigenfit._io.schema import (
     COMPRESSED_BYTES,
     FORMAT,
@@ -30,7 +30,6 @@ from eigenfit._version import __version__
 
 _DOCUMENT = "model.json"
 _DOCUMENT_BYTES = 2**26
-_MIGRATIONS = {1: migrated}  # each to the next version
 
 
 class _Refused(ValueError):
@@ -107,7 +106,7 @@ def _read(stream: BinaryIO, name: str) -> Any:
                 f"{VERSION} that eigenfit {__version__} reads. Upgrade eigenfit."
             )
         for older in range(version, VERSION):
-            model = _MIGRATIONS[older](model)
+            model = MIGRATIONS[older](model)
         return MODELS.read(Node(model, "model", arrays))
 
 

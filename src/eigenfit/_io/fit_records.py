@@ -19,6 +19,7 @@ from eigenfit._io.schema import (
     tagged,
     tagged_by_name,
 )
+from eigenfit._solvers.likelihoods import Exponential, Link
 from eigenfit._types import Array
 from eigenfit._validation.replicates import KnownInputs
 
@@ -35,6 +36,8 @@ def read_fitted(node: Node, n_inputs: int) -> Fitted:
     predictor = _predictor(node["predictor"], n_inputs)
     n_named = len(preparation.targets) if preparation else 0
     node["preparation"].require(n_named in (0, predictor.n_targets), "name every target")
+    if "length_scales" in node["choices"].members():
+        node["choices"]["length_scales"]["value"].floats(n_inputs, low=0, high=np.inf)
     return Fitted(
         node["description"].text(),
         predictor,
@@ -46,7 +49,12 @@ def read_fitted(node: Node, n_inputs: int) -> Fitted:
     )
 
 
-@record("predictor", Predictor, "scaling function variance is_flat known extent")
+@record(
+    "predictor",
+    Predictor,
+    "scaling function variance is_flat known extent",
+    link=lambda predictor: predictor.link.name and predictor.link,
+)
 def _predictor(node: Node, n_inputs: int) -> Predictor:
     scaling = read_scaling(node["scaling"], n_inputs)
     d, targets = len(scaling.columns), len(scaling.y_scale)
@@ -57,7 +65,16 @@ def _predictor(node: Node, n_inputs: int) -> Predictor:
     node["function"].require(np.isfinite(function(np.eye(1, d))).all(), "give finite values")
     known = node["known"].optional(_known_inputs, d, targets)
     extent = node["extent"].optional(Node.floats, 2, d)
-    return Predictor(scaling, function, variance, is_flat, known, extent)
+    link = node["link"].optional(_exponential, targets) or Link()
+    return Predictor(scaling, function, variance, is_flat, known, extent, link)
+
+
+@record("exponential", Exponential, "origin intercept slope low high")
+def _exponential(node: Node, targets: int) -> Exponential:
+    origin, low, high = (node[name].floats(targets) for name in ("origin", "low", "high"))
+    node["high"].require(np.all(high > np.maximum(origin, low)), "lie above origin and low")
+    slope = node["slope"].floats(targets, low=POSITIVE)
+    return Exponential(origin, node["intercept"].floats(targets), slope, low, high)
 
 
 @record("known_inputs", KnownInputs, "X means variances")

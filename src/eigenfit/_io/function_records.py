@@ -1,6 +1,7 @@
 """The records of transforms and kernels, and of the functions and variances built on them."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from eigenfit._io.schema import (
     FUNCTIONS,
     KERNELS,
     POSITIVE,
+    POSTERIORS,
     TRANSFORMS,
     VALUES,
     VARIANCES,
@@ -20,15 +22,16 @@ from eigenfit._io.schema import (
 )
 from eigenfit._kernels.feature_map import FeatureMap
 from eigenfit._kernels.kernel import KernelColumns, Transformed
-from eigenfit._kernels.named import ChosenForLog, LearnedKernel
+from eigenfit._kernels.named import LEARNABLE, LEARNED, ChosenForLog, LearnedKernel
 from eigenfit._kernels.profiles import NAMES, PROFILES, Profile
 from eigenfit._kernels.sum import Sum, Term
 from eigenfit._kernels.transforms import Affine, Lift, Matrix, Scale, SideBySide, Transform, Warp
+from eigenfit._kernels.trend import Trended
 from eigenfit._solvers.cells import FARTHEST, Blending
-from eigenfit._solvers.local import KrigingVariance, LocalFunction, Neighbourhoods, Sites
-from eigenfit._solvers.log_link import Exponential, Exponentiated, LogNormalVariance
-from eigenfit._solvers.posterior import KernelVariance
-from eigenfit._solvers.solution import Composed, Expansion
+from eigenfit._solvers.error_bars import DeferredBars, KernelBars
+from eigenfit._solvers.local import LocalFunction, Neighbourhoods
+from eigenfit._solvers.posterior import Posterior
+from eigenfit._solvers.solution import Composed, Expansion, Tilted
 from eigenfit._types import Labels
 
 
@@ -100,6 +103,11 @@ def read_sum(node: Node, d: int) -> Sum:
     return Sum(terms)
 
 
+@KERNELS.record("trended", Trended, "kernel slopes")
+def _trended(node: Node, d: int) -> Trended:
+    return Trended(KERNELS.read(node["kernel"], d), read_transforms(node["slopes"].items(), d)[0])
+
+
 @record("term", Term, "amplitude profile transforms")
 def _term(node: Node, d: int) -> Term:
     transforms, d = read_transforms(node["transforms"].items(), d)
@@ -137,15 +145,36 @@ def _composed(node: Node, d: int, targets: int) -> Composed:
     return Composed(FUNCTIONS.read(node["function"], d, targets), transforms)
 
 
-@VARIANCES.record(
-    "kernel_variance", KernelVariance, "columns ridges noise copies squared_errors groups"
-)
-def _kernel_variance(node: Node, d: int, targets: int) -> KernelVariance:
+@FUNCTIONS.record("tilted", Tilted, "function centre slopes")
+def _tilted(node: Node, d: int, targets: int) -> Tilted:
+    function = FUNCTIONS.read(node["function"], d, targets)
+    return Tilted(function, node["centre"].floats(d), node["slopes"].floats(d, targets))
+
+
+@POSTERIORS.record("posterior", Posterior, "columns", ridges=attrgetter("noise"))
+def _posterior(node: Node, d: int) -> Posterior:
+    return _read_posterior(node, d)
+
+
+def _read_posterior(node: Node, d: int) -> Posterior:
     columns = read_kernel_columns(node["columns"], d)
-    rows = columns.size
-    return KernelVariance(
-        columns,
-        node["ridges"].floats(rows, low=POSITIVE, high=np.inf),
+    return Posterior(
+        columns.kernel, columns.centres, node["ridges"].floats(columns.size, low=0, high=np.inf)
+    )
+
+
+@VARIANCES.record(
+    "kernel_variance",
+    DeferredBars,
+    "noise copies squared_errors groups",
+    columns=attrgetter("posterior.columns"),
+    ridges=attrgetter("posterior.noise"),
+)
+def _deferred_bars(node: Node, d: int, targets: int) -> DeferredBars:
+    posterior = _read_posterior(node, d)
+    rows = len(posterior.X)
+    return DeferredBars(
+        posterior,
         node["noise"].number(low=0),
         node["copies"].integers(rows, low=1),
         node["squared_errors"].floats(rows, targets, low=0),
@@ -156,18 +185,18 @@ def _kernel_variance(node: Node, d: int, targets: int) -> KernelVariance:
 _MOST_MEMBERS = 8192  # more than any fit takes; error bars factorise a matrix of this order
 
 
-@record(
+@POSTERIORS.record(
     "neighbourhoods",
     Neighbourhoods,
     "members starts",
     kernel=lambda cells: cells.sites.kernel,
     rows=lambda cells: cells.sites.X,
-    ridges=lambda cells: cells.sites.ridges,
+    ridges=lambda cells: cells.sites.noise,
     centres=lambda cells: cells.blending.centres,
 )
 def _neighbourhoods(node: Node, d: int) -> Neighbourhoods:
     kernel, X = KERNELS.read(node["kernel"], d), node["rows"].floats(None, d)
-    sites = Sites(kernel, X, node["ridges"].floats(len(X), low=0, high=np.inf))
+    sites = Posterior(kernel, X, node["ridges"].floats(len(X), low=0, high=np.inf))
     members = node["members"].integers(None, high=len(X) - 1)
     node["members"].require(len(members), "not be empty")
     width = kernel.embed(X[:1]).shape[1]
@@ -189,26 +218,36 @@ def _local_function(node: Node, d: int, targets: int) -> LocalFunction:
     return LocalFunction(cells, node["coefficients"].floats(len(cells.members), targets))
 
 
-@VARIANCES.record("kriging_variance", KrigingVariance, "neighbourhoods noise scale spread")
-def _kriging_variance(node: Node, d: int, targets: int) -> KrigingVariance:
-    return KrigingVariance(
-        _neighbourhoods(node["neighbourhoods"], d),
+@VARIANCES.record("kernel_bars", KernelBars, "posterior noise scale spread")
+def _kernel_bars(node: Node, d: int, targets: int) -> KernelBars:
+    return KernelBars(
+        POSTERIORS.read(node["posterior"], d),
         node["noise"].number(low=0),
         node["scale"].floats(targets, low=0),
-        node["spread"].floats(targets, low=0),
+        node["spread"].optional(Node.floats, targets, low=0),
     )
 
 
 @VALUES.record(
-    "learned_kernel", LearnedKernel, "kernel scaling width target_transform optimism labels"
+    "learned_kernel",
+    LearnedKernel,
+    "kernel slopes scaling width target_transform optimism labels",
+    name=str,
 )
 def _learned_kernel(node: Node) -> LearnedKernel:
     width = node["width"].integer(low=1)
     scaling = read_scaling(node["scaling"], width)
-    transform = node["target_transform"].optional(Node.one_of, ["log"])
-    kernel = read_sum(node["kernel"], len(scaling.columns))
-    optimism, labels = node["optimism"].number(low=1), node["labels"].optional(_labels, width)
-    return LearnedKernel.of(kernel, scaling, width, transform, optimism, labels)
+    d, slopes = len(scaling.columns), node["slopes"].optional(Node.items) or []
+    return LearnedKernel.of(
+        node["name"].optional(Node.one_of, LEARNABLE) or LEARNED,
+        kernel=read_sum(node["kernel"], d),
+        slopes=read_transforms(slopes, d)[0],
+        scaling=scaling,
+        width=width,
+        target_transform=node["target_transform"].optional(Node.one_of, ["log"]),
+        optimism=node["optimism"].number(low=1),
+        labels=node["labels"].optional(_labels, width),
+    )
 
 
 def _labels(node: Node, width: int) -> Labels:
@@ -219,26 +258,6 @@ def _labels(node: Node, width: int) -> Labels:
 @VALUES.record("chosen_for_log", ChosenForLog, name=str)
 def _chosen_for_log(node: Node) -> ChosenForLog:
     return ChosenForLog(node["name"].one_of(NAMES))
-
-
-@record("exponential", Exponential, "origin intercept slope low high")
-def _exponential(node: Node, targets: int) -> Exponential:
-    origin, low, high = (node[name].floats(targets) for name in ("origin", "low", "high"))
-    node["high"].require(np.all(high > np.maximum(origin, low)), "lie above origin and low")
-    slope = node["slope"].floats(targets, low=POSITIVE)
-    return Exponential(origin, node["intercept"].floats(targets), slope, low, high)
-
-
-@FUNCTIONS.record("exponentiated", Exponentiated, "function link")
-def _exponentiated(node: Node, d: int, targets: int) -> Exponentiated:
-    function = FUNCTIONS.read(node["function"], d, targets)
-    return Exponentiated(function, _exponential(node["link"], targets))
-
-
-@VARIANCES.record("log_normal_variance", LogNormalVariance, "mean variance")
-def _log_normal_variance(node: Node, d: int, targets: int) -> LogNormalVariance:
-    mean = _exponentiated(node["mean"], d, targets)
-    return LogNormalVariance(mean, VARIANCES.read(node["variance"], d, targets))
 
 
 @record("network", Network, "initial_weights weights signs augmented_weights augmented")

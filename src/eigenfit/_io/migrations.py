@@ -175,11 +175,11 @@ EXPLAINED: dict[str, Callable[[JSON, JSON], Explained]] = {
 }
 
 
-def migrated(node: JSON) -> JSON:
+def _from_version_1(node: JSON) -> JSON:
     kind, parameters, attributes = node["estimator"]
     model: JSON = {"kind": kind, "requests": {}}
     if kind == "table":
-        model["estimator"] = migrated(parameters["estimator"])
+        model["estimator"] = _from_version_1(parameters["estimator"])
         model["estimator"]["fitted"]["preparation"] = converted(parameters["preparation"])
     else:
         model["parameters"] = parameters
@@ -227,3 +227,22 @@ def _fitted(kind: str, parameters: JSON, attributes: JSON) -> JSON:
             "examples": None,
         },
     }
+
+
+def _from_version_2(model: JSON) -> JSON:
+    """The link of a log target stood inside both the function and the variance."""
+    predictor = model.get("estimator", model).get("fitted", {}).get("predictor")
+    if predictor is None:
+        return model
+    if predictor["function"]["kind"] == "exponentiated":
+        predictor["link"] = predictor["function"]["link"]
+        predictor["function"] = predictor["function"]["function"]
+    variance = predictor.get("variance") or {"kind": None}
+    if variance["kind"] == "log_normal_variance":
+        variance = predictor["variance"] = variance["variance"]
+    if variance["kind"] == "kriging_variance":
+        variance |= {"kind": "kernel_bars", "posterior": variance.pop("neighbourhoods")}
+    return model
+
+
+MIGRATIONS = {1: _from_version_1, 2: _from_version_2}  # each to the next version

@@ -27,6 +27,7 @@ import numpy as np
 from eigenfit._backend.basis import Basis
 from eigenfit._kernels.kernel import Kernel
 from eigenfit._kernels.transforms import Transform
+from eigenfit._solvers.error_bars import ErrorBars, Uncertain
 from eigenfit._solvers.solution import Function
 from eigenfit._types import Array
 
@@ -195,7 +196,7 @@ Reader: TypeAlias = Callable[Concatenate[Node, P], T]
 Getter: TypeAlias = Callable[[Any], Any]
 
 FORMAT = "eigenfit-model"
-VERSION = 2
+VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -354,8 +355,9 @@ MODELS: Family[[], Any] = Family()
 # These are told d, the number of columns in the rows that they will be given.
 TRANSFORMS: Family[[int], Transform] = Family()
 KERNELS: Family[[int], Kernel] = Family()
+POSTERIORS: Family[[int], Uncertain] = Family()
 BASES: Family[[int], Basis] = Family()
 
 # These are told d, and the number of targets.
 FUNCTIONS: Family[[int, int], Function] = Family()
-VARIANCES: Family[[int, int], Function] = Family()
+VARIANCES: Family[[int, int], ErrorBars] = Family()

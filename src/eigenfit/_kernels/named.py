@@ -1,8 +1,9 @@
 """Kernels as users name them: by a name, a function or a fitted `kernel_`, and a length scale."""
 
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,16 +15,19 @@ from eigenfit._kernels.kernel import Kernel, Transformed, UserKernel
 from eigenfit._kernels.profiles import NAMES, PROFILES, Profile
 from eigenfit._kernels.sum import Sum
 from eigenfit._kernels.transforms import Affine, Lift, Scale, Transform
+from eigenfit._kernels.trend import Trend
 from eigenfit._messages import InputError, Remedy, warn
 from eigenfit._types import Array, Labels
 
-LEARNED = "learned"
+LEARNED, ARD = "learned", "ard"
+LEARNABLE = (LEARNED, ARD)
 
 
 class LearnedKernel(str):
-    """The string "learned", carrying what was learned. The bare string asks for a new one."""
+    """The string "learned" or "ard", carrying what was learned. The bare string asks for more."""
 
     kernel: Sum  # of scaled rows
+    slopes: tuple[Transform, ...]  # the basis of its trend, if that is linear
     scaling: Scaling
     width: int  # of the rows before scaling, which drops constant columns
     target_transform: str | None
@@ -31,19 +35,16 @@ class LearnedKernel(str):
     labels: Labels | None  # of the rows before scaling, if they had names
 
     @classmethod
-    def of(
-        cls,
-        kernel: Sum,
-        scaling: Scaling,
-        width: int,
-        transform: str | None,
-        optimism: float,
-        labels: Labels | None,
-    ) -> "LearnedKernel":
-        name = cls(LEARNED)
-        name.kernel, name.scaling, name.width = kernel, scaling, width
-        name.target_transform, name.optimism, name.labels = transform, optimism, labels
-        return name
+    def of(cls, name: str, **state: Any) -> "LearnedKernel":
+        kernel = cls(name)
+        vars(kernel).update(state)
+        return kernel
+
+    def __repr__(self) -> str:
+        """Kernels that fit differently print differently."""
+        digest = zlib.crc32(repr((self.kernel, self.slopes)).encode())
+        target = " for a log target" * (self.target_transform is not None)
+        return f"<{str(self)!r} kernel {digest:08x}{target}>"
 
     def at(self, length_scale: float) -> Sum:
         return self.kernel if length_scale == 1 else self._between((), (Scale(length_scale),))
@@ -65,8 +66,14 @@ class LearnedKernel(str):
         shifts = (centres - old.x_centre) / old.x_scale
         is_in_place = np.array_equal(places, np.arange(len(new.columns)))
         is_same = is_in_place and (factors == 1).all() and not shifts.any()
-        kernel = self.kernel if is_same else self._between((Affine(places, factors, shifts),), ())
-        return self.of(kernel, new, width, self.target_transform, self.optimism, labels)
+        before = () if is_same else (Affine(places, factors, shifts),)
+        changed = {
+            "kernel": self._between(before, ()),
+            "slopes": self.slopes and before + self.slopes,
+        }
+        return self.of(
+            self, **vars(self) | changed | {"scaling": new, "width": width, "labels": labels}
+        )
 
     def _sources(self, width: int, labels: Labels | None) -> Array:
         """Where each of its columns stands in the new rows, or −1 for a level that they lack."""
@@ -103,6 +110,9 @@ class LearnedKernel(str):
 class ChosenForLog(str):
     """The name of a fixed kernel that "auto" chose for a log target, which it brings along."""
 
+    def __repr__(self) -> str:
+        return f"<{str(self)!r} kernel for a log target>"
+
 
 KernelName: TypeAlias = str | Callable[[Array, Array], ArrayLike]
 
@@ -137,6 +147,11 @@ class KernelFamily:
             return kernel
         return Transformed(Transformed(kernel, Lift()), Scale(length_scale))
 
+    def with_trend(self, length_scale: float) -> Kernel:
+        """The whole covariance: with the slopes that a learned kernel may carry."""
+        slopes = self.name.slopes if isinstance(self.name, LearnedKernel) else ()
+        return Trend(has_constant=False, slopes=slopes).added_to(self.at(length_scale))
+
     def checked_rows(self, name: str, X: ArrayLike) -> Array:
         """A user's rows as they are, or normalised if the kernel is angular."""
         X = matrix(name, X)
@@ -160,10 +175,10 @@ class KernelFamily:
 def named_family(name: KernelName) -> KernelFamily:
     if isinstance(name, LearnedKernel):
         return KernelFamily(name)
-    if name == LEARNED:
+    if name in LEARNABLE:
         raise InputError(
             "There are no targets here to learn a kernel from.",
-            "fit SpectralRegressor(kernel='learned') and pass its kernel_",
+            f"fit SpectralRegressor(kernel={name!r}) and pass its kernel_",
         )
     if not callable(name):
         choice("kernel", name, NAMES)
@@ -181,7 +196,7 @@ def kernel_matrix(
     fitted model's learned `kernel_`. As that model did, standardise the rows first.
     """
     family = named_family(kernel)
-    function = family.at(number("length_scale", length_scale))
+    function = family.with_trend(number("length_scale", length_scale))
     X = family.checked_rows("X", X)
     Y = X if Y is None else family.checked_rows("Y", Y)
     if X.shape[1] != Y.shape[1]:

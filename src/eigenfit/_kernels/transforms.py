@@ -55,6 +55,9 @@ class Affine:
     def __call__(self, X: Array) -> Array:
         return np.ascontiguousarray(X[:, self.columns] * self.factors + self.shifts)
 
+    def times(self, factors: Array | float) -> "Affine":
+        return Affine(self.columns, self.factors * factors, self.shifts * factors)
+
 
 @dataclass(frozen=True)
 class SideBySide:

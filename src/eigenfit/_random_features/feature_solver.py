@@ -14,6 +14,7 @@ from eigenfit._backend.threads import spans, thread_fold
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._kernels.feature_map import FeatureMap
 from eigenfit._kernels.kernel import Kernel
+from eigenfit._kernels.trend import Trend
 from eigenfit._messages import Remedy, warn
 from eigenfit._random_features.effective_ridge import effective_ridge, extrapolated_ridge
 from eigenfit._solvers.exact import DualProblem, gram_eigenvalues
@@ -29,7 +30,7 @@ from eigenfit._types import Array
 class FeatureSolver:
     data: TrainingSet
     choice: FilterChoice
-    intercept: bool
+    trend: Trend
     n_components: int
     n_draws: int
     seed: int
@@ -54,7 +55,7 @@ class FeatureSolver:
 
     def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
         """Fit each draw, and choose the one ridge that serves their average best."""
-        rng = generator(self.seed, "features")
+        rng, kernel = generator(self.seed, "features"), self.trend.added_to(kernel)
         draws = [kernel.features(self.data.d, self.n_components, rng) for _ in range(self.n_draws)]
         filters: list[Filter] = []
         solvers: list[Callable[[Filter], tuple[Array, Array]]] = []
@@ -99,7 +100,9 @@ class FeatureSolver:
         data = self.data
         if not self.is_dual:
             sums_of = partial(moments, data.rows, features, data.resources)
-            return PrimalProblem.in_passes(data, self.size, sums_of, intercept=self.intercept)
+            return PrimalProblem.in_passes(
+                data, self.size, sums_of, intercept=self.trend.has_constant
+            )
 
         def add_features(total: Array | None, part: slice) -> Array:
             total = np.zeros((self.size, self.size)) if total is None else total
@@ -110,7 +113,7 @@ class FeatureSolver:
         with task("Summing over features", features.size) as advance:
             workers = data.resources.workers(2 * self.size**2)
             gram = np.asarray(sum(thread_fold(add_features, self._parts(), workers=workers)))
-        return DualProblem.of(mirror_lower(gram), data.sample, intercept=self.intercept)
+        return DualProblem.of(mirror_lower(gram), data.sample, intercept=self.trend.has_constant)
 
     def _on_features(self, features: FeatureMap, solution: Array) -> Array:
         """θ = Φᵀa, where the solution a has a coefficient for each row."""
@@ -129,7 +132,8 @@ class FeatureSolver:
         if data.distinct > size:
             size = data.resources.effort.sampled_effective_ridge_rows
         sample = data.sample[: min(size, exact_rows_within(data.resources))]
-        e = gram_eigenvalues(kernel.gram(sample.X), sample.weights, intercept=self.intercept)
+        gram = self.trend.added_to(kernel).gram(sample.X)
+        e = gram_eigenvalues(gram, sample.weights, intercept=self.trend.has_constant)
         if len(sample) == data.distinct:
             return float(effective_ridge(e, alpha, P))
         # The features' own degrees of freedom stand in where the sample has too few to show.
@@ -140,7 +144,7 @@ class FeatureSolver:
         rows, P, alpha = self.data.distinct, self.n_components, solution.filter.setting
         rounding = solution.spectrum.rounding if solution.spectrum else 0
         ridgeless = self.choice.setting is not None and alpha < 1e4 * rounding
-        freedom = min(rows, P) if ridgeless else _freedom(solution) + self.intercept
+        freedom = min(rows, P) if ridgeless else _freedom(solution) + self.trend.has_constant
         if freedom >= 0.8 * max(rows, P):
             warn(
                 f"{P:,} features on {rows:,} rows with a ridge of {alpha:.3g} is near the variance "

@@ -17,8 +17,7 @@ from eigenfit._harmonics.synthesis import Field
 from eigenfit._report.given_rows import Sample
 from eigenfit._report.page import Block, Picture, rounded
 from eigenfit._report.plots import INK, describe, mosaic, png
-from eigenfit._solvers.posterior import Factorised
-from eigenfit._solvers.solution import Function
+from eigenfit._solvers.error_bars import ErrorBars
 from eigenfit._sphere.points import from_lat_lon
 from eigenfit._types import Array
 
@@ -195,9 +194,9 @@ def maps(model: Regressor, sample: Sample, names: list[str]) -> Iterator[Block]:
         yield _ranges(images, k, sample.truth[:, k])
 
 
-def _has_room(model: Regressor, variance: Function) -> bool:
+def _has_room(model: Regressor, variance: ErrorBars) -> bool:
     resources = Resources.of(model.max_memory)
-    return not isinstance(variance, Factorised) or resources.fits(variance.factor_floats)
+    return resources.fits(variance.factor_floats)
 
 
 def _legend(images: _Images, sample: Sample) -> str:

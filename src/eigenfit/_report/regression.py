@@ -82,19 +82,19 @@ def effects(model: Regressor, target: str) -> Iterator[Block]:
     yield Table(["Input", "Importance"], rows[:_LISTED])
     if rows[_LISTED:]:
         yield Table(["Input", "Importance"], rows[_LISTED:], folded_under="The other inputs")
-    sites = explanation.owners[: explanation.site_columns]
+    sites = explanation.input_index[: explanation.site_columns]
     for i in [i for i in ranking if i not in sites and shares[i] > _NEGLIGIBLE][:_DRAWN]:
         kind = None if fitted.preparation is None else fitted.preparation.inputs[i]
         yield f"The mean predicted {target} if every row had the same {names[i]}:"
         yield _effect(explanation, i, names[i], kind)
 
 
-def _effect(explanation: Explanation, owner: int, name: str, kind: Input | None) -> Block:
-    columns = explanation.examples[:, explanation.owners == owner]
+def _effect(explanation: Explanation, index: int, name: str, kind: Input | None) -> Block:
+    columns = explanation.examples[:, explanation.input_index == index]
     if isinstance(kind, CategoryInput):
         levels = np.argsort(-columns.sum(axis=0), kind="stable")[:_LEVELS]
         indicators = levels[:, None] == np.arange(len(kind.levels))
-        means = explanation.partial_dependence(owner, indicators)[:, 0]
+        means = explanation.partial_dependence(index, indicators)[:, 0]
         heading = name if len(levels) == len(kind.levels) else f"{name} (commonest levels)"
         rows = [[kind.levels[levels[k]] or "(blank)", rounded(means[k])] for k in means.argsort()]
         return Table([heading, "Mean prediction"], rows[::-1])
@@ -102,7 +102,7 @@ def _effect(explanation: Explanation, owner: int, name: str, kind: Input | None)
     grid = np.unique(seen)
     if len(grid) > _POINTS:
         grid = np.linspace(np.quantile(seen, 0.01), np.quantile(seen, 0.99), _POINTS)
-    means = explanation.partial_dependence(owner, grid[:, None])[:, 0]
+    means = explanation.partial_dependence(index, grid[:, None])[:, 0]
     seen = seen[(grid[0] <= seen) & (seen <= grid[-1])]
     if isinstance(kind, DateInput) and kind.treatment == "value":
         grid, seen = (np.rint(86400 * days).astype("datetime64[s]") for days in (grid, seen))

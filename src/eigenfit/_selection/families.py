@@ -25,57 +25,80 @@ class Examples:
     y: Array  # (rows, targets)
     weights: Array
     groups: Array | None = None
+    basis: Array | None = None  # of the trend's slopes, at each row
 
     def __len__(self) -> int:
         return len(self.X)
 
     def __getitem__(self, rows: Array | slice) -> "Examples":
-        groups = None if self.groups is None else self.groups[rows]
-        return Examples(self.X[rows], self.y[rows], self.weights[rows], groups)
+        groups, basis = (None if part is None else part[rows] for part in (self.groups, self.basis))
+        return Examples(self.X[rows], self.y[rows], self.weights[rows], groups, basis)
 
+
+_GAUSSIAN = 1e9  # degrees of freedom
 
 Pullback: TypeAlias = Callable[[Sequence[Array]], Array]
 
 
 @dataclass(frozen=True)
 class Prior:
-    """Independent Gaussians, and the relative rate at which each parameter learns."""
+    """Independent Student's t distributions, and the relative rate at which each one learns."""
 
     means: Array
     deviations: Array
     rates: Array
+    freedoms: Array
 
     @classmethod
-    def block(cls, size: int, mean: float | Array, deviation: float, rate: float = 1.0) -> "Prior":
-        return cls(*(np.full(size, value, dtype=float) for value in (mean, deviation, rate)))
+    def block(
+        cls,
+        size: int,
+        mean: float | Array,
+        deviation: float,
+        rate: float = 1.0,
+        freedom: float = _GAUSSIAN,
+    ) -> "Prior":
+        values = mean, deviation, rate, freedom
+        return cls(*(np.full(size, value, dtype=float) for value in values))
 
     @classmethod
     def joined(cls, *blocks: "Prior") -> "Prior":
         return cls(*map(np.concatenate, zip(*map(astuple, blocks), strict=True)))
 
+    def penalty(self, point: Array) -> tuple[float, Array]:
+        """The negative log density, up to a constant, and its gradient."""
+        z, freedoms = (point - self.means) / self.deviations, self.freedoms
+        gradient = (freedoms + 1) * z / (freedoms + z**2) / self.deviations
+        return float((freedoms + 1) @ np.log1p(z**2 / freedoms) / 2), gradient
+
 
 @dataclass(frozen=True)
 class Parameters:
+    profiles: tuple[Profile, ...]  # one for each term
     theta: Array  # of the maps of the rows
     amplitudes: Array  # each term's variance
     noise: float  # the variance of a row of weight 1
     group_variance: float = 0.1  # of an offset that a group's rows share, and predictions lack
+    slope_variance: float = 0.3  # that the trend adds, if it has slopes
+
+    @property
+    def variances(self) -> Array:
+        return np.append(self.amplitudes, [self.slope_variance, self.group_variance, self.noise])
 
     @property
     def vector(self) -> Array:
-        return np.append(self.theta, np.log([*self.amplitudes, self.group_variance, self.noise]))
+        return np.append(self.theta, np.log(self.variances))
 
     def at(self, vector: Array) -> "Parameters":
-        theta, logs = np.split(vector, [len(self.theta)])
-        *amplitudes, group_variance, noise = np.exp(logs).tolist()
-        return Parameters(theta, np.array(amplitudes), noise, group_variance)
+        theta, variances = vector[: len(self.theta)], np.exp(vector[len(self.theta) :])
+        slope_variance, group_variance, noise = variances[-3:].tolist()
+        return Parameters(
+            self.profiles, theta, variances[:-3], noise, group_variance, slope_variance
+        )
 
 
 class Family(Protocol):
     """Sums of profiles, each on its own map of the rows."""
-
-    @property
-    def profiles(self) -> Sequence[Profile]: ...
 
     @property
     def prior(self) -> Prior:
@@ -91,22 +114,16 @@ class Family(Protocol):
         """Each term's map of the rows, as the finished kernel keeps it."""
 
 
-def kernel_and_noise(family: Family, parameters: Parameters) -> tuple[Sum, float]:
+def kernel_of(family: Family, parameters: Parameters) -> Sum:
     """Scaled so that k(x, x) = 1, as the named kernels are."""
-    total = float(parameters.amplitudes.sum())
-    shares = (parameters.amplitudes / total).tolist()
-    terms = map(Term, shares, family.profiles, family.transforms(parameters.theta))
-    return Sum(tuple(terms)), parameters.noise / total
+    shares = (parameters.amplitudes / parameters.amplitudes.sum()).tolist()
+    return Sum(tuple(map(Term, shares, parameters.profiles, family.transforms(parameters.theta))))
 
 
 @dataclass(frozen=True)
 class Combined:
     first: Family
     second: Family
-
-    @property
-    def profiles(self) -> Sequence[Profile]:
-        return (*self.first.profiles, *self.second.profiles)
 
     @property
     def prior(self) -> Prior:
@@ -116,7 +133,8 @@ class Combined:
     def start(self) -> Parameters:
         first, second = self.first.start, self.second.start
         amplitudes = np.append(first.amplitudes, second.amplitudes) / 2
-        return Parameters(np.append(first.theta, second.theta), amplitudes, first.noise)
+        profiles, theta = first.profiles + second.profiles, np.append(first.theta, second.theta)
+        return Parameters(profiles, theta, amplitudes, first.noise)
 
     def embed(self, theta: Array, X: Array) -> tuple[list[Array], Pullback]:
         own, others = self._split(theta)
@@ -148,7 +166,6 @@ class OffsetFamily:
     levels: Affine
     start: Parameters
     prior = Prior.block(0, 0, 1)
-    profiles = (PROFILES["rbf"],)
 
     @classmethod
     def of(cls, X: Array, y: Array) -> "OffsetFamily | None":
@@ -162,7 +179,9 @@ class OffsetFamily:
         is_rare = (is_high[:, columns] != (shares[columns] > 0.5)).any(axis=1)
         amplitude = max(float(np.mean(y[is_rare] ** 2)), 0.1)
         levels = Affine(columns, _APART / (high - low)[columns], np.zeros(len(columns)))
-        return cls(levels, Parameters(np.empty(0), np.array([amplitude]), noise=1.0))
+        return cls(
+            levels, Parameters((PROFILES["rbf"],), np.empty(0), np.array([amplitude]), noise=1.0)
+        )
 
     def embed(self, theta: Array, X: Array) -> tuple[list[Array], Pullback]:
         return [self.levels(X)], lambda _: np.empty(0)

@@ -1,79 +1,238 @@
-"""Learning a kernel for a training set, and measuring how much that flatters its validation.
+"""Learning a kernel by marginal likelihood, and scoring it only on rows that did not teach it.
 
-Leave-one-out removes a row from the solve, but the row has still shaped the kernel. So a pilot
-kernel is trained without a fold of the rows, and the final one goes on from it with all of them.
-Going from the pilot to the final kernel, errors shrink more on the fold than on the rows that both
-saw. That excess is the optimism, by which the final kernel's held-out residuals are multiplied.
+Leave-one-out removes a row from the solve, but the row has still shaped the kernel. So pilot
+kernels are learned, each without one fold of the rows, and are judged on that fold (cross-fitting).
+On a short table every row is in a fold, and those residuals are the model's validation. On a long
+one, one fold is enough to measure the optimism by which the other residuals are too small.
 """
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from eigenfit._arguments import generator
 from eigenfit._backend.progress import task
 from eigenfit._backend.resources import FLOAT_BYTES
-from eigenfit._backend.threads import thread_map
+from eigenfit._backend.threads import serial_blas, thread_map
 from eigenfit._data.geometry import SITE_COLUMNS
 from eigenfit._data.sample import Sample
 from eigenfit._data.training_set import TrainingSet, outlying_rows
+from eigenfit._kernels.named import ARD, LearnedKernel
 from eigenfit._kernels.sum import Sum
-from eigenfit._messages import holding_warnings
+from eigenfit._kernels.transforms import Affine
+from eigenfit._kernels.trend import Trend
+from eigenfit._selection.ard import ArdFamily
 from eigenfit._selection.families import (
     Combined,
     Examples,
     Family,
     OffsetFamily,
     Parameters,
-    kernel_and_noise,
+    kernel_of,
 )
 from eigenfit._selection.marginal_likelihood import JITTER
-from eigenfit._selection.optimisers import Schedule, train
-from eigenfit._selection.search import Search, Trial, Tried, candidates
+from eigenfit._selection.optimisers import adam, lbfgs, neighbourhoods
 from eigenfit._selection.sites import GlobeFamily
-from eigenfit._selection.warped import TableFamily
+from eigenfit._selection.warped import WarpedFamily
 from eigenfit._solvers.exact import ExactSolver
-from eigenfit._solvers.held_out import Validation
-from eigenfit._solvers.posterior import CholeskySolver
+from eigenfit._solvers.held_out import Losses, Validation
+from eigenfit._solvers.likelihoods import Gaussian
 from eigenfit._solvers.solution import Solution
-from eigenfit._solvers.spectrum import exact_rows_within
+from eigenfit._solvers.spectrum import WORKSPACE, exact_rows_within
 from eigenfit._solvers.tuning import FilterChoice
 from eigenfit._types import Array
 
+_FOLDS = 4
+_PILOT_RATE, _FINAL_RATE = 0.25, 0.15
 _MOST_TARGETS = 64
 _NARROW = 0.05  # in standard deviations
 _FEW_OTHERS = 2  # columns beside a site, such as time and depth, that need no warps
 
 
-def family_and_examples(data: TrainingSet) -> tuple[Family, Examples]:
-    """The examples start with the sample's rows."""
-    rows = data.sample if data.is_all_sampled else _beyond_the_sample(data)
-    y = rows.y[:, :: math.ceil(rows.y.shape[1] / _MOST_TARGETS)]
-    y = y - np.average(y, axis=0, weights=rows.weights)
-    return _family(data, rows, y), Examples(rows.X, y, rows.weights, rows.groups)
+@dataclass(frozen=True)
+class Learned:
+    parameters: Parameters
+    kernel: Sum
+    trend: Trend
+    noise: float | None  # as a ridge. With groups it is only that within them, and so no ridge
+    screened: Solution  # on the screening rows
 
 
-def _family(data: TrainingSet, rows: Sample, y: Array) -> Family:
-    if data.scaling.has_sites and data.d <= SITE_COLUMNS + _FEW_OTHERS:
-        return GlobeFamily.of(rows.X)
-    table = TableFamily.of(rows.X, rows.weights, data.owners[data.scaling.columns])
-    family: Family = table
-    if not data.is_all_sampled and (offsets := OffsetFamily.of(rows.X, y)):
-        family = Combined(_narrowed(table, offsets.levels.columns), offsets)
-    return Combined(GlobeFamily.of(rows.X), family) if data.scaling.has_sites else family
+@dataclass(frozen=True)
+class Learner:
+    """One family of kernels, for one likelihood."""
+
+    name: str
+    family: Family
+    likelihood: Gaussian
+    has_constant: bool
+    basis: Affine | None  # of the trend's slopes
+    examples: Examples  # they start with the sample's rows
+    unit_weight: float
+
+    @classmethod
+    def of(
+        cls, name: str, likelihood: Gaussian, rows: Sample, has_constant: bool, basis: Affine | None
+    ) -> "Learner":
+        y = rows.y[:, :: math.ceil(rows.y.shape[1] / _MOST_TARGETS)]
+        y = y - np.average(y, axis=0, weights=rows.weights)
+        unit = float(np.median(rows.weights))
+        slopes = None if basis is None else basis(rows.X)
+        examples = Examples(rows.X, y, rows.weights / unit, rows.groups, slopes)
+        data = likelihood.data
+        family = ArdFamily.of(data) if name == ARD else _flexible_family(data, examples)
+        return cls(name, family, likelihood, has_constant, basis, examples, unit)
+
+    @property
+    def screen(self) -> TrainingSet:
+        """The rows on which kernels are solved, to be compared."""
+        data = self.likelihood.data
+        effort = data.resources.effort
+        rows = effort.screening_rows if data.groups is None else effort.screening_group_rows
+        return data.head(min(rows, exact_rows_within(data.resources)))
+
+    def learn(self, rows: Array | slice, purpose: str, pilot: Learned | None = None) -> Learned:
+        """From these examples: a pilot, or the final kernel that goes on from one."""
+        examples, data, is_final = self.examples[rows], self.likelihood.data, pilot is not None
+        effort, family, rng = (
+            data.resources.effort,
+            self.family,
+            generator(data.sampler.seed, purpose),
+        )
+        start = family.start if pilot is None else pilot.parameters
+        with serial_blas():
+            if isinstance(family, ArdFamily):
+                size = self._within_memory(effort.ard_rows[is_final])
+                blocks = [examples[:size]]
+                if is_final and len(examples) > 2 * size:  # Only near rows show the fine scales.
+                    (near,) = neighbourhoods(family, start, examples.X, np.array([size]), size)
+                    blocks.append(examples[near])
+                starts = (
+                    [start] if is_final and len(examples) > effort.ard_rows[0] else family.starts
+                )
+                parameters = lbfgs(family, blocks, starts, family.smoothnesses)
+            else:
+                fewest, most = effort.learning_steps  # More steps would only overfit few rows.
+                size = effort.learning_batch_rows if is_final else effort.pilot_batch_rows
+                parameters = adam(
+                    *(family, examples, start, rng),
+                    steps=min(max(len(self.examples) // effort.rows_per_step, fewest), most),
+                    batch_rows=self._within_memory(size),
+                    rate=_FINAL_RATE if is_final else _PILOT_RATE,
+                )
+        return self._solved(parameters)
+
+    def _within_memory(self, batch_rows: int) -> int:
+        """Two threads each hold about 7 square arrays, and 20 with an entry for each cell."""
+        data = self.likelihood.data
+        floats_per_row = 2 * (7 * batch_rows + 20 * data.d)
+        return min(batch_rows, max(data.resources.memory // (2 * FLOAT_BYTES * floats_per_row), 16))
+
+    def _solved(self, parameters: Parameters) -> Learned:
+        kernel, total = kernel_of(self.family, parameters), float(parameters.amplitudes.sum())
+        size = math.sqrt(parameters.slope_variance / total)
+        trend = Trend(self.has_constant, (self.basis.times(size),) if self.basis else ())
+        ridge = self.unit_weight * (
+            parameters.noise / total + JITTER * (1 + parameters.slope_variance / total)
+        )
+        noise = float(f"{ridge:.4g}") if self.examples.groups is None else None
+        solution = ExactSolver(self.screen, FilterChoice("ridge"), trend, noise).solve(kernel)
+        return Learned(parameters, kernel, trend, noise, solution)
 
 
-def _narrowed(table: TableFamily, columns: Array) -> TableFamily:
-    """With these columns starting as all but irrelevant."""
-    ramps = table.ramps
-    is_narrowed = np.isin(ramps.columns, columns) & (ramps.widths > 0)
-    return replace(table, ramps=replace(ramps, widths=np.where(is_narrowed, _NARROW, ramps.widths)))
+@dataclass(frozen=True)
+class CrossFit:
+    """A learner's pilots."""
+
+    learner: Learner
+    folds: Array  # of each screening row, or −1
+    pilots: list[Learned]
+
+    @property
+    def validation(self) -> Validation:
+        """Each screening row as its fold's pilot predicts it, or else the first."""
+        each = [pilot.screened.validation for pilot in self.pilots]
+        residuals = np.array([validation.residuals for validation in each])
+        return each[0].with_residuals(residuals[self.folds.clip(0), np.arange(len(self.folds))])
+
+    @property
+    def losses(self) -> Losses:
+        """Of the rows in folds, in the target's own units."""
+        latent = self.validation
+        losses = self.learner.likelihood.validated(latent).losses
+        rows = np.isin(losses.positions, latent.sample.positions[self.folds >= 0])
+        groups = None if losses.groups is None else losses.groups[rows]
+        return Losses(losses.positions[rows], losses.values[rows], groups)
+
+    def finish(self) -> "Finished":
+        with task("Learning the kernel", None):
+            final = self.learner.learn(slice(None), "final", self.pilots[0])
+        # Absolute errors, since a few rows would decide a ratio of squares.
+        totals = np.zeros((2, 2))
+        for fold, pilot in enumerate(self.pilots):
+            errors = np.array([_absolute_errors(each.screened) for each in (pilot, final)])
+            totals += errors @ np.column_stack([self.folds == fold, self.folds != fold])
+        # The final kernel gains more on rows that a pilot did not see than on those that it did.
+        (unseen, seen), (unseen_later, seen_later) = np.maximum(totals, 1e-100)
+        optimism = max(1.0, float(unseen / unseen_later * seen_later / seen))
+        data, link = self.learner.likelihood.data, self.learner.likelihood.link
+        name = LearnedKernel.of(
+            self.learner.name,
+            kernel=final.kernel,
+            slopes=final.trend.slopes,
+            scaling=data.scaling,
+            width=data.width,
+            target_transform=link.name,
+            optimism=optimism,
+            labels=data.labels,
+        )
+        is_whole = self.folds.min() >= 0 and len(self.folds) == data.distinct
+        return Finished(name, final, self.validation if is_whole else None)
 
 
-def _beyond_the_sample(data: TrainingSet) -> Sample:
-    """A larger sample, whose neighbours show finer scales; and the rare rows that it misses."""
+@dataclass(frozen=True)
+class Finished:
+    name: LearnedKernel
+    learned: Learned
+    of_pilots: Validation | None  # if every row was in a fold
+
+    def cross_fitted(self, own: Validation) -> Validation | None:
+        """A solver's validation with this kernel, less what the kernel learned from each row."""
+        if self.of_pilots is None or len(own.sample) != len(self.of_pilots.sample):
+            return None
+        learned = self.of_pilots.residuals - self.learned.screened.validation.residuals
+        return own.with_residuals(own.residuals + learned)
+
+
+def cross_fit(learners: list[Learner]) -> list[CrossFit]:
+    """All the pilots, side by side. The learners have the same rows, and so the same folds."""
+    first = learners[0]
+    data, screened = first.likelihood.data, len(first.screen.sample)
+    folds = _folds(first.examples, screened, data.resources.effort.judged_rows)
+    count = int(folds.max()) + 1
+    work = [(learner, fold) for learner in learners for fold in range(count)]
+    with task("Trying kernels", len(work)) as advance:
+
+        def pilot(item: tuple[Learner, int]) -> Learned:
+            learner, fold = item
+            learned = learner.learn(folds != fold, f"pilot {fold}")
+            advance(1)
+            return learned
+
+        workers = data.resources.workers(WORKSPACE * screened**2)
+        pilots = thread_map(pilot, work, workers=workers)
+        each = list(pilots)
+    return [
+        CrossFit(learner, folds[:screened], each[k * count : (k + 1) * count])
+        for k, learner in enumerate(learners)
+    ]
+
+
+def learning_rows(data: TrainingSet) -> Sample:
+    """The sample; or a larger one, whose neighbours show finer scales, and the rare rows."""
+    if data.is_all_sampled:
+        return data.sample
     effort, width = data.resources.effort, data.d + 2 * len(data.scaling.y_scale) + 5
     within_memory = data.resources.memory // (8 * FLOAT_BYTES * width)
     size = min(effort.learning_cells // data.d, within_memory)
@@ -86,113 +245,22 @@ def _beyond_the_sample(data: TrainingSet) -> Sample:
     return Sample.joined([drawn, rare[~np.isin(rare.keys[:, 1], drawn.keys[:, 1])]])
 
 
-_FOLDS = 4
-_PILOT_RATE, _FINAL_RATE = 0.25, 0.15
-# The final kernel has had twice a pilot's steps, and has overfitted further. This power of the
-# measured ratio makes up for that on simulated tables of 300 rows and 100 columns.
-_FURTHER_FITTING = 1.4
+def _flexible_family(data: TrainingSet, examples: Examples) -> Family:
+    X = examples.X
+    if data.scaling.has_sites and data.d <= SITE_COLUMNS + _FEW_OTHERS:
+        return GlobeFamily.of(X)
+    warped = WarpedFamily.of(X, examples.weights, data.input_index[data.scaling.columns])
+    family: Family = warped
+    if not data.is_all_sampled and (offsets := OffsetFamily.of(X, examples.y)):
+        family = Combined(_narrowed(warped, offsets.levels.columns), offsets)
+    return Combined(GlobeFamily.of(X), family) if data.scaling.has_sites else family
 
 
-@dataclass(frozen=True)
-class Learned:
-    parameters: Parameters
-    kernel: Sum
-    alpha: float | None  # the ridge that the learned noise stands for, unless it must be tuned
-    screened: Solution  # on the screening rows, and corrected for the optimism
-    optimism: float = 1.0
-
-    def cautious_score(self, solution: Solution) -> float:
-        """A large optimism is also an uncertain one, so part of it counts again."""
-        return float(solution.validation.score * self.optimism**0.5)
-
-
-def corrected(solution: Solution, optimism: float) -> Solution:
-    """With a learned kernel's optimism taken out of the validation."""
-    old = solution.validation
-    residuals = optimism * old.residuals
-    growth = old.sample.mean_square(residuals) - old.sample.mean_square(old.residuals)
-    new = replace(old, residuals=residuals, mean_square=old.mean_square + growth, is_exact=False)
-    return replace(solution, validation=new)
-
-
-def screening_rows(data: TrainingSet) -> TrainingSet:
-    """Those on which kernels are compared."""
-    return data.head(min(data.resources.effort.judging_rows, exact_rows_within(data.resources)))
-
-
-class Learner:
-    def __init__(self, data: TrainingSet, *, intercept: bool) -> None:
-        self.data, self.intercept, self.effort = data, intercept, data.resources.effort
-        self.screen = screening_rows(data)
-        self.family, examples = family_and_examples(data)
-        self.unit_weight = float(np.median(examples.weights))
-        self.examples = replace(examples, weights=examples.weights / self.unit_weight)
-        self.folds = _folds(self.examples, len(self.screen.sample), self.effort.judged_rows)
-
-    @cached_property
-    def pilot(self) -> Learned:
-        """Trained without the first fold."""
-        return self._pilot(0)
-
-    @cached_property
-    def pilots(self) -> list[Learned]:
-        """One trained without each fold."""
-        others = range(1, self.folds.max() + 1)
-        return [self.pilot, *thread_map(self._pilot, others, workers=2)]
-
-    def preview(self) -> Validation:
-        """The pilot's errors on enough rows to compare targets, whose tails are long."""
-        pilot = self.pilot
-        rows = min(self.effort.preview_rows, exact_rows_within(self.data.resources))
-        if pilot.alpha is None or len(self.screen.sample) == len(self.data.sample):
-            return pilot.screened.validation
-        return self._solve(self.data.head(rows), pilot.kernel, pilot.alpha).validation
-
-    def judged(self, fold: int) -> Array:
-        """Which of the screening rows are in this fold."""
-        return np.asarray(self.folds[: len(self.screen.sample)] == fold)
-
-    def finish(self) -> Learned:
-        schedule = self._schedule(self.effort.learning_batch_rows, _FINAL_RATE)
-        final = self._train(self.examples, schedule, "final", self.pilot.parameters)
-        # Absolute errors, since a few rows would decide a ratio of squares.
-        totals = np.zeros((2, 2))
-        for fold, pilot in enumerate(self.pilots):
-            errors = np.array([_absolute_errors(each.screened) for each in (pilot, final)])
-            totals += errors @ np.column_stack([self.judged(fold), ~self.judged(fold)])
-        (unseen, seen), (unseen_later, seen_later) = np.maximum(totals, 1e-100)
-        optimism = max(1.0, float(unseen / unseen_later * seen_later / seen)) ** _FURTHER_FITTING
-        return replace(final, screened=corrected(final.screened, optimism), optimism=optimism)
-
-    def _pilot(self, fold: int) -> Learned:
-        schedule = self._schedule(self.effort.pilot_batch_rows, _PILOT_RATE)
-        return self._train(self.examples[self.folds != fold], schedule, f"pilot {fold}", None)
-
-    def _schedule(self, batch_rows: int, rate: float) -> Schedule:
-        """Few rows get few steps: more would only overfit them."""
-        fewest, most = self.effort.learning_steps
-        steps = min(max(len(self.examples) // self.effort.rows_per_step, fewest), most)
-        # Two threads each hold about 7 square arrays, and 20 with an entry for each cell.
-        floats_per_row = 2 * (7 * batch_rows + 20 * self.data.d)
-        within_memory = self.data.resources.memory // (2 * FLOAT_BYTES * floats_per_row)
-        return Schedule(steps, min(batch_rows, max(within_memory, 16)), rate)
-
-    def _train(
-        self, examples: Examples, schedule: Schedule, purpose: str, start: Parameters | None
-    ) -> Learned:
-        rng = generator(self.data.sampler.seed, purpose)
-        with task("Learning the kernel", schedule.steps) as advance:
-            parameters = train(self.family, examples, schedule, rng, start, advance)
-        kernel, noise = kernel_and_noise(self.family, parameters)
-        # The noise is that within a group, and it cannot be told from zero near the jitter.
-        is_ridge = examples.groups is None and noise > 100 * JITTER
-        alpha = float(f"{self.unit_weight * noise:.4g}") if is_ridge else None
-        return Learned(parameters, kernel, alpha, self._solve(self.screen, kernel, alpha))
-
-    def _solve(self, data: TrainingSet, kernel: Sum, alpha: float | None) -> Solution:
-        if alpha is None:
-            return ExactSolver(data, FilterChoice("ridge"), self.intercept).solve(kernel)
-        return CholeskySolver(data, alpha, self.intercept).solve(kernel)
+def _narrowed(warped: WarpedFamily, columns: Array) -> WarpedFamily:
+    """With these columns starting as all but irrelevant."""
+    ramps = warped.ramps
+    widths = np.where(np.isin(ramps.columns, columns) & (ramps.widths > 0), _NARROW, ramps.widths)
+    return replace(warped, ramps=replace(ramps, widths=widths))
 
 
 def _folds(examples: Examples, screened: int, wanted: int) -> Array:
@@ -209,63 +277,5 @@ def _folds(examples: Examples, screened: int, wanted: int) -> Array:
 
 def _absolute_errors(solution: Solution) -> Array:
     validation = solution.validation
-    return np.asarray(
-        np.sqrt(validation.sample.weights) * np.abs(validation.residuals).mean(axis=1)
-    )
-
-
-_KERNELS = ("rbf", "laplace", "laplace_l1")  # the others lie between these in smoothness
-# The learned kernel's squared error over the rival's. A tie on few rows is settled by the full
-# search of fixed kernels. On many, where that is slow and learning gains more, learning takes it.
-_CLEAR_WIN, _NO_LOSS, _HOPELESS = 0.85, 1.08, 2.0
-_OVERFITTING = 1.05  # an optimism
-# Without noise, a smooth kernel gains so fast from rows that a few cannot rank it. The signs are
-# a tiny squared error, or one that falls faster than this power of the rows.
-_TINY, _STEEP = 1e-4, 1.2
-
-
-@dataclass(frozen=True)
-class Rival:
-    best: Trial  # on the screening rows
-    tried: list[Tried]
-    is_noise_free: bool = False
-
-    @classmethod
-    def of(cls, screen: TrainingSet, *, intercept: bool) -> "Rival":
-        solver = ExactSolver(screen, FilterChoice("ridge"), intercept)
-        few = solver.shrunk(screen.resources.effort.rival_rows)
-        first, second = Search(few), Search(solver)
-        with holding_warnings():
-            finalists = first.choose(candidates(_KERNELS, None, screen))
-            earlier = first.solve(finalists)
-            best = second.solve([earlier.candidate])
-        is_steep = best.score < earlier.score * (few.size / solver.size) ** _STEEP
-        return cls(best, first.tried + second.tried, is_steep or best.score < _TINY)
-
-    def is_far_ahead(self, learner: Learner) -> bool:
-        """Whether the pilot does so badly, on the rows it never saw, that training should stop."""
-        return self._leads(learner, [learner.pilot], _HOPELESS)
-
-    def is_safer(self, learner: Learner, learned: Learned) -> bool:
-        """Whether learning overfits, and shows no gain on unseen rows.
-
-        The corrected score is then too uncertain to go by: on pure noise it sometimes wins.
-        """
-        return learned.optimism > _OVERFITTING and self._leads(learner, learner.pilots, 1.0)
-
-    def is_beaten(self, learned: Learned, data: TrainingSet) -> bool:
-        is_many = data.distinct > data.resources.effort.contested_rows
-        bar = (_NO_LOSS if is_many else _CLEAR_WIN) * self.best.score
-        return learned.cautious_score(learned.screened) < bar and not self.is_noise_free
-
-    def _leads(self, learner: Learner, pilots: list[Learned], factor: float) -> bool:
-        """Whether the pilots' squared error, each on its own fold, is over `factor` times ours."""
-        own = theirs = 0.0
-        for fold, pilot in enumerate(pilots):
-            own += _mean_square(self.best.solution.validation, learner.judged(fold))
-            theirs += _mean_square(pilot.screened.validation, learner.judged(fold))
-        return theirs > factor * own
-
-
-def _mean_square(validation: Validation, rows: Array) -> float:
-    return float(validation.sample[rows].mean_square(validation.residuals[rows]).mean())
+    weights = np.sqrt(validation.sample.weights)
+    return np.asarray(weights * np.abs(validation.residuals).mean(axis=1))

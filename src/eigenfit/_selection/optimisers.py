@@ -1,18 +1,135 @@
 """Maximising the marginal likelihood, at a cost that does not grow with the rows."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
+import scipy.optimize
 
 from eigenfit._backend.distances import squared_euclidean
-from eigenfit._backend.threads import serial_blas, spans, thread_each, thread_sum
+from eigenfit._backend.threads import spans, thread_each, thread_sum
+from eigenfit._kernels.profiles import Profile
 from eigenfit._selection.families import Examples, Family, Parameters, Prior
-from eigenfit._selection.marginal_likelihood import Likelihood
+from eigenfit._selection.marginal_likelihood import MarginalLikelihood
 from eigenfit._types import Array
 
+_BETA1, _BETA2, _EPSILON = 0.7, 0.92, 1e-6  # Adam's; a gradient per row under ε moves nothing
+_REFRESH = 8  # steps between searches for neighbours
+_GRID = 2.0**-10  # results are rounded to this, so that rounding in the data does not show in them
 _BLOCK_FLOATS = 2**16
+_MOST_STEPS, _CONVERGED = 40, 1e-3  # L-BFGS stops at this gain for each row, over three steps
+_FARTHEST = 40  # from the prior's mean, past which a variance could overflow
+# The priors of the log variances. That of the noise gives a fair chance to there being none.
+_AMPLITUDE_DEVIATION, _NOISE_MEAN, _NOISE_DEVIATION = 2.5, math.log(1e-8), 8
+
+
+def adam(
+    family: Family,
+    examples: Examples,
+    start: Parameters,
+    rng: np.random.Generator,
+    *,
+    steps: int,
+    batch_rows: int,
+    rate: float,
+) -> Parameters:
+    """Each step takes a random batch and a neighbourhood, side by side, or all of a few rows.
+
+    The rate is held for the first half of the steps, and then falls to zero.
+    """
+    current, point, prior = start, start.vector, _whole_prior(family)
+    size = min(batch_rows, len(examples))
+    likelihoods = [MarginalLikelihood(family, size) for _ in range(1 + (size < len(examples)))]
+    batches = _batches(family, examples, size, rng, lambda: current)
+    mean, square = np.zeros((2, len(point)))
+    for step in range(1, steps + 1):
+        work = list(zip(likelihoods, next(batches), strict=True))
+        gradient = _summed(current, work)[1] / (len(work) * size)
+        gradient += prior.penalty(point)[1] / len(examples)
+        mean = _BETA1 * mean + (1 - _BETA1) * gradient
+        square = _BETA2 * square + (1 - _BETA2) * gradient**2
+        direction = mean / (1 - _BETA1**step) / (np.sqrt(square / (1 - _BETA2**step)) + _EPSILON)
+        point = point - rate * min(1, 2 * (1 - (step - 1) / steps)) * prior.rates * direction
+        current = current.at(point)
+    return _rounded(current, prior)
+
+
+def lbfgs(
+    family: Family,
+    blocks: Sequence[Examples],
+    starts: Sequence[Parameters],
+    smoothnesses: Sequence[tuple[Profile, ...]],
+) -> Parameters:
+    """To convergence on fixed blocks of rows: from each start, and then with rougher or smoother
+    profiles for as long as they gain.
+    """
+    prior, tolerance = _whole_prior(family), _CONVERGED * sum(map(len, blocks))
+    work = [(MarginalLikelihood(family, len(block)), block) for block in blocks]
+
+    def objective(point: Array, like: Parameters) -> tuple[float, Array]:
+        if np.abs(point - prior.means).max() < _FARTHEST:
+            with suppress(np.linalg.LinAlgError):
+                (loss, gradient), (penalty, pull) = (
+                    _summed(like.at(point), work),
+                    prior.penalty(point),
+                )
+                return loss + penalty, gradient + pull
+        return 1e10, np.zeros(len(point))  # which turns the line search back
+
+    def maximised(start: Parameters) -> tuple[float, Parameters]:
+        losses = [math.inf] * 3
+
+        def stop_when_level(intermediate_result: scipy.optimize.OptimizeResult) -> None:
+            losses.append(intermediate_result.fun)
+            if losses[-4] - losses[-1] < tolerance:
+                raise StopIteration
+
+        found = scipy.optimize.minimize(
+            objective,
+            start.vector,
+            args=(start,),
+            jac=True,
+            method="L-BFGS-B",
+            callback=stop_when_level,
+            options={"maxiter": _MOST_STEPS, "maxls": 10},
+        )
+        return float(found.fun), start.at(found.x)
+
+    loss, best = min((maximised(start) for start in starts), key=itemgetter(0))
+    first = smoothnesses.index(best.profiles)
+    for onward in (smoothnesses[first + 1 :], smoothnesses[:first][::-1]):
+        for profiles in onward if best.profiles == smoothnesses[first] else ():
+            other_loss, other = maximised(replace(best, profiles=profiles))
+            if other_loss > loss - tolerance:
+                break
+            loss, best = other_loss, other
+    return _rounded(best, prior)
+
+
+def _summed(
+    parameters: Parameters, work: Sequence[tuple[MarginalLikelihood, Examples]]
+) -> tuple[float, Array]:
+    """The loss and the gradient of independent batches, each on its own thread."""
+    total = thread_sum(lambda each: np.append(*each[0](parameters, each[1])), work)
+    return float(total[0]), total[1:]
+
+
+def _whole_prior(family: Family) -> Prior:
+    """Of theta, and then of the logs of the variances."""
+    *amplitudes, group_variance, _ = np.log(family.start.variances)
+    return Prior.joined(
+        family.prior,
+        Prior.block(len(amplitudes), np.array(amplitudes), _AMPLITUDE_DEVIATION),
+        Prior.block(2, np.array([group_variance, _NOISE_MEAN]), _NOISE_DEVIATION, rate=1.5),
+    )
+
+
+def _rounded(parameters: Parameters, prior: Prior) -> Parameters:
+    grid = _GRID * prior.rates
+    return parameters.at(np.rint(parameters.vector / grid) * grid)
 
 
 def neighbourhoods(
@@ -34,54 +151,6 @@ def neighbourhoods(
     return [np.sort(np.argpartition(far, size)[:size]) for far in distances.T.astype(np.float32)]
 
 
-_MOMENTUM, _MEMORY = 0.7, 0.92  # Adam's β₁ and β₂
-_FLAT = 1e-6  # Adam's ε: a gradient per row this small moves nothing
-_REFRESH = 8  # steps between searches for neighbours
-_GRID = 2.0**-10  # results are rounded to this, so that rounding in the data does not show in them
-
-
-@dataclass(frozen=True)
-class Schedule:
-    steps: int
-    batch_size: int
-    rate: float = 0.2  # held for the first half, and then falling to zero
-
-
-def train(
-    family: Family,
-    examples: Examples,
-    schedule: Schedule,
-    rng: np.random.Generator,
-    start: Parameters | None = None,
-    advance: Callable[[int], object] = lambda _: None,
-) -> Parameters:
-    """Each step takes a random batch and a neighbourhood, side by side, or all of a few rows."""
-    current, prior = start or family.start, _with_variances(family)
-    size = min(schedule.batch_size, len(examples))
-    likelihoods = [Likelihood(family.profiles, size) for _ in range(1 + (size < len(examples)))]
-    batches = _batches(family, examples, size, rng, lambda: current)
-    point, adam = current.vector, _Adam()
-    with serial_blas():
-        for step in range(schedule.steps):
-            work = list(zip(likelihoods, next(batches), strict=True))
-            gradient = thread_sum(partial(_gradient, family, current), work) / (len(work) * size)
-            gradient += (point - prior.means) / prior.deviations**2 / len(examples)
-            rate = schedule.rate * min(1, 2 * (1 - step / schedule.steps))
-            point = point - rate * prior.rates * adam.direction(gradient)
-            current = current.at(point)
-            advance(1)
-    grid = _GRID * prior.rates
-    return current.at(np.rint(point / grid) * grid)
-
-
-def _with_variances(family: Family) -> Prior:
-    logs = family.start.vector[len(family.start.theta) :]
-    amplitudes, noises = logs[:-2], logs[-2:]
-    return Prior.joined(
-        family.prior, Prior.block(len(amplitudes), amplitudes, 3), Prior.block(2, noises, 10, 1.5)
-    )
-
-
 def _batches(
     family: Family,
     examples: Examples,
@@ -96,23 +165,3 @@ def _batches(
         centres = rng.integers(n, size=_REFRESH)
         for near in neighbourhoods(family, current(), examples.X, centres, size):
             yield [examples[rng.choice(n, size, replace=False)], examples[near]]
-
-
-def _gradient(family: Family, parameters: Parameters, work: tuple[Likelihood, Examples]) -> Array:
-    likelihood, batch = work
-    embedded, pullback = family.embed(parameters.theta, batch.X)
-    variances = np.append(parameters.amplitudes, [parameters.group_variance, parameters.noise])
-    _, in_rows, in_variances = likelihood(batch, embedded, variances)
-    return np.append(pullback(in_rows), in_variances)
-
-
-class _Adam:
-    def __init__(self) -> None:
-        self.mean, self.square, self.steps = np.zeros(1), np.zeros(1), 0
-
-    def direction(self, gradient: Array) -> Array:
-        self.steps += 1
-        self.mean = _MOMENTUM * self.mean + (1 - _MOMENTUM) * gradient
-        self.square = _MEMORY * self.square + (1 - _MEMORY) * gradient**2
-        size = np.sqrt(self.square / (1 - _MEMORY**self.steps))
-        return np.asarray(self.mean / (1 - _MOMENTUM**self.steps) / (size + _FLAT))

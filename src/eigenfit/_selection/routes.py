@@ -1,87 +1,162 @@
-"""Which solver fits a kernel when the user has not said."""
+"""Which solver meets all the rows: the exact one, Nyström's landmarks, or local kriging."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from eigenfit._arguments import choice, integer, is_auto
+from eigenfit._backend.resources import Resources
 from eigenfit._data.training_set import TrainingSet, outlying_rows
 from eigenfit._kernels.kernel import Kernel
+from eigenfit._kernels.trend import Trend
+from eigenfit._messages import GIVEN, InputError, Remedy
+from eigenfit._selection.comparison import preferred
 from eigenfit._solvers.exact import ExactSolver
 from eigenfit._solvers.held_out import Validation
 from eigenfit._solvers.local import LocalSolver
 from eigenfit._solvers.nystrom import NystromSolver
-from eigenfit._solvers.solution import Solution, Solver
-from eigenfit._solvers.spectrum import basis_size_within, exact_rows_within, require_basis
+from eigenfit._solvers.solution import Route, Solution
+from eigenfit._solvers.spectrum import (
+    basis_size_within,
+    exact_rows_within,
+    require_basis,
+    require_exact,
+)
 from eigenfit._solvers.tuning import FilterChoice
 
-_TIE = 0.01  # of the squared error
+ROUTES = ("auto", "exact", "landmarks", "local")
+_AUTOMATIC = Remedy("leave {} at 'auto'", "route")
+_NOISE_FREE = 1e-7  # a squared error, over the target's variance
 
 
 @dataclass(frozen=True)
-class Route:
-    solver: Solver
-    solution: Solution
-    reason: str
+class Routes:
+    """The solver that kernels are searched with, and why; or the local one, if it may be better."""
+
+    first: Route
+    reason: str = GIVEN
+    local: LocalSolver | None = None
+
+    def solve(self, kernel: Kernel, solved: Solution | None = None) -> tuple[Route, Solution, str]:
+        """The route with the lowest held-out loss, and why. `solved` is the first's solution."""
+        few, local = self.first, self.local
+        if local is None:
+            return few, solved or few.solve(kernel), self.reason
+        cells = local.solve(kernel)
+        fits: dict[str, tuple[Route, Solution]] = {}
+        if solved or not _is_out_of_reach(cells.validation, kernel, few):
+            fits[f"{few.size:,} landmarks"] = few, solved or few.solve(kernel)
+        fits["the local route"] = local, cells
+        # Without noise, one smooth expansion over all the rows can be ten times more precise.
+        if min(solution.validation.score for _, solution in fits.values()) < _NOISE_FREE:
+            many = landmark_solver(local.data, local.choice, local.trend, local.noise)
+            if many.size > few.size:
+                fits[f"{many.size:,} landmarks, for a target with no noise"] = (
+                    many,
+                    many.solve(kernel),
+                )
+        if len(fits) == 1:
+            return local, cells, "Its held-out error is below the training error of landmarks"
+        name, reason = preferred({name: fit.validation.losses for name, (_, fit) in fits.items()})
+        return *fits[name], reason
+
+
+@dataclass(frozen=True)
+class RouteRequest:
+    """The settings `route` and `n_landmarks`."""
+
+    route: str
+    landmarks: int | None  # None leaves their number open
+
+    @classmethod
+    def of(cls, route: str, n_landmarks: int | str | None) -> "RouteRequest":
+        choice("route", route, ROUTES)
+        if is_auto(n_landmarks):
+            return cls(route, None)
+        implied, count = "exact", None
+        if n_landmarks is not None:
+            implied = "landmarks"
+            count = integer("n_landmarks", n_landmarks, 1, also=", None or 'auto'")
+        if route not in ("auto", implied):
+            raise InputError(
+                f"n_landmarks={n_landmarks} asks for the route {implied!r}, not {route!r}.",
+                Remedy("leave {} at 'auto'", "n_landmarks"),
+                Remedy("change {}", "route"),
+            )
+        return cls(implied, count)
+
+    def kept_rows(self, n: int, resources: Resources) -> int:
+        """The sample must hold the rows that the model keeps. Refuse before drawing too many."""
+        if self.route == "exact":
+            require_exact(resources, n, Remedy("leave route and {} at 'auto'", "n_landmarks"))
+            return n
+        if self.landmarks is None:
+            return 0
+        size = min(self.landmarks, n)
+        require_basis(resources, size, "landmarks", Remedy("lower {}", "n_landmarks"))
+        return size
+
+    def routes(
+        self, data: TrainingSet, smoothing: FilterChoice, trend: Trend, noise: float | None = None
+    ) -> Routes:
+        model = data, smoothing, trend, noise
+        if self.route == "exact":
+            return Routes(ExactSolver(*model))
+        if self.landmarks is not None:
+            return Routes(
+                NystromSolver(data, smoothing, trend, min(self.landmarks, len(data.sample)))
+            )
+        if self.route == "landmarks":
+            return Routes(landmark_solver(*model))
+        if self.route == "auto" and fits_exactly(data):
+            return Routes(ExactSolver(*model), "The rows are few enough for an exact solve")
+        local = LocalSolver(*model)
+        if self.route == "local":
+            purpose = f"The local route on {data.count:,} rows"
+            data.resources.require(local.least_floats, purpose, _AUTOMATIC)
+            if obstacle := _obstacle(local):
+                raise InputError(f"{obstacle}.", _AUTOMATIC)
+            return Routes(local)
+        if obstacle := _obstacle(local):
+            return Routes(landmark_solver(*model), obstacle)
+        return Routes(landmark_solver(*model, is_few=True), local=local)
 
 
 def fits_exactly(data: TrainingSet) -> bool:
     return data.is_all_sampled and data.distinct <= exact_rows_within(data.resources)
 
 
-def default_solver(data: TrainingSet, choice: FilterChoice, *, intercept: bool) -> Solver:
-    """Exact while that is quick and fits; then landmarks."""
-    if fits_exactly(data):
-        return ExactSolver(data, choice, intercept)
-    return landmark_solver(data, choice, intercept=intercept)
-
-
 def landmark_solver(
-    data: TrainingSet, choice: FilterChoice, *, intercept: bool, has_rival: bool = False
+    data: TrainingSet,
+    choice: FilterChoice,
+    trend: Trend,
+    noise: float | None = None,
+    *,
+    is_few: bool = False,
 ) -> NystromSolver:
     """As many as a quick pass allows, or few if the local route is there for finer detail."""
     effort = data.resources.effort
-    quick = 0 if has_rival else math.isqrt(int(effort.landmark_flops / data.count))
+    quick = 0 if is_few else math.isqrt(int(effort.landmark_flops / data.count))
     quick = min(max(quick, effort.fewest_landmarks), effort.most_landmarks)
     size = min(quick, len(data.sample), max(basis_size_within(data.resources), 10))
     require_basis(data.resources, size, "landmarks", "use fewer rows")
     rare = min(2 * size, max(size // 4, data.resources.room_for(40 * data.row_floats)))
-    return NystromSolver(data, choice, intercept, size, outlying_rows(data, rare))
+    return NystromSolver(data, choice, trend, size, outlying_rows(data, rare), noise)
 
 
-def obstacle_to_local(data: TrainingSet, choice: FilterChoice) -> str | None:
+def _obstacle(local: LocalSolver) -> str | None:
     """Why the local route cannot be taken, if it cannot."""
-    if data.rows.is_on_cluster:
+    if local.data.rows.is_on_cluster:
         return "The local route keeps every row, and these are in a Dask array"
-    if choice.kind != "ridge":
-        return f"The local route smooths by a ridge, and the filter is {choice.kind!r}"
-    if not data.resources.fits(LocalSolver(data, choice).least_floats):
+    if local.choice.kind != "ridge":
+        return f"The local route smooths by a ridge, and the filter is {local.choice.kind!r}"
+    if not local.data.resources.fits(local.least_floats):
         return "The local route keeps every row, and these are too many for the memory limit"
     return None
 
 
-def best_route(
-    kernel: Kernel, landmarks: Solver, local: Solver, solved: Solution | None = None
-) -> Route:
-    """The lower held-out error, or in a tie the smaller model. `solved` is that of `landmarks`."""
-    cells = local.solve(kernel)
-    if solved is None and _is_out_of_reach(cells.validation, kernel, landmarks):
-        return Route(local, cells, "Its held-out error is below the training error of landmarks")
-    solved = solved or landmarks.solve(kernel)
-    gain, standard_error = _gain(solved.validation, cells.validation)
-    rival = f"{landmarks.size:,} landmarks"
-    if gain > max(_TIE, standard_error):
-        percent = f"{1 - math.sqrt(1 - gain):.1%}"
-        return Route(local, cells, f"Its held-out error is {percent} below that of {rival}")
-    if gain < -max(_TIE, standard_error):
-        percent = f"{1 - 1 / math.sqrt(1 - gain):.1%}"
-        return Route(
-            landmarks, solved, f"Their held-out error is {percent} below the local route's"
-        )
-    return Route(landmarks, solved, "They tie with the local route, and make the smaller model")
-
-
-def _is_out_of_reach(local: Validation, kernel: Kernel, landmarks: Solver) -> bool:
+def _is_out_of_reach(local: Validation, kernel: Kernel, landmarks: Route) -> bool:
     """Whether even the training error on the sample is higher, which saves a pass over the rows."""
     data = landmarks.data
     if data.distinct < 4 * len(data.sample):
@@ -91,17 +166,3 @@ def _is_out_of_reach(local: Validation, kernel: Kernel, landmarks: Solver) -> bo
     # The typical row must gain too: these landmarks miss rare rows that the real ones would reach.
     is_typical = np.median(local.residuals**2) < 0.9 * np.median(residuals**2)
     return bool(is_typical and local.score < 0.9 * sample.mean_square(residuals).mean())
-
-
-def _gain(base: Validation, other: Validation) -> tuple[float, float]:
-    """The share of squared error that `other` saves on rows that both scored, and its error."""
-    positions = base.sample.positions, other.sample.positions
-    _, own, theirs = np.intersect1d(*positions, return_indices=True)
-    if len(own) < 2:
-        return 1 - other.score / (base.score or 1), 0.0
-    weights, scatter = base.sample.weights[own], base.sample.scatter[own].mean(axis=1)
-    before, after = (
-        r.mean(axis=1) for r in (base.residuals[own] ** 2, other.residuals[theirs] ** 2)
-    )
-    saved = weights * (before - after) / ((weights * before + scatter).mean() or 1)
-    return float(saved.mean()), float(saved.std() / math.sqrt(len(saved)))

@@ -46,8 +46,7 @@ class Candidate:
         return replace(self, length_scale=_on_grid(self.length_scale * 2**octaves))
 
 
-@dataclass(frozen=True)
-class Trial:
+class Trial(NamedTuple):
     candidate: Candidate
     solution: Solution
 

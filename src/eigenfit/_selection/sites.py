@@ -49,7 +49,7 @@ class GlobeFamily:
 
     @property
     def start(self) -> Parameters:
-        return Parameters(self.prior.means, np.array(_AMPLITUDES), _NOISE)
+        return Parameters(self.profiles, self.prior.means, np.array(_AMPLITUDES), _NOISE)
 
     def embed(self, theta: Array, X: Array) -> tuple[list[Array], Pullback]:
         embedded = [X * factors for factors in self._factors(theta)]

@@ -146,7 +146,7 @@ _RELEVANCE, _ENCODED, _BEND, _OWN, _MIXING = 2.0, 0.5, 0.35, 0.3, 0.3
 
 
 @dataclass(frozen=True)
-class TableFamily:
+class WarpedFamily:
     """theta holds each term's summands in turn, and then A."""
 
     ramps: Ramps
@@ -156,15 +156,15 @@ class TableFamily:
     profiles = (PROFILES["matern52"], PROFILES["laplace_l1"], PROFILES["laplace_l1"])
 
     @classmethod
-    def of(cls, X: Array, weights: Array, owners: Array) -> "TableFamily":
-        """`owners` says which input each column encodes: a category has one for each level."""
+    def of(cls, X: Array, weights: Array, input_index: Array) -> "WarpedFamily":
+        """`input_index` says which input each column encodes: a category has one for each level."""
         ramps, d = Ramps.of(X, weights), X.shape[1]
-        owners, columns = np.unique(owners, return_inverse=True)[1], ramps.columns
-        inputs = int(owners.max()) + 1
+        input_index, columns = np.unique(input_index, return_inverse=True)[1], ramps.columns
+        inputs = int(input_index.max()) + 1
         design = scipy.sparse.hstack(
             [
                 _indicators(np.zeros_like(columns)),
-                _indicators(owners[columns]),
+                _indicators(input_index[columns]),
                 _indicators(columns),
                 _indicators(columns, ramps.bends),
                 _indicators(ramps.leaders),
@@ -191,7 +191,7 @@ class TableFamily:
 
     @property
     def start(self) -> Parameters:
-        return Parameters(self.prior.means, np.array(_AMPLITUDES), _NOISE)
+        return Parameters(self.profiles, self.prior.means, np.array(_AMPLITUDES), _NOISE)
 
     def embed(self, theta: Array, X: Array) -> tuple[list[Array], Pullback]:
         ramps, (rises, metric) = self.ramps, self._unpack(theta)

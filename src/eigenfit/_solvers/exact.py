@@ -14,9 +14,12 @@ import numpy as np
 from eigenfit._data.sample import Sample
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._kernels.kernel import Kernel, KernelColumns
-from eigenfit._solvers.held_out import HeldOut, group_members, leave_out
+from eigenfit._kernels.trend import Trend
+from eigenfit._solvers.error_bars import KernelBars
+from eigenfit._solvers.held_out import HeldOut, Validation, group_members, leave_out
+from eigenfit._solvers.posterior import Posterior
 from eigenfit._solvers.solution import Expansion, Solution
-from eigenfit._solvers.spectrum import Filter, Spectrum, clipped
+from eigenfit._solvers.spectrum import Filter, Ridge, Spectrum, clipped
 from eigenfit._solvers.tuning import FilterChoice
 from eigenfit._types import Array
 
@@ -92,26 +95,65 @@ def gram_eigenvalues(gram: Array, weights: Array, *, intercept: bool) -> Array:
 
 @dataclass(frozen=True)
 class ExactSolver:
+    """At a known noise, one Cholesky factor does it, in a tenth of a decomposition's time."""
+
     data: TrainingSet
     choice: FilterChoice
-    intercept: bool
+    trend: Trend
+    noise: float | None = None
+    name = "exact"
 
     @property
     def size(self) -> int:
         return len(self.data.sample)
 
+    @property
+    def takes_noise(self) -> bool:
+        return self.noise is not None and self.choice == FilterChoice("ridge")
+
     def shrunk(self, size: int) -> "ExactSolver":
         return replace(self, data=self.data.head(size))
 
     def fixed(self, filter: Filter, data: TrainingSet) -> "ExactSolver":
+        if self.takes_noise:
+            return replace(self, data=data, noise=filter.setting)
         return replace(self, data=data, choice=replace(self.choice, setting=filter.setting))
 
     def decompose(self, kernel: Kernel) -> DualProblem:
-        sample = self.data.sample
-        return DualProblem.of(kernel.gram(sample.X), sample, intercept=self.intercept)
+        sample, kernel = self.data.sample, self.trend.added_to(kernel)
+        return DualProblem.of(kernel.gram(sample.X), sample, intercept=self.trend.has_constant)
 
     def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
-        problem = self.decompose(kernel)
-        filter, validation = self.choice.tune(problem)
-        function = Expansion(KernelColumns(kernel, self.data.sample.X), *problem.solve(filter))
-        return Solution(function, validation, filter, problem.spectrum.without_vectors())
+        sample = self.data.sample
+        columns = KernelColumns(self.trend.added_to(kernel), sample.X)
+        if self.noise is None or not self.takes_noise:
+            problem = self.decompose(kernel)
+            filter, validation = self.choice.tune(problem)
+            function = Expansion(columns, *problem.solve(filter))
+            return Solution(function, validation, filter, problem.spectrum.without_vectors())
+        posterior = Posterior(columns.kernel, sample.X, self.noise / sample.weights)
+        fit = posterior.condition(sample.y, sample.groups, has_constant=self.trend.has_constant)
+        residuals, variances = fit.left_out
+        leverage = 1 - posterior.noise / variances if sample.groups is None else None
+        errors = sample.mean_square(residuals)
+        validation = Validation(sample, residuals, errors, leverage, variances=variances)
+        function = Expansion(columns, fit.coefficients, fit.constant)
+        return Solution(function, validation, Ridge(self.noise))
+
+    def error_bars(self, kernel: Kernel, solution: Solution) -> tuple[KernelBars, Array]:
+        return exact_bars(self.trend.added_to(kernel), solution, self.size)
+
+
+def exact_bars(kernel: Kernel, solution: Solution, most_rows: int) -> tuple[KernelBars, Array]:
+    """From the exact posterior given the first of the scored rows."""
+    validation, alpha = solution.validation, solution.alpha
+    sample, variances = validation.sample[:most_rows], validation.variances
+    if solution.spectrum is not None:  # The floor lets a fit that interpolates be factorised.
+        alpha = max(alpha, 100 * solution.spectrum.rounding)
+    posterior = Posterior(kernel, sample.X, alpha / sample.weights)
+    if variances is None:
+        # On a copy, so that the model holds no factor until it is asked for error bars.
+        fit = replace(posterior).condition(sample.y[:, :1], sample.groups, has_constant=False)
+        variances = np.pad(fit.left_out.variances, (0, len(validation.sample) - len(sample)))
+    bars = KernelBars.of(posterior, replace(validation, variances=variances), alpha, is_exact=True)
+    return bars, variances

@@ -9,8 +9,8 @@ filters. Weights enter by scaling each row by √w.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,14 @@ from eigenfit._types import Array
 _FEWEST_GROUPS = 5
 
 
+class Losses(NamedTuple):
+    """A held-out loss for each of some rows, by which any two models can be compared."""
+
+    positions: Array
+    values: Array
+    groups: Array | None = None
+
+
 @dataclass(frozen=True)
 class Validation:
     """How one fit predicts the rows of a sample without them, or without their groups."""
@@ -33,11 +41,24 @@ class Validation:
     leverage: Array | None = None  # H_ii, where rows were left out one at a time
     is_exact: bool = True  # whether refitting would give the same residuals
     folds: int | None = None  # the number of refits, where each left out many rows or groups
+    variances: Array | None = None  # that a posterior expects of the residuals; 0 where unknown
 
     @property
     def score(self) -> float:
         """Targets are standardised, so that each counts the same."""
         return float(self.mean_square.mean())
+
+    @property
+    def losses(self) -> "Losses":
+        sample = self.sample
+        squares = (sample.weights[:, None] * self.residuals**2 + sample.scatter).mean(axis=1)
+        return Losses(sample.positions, squares / sample.weights.mean(), sample.groups)
+
+    def with_residuals(self, residuals: Array) -> "Validation":
+        """After a correction, which no refit would reproduce."""
+        growth = self.sample.mean_square(residuals) - self.sample.mean_square(self.residuals)
+        mean_square = np.maximum(self.mean_square + growth, 0)
+        return replace(self, residuals=residuals, mean_square=mean_square, is_exact=False)
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,7 @@
 """Local kriging: exact solves on overlapping neighbourhoods, joined by a partition of unity.
 
-Exact solves on some of the rows, and what each would predict with a fold left out.
-
-With A = K + ridges and the coefficients c = A⁻¹y, the rows g of a fold have the held-out residuals
-r_g = ([A⁻¹]_gg)⁻¹ c_g, and the fit without them has the coefficients c − [A⁻¹]_·g r_g.
-
-How many rows a neighbourhood needs.
-
-Order the rows by their distance from a probe, and factorise once. Running sums then give the
-kriging variance at the probe from its k nearest rows, for every k. Near rows screen far ones, so
-the variance soon levels off: after a few dozen rows in two dimensions, and thousands in twenty.
+On each cell, rows g that are left out have the residuals r_g of `posterior.py`, and the fit without
+them has the coefficients c − P_·g r_g. Slopes are fitted once, and the cells krige what they leave.
 """
 
 import math
@@ -17,56 +9,34 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
-import scipy.linalg
 
-from eigenfit._backend.linalg import factorise, invert_factor
 from eigenfit._backend.progress import task
 from eigenfit._backend.resources import Resources
 from eigenfit._backend.threads import spans, thread_map
-from eigenfit._backend.tolerances import LEAST_RIDGE
 from eigenfit._data.sample import Sample
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._kernels.kernel import Kernel
+from eigenfit._kernels.transforms import Matrix
+from eigenfit._kernels.trend import NO_TREND, Trend, Trended
 from eigenfit._solvers.cells import MOST_CELLS, OVERLAP, Blending, Cells, Share, distances
+from eigenfit._solvers.error_bars import KernelBars
 from eigenfit._solvers.exact import ExactSolver
-from eigenfit._solvers.held_out import Validation, group_members
-from eigenfit._solvers.posterior import STRIP, upper_gram
-from eigenfit._solvers.solution import Solution
+from eigenfit._solvers.held_out import Validation
+from eigenfit._solvers.posterior import Posterior, leave_out_by_factor
+from eigenfit._solvers.solution import Function, Solution, Tilted
 from eigenfit._solvers.spectrum import Filter, Ridge, exact_rows_within
 from eigenfit._solvers.tuning import FilterChoice
 from eigenfit._types import Array
 
-
-@dataclass(frozen=True)
-class Sites:
-    """A Gaussian process, and where it was measured."""
-
-    kernel: Kernel
-    X: Array
-    ridges: Array  # α over each row's weight
-
-    def factor(self, rows: Array) -> Array:
-        """L, where L Lᵀ = K + ridges on these rows. Only its lower triangle is set."""
-        X = self.X[rows]
-        matrix = (upper_gram(self.kernel, X) if len(X) > STRIP else self.kernel.gram(X)).T
-        diagonal = np.einsum("ii->i", matrix)
-        diagonal += np.maximum(self.ridges[rows], LEAST_RIDGE * diagonal.sum())
-        try:
-            factorise(matrix)
-        except np.linalg.LinAlgError:
-            raise ValueError(
-                "The kernel is not positive definite on neighbouring rows. Check it, and compute "
-                "it in float64, or raise alpha."
-            ) from None
-        return matrix
-
-    def whitened(self, factor: Array, rows: Array, X: Array) -> Array:
-        """L⁻¹ k(rows, X). A column's sum of squares is the variance that the rows explain."""
-        columns = self.kernel(X, self.X[rows]).T
-        options = {"lower": True, "overwrite_b": True, "check_finite": False}
-        return np.asarray(scipy.linalg.solve_triangular(factor, columns, **options))
+_BLOCK_ROWS = 128  # of one cell's points, so that their columns are smaller than its matrix
+_MATRICES = 4  # of a cell's order, for each thread: its factor, a corner's inverse, and columns
+_PATCHES = 8
+_PROBES = 12
+_TOLERANCE = 0.02  # of the variance, over that of the largest size
+_CENTRED = 2  # a cell's neighbourhood serves a point about as well as half as many nearest rows
 
 
 @dataclass(frozen=True)
@@ -77,17 +47,19 @@ class CellFit:
     variances: Array  # of those predictions' errors; zero where the row is not a member
 
 
-def fit_cell(sites: Sites, y: Array, folds: Array, members: Array, scored: Array) -> CellFit:
+def fit_cell(sites: Posterior, y: Array, folds: Array, members: Array, scored: Array) -> CellFit:
     """Solve on the rows `members`, and predict the rows `scored`, some of which are among them."""
-    # With the rows to leave out last, their corner of A⁻¹ comes from that corner of L alone.
+    # With the rows to leave out last, their corner of P comes from that corner of L alone.
     is_left_out = _find(folds[members], np.sort(folds[scored]))[0]
     kept, left_out = members[~is_left_out], np.sort(members[is_left_out])
     members = np.concatenate([kept, left_out])
-    factor = sites.factor(members)
-    coefficients = _solve(factor, y[members])
+    cell = sites[members]
+    coefficients = cell.solve(y[members])
     predictions, variances = np.empty((len(scored), y.shape[1])), np.zeros(len(scored))
     corner = slice(len(kept), None)
-    residuals, spreads = _leave_out(factor[corner, corner], coefficients[corner], folds[left_out])
+    groups = None if (np.diff(folds[left_out]) > 0).all() else folds[left_out]
+    factor, lost = np.array(cell.factor[corner, corner], order="F"), np.zeros(len(left_out))
+    residuals, spreads = leave_out_by_factor(factor, coefficients[corner], groups, lost)
 
     inside, places = _find(scored, left_out)
     predictions[inside], variances[inside] = y[scored[inside]] - residuals[places], spreads[places]
@@ -96,26 +68,10 @@ def fit_cell(sites: Sites, y: Array, folds: Array, members: Array, scored: Array
         columns = sites.kernel(sites.X[outside], sites.X[members])
         fitted, same_fold = columns @ coefficients, folds[outside, None] == folds[left_out]
         if (affected := same_fold.any(axis=1)).any():
-            influence = _solve(factor, columns[affected].T)[corner].T
+            influence = cell.solve(columns[affected].T)[corner].T
             fitted[affected] -= (influence * same_fold[affected]) @ residuals
         predictions[~inside] = fitted
     return CellFit(members, coefficients, predictions, variances)
-
-
-def _leave_out(factor: Array, coefficients: Array, folds: Array) -> tuple[Array, Array]:
-    """The held-out residuals of the last rows, and their variances."""
-    inverse = np.array(factor, order="F")
-    invert_factor(inverse)
-    columns = np.triu(inverse.T)  # of L⁻¹, whose inner products are the entries of A⁻¹
-    variances = 1 / np.einsum("ij,ij->i", columns, columns)
-    residuals = variances[:, None] * coefficients
-    if (folds[1:] > folds[:-1]).all():  # each row is a fold of its own
-        return residuals, variances
-    for rows in group_members(folds):
-        covariances = np.linalg.inv(columns[rows] @ columns[rows].swapaxes(1, 2))
-        residuals[rows] = covariances @ coefficients[rows]
-        variances[rows] = np.einsum("gii->gi", covariances)
-    return residuals, variances
 
 
 def _find(values: Array, ordered: Array) -> tuple[Array, Array]:
@@ -125,25 +81,20 @@ def _find(values: Array, ordered: Array) -> tuple[Array, Array]:
     return is_found, places[is_found]
 
 
-def _solve(factor: Array, right: Array) -> Array:
-    return np.asarray(scipy.linalg.lapack.dpotrs(factor, right, lower=True)[0])
-
-
-_BLOCK_ROWS = 128  # of one cell's points, so that their columns are smaller than its matrix
-_WIDEST = 1.25  # error bars in a gap, over the spread of the targets
-
-
 @dataclass(frozen=True)
 class Neighbourhoods:
-    sites: Sites
+    """The posterior of the local route: a blend of those of its cells."""
+
+    sites: Posterior  # on all the rows, and never factorised whole
     blending: Blending
     members: Array  # the rows of each, end to end
     starts: Array  # where each begins, and where the last ends
 
-    @classmethod
-    def single(cls, sites: Sites) -> "Neighbourhoods":
-        n, centre = len(sites.X), sites.kernel.embed(sites.X[:1])
-        return cls(sites, Blending(centre), np.arange(n, dtype=np.int32), np.array([0, n]))
+    factor_floats = 0
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.sites.kernel
 
     @property
     def largest(self) -> int:
@@ -166,17 +117,15 @@ class Neighbourhoods:
             total[share.rows] += part
         return total
 
-    def posterior_variance(self, X: Array) -> Array:
-        """Each cell is factorised again: the factors would be hundreds of times the model."""
+    def ready(self) -> None:
+        """Each cell is factorised when needed: together they are hundreds of times the model."""
 
-        def explained(span: slice, X: Array) -> Array:
-            members = self.members[span]
-            factor, blocks = self.sites.factor(members), spans(len(X), _BLOCK_ROWS)
-            parts = (self.sites.whitened(factor, members, X[rows]) for rows in blocks)
-            return np.concatenate([np.einsum("ij,ij->j", part, part) for part in parts])[:, None]
+    def variance(self, X: Array) -> Array:
+        def of_cell(span: slice, X: Array) -> Array:
+            cell, blocks = self.sites[self.members[span]], spans(len(X), _BLOCK_ROWS)
+            return np.concatenate([cell.variance(X[rows]) for rows in blocks])[:, None]
 
-        prior = self.sites.kernel.diagonal(X)
-        return np.asarray(np.maximum(prior - self.blend(explained, X, 1)[:, 0], 0))
+        return self.blend(of_cell, X, 1)[:, 0]
 
 
 @dataclass(frozen=True)
@@ -201,57 +150,15 @@ class LocalFunction:
         return self.neighbourhoods.blend(predict, X, self.coefficients.shape[1])
 
 
-@dataclass(frozen=True)
-class KrigingVariance:
-    """The variance of a new measurement: s² (the posterior variance + the ridge).
-
-    s² makes the held-out errors, divided by their own such variance, average 1. It is measured
-    near the rows, and says little of a gap, where the variance goes to that of the targets.
-    """
-
-    neighbourhoods: Neighbourhoods
-    noise: float  # the ridge of a new row of average weight
-    scale: Array  # s², for each target
-    spread: Array  # the mean square of each target, or of its errors if that is more
-
-    @classmethod
-    def of(
-        cls, neighbourhoods: Neighbourhoods, validation: Validation, alpha: float, expected: Array
-    ) -> "KrigingVariance":
-        """`expected` is the variance of each held-out residual, or zero where it is not known."""
-        sample, known = validation.sample, expected > 0
-        squares = validation.residuals**2 + sample.scatter / sample.weights[:, None]
-        # A residual is of a mean over copies. One copy is noisier.
-        variances = expected + (sample.copies - 1) * alpha / sample.weights
-        ratios = squares[known] / variances[known, None]
-        noise = alpha * float(sample.copies.sum() / sample.weights.sum())
-        scale = np.average(ratios, axis=0, weights=sample.copies[known])
-        spread = np.maximum(sample.mean_square(sample.y), validation.mean_square)
-        return cls(neighbourhoods, noise, scale, spread)
-
-    @property
-    def size(self) -> int:
-        return self.neighbourhoods.floats_per_row + 2 * len(self.scale)
-
-    def __call__(self, X: Array) -> Array:
-        posterior = self.neighbourhoods.posterior_variance(X)
-        prior = self.neighbourhoods.sites.kernel.diagonal(X)
-        unexplained = np.divide(posterior, prior, out=np.zeros(len(X)), where=prior > 0)
-        variance = np.outer(posterior + self.noise, self.scale)
-        return np.asarray(
-            variance.clip(np.outer(unexplained**4, self.spread), _WIDEST**2 * self.spread)
-        )
-
-
-_PROBES = 12
-_TOLERANCE = 0.02  # of the variance, over that of the largest size
-_CENTRED = 2  # a cell's neighbourhood serves a point about as well as half as many nearest rows
-
-
 def neighbourhood_size(
-    sites: Sites, points: Array, folds: Array, sizes: Sequence[int], workers: int
+    sites: Posterior, points: Array, folds: Array, sizes: Sequence[int], workers: int
 ) -> int:
-    """The least of `sizes` that predicts nearly as well as the last. Rows are in random order."""
+    """The least of `sizes` that predicts nearly as well as the last. Rows are in random order.
+
+    With the rows ordered by their distance from a probe, one factor gives the kriging variance
+    there from the k nearest, for every k. Near rows screen far ones, so it soon levels off: after
+    a few dozen rows in two dimensions, and thousands in twenty.
+    """
     counts = np.minimum(np.array(sizes) // _CENTRED, len(points) - 1)
 
     def log_variances(probe: int) -> Array:
@@ -260,7 +167,7 @@ def neighbourhood_size(
         nearest = nearest[np.argsort(far[nearest])]
         is_used = folds[nearest] != folds[probe]
         # Last comes the probe, whose row of L holds what each other row explains.
-        row = sites.factor(np.append(nearest[is_used], probe))[-1]
+        row = sites[np.append(nearest[is_used], probe)].factor[-1]
         unexplained = np.cumsum(row[::-1] ** 2)[::-1]
         return np.asarray(np.log(unexplained[np.cumsum(is_used)[counts]]))
 
@@ -278,7 +185,7 @@ class LocalFit:
 
 
 def fit_cells(
-    sites: Sites, y: Array, folds: Array, cells: Cells, *, scored: int, workers: int
+    sites: Posterior, y: Array, folds: Array, cells: Cells, *, scored: int, workers: int
 ) -> LocalFit:
     blending = Blending(cells.centres)
     shares = [Share(cell, np.empty(0, np.intp), np.empty(0)) for cell in range(len(cells))]
@@ -309,16 +216,19 @@ def fit_cells(
     return LocalFit(function, residuals, variances / np.where(counted, counted, 1), unblended)
 
 
-_MATRICES = 4  # of a cell's order, for each thread: its factor, a corner's inverse, and columns
-_PATCHES = 8
-
-
 @dataclass(frozen=True)
 class LocalSolver:
     """Targets are centred already, and each cell falls back to that mean far from its rows."""
 
     data: TrainingSet
     choice: FilterChoice
+    trend: Trend = NO_TREND
+    noise: float | None = None
+    name = "local"
+
+    @property
+    def takes_noise(self) -> bool:
+        return self.noise is not None and self.choice.setting is None
 
     @property
     def size(self) -> int:
@@ -343,29 +253,57 @@ class LocalSolver:
             wanted = size * (patch + 1) // _PATCHES - int(is_taken.sum())
             is_taken[np.argpartition(far, wanted - 1)[:wanted]] = True
         data = replace(self.data, sample=rows[is_taken], resources=self._spare).head(size)
-        return ExactSolver(data, self.choice, intercept=False)
+        return ExactSolver(data, self.choice, replace(self.trend, has_constant=False))
 
     def fixed(self, filter: Filter, data: TrainingSet) -> "LocalSolver":
-        return LocalSolver(data, replace(self.choice, setting=filter.setting))
+        return replace(self, data=data, choice=replace(self.choice, setting=filter.setting))
 
     def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
         rows, resources, alpha = self._rows, self.data.resources, self._ridge(kernel)
-        sites, points = Sites(kernel, rows.X, alpha / rows.weights), kernel.embed(rows.X)
+        slopes, kernel = self._slopes(kernel, alpha)
+        centre = np.average(rows.X, axis=0, weights=rows.weights)
+        y = rows.y if slopes is None else rows.y - (rows.X - centre) @ slopes
+        sites, points = Posterior(kernel, rows.X, alpha / rows.weights), kernel.embed(rows.X)
         folds = np.arange(len(rows)) if rows.groups is None else rows.groups
         workers = self._spare.workers(_MATRICES * self.size**2)
         cells = Cells.of(points, neighbourhood_size(sites, points, folds, self._sizes, workers))
         del points  # the cells have their own copy
         scored = rows[np.arange(min(len(rows), resources.effort.exact_rows))]
         workers = self._spare.workers(_MATRICES * cells.size**2)
-        fit = fit_cells(sites, rows.y, folds, cells, scored=len(scored), workers=workers)
+        fit = fit_cells(sites, y, folds, cells, scored=len(scored), workers=workers)
         validation = _validation(rows, scored, fit)
-        variance = KrigingVariance.of(fit.function.neighbourhoods, validation, alpha, fit.variances)
+        function: Function = (
+            fit.function if slopes is None else Tilted(fit.function, centre, slopes)
+        )
         every_row = Validation(rows, fit.unblended, rows.mean_square(fit.unblended))
-        return Solution(fit.function, validation, Ridge(alpha), None, variance, every_row)
+        return Solution(function, validation, Ridge(alpha), None, every_row)
+
+    def error_bars(self, kernel: Kernel, solution: Solution) -> tuple[KernelBars, Array]:
+        function, validation = solution.function, solution.validation
+        function = function.function if isinstance(function, Tilted) else function
+        cells = cast(LocalFunction, function).neighbourhoods
+        bars = KernelBars.of(cells, validation, solution.alpha, is_exact=False)
+        return bars, np.asarray(validation.variances)
+
+    def _slopes(self, kernel: Kernel, alpha: float) -> tuple[Array | None, Kernel]:
+        """Their mean given a sample, and the kernel with the uncertainty that is left in them."""
+        if not self.trend.slopes:
+            return None, kernel
+        size = min(self.data.resources.effort.variance_rows, exact_rows_within(self._spare))
+        sample, trended = self.data.sample[:size], Trended(kernel, self.trend.slopes)
+        basis = trended.basis(sample.X)
+        solved = Posterior(kernel, sample.X, alpha / sample.weights).solve(basis)
+        precisions, axes = np.linalg.eigh(np.eye(basis.shape[1]) + basis.T @ solved)
+        root = axes / np.sqrt(np.maximum(precisions, 1))
+        on_basis = root @ (root.T @ (solved.T @ sample.y))
+        steps = trended.basis(np.eye(self.data.d)) - trended.basis(np.zeros((1, self.data.d)))
+        return steps @ on_basis, Trended(kernel, (*self.trend.slopes, Matrix(root)))
 
     def _ridge(self, kernel: Kernel) -> float:
         if self.choice.setting is not None:
             return self.choice.setting
+        if self.noise is not None:
+            return self.noise
         patches = self.shrunk(self.data.resources.effort.ridge_rows)
         return patches.solve(kernel).filter.setting
 
@@ -396,8 +334,8 @@ def _validation(rows: Sample, scored: Sample, fit: LocalFit) -> Validation:
     correction = np.divide(everywhere, sampled, out=np.ones_like(sampled), where=sampled > 0)
     mean_square = correction * scored.mean_square(fit.residuals)
     if rows.groups is not None:
-        return Validation(scored, fit.residuals, mean_square)
+        return Validation(scored, fit.residuals, mean_square, variances=fit.variances)
     # 1 − H_ii is a row's ridge over the variance of its held-out residual.
-    ridges = fit.function.neighbourhoods.sites.ridges[: len(scored)]
+    ridges = fit.function.neighbourhoods.sites.noise[: len(scored)]
     rest = np.divide(ridges, fit.variances, out=np.ones(len(scored)), where=fit.variances > 0)
-    return Validation(scored, fit.residuals, mean_square, 1 - rest)
+    return Validation(scored, fit.residuals, mean_square, 1 - rest, variances=fit.variances)

@@ -21,15 +21,20 @@ from eigenfit._backend.tolerances import CHOLESKY_PIVOT, EPSILON
 from eigenfit._data.sample import Sample
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._kernels.kernel import Kernel, KernelColumns
-from eigenfit._solvers.local import KrigingVariance, Neighbourhoods, Sites
-from eigenfit._solvers.posterior import equivalent_ridge
+from eigenfit._kernels.trend import Trend
+from eigenfit._solvers.error_bars import KernelBars
+from eigenfit._solvers.exact import exact_bars
+from eigenfit._solvers.posterior import Posterior
 from eigenfit._solvers.primal import PrimalProblem
 from eigenfit._solvers.solution import Expansion, Solution
-from eigenfit._solvers.spectrum import Filter, Ridge, clipped
+from eigenfit._solvers.spectrum import Filter, Ridge, clipped, exact_rows_within
 from eigenfit._solvers.tuning import FilterChoice
 from eigenfit._types import Array
 
 _MARGIN = 1e-4  # how far below the ridge the rounding error must stay
+_RARE_SHARE = 8  # one landmark in this many goes to a rare region
+_FOLDS = 5
+_PROBES = 500
 
 
 @dataclass(frozen=True)
@@ -102,10 +107,6 @@ class Landmarks(Basis):
         return columns[: self.lead], columns[self.lead :]
 
 
-_RARE_SHARE = 8  # one landmark in this many goes to a rare region
-_FOLDS = 5
-
-
 def covering_landmarks(kernel: Kernel, data: TrainingSet, outlying: Sample, size: int) -> Sample:
     """Random rows, and then the farthest from those chosen so far, one at a time.
 
@@ -130,38 +131,30 @@ def _nearest(kernel: Kernel, X: Array, landmarks: Array) -> Array:
     return np.asarray(kernel.diagonal(X) + 2 * halves.min(axis=1))
 
 
-def landmark_variance(kernel: Kernel, landmarks: Sample, solution: Solution) -> KrigingVariance:
-    """The kriging variance given the landmarks alone, scaled to the held-out errors."""
-    alpha, scored = equivalent_ridge(solution), solution.validation.sample
-    sites = Sites(kernel, landmarks.X, alpha / landmarks.weights)
-    # A scored row was left out with its group, so it must not count on that group's landmarks.
-    folds, scored_folds = _folds(landmarks), _folds(scored)
-    expected = alpha / scored.weights
+def _expected_variances(posterior: Posterior, landmarks: Sample, scored: Sample) -> Array:
+    """A scored row was left out with its group, so it must not count on that group's landmarks."""
+    folds, scored_folds, expected = _folds(landmarks), _folds(scored), np.empty(len(scored))
     for fold in np.unique(scored_folds):
-        X, kept = scored.X[scored_folds == fold], folds != fold
-        if kept.any():
-            others = Neighbourhoods.single(Sites(kernel, sites.X[kept], sites.ridges[kept]))
-            expected[scored_folds == fold] += others.posterior_variance(X)
-        else:
-            expected[scored_folds == fold] += kernel.diagonal(X)
-    return KrigingVariance.of(Neighbourhoods.single(sites), solution.validation, alpha, expected)
+        rows, kept = np.flatnonzero(scored_folds == fold), folds != fold
+        variance = posterior[kept].variance if kept.any() else posterior.kernel.diagonal
+        for part in spans(len(rows), _PROBES):
+            expected[rows[part]] = variance(scored.X[rows[part]])
+    return expected
 
 
 def _folds(rows: Sample) -> Array:
     return np.asarray((rows.keys[:, 0] if rows.groups is None else rows.groups) % _FOLDS)
 
 
-_PROBES = 500
-
-
 @dataclass(frozen=True)
 class NystromSolver:
     data: TrainingSet
     choice: FilterChoice
-    intercept: bool
+    trend: Trend
     size: int
     outlying: Sample | None = None  # rows that may become landmarks, beside the random ones
     noise: float | None = None  # that was learned with the kernel, and then sets the ridge
+    name = "landmarks"
 
     @property
     def takes_noise(self) -> bool:
@@ -179,6 +172,7 @@ class NystromSolver:
         return replace(self, data=data, choice=choice, outlying=outlying)
 
     def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
+        kernel = self.trend.added_to(kernel)
         if self.outlying is None:
             return self._solve_on(Landmarks.of(kernel, self.data.sample.X[: self.size]), pilot)
         rows = covering_landmarks(kernel, self.data, self.outlying, self.size)
@@ -186,8 +180,20 @@ class NystromSolver:
         if self.noise is not None and self.takes_noise:
             # Tuning would score a sample with few rare rows in it, and so shrink their effects.
             solver = self.fixed(Ridge(self.noise + self._missed(kernel, whitened)), self.data)
-        solution = solver._solve_on(whitened, pilot)
-        return replace(solution, variance=landmark_variance(kernel, rows, solution))
+        return solver._solve_on(whitened, pilot)
+
+    def error_bars(self, kernel: Kernel, solution: Solution) -> tuple[KernelBars, Array]:
+        """From the posterior given some of the rows: the landmarks, if they cover rare regions."""
+        kernel, resources = self.trend.added_to(kernel), self.data.resources
+        if self.outlying is None:
+            rows = min(resources.effort.variance_rows, exact_rows_within(resources))
+            return exact_bars(kernel, solution, rows)
+        landmarks = covering_landmarks(kernel, self.data, self.outlying, self.size)
+        alpha, scored = solution.alpha, solution.validation.sample
+        posterior = Posterior(kernel, landmarks.X, alpha / landmarks.weights)
+        variances = alpha / scored.weights + _expected_variances(posterior, landmarks, scored)
+        validation = replace(solution.validation, variances=variances)
+        return KernelBars.of(posterior, validation, alpha, is_exact=False), variances
 
     def _missed(self, kernel: Kernel, whitened: Landmarks) -> float:
         """The variance that the landmarks cannot hold, which to them is more noise."""
@@ -217,7 +223,9 @@ class NystromSolver:
         def sums_of(targets: slice) -> Moments:
             return landmarks.finish(moments(data.rows, landmarks, data.resources, targets))
 
-        problem = PrimalProblem.in_passes(data, landmarks.size, sums_of, intercept=self.intercept)
+        problem = PrimalProblem.in_passes(
+            data, landmarks.size, sums_of, intercept=self.trend.has_constant
+        )
         scorer = problem.scorer(data, partial(evaluate, whitened))
         filter, validation = self.choice.tune(scorer)
         coefficients, intercept = problem.solve(filter)

@@ -9,13 +9,14 @@ from eigenfit._backend.basis import Basis
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._kernels.kernel import Kernel
 from eigenfit._kernels.transforms import Transform, transformed
+from eigenfit._solvers.error_bars import KernelBars
 from eigenfit._solvers.held_out import Validation
-from eigenfit._solvers.spectrum import Filter, Spectrum
+from eigenfit._solvers.spectrum import Filter, GradientDescent, Ridge, Spectrum
 from eigenfit._types import Array
 
 
 class Function(Protocol):
-    """A prediction, or its variance, in the model's units."""
+    """A prediction, in the model's units."""
 
     @property
     def size(self) -> int:
@@ -57,13 +58,38 @@ class Composed:
 
 
 @dataclass(frozen=True)
+class Tilted:
+    """A function, plus a plane."""
+
+    function: Function
+    centre: Array
+    slopes: Array  # (columns, targets)
+
+    @property
+    def size(self) -> int:
+        return self.function.size
+
+    def __call__(self, X: Array) -> Array:
+        return np.asarray(self.function(X) + (X - self.centre) @ self.slopes)
+
+
+@dataclass(frozen=True)
 class Solution:
     function: Function
     validation: Validation
     filter: Filter
     spectrum: Spectrum | None = None  # without its eigenvectors
-    variance: Function | None = None  # of a new measurement, if the solver has its own
     every_row: Validation | None = None  # a rougher validation of all the rows, if it came free
+
+    @property
+    def alpha(self) -> float:
+        """The ridge that smooths about as much as the filter."""
+        filter, spectrum = self.filter, self.spectrum
+        if isinstance(filter, Ridge) or spectrum is None:
+            return filter.setting
+        if isinstance(filter, GradientDescent):
+            return spectrum.n / (filter.learning_rate * filter.n_steps)
+        return float(spectrum.eigenvalues[: filter.rank][-1])
 
 
 class Solver(Protocol):
@@ -84,3 +110,17 @@ class Solver(Protocol):
 
     def fixed(self, filter: Filter, data: TrainingSet) -> "Solver":
         """The same solver at one filter, for the same rows with other weights or groups."""
+
+
+class Route(Solver, Protocol):
+    """A solver that also has a posterior, and takes a noise that was learned with the kernel."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def takes_noise(self) -> bool:
+        """Whether the ridge is set by that noise, and not tuned."""
+
+    def error_bars(self, kernel: Kernel, solution: Solution) -> tuple[KernelBars, Array]:
+        """Scaled to the solution's validation, and the variance expected of each residual."""

@@ -4,7 +4,7 @@ Each sign gives the groups that it suggests. Whether they matter is for validati
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +14,15 @@ from scipy.spatial.distance import squareform
 
 from eigenfit._backend.distances import squared_euclidean
 from eigenfit._backend.resources import FLOAT_BYTES, Resources
-from eigenfit._backend.rows import read
+from eigenfit._backend.rows import ArrayRows, Rows, read
 from eigenfit._backend.threads import spans
+from eigenfit._data.training_set import TrainingSet
+from eigenfit._messages import Remedy, holding_warnings, warn
+from eigenfit._solvers.held_out import Validation
 from eigenfit._types import Array
 
+_MUCH_LARGER = 1.5
+_MATERIAL = 0.05  # of the target's spread
 _FEWEST_ROWS = 30
 _FEWEST_GROUPS = 5
 _RUNS, _RUN_ROWS = 10, (100, 500)
@@ -31,7 +36,37 @@ class Structure(NamedTuple):
     groups: Array
 
 
-def find_structures(X: Array, resources: Resources) -> Iterator[Structure]:
+def warn_if_dependent(
+    rows: Rows, data: TrainingSet, validation: Validation, regrouped: Callable[[Array], Validation]
+) -> None:
+    """Where the user's rows look dependent, validate the model again with whole groups left out."""
+    if data.groups is not None or not isinstance(rows, ArrayRows):
+        return
+    for structure in _structures(rows.X, data.resources):
+        if not np.ptp(structure.groups[data.sample.positions]):
+            continue
+        with holding_warnings():
+            grouped = regrouped(structure.groups)
+        if _typical_score(grouped) > max(_MUCH_LARGER**2 * validation.score, _MATERIAL**2):
+            own, other = (data.scaling.rmse(each.mean_square) for each in (validation, grouped))
+            warn(
+                f"The rows {structure.description}, so a row that is left out still has its "
+                f"neighbours. The validation RMSE of {own:.3g} holds only among them: with whole "
+                f"{structure.unit} left out, it is {other:.3g}.",
+                Remedy("give {} to choose and score the model for new ones", "groups"),
+            )
+            return
+
+
+def _typical_score(validation: Validation) -> float:
+    """That of the median group, since the first and last of any series are extrapolated."""
+    sample, codes = validation.sample, np.asarray(validation.sample.groups)
+    weights = np.bincount(codes, sample.weights)
+    squares = (sample.weights[:, None] * validation.residuals**2 + sample.scatter).mean(axis=1)
+    return float(np.median(np.bincount(codes, squares)[weights > 0] / weights[weights > 0]))
+
+
+def _structures(X: Array, resources: Resources) -> Iterator[Structure]:
     """From the user's rows, in the user's order."""
     most = min(resources.effort.examined_rows, math.isqrt(resources.memory // (8 * FLOAT_BYTES)))
     size = min(len(X), most, resources.room_for(8 * X.shape[1]))

@@ -18,7 +18,7 @@ _AVERAGED_ROWS = 100
 
 def example_rows(data: TrainingSet) -> Array:
     """Random training rows as the user gave them, with zeros for the columns that were constant."""
-    inputs, scaling = len(np.unique(data.owners)), data.scaling
+    inputs, scaling = len(np.unique(data.input_index)), data.scaling
     X = data.sample.X[: min(max(_CHANGED_ROWS // inputs, _FEWEST_ROWS), _MOST_ROWS)]
     rows = np.zeros((len(X), data.width))
     rows[:, scaling.columns] = X * scaling.x_scale + scaling.x_centre
@@ -29,7 +29,7 @@ def example_rows(data: TrainingSet) -> Array:
 class Explanation:
     predict: Callable[[Array], Array]  # from rows like the examples to (rows, targets)
     examples: Array
-    owners: Array  # the user's input that each column encodes
+    input_index: Array  # the user's input that each column encodes
     geometry: str
 
     @cached_property
@@ -40,24 +40,24 @@ class Explanation:
         """
         X, n = self.examples, len(self.examples)
         shifts = range(1, min(math.ceil(_MOST_ROWS / 4 / n) + 1, n))
-        before, effects = self.predict(X), np.zeros(self.owners.max() + 1)
+        before, effects = self.predict(X), np.zeros(self.input_index.max() + 1)
         spread = np.where(before.std(axis=0) > 0, before.std(axis=0), 1)
-        for owner in np.unique(self.owners[np.ptp(X, axis=0) > 0]):
+        for index in np.unique(self.input_index[np.ptp(X, axis=0) > 0]):
             for shift in shifts:
-                changed = np.where(self.owners == owner, np.roll(X, shift, axis=0), X)
+                changed = np.where(self.input_index == index, np.roll(X, shift, axis=0), X)
                 after = self.predict(self._on_sphere(changed, X))
-                effects[owner] += np.mean(((after - before) / spread) ** 2)
+                effects[index] += np.mean(((after - before) / spread) ** 2)
         return effects / effects.sum() if effects.any() else np.full(len(effects), 1 / len(effects))
 
     @property
     def site_columns(self) -> int:
-        return {"sphere": len(self.owners), "globe": SITE_COLUMNS}.get(self.geometry, 0)
+        return {"sphere": len(self.input_index), "globe": SITE_COLUMNS}.get(self.geometry, 0)
 
-    def partial_dependence(self, owner: int, values: Array) -> Array:
+    def partial_dependence(self, index: int, values: Array) -> Array:
         """The mean prediction with the input's columns set to each row of `values`."""
         X, means = self.examples[:_AVERAGED_ROWS].copy(), []
         for value in values:
-            X[:, self.owners == owner] = value
+            X[:, self.input_index == index] = value
             means.append(self.predict(X).mean(axis=0))
         return np.array(means)
 
@@ -65,7 +65,9 @@ class Explanation:
         if not self.site_columns:
             return changed
         sites = changed[:, : self.site_columns]
-        if self.owners[0] == self.owners[1]:  # x and y are a longitude, and z is a latitude
+        if (
+            self.input_index[0] == self.input_index[1]
+        ):  # x and y are a longitude, and z is a latitude
             longitudes = np.arctan2(sites[:, 1], sites[:, 0])
             radii = np.sqrt(np.maximum(1 - sites[:, 2:] ** 2, 0))
             sites[:, :2] = radii * np.column_stack([np.cos(longitudes), np.sin(longitudes)])

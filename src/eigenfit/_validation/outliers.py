@@ -1,12 +1,13 @@
 """Residuals on a robust scale: Huber's weights, and the rows that are gross outliers."""
 
-from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from eigenfit._backend.rows import Block
 from eigenfit._data.training_set import TrainingSet
-from eigenfit._solvers.log_link import Exponentiated
+from eigenfit._messages import Remedy, warn
+from eigenfit._solvers.held_out import Validation
 from eigenfit._solvers.solution import Solution
 from eigenfit._types import Array
 
@@ -19,13 +20,14 @@ _NORMAL_MAD = 0.6745
 _GROSS = 12.0
 _GROSS_SIZE = 0.1  # of the target's spread
 _GROSS_SHARE = 0.25  # of all the squared error
+_MANY = 0.15  # of the rows
+_MUCH_LARGER = 1.5
+_NAMED_ROWS = 5
 _LEVELS, _ROWS_PER_LEVEL = 10, 100
 
-Difference = Callable[[Array, Array], Array]  # from targets and predictions to residuals
 
-
-def every_residual(
-    data: TrainingSet, solution: Solution, difference: Difference = np.subtract
+def _every_residual(
+    data: TrainingSet, solution: Solution, offset: Array | float = 0
 ) -> tuple[Array, Array, Array]:
     """Each row's position, prediction and weighted residual: held out wherever that is known.
 
@@ -35,10 +37,10 @@ def every_residual(
     has_room = data.resources.fits(8 * data.count * data.rows.n_targets)
     sample = validation.sample
     held_out = sample.y - validation.residuals
-    scale = _robust_scale(difference(sample.y, held_out))
+    scale = _robust_scale(validation.residuals - offset)
 
     def summary(y: Array, predicted: Array) -> Array:
-        residuals = difference(y, predicted)
+        residuals = y - predicted - offset
         if has_room:
             return np.hstack([predicted, residuals])
         worst = np.arange(len(y)), np.abs(residuals / scale).argmax(axis=1)
@@ -59,43 +61,88 @@ def every_residual(
     scored = np.searchsorted(positions, sample.positions[is_single])
     table[scored, 2:] = summary(sample.y, held_out)[is_single]
     predictions, residuals = np.hsplit(table[:, 2:], 2)
-    return positions, predictions, weighted(residuals, table[:, 1])
+    return positions, predictions, _weighted(residuals, table[:, 1])
 
 
-def weighted(residuals: Array, precision: Array) -> Array:
+def _weighted(residuals: Array, precision: Array) -> Array:
     """Residuals as a row of the usual precision would have them, within reason."""
     ratio = precision / max(float(np.median(precision)), 1e-300)
     return np.asarray(residuals * np.sqrt(ratio.clip(0, _MOST_PRECISION))[:, None])
 
 
-def huber_weights(data: TrainingSet, solution: Solution) -> Array:
+def huber_weights(data: TrainingSet, solution: Solution, *, centre: bool) -> Array:
     """A factor for each position: 1, then c/|z| as Huber has it, and in the far tail 1/|z|³.
 
     There a row's weighted square falls to zero, so that outliers cannot inflate the noise against
-    which a degree, a ridge and the error bars are judged. A log target is judged in logs.
+    which a degree, a ridge and the error bars are judged. A log target is judged in logs,
+    about their median.
     """
-    positions, _, residuals = every_residual(data, solution, _difference(solution))
+    offset = centre * np.median(solution.validation.residuals, axis=0)
+    positions, _, residuals = _every_residual(data, solution, offset)
     z = np.maximum(_standardised(residuals), _HUBER)
     factors = np.ones(data.rows.shape[0])
     factors[positions] = _HUBER / z * np.minimum(1, _TAIL / z) ** 2
     return factors
 
 
-def _difference(solution: Solution) -> Difference:
-    if not isinstance(solution.function, Exponentiated):
-        return np.subtract
-    log, validation = solution.function.link.inverse, solution.validation
-    y = validation.sample.y
-    # Predictions are means, which lie above the typical row, and far above it after an outlier.
-    offset = np.median(log(y) - log(y - validation.residuals), axis=0)
-    return lambda truth, predicted: log(truth) - log(predicted) - offset
-
-
-def is_in_tail(factors: Array) -> Array:
+def _is_in_tail(factors: Array) -> Array:
     return np.asarray(factors < _HUBER / _TAIL)
 
 
-def gross_rows(predictions: Array, residuals: Array) -> Array:
+def count_outliers(factors: Array, data: TrainingSet) -> int:
+    count = np.count_nonzero(_is_in_tail(factors))
+    if count > _MANY * data.count:
+        warn(
+            f"The Huber loss discounted {count / data.count:.0%} of the rows as outliers, and the "
+            "validation RMSE leaves them out. So many are more likely a part of the signal.",
+            Remedy("leave out {}", "loss='huber'"),
+        )
+    return int(count)
+
+
+def without_outliers(
+    data: TrainingSet, validation: Validation, factors: Array
+) -> tuple[Validation, str]:
+    """The validation of all but the outliers, under the user's own weights; and what it omits."""
+    factors = factors[validation.sample.positions]
+    rows = replace(validation.sample, weights=validation.sample.weights / factors)
+    whole = replace(validation, sample=rows, mean_square=rows.mean_square(validation.residuals))
+    kept = ~_is_in_tail(factors)
+    if kept.all():
+        return whole, ""
+    count = int(np.sum(~kept))
+    # New rows will have outliers of their own, so their error is stated too.
+    rmse = data.scaling.rmse(whole.mean_square)
+    caveat = f", less {count:,} outlier{'s' * (count > 1)} ({rmse:g} with every row)"
+    return replace(whole, mean_square=rows[kept].mean_square(validation.residuals[kept])), caveat
+
+
+def warn_of_outliers(
+    data: TrainingSet, solution: Solution, validation: Validation, *, has_huber: bool
+) -> None:
+    sample = validation.sample
+    positions, predictions = sample.positions, sample.y - validation.residuals
+    # Studentised, since a row far from the others is hard to predict without being wrong.
+    precision = sample.weights * (1 if validation.leverage is None else 1 - validation.leverage)
+    residuals = _weighted(validation.residuals, precision)
+    if validation.score > _MUCH_LARGER * sample.mean_square(validation.residuals).mean():
+        # The error of all the rows is far above the sample's, so the culprits are elsewhere.
+        positions, predictions, residuals = _every_residual(data, solution)
+    gross = positions[_gross_rows(predictions, residuals)]
+    if not len(gross):
+        return
+    robust = "loss='huber'" if has_huber else "SpectralRegressor(loss='huber')"
+    count = "one row" if len(gross) == 1 else f"{len(gross):,} rows, worst"
+    warn(
+        f"The held-out error is gross in {count} at {{rows}}. Outliers distort the fit and its "
+        "validation.",
+        "check those values",
+        Remedy("use {} to discount them", robust),
+        rows=gross[:_NAMED_ROWS].tolist(),
+    )
+
+
+def _gross_rows(predictions: Array, residuals: Array) -> Array:
     """The rows whose errors are gross and matter to the total, worst first.
 
     A row is compared with those of similar prediction, since noise often grows with the target.

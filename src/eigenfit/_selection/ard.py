@@ -1,0 +1,93 @@
+"""The smooth kernel with one length for each input: automatic relevance determination (ARD).
+
+    k = a · profile(‖(x − x′) / lengths‖), where the profile is a Matérn or the Gaussian
+
+The log of a length is one that all inputs share, plus the input's own. That has a narrow prior with
+heavy tails. So the kernel is isotropic where the rows say little, and yet can drop an input.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from eigenfit._data.training_set import TrainingSet
+from eigenfit._kernels.profiles import PROFILES
+from eigenfit._kernels.transforms import Affine, Transform
+from eigenfit._selection.families import Parameters, Prior, Pullback
+from eigenfit._types import Array
+
+_LENGTH = 1.5  # in standard deviations, times the root of the number of inputs
+_SHARED, _OWN, _OWN_FREEDOM = 1.0, 0.4, 2  # the priors of the log lengths
+
+
+def standardiser(data: TrainingSet, columns: Array) -> Affine:
+    """These columns, centred, and scaled so that each of the user's inputs has variance 1.
+
+    The levels of a category keep one scale, as the coordinates of a site do.
+    """
+    sample, scale = data.sample, data.scaling.x_scale[columns]
+    X, inputs = sample.X[:, columns], _inputs(data)[columns]
+    centres = np.average(X, axis=0, weights=sample.weights)
+    variances = np.average((X - centres) ** 2, axis=0, weights=sample.weights)
+    _, firsts, codes = np.unique(inputs, return_index=True, return_inverse=True)
+    scale = scale / scale[firsts][codes]  # only ratios matter, and their squares cannot overflow
+    spreads = np.sqrt(np.bincount(inputs, variances * scale**2))[inputs]
+    factors = np.divide(scale, spreads, out=np.zeros(len(scale)), where=spreads > 0)
+    return Affine(columns, factors, -centres * factors)
+
+
+def _inputs(data: TrainingSet) -> Array:
+    """For each column, a code of its input. A site is one input."""
+    inputs = data.input_index[data.scaling.columns] + 1
+    inputs[: data.scaling.site_columns] = 0
+    return np.unique(inputs, return_inverse=True)[1]
+
+
+def slope_basis(data: TrainingSet) -> Affine | None:
+    """The basis of a linear trend, with a mean square norm of 1. A site has no slope."""
+    columns = np.arange(data.scaling.site_columns, data.d)
+    if not len(columns):
+        return None
+    return standardiser(data, columns).times(len(np.unique(_inputs(data)[columns])) ** -0.5)
+
+
+@dataclass(frozen=True)
+class ArdFamily:
+    """theta holds the log inverse length that all inputs share, and then each one's own."""
+
+    standardise: Affine
+    inputs: Array
+    prior: Prior
+    smoothnesses = tuple((PROFILES[name],) for name in ("rbf", "matern52", "matern32", "laplace"))
+
+    @classmethod
+    def of(cls, data: TrainingSet) -> "ArdFamily":
+        inputs = _inputs(data)
+        count = int(inputs.max()) + 1
+        shared = Prior.block(1, -math.log(_LENGTH * math.sqrt(count)), _SHARED)
+        prior = Prior.joined(shared, Prior.block(count, 0, _OWN, freedom=_OWN_FREEDOM))
+        return cls(standardiser(data, np.arange(data.d)), inputs, prior)
+
+    @property
+    def start(self) -> Parameters:
+        return Parameters(self.smoothnesses[1], self.prior.means, np.ones(1), noise=0.1)
+
+    @property
+    def starts(self) -> list[Parameters]:
+        """The likelihood often has two peaks: a noisy one, and one that interpolates."""
+        longer = self.prior.means - 0.5 * np.eye(1, len(self.prior.means))[0]
+        return [self.start, Parameters(self.smoothnesses[0], longer, np.array([30.0]), noise=1e-4)]
+
+    def embed(self, theta: Array, X: Array) -> tuple[list[Array], Pullback]:
+        Z = self.transforms(theta)[0][0](X)
+
+        def pullback(gradients: Sequence[Array]) -> Array:
+            own = np.bincount(self.inputs, np.einsum("ij,ij->j", gradients[0], Z))
+            return np.append(own.sum(), own)
+
+        return [Z], pullback
+
+    def transforms(self, theta: Array) -> list[tuple[Transform, ...]]:
+        return [(self.standardise.times(np.exp(theta[0] + theta[1:])[self.inputs]),)]

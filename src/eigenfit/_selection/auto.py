@@ -1,0 +1,224 @@
+"""All that "auto" decides of a kernel model: its likelihood, its kernel and its trend."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from eigenfit._data.training_set import TrainingSet
+from eigenfit._kernels.named import ARD, LEARNABLE, LEARNED, ChosenForLog, KernelName, LearnedKernel
+from eigenfit._kernels.profiles import AUTOMATIC
+from eigenfit._kernels.trend import CONSTANT, NO_TREND, Trend
+from eigenfit._messages import GIVEN, InputError, Remedy, holding_warnings
+from eigenfit._selection.ard import slope_basis
+from eigenfit._selection.comparison import preferred
+from eigenfit._selection.learning import CrossFit, Finished, Learner, cross_fit, learning_rows
+from eigenfit._selection.search import Search, Tried, candidates
+from eigenfit._solvers.exact import DualProblem, ExactSolver
+from eigenfit._solvers.held_out import Losses, Validation
+from eigenfit._solvers.likelihoods import Exponential, Gaussian, is_skewed
+from eigenfit._solvers.solution import Solution
+from eigenfit._solvers.spectrum import exact_rows_within
+from eigenfit._solvers.tuning import FilterChoice
+
+TARGET_TRANSFORMS = ("auto", "log", None)
+TRENDS = ("auto", "constant", "linear")
+_SLOPE_ROWS = 400
+_SLOPE_SIZES = np.geomspace(1e-2, 1e4, 25)  # variances, over the kernel's
+
+
+@dataclass(frozen=True)
+class Request:
+    """The user's settings."""
+
+    kernel: KernelName
+    target_transform: str | None = "auto"
+    trend: str = "auto"
+    fit_intercept: bool = True
+    is_open: bool = (
+        True  # no scale or smoothing was given, which would bind "auto" to named kernels
+    )
+
+
+@dataclass(frozen=True)
+class Model:
+    """What a solver is to fit."""
+
+    likelihood: Gaussian
+    kernels: Sequence[KernelName]  # one, or the named ones to search among
+    trend: Trend
+    reasons: dict[str, str]  # by setting
+    learned: Finished | None = None
+    others: list[dict[str, Any]] = field(default_factory=list)  # that were tried, for `cv_results_`
+
+    @property
+    def noise(self) -> float | None:
+        return None if self.learned is None else self.learned.learned.noise
+
+    def discounted(self, validation: Validation) -> Validation:
+        """With the optimism of a learned kernel taken out, as any fit that is given it can do."""
+        if not isinstance(kernel := self.kernels[0], LearnedKernel):
+            return validation
+        return validation.with_residuals(kernel.optimism * validation.residuals)
+
+    def honest(self, validation: Validation) -> Validation:
+        """Where it can be had, of rows that did not teach the kernel at all."""
+        cross_fitted = self.learned and self.learned.cross_fitted(validation)
+        return cross_fitted or self.discounted(validation)
+
+    def results(
+        self, tried: Sequence[Tried], best: Solution, reported: Validation, setting: str
+    ) -> dict[str, list[Any]]:
+        """`cv_results_`. A solver's errors are restated at the ratio that holds for the best."""
+        likelihood, rmse = self.likelihood, self.likelihood.data.scaling.rmse
+        error = rmse(likelihood.validated(reported).mean_square)
+        own = rmse(best.validation.mean_square) or 1
+        rows = self.others + [
+            {
+                "kernel": str(name)
+                if isinstance(name := trial.candidate.family.name, str)
+                else "callable",
+                "target_transform": likelihood.link.name,
+                "length_scale": trial.candidate.length_scale,
+                setting: trial.filter.setting,
+                "rows": trial.rows,
+                "cv_rmse": rmse(trial.mean_square) / own * error,
+            }
+            for trial in tried
+        ]
+        return {name: [row.get(name) for row in rows] for name in rows[-1]}
+
+
+def select_model(data: TrainingSet, request: Request) -> Model:
+    """
+    | Decision   | Candidates, from the one that is kept in a tie                                 |
+    |------------|--------------------------------------------------------------------------------|
+    | Likelihood | The target as it is; and its log, if it is skewed and never negative           |
+    | Kernel     | "ard" and "learned": the smooth one first on a short table, and last on a long |
+    |            | one. With a given scale or smoothing, or on another sphere, the named kernels  |
+    | Trend      | Linear with "ard", and otherwise a constant                                    |
+    """
+    likelihoods, why_likelihood = _likelihoods(data, request)
+    families = _families(data, request)
+    if not families:
+        return _named_model(likelihoods, why_likelihood, request)
+
+    learners = {}
+    for likelihood in likelihoods:
+        rows = learning_rows(likelihood.data)
+        for name in families:
+            is_linear = request.trend == "linear" or (request.trend == "auto" and name == ARD)
+            basis = slope_basis(data) if is_linear and request.fit_intercept else None
+            label = repr(name) + " on the log" * (likelihood.link.name is not None)
+            learners[label] = Learner.of(name, likelihood, rows, request.fit_intercept, basis)
+    pilots = dict(zip(learners, cross_fit(list(learners.values())), strict=True))
+    winner, reason = preferred({label: each.losses for label, each in pilots.items()})
+    finished = pilots.pop(winner).finish()
+
+    reasons = {
+        "kernel": reason if len(families) > 1 else GIVEN,
+        "target_transform": reason if len(likelihoods) > 1 else why_likelihood,
+        "trend": _trend_reason(request),
+    }
+    likelihood, others = learners[winner].likelihood, list(map(_row_of, pilots.values()))
+    return Model(likelihood, [finished.name], finished.learned.trend, reasons, finished, others)
+
+
+def _likelihoods(data: TrainingSet, request: Request) -> tuple[list[Gaussian], str]:
+    """Those to try, and if there is only one, why."""
+    setting, kernel, plain = request.target_transform, request.kernel, Gaussian.of(data)
+    is_inherited = isinstance(kernel, LearnedKernel | ChosenForLog)
+    if setting is None:
+        return [plain], GIVEN
+    if setting == "auto" and isinstance(kernel, LearnedKernel) and not kernel.target_transform:
+        return [plain], "The kernel was learned for the target as it is"
+    if setting == "auto" and not is_inherited:
+        if kernel not in ("auto", *LEARNABLE):
+            return [plain], "Only an automatic or learned kernel tries the log"
+        if not is_skewed(data):
+            return [plain], "The target has no long upper tail"
+    if (link := Exponential.of(data)) is None:
+        if setting == "log":
+            raise InputError(
+                "A log target must be zero or more in every row, and above zero in some.",
+                Remedy("leave {} at 'auto'", "target_transform"),
+            )
+        return [plain], "The target has negative values, so no log"
+    log = Gaussian.of(data, link)
+    if setting == "log" or is_inherited:
+        return [log], GIVEN if setting == "log" else "The kernel was found for the log"
+    return [plain, log], ""
+
+
+def _families(data: TrainingSet, request: Request) -> tuple[str, ...]:
+    """The kernels to learn. On a sphere other than the globe, no coordinate should be special."""
+    kernel, scaling = request.kernel, data.scaling
+    if kernel in LEARNABLE and not isinstance(kernel, LearnedKernel):
+        return (str(kernel),)
+    has_inputs = scaling.has_sites or scaling.geometry != "sphere"
+    if kernel != "auto" or not request.is_open or not has_inputs or not data.sample.y.any():
+        return ()
+    # A pilot has had only half of the flexible kernel's training, which pays on many rows.
+    is_short = len(data.sample) <= data.resources.effort.short_rows
+    return (ARD, LEARNED) if is_short else (LEARNED, ARD)
+
+
+def _named_model(likelihoods: list[Gaussian], reason: str, request: Request) -> Model:
+    """Of a kernel that is given, or is to be searched for among the named ones."""
+    likelihood, kernels = likelihoods[0], [request.kernel]
+    if len(likelihoods) > 1:
+        options = dict(zip(("the target", "its log"), likelihoods, strict=True))
+        name, reason = preferred({name: _screened(each, request) for name, each in options.items()})
+        likelihood = options[name]
+    reasons = {"kernel": GIVEN, "target_transform": reason, "trend": _trend_reason(request)}
+    if request.kernel == "auto":
+        kernels = list(map(ChosenForLog if likelihood.link.name else str, AUTOMATIC))
+        reasons["kernel"] = "Lowest held-out error"
+    return Model(likelihood, kernels, _named_trend(likelihood.data, request), reasons)
+
+
+def _screened(likelihood: Gaussian, request: Request) -> Losses:
+    data = likelihood.data
+    screen = data.head(
+        min(data.resources.effort.first_screen_rows, exact_rows_within(data.resources))
+    )
+    search = Search(ExactSolver(screen, FilterChoice("ridge"), _named_trend(data, request)))
+    with holding_warnings():
+        best = search.solve(search.choose(candidates(AUTOMATIC, None, screen)))
+    return likelihood.validated(best.solution.validation).losses
+
+
+def _named_trend(data: TrainingSet, request: Request) -> Trend:
+    """A learned kernel brings its slopes. Others' get the size that a linear model finds."""
+    if not request.fit_intercept:
+        return NO_TREND
+    kernel = request.kernel
+    if request.trend != "constant" and isinstance(kernel, LearnedKernel) and kernel.slopes:
+        return Trend(True, kernel.rescaled(data.scaling, data.width, data.labels).slopes)
+    if request.trend != "linear" or (basis := slope_basis(data)) is None:
+        return CONSTANT
+    sample = data.sample[: min(_SLOPE_ROWS, exact_rows_within(data.resources))]
+    values = basis(sample.X) * math.sqrt(1 / np.median(sample.weights))
+    problem = DualProblem.of(values @ values.T, sample, intercept=True)
+    variances = 1 + np.outer(_SLOPE_SIZES, problem.spectrum.eigenvalues)
+    misfits = np.maximum((1 / variances) @ (problem.projected**2).mean(axis=1), 1e-300)
+    size = _SLOPE_SIZES[np.argmin(np.log(misfits) + np.log(variances).mean(axis=1))]
+    return Trend(True, (basis.times(math.sqrt(size)),))
+
+
+def _trend_reason(request: Request) -> str:
+    is_given = request.trend != "auto" or not request.fit_intercept
+    return GIVEN if is_given else "It is linear with the 'ard' kernel, and otherwise a constant"
+
+
+def _row_of(pilots: CrossFit) -> dict[str, Any]:
+    likelihood, losses = pilots.learner.likelihood, pilots.losses
+    return {
+        "kernel": pilots.learner.name,
+        "target_transform": likelihood.link.name,
+        "length_scale": 1.0,
+        "rows": len(losses.values),
+        "cv_rmse": likelihood.data.scaling.rmse(losses.values.mean()),
+    }

@@ -1,0 +1,51 @@
+"""The one answer to "is this model better than that?": a paired test of their held-out losses."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from eigenfit._backend.tolerances import NEGLIGIBLE_ERROR
+from eigenfit._solvers.held_out import Losses
+
+_TIE = 0.01  # of the loss: a smaller gain is worth nothing, however sure
+
+
+def preferred(options: Mapping[str, Losses]) -> tuple[str, str]:
+    """The first option that is within one standard error of the best, and the reason.
+
+    This is Breiman's rule. Options run from the one to keep if the data cannot tell them apart.
+    """
+    best, *others = options
+    for name in others:
+        if _excess(options[name], options[best])[0] < 0:
+            best = name
+    for name, losses in options.items():
+        excess, standard_error = _excess(losses, options[best])
+        if name != best and excess <= max(standard_error, _TIE):
+            return name, f"Held-out rows cannot tell it from {best}, so it is kept as the default"
+        if name == best:
+            break
+    rest = {name: _excess(options[name], options[best])[0] for name in options if name != best}
+    if not rest:
+        return best, "It is the only candidate"
+    second = min(rest, key=rest.__getitem__)
+    return (
+        best,
+        f"Its held-out loss is {rest[second] / (1 + rest[second]):.1%} below that of {second}",
+    )
+
+
+def _excess(losses: Losses, reference: Losses) -> tuple[float, float]:
+    """The mean loss beyond the reference's, and its standard error, both as shares of that."""
+    _, own, theirs = np.intersect1d(losses.positions, reference.positions, return_indices=True)
+    floor = NEGLIGIBLE_ERROR**2
+    if len(own) < 2:
+        return (losses.values.mean() + floor) / (reference.values.mean() + floor) - 1, 0.0
+    gaps = (losses.values[own] - reference.values[theirs]) / (
+        reference.values[theirs].mean() + floor
+    )
+    # Rows of one group err together, so their deviations add up before they are squared.
+    units = own if losses.groups is None else losses.groups[own]
+    deviations = np.bincount(np.unique(units, return_inverse=True)[1], gaps - gaps.mean())
+    return float(gaps.mean()), math.sqrt(deviations @ deviations) / len(gaps)
