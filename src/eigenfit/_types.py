@@ -1,11 +1,21 @@
 """Type aliases shared by every layer."""
 
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
-# For each encoded column, the name of its input, and its level if that is a category.
-Labels: TypeAlias = tuple[tuple[str, str | None], ...]
+
+
+class Label(NamedTuple):
+    """What a column of a model's matrix holds. With only a name, that is the input's value."""
+
+    name: str  # of its input
+    level: str | None = None  # 1 for this level of a category, and otherwise 0; or a site's axis
+    part: str | None = None  # something derived from the value, such as whether it is blank
+    levels: tuple[str, ...] = ()  # the position of the row's level among these, or else −1
+
+
+Labels: TypeAlias = tuple[Label, ...]

@@ -17,6 +17,7 @@ from eigenfit._cli.console import collecting_warnings, tell
 from eigenfit._data.scaling import Summary, summarise
 from eigenfit._io.table_model import model_inputs
 from eigenfit._tables.columns import Roles, infer_preparation
+from eigenfit._tables.encodings import Encoding, plain
 from eigenfit._tables.matrices import (
     cluster_arrays,
     require_parquet,
@@ -129,13 +130,19 @@ class Source:
 
     @contextmanager
     def dataset(
-        self, scheduler: str | None = None, *, site_may_share: bool = False
+        self,
+        scheduler: str | None = None,
+        *,
+        site_may_share: bool = False,
+        encoding: Encoding = plain,
     ) -> Iterator[Dataset]:
         with self.open() as table:
             if scheduler:
                 require_parquet(table)
             roles = self._roles(table)
-            preparation, notices = infer_preparation(table, roles, site_may_share=site_may_share)
+            preparation, notices = infer_preparation(
+                table, roles, site_may_share=site_may_share, encoding=encoding
+            )
             _check_latitude(preparation)
             with connected(scheduler) if scheduler else nullcontext():
                 arrays = cluster_arrays if scheduler else training_arrays

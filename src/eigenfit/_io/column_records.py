@@ -1,26 +1,37 @@
 """The records of how a table's columns become numbers."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 from eigenfit._io.schema import Family, Node, record
-from eigenfit._tables.preparation import CategoryInput, DateInput, Input, NumberInput, Preparation
+from eigenfit._tables.preparation import (
+    BLANK,
+    CategoryInput,
+    DateInput,
+    Input,
+    NumberInput,
+    Preparation,
+)
 
 INPUTS: Family[[], Input] = Family()
-_QUANTITY = "name median minimum maximum had_blanks treatment"
+_QUANTITY = "name median minimum maximum had_blanks treatment parts"
 
 
-def _quantity(node: Node) -> tuple[Any, ...]:
+def _quantity(node: Node, known_parts: Collection[str]) -> tuple[Any, ...]:
     numbers = (node[key].number() for key in ("median", "minimum", "maximum"))
     treatment = node["treatment"].optional(Node.one_of, ("value", "indicator", "ignored"))
-    return node["name"].text(), *numbers, node["had_blanks"].flag(), treatment or "value"
+    parts = node["parts"].optional(Node.each, Node.one_of, known_parts) or ()
+    return node["name"].text(), *numbers, node["had_blanks"].flag(), treatment or "value", parts
 
 
 @INPUTS.record("number_input", NumberInput, f"{_QUANTITY} decimal unit")
 def _number_input(node: Node) -> NumberInput:
     decimal = node["decimal"].optional(Node.one_of, (".", ","))
     return replace(
-        NumberInput(*_quantity(node)), decimal=decimal, unit=node["unit"].optional(Node.text)
+        NumberInput(*_quantity(node, [BLANK])),
+        decimal=decimal,
+        unit=node["unit"].optional(Node.text),
     )
 
 
@@ -28,17 +39,19 @@ def _number_input(node: Node) -> NumberInput:
 def _date_input(node: Node) -> DateInput:
     order = node["order"].optional(Node.one_of, ("dmy", "mdy", "ymd"))
     return replace(
-        DateInput(*_quantity(node)), order=order, has_zone=node["has_zone"].optional(Node.flag)
+        DateInput(*_quantity(node, [BLANK])),
+        order=order,
+        has_zone=node["has_zone"].optional(Node.flag),
     )
 
 
-@INPUTS.record("category_input", CategoryInput, "name levels rare")
+@INPUTS.record("category_input", CategoryInput, "name levels rare is_coded")
 def _category_input(node: Node) -> CategoryInput:
     levels = node["levels"].each(Node.text)
     node["levels"].require(0 < len(levels) == len(set(levels)), "be different labels")
-    return CategoryInput(
-        node["name"].text(), levels, node["rare"].optional(Node.each, Node.integer) or ()
-    )
+    rare = node["rare"].optional(Node.each, Node.integer) or ()
+    is_coded = bool(node["is_coded"].optional(Node.flag))
+    return CategoryInput(node["name"].text(), levels, rare, is_coded)
 
 
 @record(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ from eigenfit._solvers.error_bars import DeferredBars, KernelBars
 from eigenfit._solvers.local import LocalFunction, Neighbourhoods
 from eigenfit._solvers.posterior import Posterior
 from eigenfit._solvers.solution import Composed, Expansion, Tilted
-from eigenfit._types import Labels
+from eigenfit._types import Label, Labels
 
 
 def read_transforms(nodes: Iterable[Node], d: int) -> tuple[tuple[Transform, ...], int]:
@@ -251,8 +252,13 @@ def _learned_kernel(node: Node) -> LearnedKernel:
 
 
 def _labels(node: Node, width: int) -> Labels:
-    pairs = (label.items(2) for label in node.items(width))
-    return tuple((name.text(), level.optional(Node.text)) for name, level in pairs)
+    return tuple(map(_label, node.items(width)))
+
+
+def _label(node: Node) -> Label:
+    name, level, *more = node.items(2 if len(node.items()) == 2 else 4)  # format 2 has pairs
+    rest: Any = more and (more[0].optional(Node.text), more[1].each(Node.text))
+    return Label(name.text(), level.optional(Node.text), *rest)
 
 
 @VALUES.record("chosen_for_log", ChosenForLog, name=str)

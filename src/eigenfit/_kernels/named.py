@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +18,7 @@ from eigenfit._kernels.sum import Sum
 from eigenfit._kernels.transforms import Affine, Lift, Scale, Transform
 from eigenfit._kernels.trend import Trend
 from eigenfit._messages import InputError, Remedy, warn
+from eigenfit._tables.encodings import Encoding, for_learning, inherited, plain
 from eigenfit._types import Array, Labels
 
 LEARNED, ARD = "learned", "ard"
@@ -81,17 +83,18 @@ class LearnedKernel(str):
             self._require_width("X", width)
             return np.arange(width)
         own, given = (
-            {(name, level is None) for name, level in each} for each in (self.labels, labels)
+            {(name, level is None, part, bool(levels)) for name, level, part, levels in each}
+            for each in (self.labels, labels)
         )
         if own != given:
             raise InputError(
-                f"The kernel was learned on other columns: {min(own ^ given)[0]!r} is missing, new "
-                "or of another type.",
+                f"The kernel was learned on other columns: {min(n for n, *_ in own ^ given)!r} is "
+                "missing, new or of another type.",
                 "give the same columns",
                 Remedy("learn a new one with {}", "kernel='learned'"),
             )
-        places = {label: place for place, label in enumerate(labels)}
-        return np.array([places.get(label, -1) for label in self.labels])
+        places = {label[:3]: place for place, label in enumerate(labels)}
+        return np.array([places.get(label[:3], -1) for label in self.labels])
 
     def _between(self, before: tuple[Transform, ...], after: tuple[Transform, ...]) -> Sum:
         terms = self.kernel.terms
@@ -170,6 +173,13 @@ class KernelFamily:
                 "keep their lengths in play, append a constant column and normalise them yourself."
             )
         return normalised(X)
+
+
+def encoding_of(kernel: object) -> Encoding:
+    """Of a table, for this kernel. "auto" must be free to learn one."""
+    if isinstance(kernel, LearnedKernel):
+        return partial(inherited, kernel.labels or ())
+    return for_learning if kernel in ("auto", *LEARNABLE) else plain
 
 
 def named_family(name: KernelName) -> KernelFamily:

@@ -2,7 +2,7 @@
 
 1. A `Preparation` is inferred from the training rows, and saved with the model.
 2. Any source is read into values: for each row and input, a number or the position of a level.
-3. `Encoder.matrix` fills the blanks among those values, and spreads the levels over columns.
+3. `Encoder.matrix` fills the blanks among those values, and lays out their levels and parts.
 
 Bad input raises `ValueError`. Whatever was done to a file comes back as notices: plain strings,
 which may quote the user's text and so need escaping wherever they are shown.

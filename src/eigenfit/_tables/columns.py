@@ -13,6 +13,7 @@ from eigenfit._data.geometry import is_sphere
 from eigenfit._messages import counted, listed, quoted, summarised
 from eigenfit._tables.cells import COMPASS, as_text, is_readable, tidy
 from eigenfit._tables.conventions import read_values
+from eigenfit._tables.encodings import Encoding, plain
 from eigenfit._tables.inference import (
     Kind,
     are_codes,
@@ -25,6 +26,7 @@ from eigenfit._tables.inference import (
 from eigenfit._tables.labels import category, folded, label_counts, merged
 from eigenfit._tables.matrices import has_unit_rows
 from eigenfit._tables.preparation import (
+    BLANK,
     CategoryInput,
     DateInput,
     Extent,
@@ -119,7 +121,7 @@ class Roles:
 
 
 def infer_preparation(
-    table: Table, roles: Roles, *, site_may_share: bool = False
+    table: Table, roles: Roles, *, site_may_share: bool = False, encoding: Encoding = plain
 ) -> tuple[Preparation, list[str]]:
     """Infer how to turn `table` into a matrix, and say all that was done, from opening it on.
 
@@ -127,7 +129,7 @@ def infer_preparation(
     is one whose `site_may_share` its rows with others.
     """
     roles = roles.matched(table)
-    selector = _Selector(table, roles)
+    selector = _Selector(table, roles, encoding)
     site = roles.site if site_may_share or set(selector.candidates) == set(roles.site) else ()
     inputs = selector.select(site)
     numbers = {column.name: column for column in inputs if isinstance(column, NumberInput)}
@@ -148,7 +150,7 @@ def infer_preparation(
         groups=roles.groups,
         sigma=roles.sigma,
     )
-    check_encoded_width(sum(preparation.widths), table.name)
+    check_encoded_width(len(preparation.columns), table.name)
     has_blanks = any(isinstance(column, NumberInput) and column.had_blanks for column in inputs)
     if has_blanks and not site and has_unit_rows(table, preparation):
         # Filling a blank would take its row off the sphere.
@@ -166,7 +168,8 @@ def _is_complete_site(lat: NumberInput, lon: NumberInput) -> bool:
 class _Selector:
     """Holds the sample and the columns' conventions, and the notices of the latest selection."""
 
-    def __init__(self, table: Table, roles: Roles) -> None:
+    def __init__(self, table: Table, roles: Roles, encoding: Encoding) -> None:
+        self.encoding = encoding
         self.table, self.roles, self.missing = table, roles, table.options.missing
         self.candidates = roles.candidates(table)
         table.require_readable([*roles.outcomes, *self.candidates, *filter(None, [roles.groups])])
@@ -221,6 +224,7 @@ class _Selector:
             else category(name, self.levels[name])
             for name in kept
         )
+        inputs = self.encoding(inputs)
         numbers = [n for n in (self.roles.target, *kept) if self.kinds[n] is Kind.NUMBER]
         self.notices += _codes_notices({n: self.values[n] for n in numbers}, self.extents)
         self.notices += _clash_notices([n for n in others if n in numbers], self.sample)
@@ -386,8 +390,9 @@ def _blanks_notices(inputs: Sequence[Input], extents: Mapping[str, Extent]) -> l
         elif isinstance(column, Quantity) and column.had_blanks:
             blanks = counted(extents[column.name].n_blank, "blank")
             median = f", {column.median:g}" if isinstance(column, NumberInput) else ""
+            marked = " The model is told which rows were blank." * (BLANK in column.parts)
             filled[column.name] = (
-                f"Filled {blanks} in {quoted(column.name)} with the median{median}."
+                f"Filled {blanks} in {quoted(column.name)} with the median{median}.{marked}"
             )
     notices = summarised(filled, "Filled blanks with the median in")
     if indicators:

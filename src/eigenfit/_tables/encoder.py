@@ -5,7 +5,7 @@ category has the position of each row's level, as `Levels` gives it.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from tempfile import SpooledTemporaryFile
 from typing import TypeAlias
 
@@ -13,8 +13,8 @@ import numpy as np
 
 from eigenfit._data.geometry import lengths, off_sphere
 from eigenfit._messages import listed, quoted, warn
-from eigenfit._tables.labels import Levels
-from eigenfit._tables.preparation import CategoryInput, Preparation, Quantity
+from eigenfit._tables.labels import RARE, Levels
+from eigenfit._tables.preparation import CategoryInput, Input, Preparation, Quantity
 from eigenfit._tables.table import batch_rows
 from eigenfit._types import Array
 
@@ -33,7 +33,7 @@ class Encoder:
 
     def __init__(self, preparation: Preparation) -> None:
         self.preparation, self.names = preparation, preparation.names
-        self.width, inputs = sum(preparation.widths), preparation.inputs
+        self.width, inputs = len(preparation.columns), preparation.inputs
         self.levels = {
             column.name: Levels(column, preparation.missing_codes)
             for column in inputs
@@ -41,10 +41,12 @@ class Encoder:
         }
         treatments = np.array([column.treatment for column in inputs])
         self._is_value, self._is_level = treatments == "value", treatments == "levels"
+        self._is_coded = np.array([isinstance(c, CategoryInput) and c.is_coded for c in inputs])
         self._indicators = np.flatnonzero(treatments == "indicator")
-        self.is_identity = preparation.is_numeric and bool(self._is_value.all())
-        self._starts = np.cumsum([0, *preparation.widths[:-1]])
+        self.is_identity = preparation.is_numeric and self._is_value.sum() == self.width
+        self._starts = np.cumsum([0, *(len(column.labels) for column in inputs[:-1])])
         quantities = [c if isinstance(c, Quantity) else Quantity(c.name) for c in inputs]
+        self._parts = [(j, partial(c.part, p)) for j, c in enumerate(quantities) for p in c.parts]
         self._medians, self._lows, self._highs = np.transpose(
             [(c.median, c.minimum, c.maximum) for c in quantities]
         )
@@ -56,11 +58,14 @@ class Encoder:
         X, is_value = np.zeros((len(values), self.width)), self._is_value
         numbers = values[:, is_value]
         X[:, self._starts[is_value]] = np.where(np.isnan(numbers), self._medians[is_value], numbers)
-        rows, inputs = np.nonzero((values >= 0) & self._is_level)
+        X[:, self._starts[self._is_coded]] = np.fmax(values[:, self._is_coded], RARE)
+        rows, inputs = np.nonzero((values >= 0) & (self._is_level & ~self._is_coded))
         X[rows, self._starts[inputs] + values[rows, inputs].astype(np.intp)] = 1
         X[:, self._constants] = 1
         if self._indicators.size:
             X[:, self._starts[self._indicators]] = self._indicated(values)
+        for place, (j, part) in enumerate(self._parts, self.width - len(self._parts)):
+            X[:, place] = part(values[:, j])
         return X
 
     def blocks(self, values: Array) -> Iterator[Array]:
@@ -136,6 +141,11 @@ class Encoder:
 def encoder_of(preparation: Preparation) -> Encoder:
     """Kept apart from the model, so that predicting never changes what is saved or pickled."""
     return Encoder(preparation)
+
+
+def encoded_alone(column: Input, values: Array) -> Array:
+    """The columns of the matrix that one input fills, in their order there."""
+    return Encoder(Preparation(None, (column,))).matrix(values[:, None].astype(np.float64))
 
 
 def stacked(blocks: Iterable[Array], width: int) -> Array:

@@ -19,6 +19,7 @@ import numpy as np
 from eigenfit._data.geometry import are_counts, is_sphere
 from eigenfit._messages import InputError, Remedy, listed, quoted, warn
 from eigenfit._tables.encoder import encoder_of, stacked
+from eigenfit._tables.encodings import Encoding, plain
 from eigenfit._tables.labels import category, coded, label, label_counts
 from eigenfit._tables.preparation import (
     CategoryInput,
@@ -80,8 +81,10 @@ def columns_of(frame: Any) -> list[Any]:
     return [column for _, column in frame.items()] if hasattr(frame, "iloc") else list(frame)
 
 
-def infer_inputs(frame: Any) -> tuple[Input, ...]:
+def infer_inputs(frame: Any, encoding: Encoding = plain) -> tuple[Input, ...]:
     """An input for every column of a training frame. Its text is taken as it stands."""
+    if (numbers := _finite_numbers(frame)) is not None:
+        return encoding(_whole_numbers(names_of(frame), numbers))
     columns = dict(zip(names_of(frame), columns_of(frame), strict=True))
     sample = sample_positions(len(frame), len(columns))
     typed = {name: _typed_input(name, column) for name, column in columns.items()}
@@ -102,7 +105,14 @@ def infer_inputs(frame: Any) -> tuple[Input, ...]:
             column = replace(column, has_zone=_has_zone(columns[name], values))
         return column.fitted(values[sample], Extent().including(values))
 
-    return tuple(map(fitted, columns))
+    return encoding(tuple(map(fitted, columns)))
+
+
+def _whole_numbers(names: Sequence[str], X: Array) -> tuple[Input, ...]:
+    """Columns of numbers without blanks, all at once: one by one, a wide frame takes long."""
+    medians = 2 * np.median(X[sample_positions(*X.shape)].astype(np.float64) / 2, axis=0)
+    rows = zip(names, medians.tolist(), X.min(axis=0), X.max(axis=0), strict=True)
+    return tuple(NumberInput(n, mid, float(lo), float(hi), decimal=".") for n, mid, lo, hi in rows)
 
 
 def _typed_input(name: str, column: Any) -> Input | None:

@@ -92,11 +92,16 @@ def merged(counts: Mapping[str, int], missing: tuple[str, ...]) -> dict[str, int
 
 
 def category(name: str, counts: Mapping[str, int], seen: Iterable[str] = ()) -> CategoryInput:
-    """The commonest labels, in alphabetical order. `seen` has any that a sample's counts missed."""
-    commonest = sorted(counts, key=lambda level: (-counts[level], level.lower(), level))
-    levels = sorted(commonest[:MAX_LEVELS], key=lambda level: (level.lower(), level))
-    rare = {_digest(text) for text in {*counts, *seen}.difference(levels)}
-    return CategoryInput(name, tuple(levels), tuple(sorted(rare)))
+    """Coded, with the commonest labels first. `seen` has any that a sample's counts missed."""
+    levels = sorted({*counts, *seen}, key=lambda text: (-counts.get(text, 0), text.lower(), text))
+    return CategoryInput(name, tuple(levels), is_coded=True)
+
+
+def one_hot(column: CategoryInput) -> CategoryInput:
+    """With a column for each of the commonest levels, in alphabetical order."""
+    levels = sorted(column.levels[:MAX_LEVELS], key=lambda level: (level.lower(), level))
+    rare = set(map(_digest, column.levels[MAX_LEVELS:]))
+    return CategoryInput(column.name, tuple(levels), tuple(sorted(rare)))
 
 
 class Levels:

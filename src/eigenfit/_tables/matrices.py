@@ -85,7 +85,7 @@ def training_arrays(table: Table, preparation: Preparation) -> TrainingArrays:
                 parts.append(rows.read(role, batch))
             yield from encoder_of(preparation).blocks(rows.reader.values(batch))
 
-    X = stacked(blocks(), sum(preparation.widths))
+    X = stacked(blocks(), len(preparation.columns))
     return rows.arrays(X, {role: np.concatenate(parts) for role, parts in vectors.items()})
 
 
@@ -94,7 +94,7 @@ def cluster_arrays(table: Table, preparation: Preparation) -> TrainingArrays:
     import dask
     import dask.array as da
 
-    rows, width = _TrainingRows.of(table, preparation), sum(preparation.widths)
+    rows, width = _TrainingRows.of(table, preparation), len(preparation.columns)
     # Left to itself, Dask would look inside these dataclasses for more tasks.
     shared = dask.delayed(rows, traverse=False)
     parts = [

@@ -8,7 +8,9 @@ import numpy as np
 
 from eigenfit._messages import counted
 from eigenfit._tables.table import find_name
-from eigenfit._types import Array, Labels
+from eigenfit._types import Array, Label, Labels
+
+BLANK = "blank"
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Quantity:
 
     That has the value, with the median for a blank. If training had one value and blanks, it is an
     indicator: 1 for that value, and otherwise 0. If training had only blanks, the input is ignored.
+    Each of its `parts` fills another column, after those of all the inputs.
     """
 
     name: str
@@ -45,9 +48,19 @@ class Quantity:
     maximum: float = 0.0
     had_blanks: bool = False
     treatment: Literal["value", "indicator", "ignored"] = "value"
+    parts: tuple[str, ...] = ()
+
+    @property
+    def labels(self) -> Labels:
+        return (Label(self.name),)
+
+    def part(self, part: str, values: Array) -> Array:
+        """The column of one of its `parts`, from values that have NaN for a blank."""
+        assert part == BLANK
+        return np.asarray(np.isnan(values))
 
     def fitted(self, sample: Array, extent: Extent) -> Self:
-        """The same input, with the statistics of its training values."""
+        """The same input, with the statistics of its training values, and the parts that vary."""
         if extent.is_empty:
             return replace(self, had_blanks=True, treatment="ignored")
         low, high, filled = extent.minimum, extent.maximum, sample[~np.isnan(sample)]
@@ -59,6 +72,7 @@ class Quantity:
             maximum=high,
             had_blanks=extent.n_blank > 0,
             treatment="indicator" if extent.n_blank and low == high else "value",
+            parts=(BLANK,) if extent.n_blank and low < high else (),
         )
 
 
@@ -80,12 +94,23 @@ class DateInput(Quantity):
 
 @dataclass(frozen=True)
 class CategoryInput:
-    """Text, passed on as one column of 0 or 1 for each level. The level '' is a blank."""
+    """Text, as a column of 0 or 1 for each level, or coded as the level's position in one column.
+
+    The level '' is a blank.
+    """
 
     name: str
     levels: tuple[str, ...]
     # Checksums of the other labels in training, which may be too many and too long to keep.
     rare: tuple[int, ...] = field(default=(), hash=False, repr=False)
+    is_coded: bool = False
+    parts = ()
+
+    @property
+    def labels(self) -> Labels:
+        if self.is_coded:
+            return (Label(self.name, levels=self.levels),)
+        return tuple(Label(self.name, level) for level in self.levels)
 
     @property
     def treatment(self) -> Literal["levels", "ignored"]:
@@ -131,35 +156,40 @@ class Preparation:
         return all(isinstance(column, NumberInput) for column in self.inputs)
 
     @property
-    def widths(self) -> list[int]:
-        """How many columns of the matrix each input fills."""
-        return [len(c.levels) if isinstance(c, CategoryInput) else 1 for c in self.inputs]
+    def columns(self) -> Labels:
+        """Those of the matrix: each input's own, and then the parts of them all."""
+        own = (label for column in self.inputs for label in column.labels)
+        return (*own, *(Label(c.name, part=part) for c in self.inputs for part in c.parts))
+
+    @property
+    def labels(self) -> Labels:
+        """The columns that the model sees.
+
+        A site on the globe becomes x and y, which go with the longitude, and z, the latitude's.
+        """
+        if not self.on_globe:
+            return self.columns
+        lat, lon, *others = self.columns
+        return (Label(lon.name, "x"), Label(lon.name, "y"), Label(lat.name, "z"), *others)
 
     @property
     def owners(self) -> Array:
         """For each column that the model sees, the position of the input that it came from."""
-        owners = np.repeat(np.arange(len(self.inputs)), self.widths)
-        # A site becomes x and y, which go with the longitude, and z, which is the latitude's.
-        return np.r_[1, 1, 0, owners[2:]] if self.on_globe else owners
+        positions = {name: position for position, name in enumerate(self.names)}
+        return np.array([positions[label.name] for label in self.labels])
 
     @property
-    def labels(self) -> Labels | None:
-        """None on the globe, where two inputs make three columns."""
-        if self.on_globe:
-            return None
-        return tuple(
-            (column.name, level)
-            for column in self.inputs
-            for level in (column.levels if isinstance(column, CategoryInput) else [None])
-        )
+    def features(self) -> Array:
+        """The same, but that each part is on its own, to have its own length in a kernel."""
+        is_part = np.array([label.part is not None for label in self.labels])
+        return np.where(is_part, len(self.inputs) - 1 + np.cumsum(is_part), self.owners)
 
     @property
     def encoded_names(self) -> tuple[str, ...]:
         """A name for each column of the matrix."""
         return tuple(
-            column.name if level is None else f"{column.name}={level or '(blank)'}"
-            for column in self.inputs
-            for level in getattr(column, "levels", [None])
+            name + f" ({part})" * bool(part) if level is None else f"{name}={level or '(blank)'}"
+            for name, level, part, _ in self.columns
         )
 
     def matched(
