@@ -31,7 +31,7 @@ from eigenfit._selection.families import (
     Parameters,
     kernel_of,
 )
-from eigenfit._selection.marginal_likelihood import JITTER
+from eigenfit._selection.marginal_likelihood import JITTER, MarginalLikelihood
 from eigenfit._selection.optimisers import adam, lbfgs, neighbourhoods
 from eigenfit._selection.sites import GlobeFamily
 from eigenfit._selection.warped import WarpedFamily
@@ -94,34 +94,43 @@ class Learner:
 
     def learn(self, rows: Array | slice, purpose: str, pilot: Learned | None = None) -> Learned:
         """From these examples: a pilot, or the final kernel that goes on from one."""
-        examples, data, is_final = self.examples[rows], self.likelihood.data, pilot is not None
-        effort, family, rng = (
-            data.resources.effort,
-            self.family,
-            generator(data.sampler.seed, purpose),
-        )
-        start = family.start if pilot is None else pilot.parameters
+        rng = generator(self.likelihood.data.sampler.seed, purpose)
+        start = None if pilot is None else pilot.parameters
         with serial_blas():
-            if isinstance(family, ArdFamily):
-                size = self._within_memory(effort.ard_rows[is_final])
-                blocks = [examples[:size]]
-                if is_final and len(examples) > 2 * size:  # Only near rows show the fine scales.
-                    (near,) = neighbourhoods(family, start, examples.X, np.array([size]), size)
-                    blocks.append(examples[near])
-                starts = (
-                    [start] if is_final and len(examples) > effort.ard_rows[0] else family.starts
-                )
-                parameters = lbfgs(family, blocks, starts, family.smoothnesses)
-            else:
-                fewest, most = effort.learning_steps  # More steps would only overfit few rows.
-                size = effort.learning_batch_rows if is_final else effort.pilot_batch_rows
-                parameters = adam(
-                    *(family, examples, start, rng),
-                    steps=min(max(len(self.examples) // effort.rows_per_step, fewest), most),
-                    batch_rows=self._within_memory(size),
-                    rate=_FINAL_RATE if is_final else _PILOT_RATE,
-                )
+            parameters = self._maximised(self.examples[rows], start, rng)
         return self._solved(parameters)
+
+    def _maximised(
+        self, examples: Examples, pilot: Parameters | None, rng: np.random.Generator
+    ) -> Parameters:
+        family, effort = self.family, self.likelihood.data.resources.effort
+        if not isinstance(family, ArdFamily):
+            return self._on_batches(examples, pilot, rng, MarginalLikelihood)
+        size = self._within_memory(effort.ard_rows[pilot is not None])
+        blocks = [examples[:size]]
+        if pilot and len(examples) > 2 * size:  # Only near rows show the fine scales.
+            (near,) = neighbourhoods(family, pilot, examples.X, np.array([size]), size)
+            blocks.append(examples[near])
+        starts = [pilot] if pilot and len(examples) > effort.ard_rows[0] else family.starts
+        return lbfgs(family, blocks, starts, family.smoothnesses)
+
+    def _on_batches(
+        self,
+        examples: Examples,
+        pilot: Parameters | None,
+        rng: np.random.Generator,
+        objective: type[MarginalLikelihood],
+    ) -> Parameters:
+        effort = self.likelihood.data.resources.effort
+        fewest, most = effort.learning_steps  # More steps would only overfit few rows.
+        size = effort.learning_batch_rows if pilot else effort.pilot_batch_rows
+        return adam(
+            *(self.family, examples, pilot or self.family.start, rng),
+            steps=min(max(len(self.examples) // effort.rows_per_step, fewest), most),
+            batch_rows=self._within_memory(size),
+            rate=_FINAL_RATE if pilot else _PILOT_RATE,
+            objective=objective,
+        )
 
     def _within_memory(self, batch_rows: int) -> int:
         """Two threads each hold about 7 square arrays, and 20 with an entry for each cell."""
@@ -129,10 +138,13 @@ class Learner:
         floats_per_row = 2 * (7 * batch_rows + 20 * data.d)
         return min(batch_rows, max(data.resources.memory // (2 * FLOAT_BYTES * floats_per_row), 16))
 
+    def _trend(self, parameters: Parameters) -> Trend:
+        size = math.sqrt(parameters.slope_variance / parameters.amplitudes.sum())
+        return Trend(self.has_constant, (self.basis.times(size),) if self.basis else ())
+
     def _solved(self, parameters: Parameters) -> Learned:
-        kernel, total = kernel_of(self.family, parameters), float(parameters.amplitudes.sum())
-        size = math.sqrt(parameters.slope_variance / total)
-        trend = Trend(self.has_constant, (self.basis.times(size),) if self.basis else ())
+        kernel, trend = kernel_of(self.family, parameters), self._trend(parameters)
+        total = float(parameters.amplitudes.sum())
         ridge = self.unit_weight * (
             parameters.noise / total + JITTER * (1 + parameters.slope_variance / total)
         )

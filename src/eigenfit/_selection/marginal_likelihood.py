@@ -48,7 +48,7 @@ class MarginalLikelihood:
         same_group = None if batch.groups is None else batch.groups[:, None] == batch.groups
         if same_group is not None:
             np.add(G, parameters.group_variance, out=G, where=same_group)
-        loss = _loss_and_sensitivity(G, batch.y)
+        loss = self._differentiate(G, batch)
 
         in_rows, in_variances = [], np.zeros(len(variances))
         for t, (profile, Z, values, slopes) in enumerate(terms):
@@ -62,17 +62,17 @@ class MarginalLikelihood:
         in_variances[-1] = G.diagonal() @ (1 / batch.weights)
         return loss, np.append(pullback(in_rows), variances * in_variances / 2)
 
-
-def _loss_and_sensitivity(matrix: Array, y: Array) -> float:
-    """Turn K, given by its upper triangle, into G."""
-    factorise(matrix.T)
-    half_log_det = np.log(matrix.diagonal()).sum()
-    invert_factor(matrix.T)
-    square_factor(matrix.T)
-    mirror_lower(matrix.T)
-    dual = matrix @ y
-    subtract_product(matrix, dual / y.shape[1], np.ascontiguousarray(dual.T))
-    return float(half_log_det + np.vdot(y, dual) / (2 * y.shape[1]))
+    def _differentiate(self, matrix: Array, batch: Examples) -> float:
+        """Turn K, given by its upper triangle, into G, and return the loss."""
+        y = batch.y
+        factorise(matrix.T)
+        half_log_det = np.log(matrix.diagonal()).sum()
+        invert_factor(matrix.T)
+        square_factor(matrix.T)
+        mirror_lower(matrix.T)
+        dual = matrix @ y
+        subtract_product(matrix, dual / y.shape[1], np.ascontiguousarray(dual.T))
+        return float(half_log_det + np.vdot(y, dual) / (2 * y.shape[1]))
 
 
 @compiled

@@ -35,6 +35,7 @@ def adam(
     steps: int,
     batch_rows: int,
     rate: float,
+    objective: type[MarginalLikelihood] = MarginalLikelihood,
 ) -> Parameters:
     """Each step takes a random batch and a neighbourhood, side by side, or all of a few rows.
 
@@ -42,7 +43,7 @@ def adam(
     """
     current, point, prior = start, start.vector, _whole_prior(family)
     size = min(batch_rows, len(examples))
-    likelihoods = [MarginalLikelihood(family, size) for _ in range(1 + (size < len(examples)))]
+    likelihoods = [objective(family, size) for _ in range(1 + (size < len(examples)))]
     batches = _batches(family, examples, size, rng, lambda: current)
     mean, square = np.zeros((2, len(point)))
     for step in range(1, steps + 1):
