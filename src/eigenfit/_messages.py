@@ -114,6 +114,19 @@ def holding_warnings() -> Iterator[list[EigenfitWarning]]:
         _held.reset(token)
 
 
+@contextmanager
+def noting_warnings() -> Iterator[list[str]]:
+    """Give the block's warnings when it ends, and yield a list that then holds their texts."""
+    texts: list[str] = []
+    try:
+        with holding_warnings() as held:
+            yield texts
+    finally:
+        texts += dict.fromkeys(map(str, held))
+        for warning in held:
+            issue(warning)
+
+
 def warn(cause: str, *remedies: Remedy | str, rows: Sequence[int] = ()) -> None:
     issue(EigenfitWarning(cause, *remedies, rows=rows))
 

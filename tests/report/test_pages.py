@@ -14,7 +14,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 import eigenfit
-from eigenfit._report import fit_page, plan_page
+from eigenfit._report import fit_page, plan_page, plots
 from eigenfit._report.given_rows import MAX_ROWS, Sample
 from eigenfit._report.maps import Window
 from eigenfit._report.page import rounded
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("error", "ignore::eigenfit.EigenfitWarni
 
 AWKWARD = '<script>alert("x")</script><img src=x> $\\frac{$ {{ 7 * 7 }} 温度 🌡'
 ALWAYS = {"What was chosen, and why", "How well it predicts", "What the filter keeps"}
-INPUTS = {"What the inputs do"}
+INPUTS = {"What drives the prediction", "A few rows, explained"}
 
 
 class Page(HTMLParser):
@@ -74,7 +74,7 @@ def test_each_model_gets_its_own_sections(model, data, extra, figures):
     X, y = data()
     html = fit_page(model.fit(X, y), X, y)
     page = Page(html)
-    assert set(page.within("h2")) == ALWAYS | extra
+    assert set(page.within("h2")) - {"Warnings"} == ALWAYS | extra
     assert page.within("dd")[0] == rounded(model.cv_rmse_)
     assert model.cv_method_ in html
     assert len(page.images) == figures
@@ -130,9 +130,31 @@ def test_on_new_rows_their_own_error_stands_first():
     X, y = table(160)
     model = quick_kernel().fit(X[:80], y[:80])
     page = Page(fit_page(model, X[80:], y[80:] + 3))
-    assert page.within("dt")[:2] == ["RMSE on the given rows", "Validation RMSE"]
+    assert page.within("dt")[0] == "Typical error (RMSE) on the given rows"
     error = np.sqrt(np.mean((model.predict(X[80:]) - y[80:] - 3) ** 2))
     assert page.within("dd")[:2] == [rounded(error), rounded(model.cv_rmse_)]
+    low, high = model.predict_interval(X[80:])
+    share = np.mean((low <= y[80:]) & (y[80:] <= high))
+    assert Page(fit_page(model, X[80:], y[80:])).within("dd")[2] == f"{share:.0%}"
+
+
+def test_a_saved_model_opens_its_page_with_its_warnings_and_ends_with_its_settings(tmp_path):
+    X, y = table(300)
+    with pytest.warns(eigenfit.EigenfitWarning, match="rank is ignored") as caught:
+        model = quick_kernel().set_params(rank=3).fit(X, y)
+    eigenfit.save(model, tmp_path / "model")
+    page = Page(fit_page(eigenfit.load(tmp_path / "model"), X, y))
+    assert page.within("li") == [str(warning.message) for warning in caught]
+    assert page.within("h2")[:2] == ["Warnings", "How well it predicts"]
+    assert page.within("h2")[-1] == "What was chosen, and why"
+    assert 84 <= int(page.within("dd")[1].rstrip("%")) <= 96
+
+
+def test_a_log_target_has_logarithmic_axes_unless_it_has_zeros():
+    truth = np.geomspace(1, 1e4, 30)
+    for values, scale in ((truth, "log"), (truth - 1, "linear")):
+        agreement = plots.errors(values, truth[::-1], is_log=True).axes[0]
+        assert agreement.get_xscale() == agreement.get_yscale() == scale
 
 
 def test_names_stay_text_and_settings_stay_put():

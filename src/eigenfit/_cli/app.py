@@ -135,6 +135,9 @@ def predict(
         float | None,
         typer.Option(help="Add low and high, which hold this share of new values.", metavar="0.9"),
     ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add what each input contributes, as effect_<input>.")
+    ] = False,
     quiet: flags.Quiet = False,
 ) -> None:
     """Write a file's columns as CSV, with a prediction for each row."""
@@ -142,7 +145,8 @@ def predict(
         from eigenfit._cli import applying
         from eigenfit._cli.dataset import Source
 
-        applying.predict(model, Source(file, context.params), out, with_std=std, coverage=interval)
+        source = Source(file, context.params)
+        applying.predict(model, source, out, with_std=std, coverage=interval, with_effects=explain)
 
 
 @command

@@ -12,6 +12,7 @@ from eigenfit._cli.dataset import Source, writing
 from eigenfit._cli.fitting import importances, reasons, summary
 from eigenfit._data.scaling import Columns
 from eigenfit._estimators.base import Regressor, fitted_of
+from eigenfit._estimators.explaining import explanation_of
 from eigenfit._estimators.intervals import checked_coverage
 from eigenfit._io.archive import load
 from eigenfit._io.table_model import TableModel
@@ -50,7 +51,13 @@ _OTHER_FORMATS = (
 
 
 def predict(
-    model_path: Path, source: Source, out: Path | None, *, with_std: bool, coverage: float | None
+    model_path: Path,
+    source: Source,
+    out: Path | None,
+    *,
+    with_std: bool,
+    coverage: float | None,
+    with_effects: bool,
 ) -> None:
     if coverage is not None:
         checked_coverage("--interval", coverage)
@@ -62,10 +69,16 @@ def predict(
         source.open() as table,
         collecting_warnings(source.flags) as warnings,
     ):
-        predictions = model.predictions(table, with_std=with_std, coverage=coverage)
+        predictions = model.predictions(
+            table, with_std=with_std, coverage=coverage, with_effects=with_effects
+        )
         outputs = ["prediction", *["std"] * with_std, *["low", "high"] * (coverage is not None)]
+        outputs += [f"effect_{name}" for name in model.preparation.names] * with_effects
         added = _column_names(model, outputs)
         notices = write_predictions(predictions, added, file or sys.stdout.buffer)
+    if with_effects:
+        baseline = spelled(explanation_of(model.estimator).baseline.tolist())
+        notices.append(f"A row's effects add up to its prediction less the baseline, {baseline}.")
     source.notify(notices)
     tell(warnings)
 
@@ -127,9 +140,10 @@ def _scores(predictions: Predictions, targets: Sequence[str]) -> dict[str, Any]:
 def describe(path: Path, *, as_json: bool) -> None:
     model = load_regressor(path)
     result, why = {"description": fitted_of(model).description} | summary(model), reasons(model)
-    shares = importances(model)
+    shares, warnings = importances(model), fitted_of(model).warnings
     if as_json:
-        show(result | {"importances": shares or None, "reasons": why}, as_json=True)
+        result |= {"importances": shares or None, "reasons": why, "warnings": warnings}
+        show(result, as_json=True)
         return
     if shares:
         result["importances"] = [f"{name} {share:.1%}" for name, share in shares.items()]
@@ -137,3 +151,4 @@ def describe(path: Path, *, as_json: bool) -> None:
         name: spelled(value) for name, value in result.items() if isinstance(value, list | dict)
     }
     show(result | long, as_json=False, remarks=why)
+    tell(f"Warning from the fit: {text}" for text in warnings)

@@ -180,8 +180,7 @@ def fit(source: Source, request: Request, out: Path, report: Path | None, *, as_
         if report_file:
             from eigenfit._report import fit_page
 
-            notes = [*data.notices, *warnings[kind]]
-            page = fit_page(model, data.X, data.y, target=data.target, notes=notes)
+            page = fit_page(model, data.X, data.y, target=data.target, notes=data.notices)
             report_file.write(page.encode())
     show(summary(model) | {"rows": data.n_rows, "why": why, "saved": str(out)}, as_json=as_json)
 
@@ -191,6 +190,9 @@ def _fit(model: Regressor, data: Dataset) -> list[str]:
     options = {name: values for name, values in given.items() if values is not None}
     with data.collecting_warnings() as warnings:
         model.fit(Prepared(data.X, data.preparation), data.y, **options)
+    # These name flags and the file's lines, where the model's own name arguments and rows.
+    kept = tuple(text.removeprefix("Warning: ") for text in warnings)
+    adopt(model, replace(fitted_of(model), warnings=kept))
     return warnings
 
 

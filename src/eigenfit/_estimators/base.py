@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -16,7 +17,7 @@ from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.fitted import Fitted, Predictor
 from eigenfit._estimators.inputs import Inputs, prediction_rows, training_inputs
 from eigenfit._estimators.outcome import Outcome, record_of, solve_robustly
-from eigenfit._messages import InputError, Remedy
+from eigenfit._messages import InputError, Remedy, noting_warnings
 
 
 class Regressor(RegressorMixin, BaseEstimator):
@@ -53,6 +54,12 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     @blas_within_quota()
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Self:
+        with noting_warnings() as warnings:
+            fitted = self._record(X, y, sample_weight, groups, **options)
+        adopt(self, replace(fitted, warnings=tuple(warnings)))
+        return self
+
+    def _record(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Fitted:
         self._check_settings()
         if (loss := self.get_params(deep=False).get("loss")) is not None:
             choice("loss", loss, ("squared", "huber"))
@@ -63,8 +70,7 @@ class Regressor(RegressorMixin, BaseEstimator):
             data = self._prepare(inputs, resources)
             solve = self._solver(inputs, **options)
             outcome = solve_robustly(solve, data) if loss == "huber" else solve(data)
-            adopt(self, record_of(outcome, inputs, has_huber=loss is not None))
-        return self
+            return record_of(outcome, inputs, has_huber=loss is not None)
 
     def _forget(self) -> None:
         """Drop any earlier fit, so that a failure cannot leave half of each."""

@@ -117,6 +117,7 @@ class Fitted:
     evidence: Evidence = field(default_factory=Evidence)
     target: str | None = None  # its name, if it had one
     preparation: Preparation | None = None  # how the columns of a frame or file became numbers
+    warnings: tuple[str, ...] = ()  # those that the fit gave
 
     @cached_property
     def explanation(self) -> Explanation | None:

@@ -10,6 +10,7 @@ from eigenfit._arguments import choice, integer_or_auto, number_or_auto, samplin
 from eigenfit._backend.resources import Resources
 from eigenfit._data.training_set import TrainingSet, prepare
 from eigenfit._estimators.base import fitted_of, ready_variance
+from eigenfit._estimators.explaining import ExplainingMixin
 from eigenfit._estimators.fitted import Choice, Evidence
 from eigenfit._estimators.inputs import Inputs
 from eigenfit._estimators.intervals import IntervalRegressor
@@ -43,7 +44,7 @@ _SMOOTHING = {
 }
 
 
-class SpectralRegressor(IntervalRegressor):
+class SpectralRegressor(ExplainingMixin, IntervalRegressor):
     """Gaussian process regression that learns or chooses its kernel, and tunes itself.
 
     Parameters
@@ -82,6 +83,7 @@ class SpectralRegressor(IntervalRegressor):
     ----------
     kernel_, length_scale_, geometry_, and one of alpha_, n_steps_ and rank_ : what was chosen
     feature_importances_ : each input's share of the total effects, worked out on first use
+    baseline_ : the mean prediction of the rows against which `explain` measures
     length_scales_ : with "ard", one for each of X's columns, in its unit; NaN for text
     noise_std_ : the noise of a typical row of average weight, in the target's unit
     target_transform_ : "log" or None
@@ -151,13 +153,6 @@ class SpectralRegressor(IntervalRegressor):
         ready_variance(self, fitted.predictor, Resources.of(self.max_memory))
         stds = fitted.predictor.noise_std(np.median(fitted.scores.truth, axis=0))
         return float(stds[0]) if fitted.predictor.is_flat else stds
-
-    @property
-    def feature_importances_(self) -> Array:
-        explanation = fitted_of(self).explanation
-        if explanation is None:
-            raise AttributeError("A model from a version 1 file has no importances. Fit it again.")
-        return explanation.importances.copy()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

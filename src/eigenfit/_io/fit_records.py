@@ -26,7 +26,9 @@ from eigenfit._validation.replicates import KnownInputs
 _MOST_CONSTANT_COLUMNS = 10**7  # no array vouches for these, since none is stored for them
 
 
-@record("fitted", Fitted, "description predictor scores choices evidence target preparation")
+@record(
+    "fitted", Fitted, "description predictor scores choices evidence target preparation warnings"
+)
 def read_fitted(node: Node, n_inputs: int) -> Fitted:
     preparation = node["preparation"].optional(read_preparation)
     if preparation is not None:
@@ -46,6 +48,7 @@ def read_fitted(node: Node, n_inputs: int) -> Fitted:
         _evidence(node["evidence"], n_inputs),
         node["target"].optional(Node.text),
         preparation,
+        tuple(line.text() for line in node["warnings"].optional(Node.items) or ()),
     )
 
 

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from eigenfit._backend.arrays import map_rows
 from eigenfit._backend.progress import listening
 from eigenfit._estimators.base import Regressor, fitted_of, predict_rows
+from eigenfit._estimators.explaining import explain_rows, explanation_of
 from eigenfit._estimators.inputs import Prepared
 from eigenfit._estimators.intervals import Bounds
 from eigenfit._messages import warn
@@ -57,6 +58,11 @@ class TableModel(RegressorMixin, BaseEstimator):
         _, low, high = np.split(self._outputs(X, coverage=coverage), 3, axis=1)
         return (low[:, 0], high[:, 0]) if self.n_targets == 1 else (low, high)
 
+    def explain(self, X: Any) -> Array:
+        """What each input adds to each prediction, in the order of `preparation.names`."""
+        effects = self._outputs(X, with_effects=True)[:, self.n_targets :]
+        return effects if self.n_targets == 1 else effects.reshape(len(effects), -1, self.n_targets)
+
     def _outputs(self, X: Any, **wanted: Any) -> Array:
         check_is_fitted(self)
         predict, n_outputs = self._predictor(**wanted)
@@ -80,9 +86,12 @@ class TableModel(RegressorMixin, BaseEstimator):
         *,
         with_std: bool = False,
         coverage: float | None = None,
+        with_effects: bool = False,
         outcomes: Sequence[str] = (),
     ) -> Predictions:
-        predict, n_outputs = self._predictor(with_std=with_std, coverage=coverage)
+        predict, n_outputs = self._predictor(
+            with_std=with_std, coverage=coverage, with_effects=with_effects
+        )
         return Predictions(
             table,
             self.preparation,
@@ -93,21 +102,26 @@ class TableModel(RegressorMixin, BaseEstimator):
         )
 
     def _predictor(
-        self, *, with_std: bool = False, coverage: float | None = None
+        self, *, with_std: bool = False, coverage: float | None = None, with_effects: bool = False
     ) -> tuple[Predict, int]:
-        """A column for each target, then if asked their standard deviations, lows and highs."""
+        """A column for each target, then if asked their stds, lows, highs and inputs' effects."""
         bounds = None if coverage is None else Bounds(self.estimator, coverage)
         wanted = np.repeat([True, with_std, bounds is not None, bounds is not None], self.n_targets)
+        n_effects = explanation_of(self.estimator).n_inputs * self.n_targets if with_effects else 0
 
         def predict(X: Array) -> Array:
             with listening(None):  # the table's own progress bar covers this
                 X = model_inputs(self.preparation, X)
                 if bounds is not None:
-                    return np.asarray(bounds(X)[:, wanted])
-                outputs = predict_rows(self.estimator, X, return_std=with_std)
-            return np.column_stack(outputs if with_std else [outputs])
+                    outputs = [bounds(X)[:, wanted]]
+                else:
+                    predicted = predict_rows(self.estimator, X, return_std=with_std)
+                    outputs = [*predicted] if with_std else [predicted]
+                if with_effects:
+                    outputs.append(explain_rows(self.estimator, X).reshape(len(X), -1))
+            return np.column_stack(outputs)
 
-        return predict, int(wanted.sum())
+        return predict, int(wanted.sum()) + n_effects
 
     def matrix(self, frame: Any) -> Array:
         """The rows of a frame as `estimator` takes them."""

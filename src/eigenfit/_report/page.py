@@ -26,9 +26,18 @@ class Link:
 
 
 @dataclass(frozen=True)
+class Bar:
+    """Drawn between these shares of a cell's width, in another colour if it points left."""
+
+    start: float
+    end: float
+    kind: ClassVar[str] = "bar"
+
+
+@dataclass(frozen=True)
 class Table:
     header: Sequence[str]
-    rows: Sequence[Sequence[str | Badge | Link]]
+    rows: Sequence[Sequence[str | Badge | Bar | Link]]
     folded_under: str | None = None  # a line that the reader clicks to see the table
     kind: ClassVar[str] = "table"
 
@@ -66,7 +75,7 @@ def render(title: str, lead: str, headlines: dict[str, str], sections: Sequence[
         title=title,
         lead=lead,
         headlines=headlines,
-        sections=sections,
+        sections=[section for section in sections if section.blocks],
         version=__version__,
     )
     return html.encode(errors="replace").decode()  # a lone surrogate could not be saved

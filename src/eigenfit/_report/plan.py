@@ -50,7 +50,7 @@ def plan_page(plan: RandomFeaturePlan, *, target: str = "y", notes: Sequence[str
             "Predicted RMSE": rounded(np.sqrt(plan.predicted_mse)),
             "Kernel ridge's RMSE": rounded(np.sqrt(plan.kernel_mse)),
         },
-        [Section("What was chosen, and why", choices), Section("The planned curve", curve)],
+        [Section("The planned curve", curve), Section("What was chosen, and why", choices)],
     )
 
 

@@ -81,7 +81,7 @@ def describe(axes: Axes, title: str, x: str, y: str, *, legend: bool = True) -> 
 def mark(axis: Axis, values: Iterable[float]) -> None:
     """Tick these values only, as plain numbers, which a short logarithmic axis needs."""
     axis.set_major_locator(FixedLocator(list(values)))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.8g}"))
     axis.set_minor_locator(NullLocator())
 
 
@@ -114,24 +114,45 @@ _MARKED_POINTS = 100  # a longer curve is drawn without markers
 _SMALLEST_P_VALUE = 1e-30
 
 
-def errors(truth: Array, held_out: Array) -> Figure:
-    """Held-out predictions of one target against the truth, and their residuals."""
+def errors(truth: Array, held_out: Array, *, is_log: bool = False) -> Figure:
+    """Held-out predictions of one target against the truth, and their residuals.
+
+    A log target's errors are ratios, on logarithmic axes, unless it has zeros.
+    """
     finite = np.isfinite(held_out)
     truth, held_out = truth[finite], held_out[finite]
-    residuals = truth - held_out
+    is_log = is_log and len(truth) > 0 and min(truth.min(), held_out.min()) > 0
+    residuals = truth / held_out if is_log else truth - held_out
+    name = "Measured / predicted" if is_log else "Measured − predicted"
     figure, (agreement, trend, spread) = panels(3, height=3.4)
     _cloud(agreement, truth, held_out)
-    agreement.axline((np.median(truth),) * 2 if len(truth) else (0, 0), slope=1, color=INK, lw=1)
+    ends = [truth.min(), truth.max()] if len(truth) else []
+    agreement.plot(ends, ends, color=INK, lw=1)
     describe(agreement, "Predicted against measured", "Measured", "Held-out prediction")
     _cloud(trend, held_out, residuals)
-    trend.axhline(0, color=INK, lw=1)
-    describe(trend, "Residuals", "Held-out prediction", "Measured − predicted")
-    reach = np.abs(residuals).max(initial=0) or 1
-    spread.hist(residuals, _BINS, range=(-reach, reach), color=BLUE)
-    describe(spread, "Spread of the residuals", "Measured − predicted", "Rows")
+    trend.axhline(int(is_log), color=INK, lw=1)
+    describe(trend, "Errors", "Held-out prediction", name)
+    reach = np.abs(np.log(residuals) if is_log else residuals).max(initial=0) or 1
+    edges = np.linspace(-reach, reach, _BINS + 1)
+    spread.hist(residuals, (np.exp(edges) if is_log else edges).tolist(), color=BLUE)
+    describe(spread, "Spread of the errors", name, "Rows")
     for axes in (agreement, trend, spread):
         axes.locator_params(nbins=5)
+    if is_log:
+        agreement.loglog()
+        trend.loglog()
+        spread.semilogx()
+        for axis in (agreement.xaxis, agreement.yaxis, trend.xaxis, trend.yaxis, spread.xaxis):
+            _mark_logarithmic(axis)
     return figure
+
+
+def _mark_logarithmic(axis: Axis) -> None:
+    """With a few plain numbers, whether the axis spans many powers of ten or part of one."""
+    low, high = axis.get_view_interval()
+    steps = (1,) if high > 300 * low else (1, 3) if high > 30 * low else (1, 2, 5)
+    locator = LogLocator(subs=steps, numticks=6) if high > 8 * low else MaxNLocator(4)
+    mark(axis, [tick for tick in locator.tick_values(low, high) if low <= tick <= high])
 
 
 def spectrum(eigenvalues: Array, passed: Array) -> Figure:

@@ -4,121 +4,30 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
+from eigenfit._backend.resources import Resources
 from eigenfit._estimators.base import Regressor, fitted_of
 from eigenfit._estimators.fitted import Filtering, Fitted, Scores
 from eigenfit._estimators.harmonic import HarmonicRegressor, coefficient_errors
-from eigenfit._estimators.inputs import input_names
-from eigenfit._estimators.lengths import stated_choices
+from eigenfit._estimators.intervals import Bounds
 from eigenfit._io.grids import predicts_from_sites
-from eigenfit._messages import spelled
 from eigenfit._report import maps, plots
 from eigenfit._report.given_rows import Sample
-from eigenfit._report.page import Block, Bullets, Picture, Section, Table, render, rounded
-from eigenfit._report.plots import BLUE, GREY, describe, panels, png
+from eigenfit._report.page import Block, Picture, Section, Table, render, rounded
+from eigenfit._report.plots import png
+from eigenfit._report.sections import (
+    drivers_section,
+    notes_section,
+    rows_section,
+    settings_section,
+    warnings_section,
+)
 from eigenfit._sphere.degrees import column_degrees
-from eigenfit._tables.preparation import CategoryInput, DateInput, Input
 from eigenfit._types import Array
-from eigenfit._validation.explanation import Explanation
-
-_LABELS = {
-    "alpha": "Ridge",
-    "effective_alpha": "Effective ridge",
-    "length_km": "Lengths, in km",
-    "n_components": "Features",
-    "n_estimators": "Draws of the features",
-    "n_landmarks": "Landmarks",
-    "neighbourhood_rows": "Rows in a neighbourhood",
-    "n_steps": "Steps",
-    "noise_std": "Noise",
-    "rows": "Rows used",
-    "cv_rmse": "Validation RMSE",
-}
-
-
-def label(setting: str) -> str:
-    return _LABELS.get(setting, setting.replace("_", " ").capitalize())
-
-
-def cell(value: object) -> str:
-    if isinstance(value, int):
-        return f"{value:,}"
-    if isinstance(value, float):
-        return rounded(value)
-    return "a function" if callable(value) else spelled(value)
-
-
-def choices_table(fitted: Fitted) -> Table:
-    return Table(
-        ["Setting", "Value", "Why"],
-        [
-            [label(name), cell(choice.value), choice.reason]
-            for name, choice in stated_choices(fitted).items()
-        ],
-    )
-
-
-_LISTED, _DRAWN, _LEVELS, _POINTS = 12, 4, 12, 25
-_NEGLIGIBLE = 0.01
-
-
-def effects(model: Regressor, target: str) -> Iterator[Block]:
-    """`target` names the first target, whose effects are drawn."""
-    fitted = fitted_of(model)
-    explanation, names = fitted.explanation, input_names(model, fitted)
-    if explanation is None or explanation.geometry == "sphere":
-        return
-    if fitted.preparation is None and not hasattr(model, "feature_names_in_"):
-        names = [f"column {name}" for name in names]
-    shares = explanation.importances
-    ranking = np.argsort(-shares, kind="stable")
-    yield (
-        "An input's importance is how much the predictions change, in mean square, when its value "
-        "is taken from another row. It describes the model, and does not show cause. Inputs that "
-        "say the same thing share their importance in no set way."
-    )
-    rows = [[names[i], f"{shares[i]:.1%}"] for i in ranking]
-    yield Table(["Input", "Importance"], rows[:_LISTED])
-    if rows[_LISTED:]:
-        yield Table(["Input", "Importance"], rows[_LISTED:], folded_under="The other inputs")
-    sites = explanation.input_index[: explanation.site_columns]
-    for i in [i for i in ranking if i not in sites and shares[i] > _NEGLIGIBLE][:_DRAWN]:
-        kind = None if fitted.preparation is None else fitted.preparation.inputs[i]
-        yield f"The mean predicted {target} if every row had the same {names[i]}:"
-        yield _effect(explanation, i, names[i], kind)
-
-
-def _effect(explanation: Explanation, index: int, name: str, kind: Input | None) -> Block:
-    columns = explanation.examples[:, explanation.input_index == index]
-    if isinstance(kind, CategoryInput):
-        levels = np.argsort(-columns.sum(axis=0), kind="stable")[:_LEVELS]
-        indicators = levels[:, None] == np.arange(len(kind.levels))
-        means = explanation.partial_dependence(index, indicators)[:, 0]
-        heading = name if len(levels) == len(kind.levels) else f"{name} (commonest levels)"
-        rows = [[kind.levels[levels[k]] or "(blank)", rounded(means[k])] for k in means.argsort()]
-        return Table([heading, "Mean prediction"], rows[::-1])
-    seen = columns[:, 0]
-    grid = np.unique(seen)
-    if len(grid) > _POINTS:
-        grid = np.linspace(np.quantile(seen, 0.01), np.quantile(seen, 0.99), _POINTS)
-    means = explanation.partial_dependence(index, grid[:, None])[:, 0]
-    seen = seen[(grid[0] <= seen) & (seen <= grid[-1])]
-    if isinstance(kind, DateInput) and kind.treatment == "value":
-        grid, seen = (np.rint(86400 * days).astype("datetime64[s]") for days in (grid, seen))
-    return Picture(png(_curve(grid, means, seen)), f"The mean prediction against {name}")
-
-
-def _curve(grid: Array, means: Array, seen: Array) -> Figure:
-    figure, (axes,) = panels(1, height=2.4)
-    axes.plot(grid, means, color=BLUE, marker="o", markersize=3)
-    ticks = np.full(len(seen), 0.02)
-    axes.plot(seen, ticks, "|", color=GREY, alpha=0.4, transform=axes.get_xaxis_transform())
-    describe(axes, "Partial dependence", "Value (ticks mark training rows)", "Mean prediction")
-    return figure
-
+from eigenfit._validation.intervals import Calibration
 
 _DRAWN_TARGETS = 3
+_COVERAGE = 0.9
 
 
 def fit_page(
@@ -129,31 +38,72 @@ def fit_page(
     filtering = fitted.evidence.filtering
     names = _target_names(target, y, sample.truth.shape[1])
     sections = [
-        Section("What was chosen, and why", list(_choices(fitted, notes))),
-        Section("How well it predicts", list(_accuracy(fitted.scores, sample, names))),
-        Section("What the inputs do", list(effects(model, names[0]))),
+        warnings_section(fitted),
+        Section("How well it predicts", list(_accuracy(fitted, sample, names))),
         Section("The map", list(_maps(model, sample, names))),
+        drivers_section(model, names[0]),
+        rows_section(model, sample.X, sample.predicted, names[0]),
         Section("The degree", list(_degree(model))),
-        Section("What the filter keeps", list(_filter(filtering)) if filtering else []),
         Section("Training", list(_training(fitted.evidence.losses))),
+        Section("What the filter keeps", list(_filter(filtering)) if filtering else []),
+        notes_section(notes),
+        settings_section(fitted),
     ]
-    sections = [section for section in sections if section.blocks]
-    return render(f"A model of {target}", fitted.description, _headlines(fitted, sample), sections)
+    lead = _lead(fitted.scores, names[0])
+    return render(f"A model of {target}", lead, _headlines(model, sample), sections)
 
 
-def _headlines(fitted: Fitted, sample: Sample) -> dict[str, str]:
-    """The error on the given rows comes first, unless they are those of the fit."""
-    headlines = {}
+def _lead(scores: Scores, name: str) -> str:
+    truth, weights = scores.truth[:, 0], scores.weights
+    guess = np.average(truth, weights=weights)
+    own, naive = (
+        rounded(np.quantile(np.abs(errors), 0.5, weights=weights, method="inverted_cdf"), 3)
+        for errors in (truth - scores.held_out[:, 0], truth - guess)
+    )
+    return (
+        f"On training rows that were held out, half of its predictions of {name} are within {own} "
+        f"of the truth. Always guessing the mean, {rounded(guess, 3)}, would be within {naive} as "
+        "often."
+    )
+
+
+def _headlines(model: Regressor, sample: Sample) -> dict[str, str]:
+    """Figures of the given rows come first, unless they are those of the fit."""
+    fitted, headlines = fitted_of(model), {}
+    share = f"{len(sample.X):,} of " if len(sample.X) < sample.drawn_from else ""
+    where = "in validation" if sample.is_training else f"on {share}the given rows"
     if not sample.is_training:
-        share = f"{len(sample.X):,} of " if len(sample.X) < sample.drawn_from else ""
         error = np.sqrt(np.mean((sample.truth - sample.predicted) ** 2))
-        headlines[f"RMSE on {share}the given rows"] = rounded(error)
-    headlines["Validation RMSE"] = rounded(fitted.scores.rmse)
+        headlines[f"Typical error (RMSE) {where}"] = rounded(error)
+    headlines["Typical error (RMSE) in validation"] = rounded(fitted.scores.rmse)
+    if (covered := _covered(model, sample)) is not None:
+        headlines[f"Inside their {_COVERAGE:.0%} interval, {where}"] = f"{covered:.0%}"
     if fitted.predictor.n_targets == 1:
         headlines["Variance explained in validation"] = _held_out_scores(fitted.scores, 0)[1]
-    if fitted.evidence.filtering is not None:
-        headlines["Effective parameters"] = rounded(fitted.evidence.filtering.passed.sum(), 3)
     return headlines
+
+
+def _covered(model: Regressor, sample: Sample) -> float | None:
+    """The share of rows inside their intervals, where the model has any."""
+    fitted = fitted_of(model)
+    scores, variance = fitted.scores, fitted.predictor.variance
+    if variance is None or not Resources.of(model.max_memory).fits(variance.factor_floats):
+        return None
+    if not sample.is_training:
+        low, high = np.split(Bounds(model, _COVERAGE)(sample.X), 4, axis=1)[2:]
+        return float(np.mean((low <= sample.truth) & (sample.truth <= high)))
+    # Rows are sure to fit the intervals that they calibrate, so each half is judged by the other's.
+    is_odd, is_log = np.arange(len(scores.truth)) % 2 == 1, fitted.predictor.link.name == "log"
+    inside = []
+    for truth, held_out in zip(scores.truth.T, scores.held_out.T, strict=True):
+        for half in (is_odd, ~is_odd):
+            if not np.isfinite(held_out[~half]).any():
+                return None
+            others = truth[~half], held_out[~half], scores.weights[~half]
+            calibration = Calibration.of(*others, _COVERAGE, is_log=is_log)
+            low, high = calibration(held_out[half], np.zeros(half.sum()))
+            inside.append((low <= truth[half]) & (truth[half] <= high))
+    return float(np.concatenate(inside).mean())
 
 
 def _target_names(target: str, y: Any, count: int) -> list[str]:
@@ -162,26 +112,12 @@ def _target_names(target: str, y: Any, count: int) -> list[str]:
     return [str(name) for name in getattr(y, "columns", [f"{target}[{i}]" for i in range(count)])]
 
 
-def _choices(fitted: Fitted, notes: Sequence[str]) -> Iterator[Block]:
-    yield choices_table(fitted)
-    if notes:
-        yield Bullets(notes)
-    results = fitted.evidence.trials or {"rows": []}
-    if len(results["rows"]) > 1:
-        # Errors compare only between fits to the same rows.
-        order = np.lexsort(np.array([results["cv_rmse"], np.negative(results["rows"])]))
-        yield Table(
-            [label(name) for name in results],
-            [[cell(column[i]) for column in results.values()] for i in order],
-            folded_under=f"The {len(order)} fits that were tried",
-        )
-
-
-def _accuracy(scores: Scores, sample: Sample, names: list[str]) -> Iterator[Block]:
+def _accuracy(fitted: Fitted, sample: Sample, names: list[str]) -> Iterator[Block]:
+    scores, is_log = fitted.scores, fitted.predictor.link.name == "log"
     yield (
-        f"The validation method is {scores.method}. Each point below is a training row "
-        f"({len(scores.truth):,} are shown), predicted as if it had been left out of the fit. "
-        "Where rows were sampled, or outliers discounted, their RMSE differs from the headline."
+        f"Each point is one of {len(scores.truth):,} training rows, predicted as if it had been "
+        "left out of the fit. The nearer the line, the better. RMSE is the root of the mean "
+        "squared error, so large errors count for more in it."
     )
     if len(names) > _DRAWN_TARGETS:
         yield f"The first {_DRAWN_TARGETS} of the {len(names):,} targets are drawn."
@@ -189,7 +125,7 @@ def _accuracy(scores: Scores, sample: Sample, names: list[str]) -> Iterator[Bloc
         if len(names) > 1:
             yield f"Target: {name}"
         yield Picture(
-            png(plots.errors(scores.truth[:, i], scores.held_out[:, i])),
+            png(plots.errors(scores.truth[:, i], scores.held_out[:, i], is_log=is_log)),
             f"Held-out predictions of {name} against its measurements, and their residuals",
         )
     given = np.sqrt(np.mean((sample.truth - sample.predicted) ** 2, axis=0))
@@ -199,8 +135,10 @@ def _accuracy(scores: Scores, sample: Sample, names: list[str]) -> Iterator[Bloc
     )
     sampled = f"a sample of {len(sample.X):,} of " if len(sample.X) < sample.drawn_from else ""
     yield (
-        f"The last column is the unweighted error on {sampled}the {sample.drawn_from:,} rows given "
-        "to this report. If the model was trained on them, it understates the error on new rows."
+        f"The validation method is {scores.method}. Where rows were sampled, or outliers "
+        "discounted, the error of those drawn differs from the headline. The last column is the "
+        f"unweighted error on {sampled}the {sample.drawn_from:,} rows given to this report. If the "
+        "model was trained on them, it understates the error on new rows."
     )
 
 

@@ -1,12 +1,19 @@
-"""What a fitted function does with each input, found by changing it in some training rows."""
+"""What a fitted function does with each input, found by changing it in some training rows.
+
+An input's contribution to one prediction is its Shapley value: the change that it makes as the
+inputs of a background row are replaced by those of the row, averaged over the orders of replacing
+them and over the background. Along each order the changes add up to the whole difference.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy.special
 
+from eigenfit._backend.threads import spans
 from eigenfit._data.geometry import SITE_COLUMNS, normalised
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._types import Array
@@ -14,6 +21,8 @@ from eigenfit._types import Array
 _CHANGED_ROWS = 8000  # over all the inputs, unless that leaves too few for each
 _FEWEST_ROWS, _MOST_ROWS = 64, 400
 _AVERAGED_ROWS = 100
+_BACKGROUND_ROWS, _BACKGROUND_DRAWS = 16, 200
+_EXACT_INPUTS = 6  # with more, orders are sampled
 
 
 def example_rows(data: TrainingSet) -> Array:
@@ -32,6 +41,60 @@ class Explanation:
     input_index: Array  # the user's input that each column encodes
     geometry: str
 
+    @property
+    def n_inputs(self) -> int:
+        return int(self.input_index.max()) + 1
+
+    @cached_property
+    def background(self) -> Array:
+        """An example from each band of the predictions, drawn so as to keep the examples' means."""
+        X, rng = self.examples, np.random.default_rng(0)
+        predicted = self.predict(X)
+        bands = np.array_split(np.argsort(predicted[:, 0]), min(_BACKGROUND_ROWS, len(X)))
+        draws = np.transpose([rng.choice(band, _BACKGROUND_DRAWS) for band in bands])
+        imbalance = _imbalance(X, draws) + _imbalance(predicted, draws)
+        return np.asarray(X[draws[imbalance.argmin()]])
+
+    @cached_property
+    def baseline(self) -> Array:
+        return np.asarray(self.predict(self.background).mean(axis=0))
+
+    def contributions(self, X: Array, at_once: int) -> Array:
+        """(rows, inputs, targets). A row's add up to its prediction less the baseline.
+
+        About `at_once` mixed rows are predicted at a time.
+        """
+        predicted, starts = self.predict(X), self.predict(self.background)
+        total = np.zeros((len(X), self.n_inputs, predicted.shape[1]))
+        games = zip(self.background, starts, _coalitions(self.n_inputs), strict=False)
+        for base, start, (coalitions, weights) in games:
+            for rows in spans(len(X), max(at_once // len(coalitions), 1)):
+                gains = self._gains(X[rows], predicted[rows], base, start, coalitions)
+                total[rows] += weights @ gains
+        return total / len(starts)
+
+    def _gains(
+        self, X: Array, predicted: Array, base: Array, start: Array, coalitions: Array
+    ) -> Array:
+        """(rows, coalitions, targets): what each coalition of a row's inputs adds to `start`.
+
+        Inputs that a row shares with `base` change nothing, so many coalitions are the same row.
+        """
+        differs = np.zeros((self.n_inputs, len(X)), bool)
+        np.logical_or.at(differs, self.input_index, (base != X).T)
+        rows = np.repeat(np.arange(len(X)), len(coalitions))
+        taken = (coalitions & differs.T[:, None]).reshape(len(rows), -1)
+        keys = np.column_stack([rows, np.packbits(taken, axis=1)])
+        _, firsts, places = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        rows, taken = rows[firsts], taken[firsts]
+        values = np.where(taken.any(axis=1, keepdims=True), predicted[rows], start)
+        is_mixed = taken.any(axis=1) & (taken != differs.T[rows]).any(axis=1)
+        if is_mixed.any():
+            own = X[rows[is_mixed]]
+            mixed = np.where(taken[is_mixed][:, self.input_index], own, base)
+            values[is_mixed] = self.predict(self._on_sphere(mixed, own))
+        return np.asarray(values[places] - start).reshape(len(X), len(coalitions), -1)
+
     @cached_property
     def importances(self) -> Array:
         """Each input's total effect (Sobol', by Jansen's estimator), as a share of their sum.
@@ -40,7 +103,7 @@ class Explanation:
         """
         X, n = self.examples, len(self.examples)
         shifts = range(1, min(math.ceil(_MOST_ROWS / 4 / n) + 1, n))
-        before, effects = self.predict(X), np.zeros(self.input_index.max() + 1)
+        before, effects = self.predict(X), np.zeros(self.n_inputs)
         spread = np.where(before.std(axis=0) > 0, before.std(axis=0), 1)
         for index in np.unique(self.input_index[np.ptp(X, axis=0) > 0]):
             for shift in shifts:
@@ -52,6 +115,11 @@ class Explanation:
     @property
     def site_columns(self) -> int:
         return {"sphere": len(self.input_index), "globe": SITE_COLUMNS}.get(self.geometry, 0)
+
+    @property
+    def has_degrees(self) -> bool:
+        """Whether a site's x and y are the input for its longitude, and z that for its latitude."""
+        return self.site_columns > 0 and bool(self.input_index[0] == self.input_index[1])
 
     def partial_dependence(self, index: int, values: Array) -> Array:
         """The mean prediction with the input's columns set to each row of `values`."""
@@ -65,9 +133,7 @@ class Explanation:
         if not self.site_columns:
             return changed
         sites = changed[:, : self.site_columns]
-        if (
-            self.input_index[0] == self.input_index[1]
-        ):  # x and y are a longitude, and z is a latitude
+        if self.has_degrees:
             longitudes = np.arctan2(sites[:, 1], sites[:, 0])
             radii = np.sqrt(np.maximum(1 - sites[:, 2:] ** 2, 0))
             sites[:, :2] = radii * np.column_stack([np.cos(longitudes), np.sin(longitudes)])
@@ -75,3 +141,27 @@ class Explanation:
         sites[is_zero] = original[is_zero, : self.site_columns]
         sites[:] = normalised(sites)
         return changed
+
+
+def _imbalance(values: Array, draws: Array) -> Array:
+    """How far each draw's means are from those of all the rows, in variances."""
+    errors = values[draws.T].mean(axis=0) - values.mean(axis=0)
+    return np.asarray((errors**2 / np.where(np.ptp(values, axis=0), values.var(axis=0), 1)).mean(1))
+
+
+def _coalitions(d: int) -> Iterator[tuple[Array, Array]]:
+    """For each background row: sets of the d inputs, and each input's weight on their values.
+
+    A few inputs get every set, and so exact values. More get a random order and its reverse, which
+    is still exact where inputs interact only in pairs.
+    """
+    rng = np.random.default_rng(0)
+    while True:
+        if d <= _EXACT_INPUTS:
+            sets = (np.arange(2**d)[:, None] >> np.arange(d) & 1).astype(bool)
+            others = sets.sum(axis=1) - sets.T
+            yield sets, np.where(sets.T, 1, -1) / (d * scipy.special.comb(d - 1, others))
+        else:
+            ranks = rng.permutation(d)
+            sets, steps = ranks < np.arange(d + 1)[:, None], np.diff(np.eye(d + 1), axis=0)[ranks]
+            yield np.vstack([sets, ~sets]), np.hstack([steps, -steps]) / 2
