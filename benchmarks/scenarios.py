@@ -120,6 +120,7 @@ SCENARIOS = {
     "smooth": {
         **{f"Ishigami, {n}": partial(design, ishigami, 3, n) for n in (60, 200)},
         "A kink, 100": partial(design, kink, 4, 100),
+        "Ishigami, 12,000": partial(design, ishigami, 3, 12_000),
         **{f"A wave, {n} × 6": partial(uniform, wave, 6, n) for n in (30, 59, 60, 1500)},
     },
     "noise": {

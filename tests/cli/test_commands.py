@@ -87,7 +87,7 @@ def test_auto_prefers_the_kernel_where_it_clearly_wins():
     )
     result = fit("unit.csv", "y")
     assert (result["model"], result["geometry"]) == ("kernel", "sphere")
-    assert "more than one standard error" in result["why"]
+    assert "below that of harmonic" in result["why"]
 
 
 @pytest.mark.parametrize("model", ["gdp", "kernel", "features"])

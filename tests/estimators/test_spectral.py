@@ -66,13 +66,14 @@ def test_each_filter_tunes_itself_with_an_honest_score(filter, setting, n_landma
     model = ef.SpectralRegressor(filter=filter, n_landmarks=n_landmarks).fit(X, y)
     mean, std = model.predict(new, return_std=True)
     assert oracles.rms(mean - truth) < 0.25
-    assert 0.6 < model.cv_rmse_ / oracles.rms(mean - truth) < 1.4
+    # Medians, since one far row can decide a mean square.
+    assert 0.75 < np.median(abs(model.cv_predictions_ - y)) / np.median(abs(mean - truth)) < 1.3
     assert 0.88 < np.mean(np.abs(mean - truth) < 1.96 * std) < 0.99
     chosen = {"length_scale": model.length_scale_, setting: getattr(model, f"{setting}_")}
     fixed = ef.SpectralRegressor(model.kernel_, filter=filter, n_landmarks=n_landmarks, **chosen)
     assert_allclose(fixed.fit(X, y).predict(new), mean, atol=1e-5)
     results = pd.DataFrame(model.cv_results_)
-    assert set(results.kernel) >= {"rbf", "laplace", "laplace_l1", "learned"}
+    assert set(results.kernel) == {"ard", "learned"}
     assert results.cv_rmse.min() == model.cv_rmse_
 
 

@@ -33,7 +33,7 @@ def model():
 
 
 def test_auto_learns_past_irrelevant_columns_with_an_honest_score(model):
-    assert (model.kernel_, model.length_scale_) == ("learned", 1)
+    assert (model.kernel_, model.length_scale_) == ("ard", 1)
     assert error(model) < 0.5 * error(ef.SpectralRegressor("matern52").fit(*cluttered(300)))
     residuals = cluttered(300)[1][model.cv_rows_] - model.cv_predictions_
     assert_allclose(oracles.rms(residuals), model.cv_rmse_)
@@ -118,7 +118,7 @@ def test_dask_chunks_change_nothing(effort):
 
 def test_the_kernel_is_a_string_that_carries_what_was_learned(model, tmp_path):
     X, y = cluttered(300)
-    assert json.dumps(model.kernel_) == '"learned"'
+    assert json.dumps(model.kernel_) == '"ard"'
     ef.save(model, tmp_path / "model.eigenfit")
     copies = [ef.load(tmp_path / "model.eigenfit"), pickle.loads(pickle.dumps(model))]
     for kernel in [copy.kernel_ for copy in copies]:
@@ -145,7 +145,7 @@ def test_a_kernel_is_refused_where_it_cannot_apply(model):
 
 
 def test_random_features_shrink_the_model_as_planned(model, monkeypatch):
-    monkeypatch.setattr("eigenfit._random_features.planner._PILOTS_PER_ROUND", 2**11)
+    monkeypatch.setattr("eigenfit._random_features.planner._DRAWS_PER_ROUND", 2**11)
     X, y = cluttered(300)
     plan = ef.plan_random_features(X, y, kernel=model.kernel_, tolerance=0.2, random_state=0)
     assert error(plan.estimator().fit(X, y)) < 1.25 * error(model)

@@ -237,16 +237,6 @@ def test_a_saved_model_is_compact_and_predicts_the_same(tmp_path):
     assert "local" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
-def test_a_target_without_noise_is_offered_all_the_landmarks(monkeypatch):
-    effort, usual = replace(SMALL, fewest_landmarks=30, most_landmarks=300), Resources.of
-    monkeypatch.setattr(Resources, "of", lambda memory: replace(usual(memory), effort=effort))
-    (X, y), (new, truth) = field(2000, 3, noise=0), field(500, 3, seed=1, noise=0)
-    auto, landmarks = (ef.SpectralRegressor("rbf", route=route) for route in ("auto", "landmarks"))
-    errors = [oracles.rms(each.fit(X, y).predict(new) - truth) for each in (auto, landmarks)]
-    assert errors[0] < 1.1 * errors[1]
-    assert "no noise" in reason(auto)
-
-
 @pytest.mark.parametrize(
     ("settings", "why"),
     [

@@ -10,7 +10,8 @@ import pytest
 import eigenfit as ef
 from eigenfit._backend.resources import Resources
 from eigenfit._kernels.named import KernelFamily
-from eigenfit._selection.search import Candidate, Search
+from eigenfit._selection import search as searching
+from eigenfit._selection.search import Candidate
 from eigenfit._solvers.held_out import Validation
 from eigenfit._solvers.solution import Solution
 from eigenfit._solvers.spectrum import Ridge
@@ -53,9 +54,8 @@ class FormulaSolver:
 def search(formula, rows, names=NAMES, start=1.0):
     """The winner's name and scale in octaves, and every call made."""
     solver = FormulaSolver(formula, rows)
-    running = Search(solver)
     options = [Candidate(KernelFamily(name), 1.0, start) for name in names]
-    best = running.solve(running.choose(options)).candidate
+    best = searching.search(solver, options)[0].candidate
     return (best.family.name, math.log2(best.length_scale)), solver.calls
 
 
@@ -81,16 +81,6 @@ def test_only_the_finalists_meet_all_the_rows(rows, finalists):
 def test_the_scale_follows_the_rows():
     best, _ = search(lambda _, x, rows: bowl(x, 2 if rows == 400 else -2), 5000, ["rbf"])
     assert best == ("rbf", pytest.approx(-2))
-
-
-def test_a_kernel_with_a_steeper_learning_curve_reaches_the_final():
-    errors = {
-        "rbf": {400: 1.00, 1500: 1.00, 5000: 1.00},
-        "matern52": {400: 1.01, 1500: 1.01, 5000: 1.01},
-        "laplace": {400: 1.50, 1500: 1.03, 5000: 0.70},
-    }
-    best, _ = search(lambda k, x, rows: bowl(x, 0) * errors[k][rows], 5000, list(errors))
-    assert best == ("laplace", 0)
 
 
 def test_structure_is_sought_far_below_a_plateau():

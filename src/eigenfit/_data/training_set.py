@@ -1,9 +1,7 @@
 """Training data as a solver sees it: checked, scaled on the way in, and sampled within memory.
 
-The memory that a sample brings with it, which matters with thousands of columns or targets.
-
-A solver sizes its matrices by the limit. The sample may take a small allowance on top, and
-whatever it takes past that is withheld from the solver.
+A solver sizes its matrices by the limit. The sample may take a small allowance on top. Whatever it
+takes past that, as with thousands of columns or targets, is withheld from the solver.
 """
 
 from dataclasses import dataclass, replace
@@ -94,9 +92,7 @@ class TrainingSet:
     scaling: Scaling
     resources: Resources
     sampler: Sampler
-    input_index: (
-        Array  # the user's input that each column encodes, before constant ones are dropped
-    )
+    input_index: Array  # the user's input that each column encodes, constant ones included
     most_rows: int  # that may be held with their residuals, within the memory limit
     groups: Array | None = None  # a code from 0 for each position; a group is left out whole
     labels: Labels | None = None  # of the same columns as `input_index`, if they have names

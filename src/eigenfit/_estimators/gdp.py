@@ -10,11 +10,11 @@ from typing import Any, ClassVar, Literal, Self, cast
 import numpy as np
 from sklearn.utils import check_X_y
 
-from eigenfit._arguments import finite, fixed_seed, integer, number, sampling_seed
+from eigenfit._arguments import finite, fixed_seed, integer, number
 from eigenfit._backend.arrays import is_dask
 from eigenfit._backend.basis import Moments
 from eigenfit._backend.resources import Resources
-from eigenfit._data.training_set import TrainingSet, prepare
+from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.base import Regressor, adopt, fitted_of
 from eigenfit._estimators.fitted import Choice, Evidence, Filtering, Fitted, Predictor, Scores
 from eigenfit._estimators.inputs import Inputs, prediction_rows
@@ -261,15 +261,8 @@ class GDPRegressor(Regressor):
         Settings.checked(self.get_params())
 
     def _prepare(self, inputs: Inputs, resources: Resources) -> TrainingSet:
-        return prepare(
-            inputs.rows,
-            resources,
-            geometry=self.geometry,
-            seed=sampling_seed(self.random_state),
-            groups=inputs.groups,
-            sample_size=self.rank or 0,
-            centre_y=self.normalize_y,
-        )
+        options = {"sample_size": self.rank or 0, "centre_y": self.normalize_y}
+        return inputs.prepared(resources, self.geometry, self.random_state, **options)
 
     def _solver(self, inputs: Inputs, **options: Any) -> Callable[[TrainingSet], Outcome]:
         def watch(fitted: Fitted) -> bool:

@@ -14,14 +14,13 @@ from eigenfit._arguments import (
     integer_or_auto,
     number,
     number_or_auto,
-    sampling_seed,
     unmasked,
 )
 from eigenfit._backend.arrays import map_rows
 from eigenfit._backend.basis import evaluate
 from eigenfit._backend.resources import Resources
 from eigenfit._data.geometry import on_sphere
-from eigenfit._data.training_set import TrainingSet, prepare
+from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.base import fitted_of, ready_variance
 from eigenfit._estimators.fitted import Choice, Evidence, Fitted
 from eigenfit._estimators.inputs import Inputs, training_inputs
@@ -119,7 +118,7 @@ class HarmonicRegressor(IntervalRegressor):
         _checked_max_degree(self.max_degree)
 
     def _prepare(self, inputs: Inputs, resources: Resources) -> TrainingSet:
-        return _on_the_sphere(inputs, resources)
+        return inputs.prepared(resources, "sphere", None)
 
     def _solve(self, data: TrainingSet) -> Outcome:
         given = integer_or_auto("degree", self.degree, 0)
@@ -147,10 +146,8 @@ class HarmonicRegressor(IntervalRegressor):
         )
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
-        scaling, function = (
-            fitted.predictor.scaling,
-            cast(Expansion | Field, fitted.predictor.function),
-        )
+        scaling = fitted.predictor.scaling
+        function = cast(Expansion | Field, fitted.predictor.function)
         coefficients = scaling.y_scale.item() * function.coefficients.ravel()
         coefficients[0] += scaling.y_centre.item()
         degrees = column_degrees(len(scaling.columns), fitted.choices["degree"].value)
@@ -186,7 +183,8 @@ def select_degree(
     if number("significance", significance) >= 1:
         raise ValueError(f"significance is a probability, and must be below 1; got {significance}.")
     max_degree = _checked_max_degree(max_degree)
-    data = _on_the_sphere(training_inputs(None, X, y, sample_weight, groups), Resources.of(None))
+    inputs = training_inputs(None, X, y, sample_weight, groups)
+    data = inputs.prepared(Resources.of(None), "sphere", None)
     return find_degree(data, max_degree, significance)[0]
 
 
@@ -206,11 +204,6 @@ def _reasons(data: TrainingSet, fit: HarmonicFit, *, is_tested: bool) -> tuple[s
 
 def _checked_max_degree(max_degree: int | None) -> int | None:
     return None if max_degree is None else integer("max_degree", max_degree, 0, also=", or None")
-
-
-def _on_the_sphere(inputs: Inputs, resources: Resources) -> TrainingSet:
-    seed = sampling_seed(None)
-    return prepare(inputs.rows, resources, geometry="sphere", seed=seed, groups=inputs.groups)
 
 
 class SphericalHarmonics(TransformerMixin, BaseEstimator):

@@ -11,16 +11,17 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, check_X_y, column_or_1d, get_tags
 from sklearn.utils.validation import validate_data
 
-from eigenfit._arguments import finite, unmasked
+from eigenfit._arguments import finite, sampling_seed, unmasked
 from eigenfit._backend.arrays import is_dask, rows_of
+from eigenfit._backend.resources import Resources
 from eigenfit._backend.rows import Rows
-from eigenfit._data.training_set import group_codes
+from eigenfit._data.training_set import TrainingSet, group_codes, prepare
 from eigenfit._estimators.fitted import Fitted
 from eigenfit._messages import listed
 from eigenfit._tables.frames import columns_of, encode, infer_inputs, is_dicts, is_frame, names_of
 from eigenfit._tables.preparation import Preparation
 from eigenfit._tables.table import spaced
-from eigenfit._types import Array, Labels
+from eigenfit._types import Array, Seed
 
 # Keeping the type and skipping the scan for NaN leaves a memory-mapped array where it is.
 _IN_PLACE = {"dtype": "numeric", "ensure_all_finite": False}
@@ -55,16 +56,11 @@ class Inputs:
     target: str | None  # its name
     preparation: Preparation | None = None  # of a frame or a file
 
-    @property
-    def owners(self) -> Array:
-        """For each column of the rows, the position of the user's column that it came from."""
-        if self.preparation is None:
-            return np.arange(self.rows.shape[1])
-        return self.preparation.owners
-
-    @property
-    def labels(self) -> Labels | None:
-        return None if self.preparation is None else self.preparation.labels
+    def prepared(self, resources: Resources, geometry: str, seed: Seed, **rest: Any) -> TrainingSet:
+        if self.preparation is not None:
+            rest |= {"input_index": self.preparation.owners, "labels": self.preparation.labels}
+        rest |= {"geometry": geometry, "seed": sampling_seed(seed), "groups": self.groups}
+        return prepare(self.rows, resources, **rest)
 
 
 @_explaining_text()

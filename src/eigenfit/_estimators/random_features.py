@@ -16,13 +16,12 @@ from eigenfit._arguments import (
     integer,
     number,
     number_or_auto,
-    sampling_seed,
     unmasked,
 )
 from eigenfit._backend.arrays import map_rows
 from eigenfit._backend.basis import evaluate
 from eigenfit._backend.resources import Resources
-from eigenfit._data.training_set import TrainingSet, prepare
+from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.base import Regressor
 from eigenfit._estimators.fitted import Choice, Evidence
 from eigenfit._estimators.inputs import Inputs, training_inputs
@@ -40,7 +39,7 @@ from eigenfit._messages import Remedy, warn
 from eigenfit._random_features.feature_solver import FeatureSolver
 from eigenfit._random_features.planner import error_model
 from eigenfit._selection.auto import Request, select_model
-from eigenfit._selection.search import Search, candidates
+from eigenfit._selection.search import candidates, is_settled, search
 from eigenfit._solvers.exact import ExactSolver
 from eigenfit._solvers.spectrum import exact_rows_within, require_basis
 from eigenfit._solvers.tuning import FilterChoice
@@ -197,17 +196,9 @@ class RandomFeatureRidge(Regressor):
         require_basis(resources, min(n, P), "features" if n > P else "rows", fewer)
         drawn = int(self.n_estimators) * int(P)
         resources.require(4 * drawn * (d + 2), f"Drawing {drawn:,} features", fewer)
-        return prepare(
-            inputs.rows,
-            resources,
-            geometry=self.geometry,
-            seed=sampling_seed(self.random_state),
-            groups=inputs.groups,
-            input_index=inputs.owners,
-            labels=inputs.labels,
-            sample_size=min(n, P),
-            standardize=self.standardize,
-            centre_y=self.fit_intercept,
+        scaling = {"standardize": self.standardize, "centre_y": self.fit_intercept}
+        return inputs.prepared(
+            resources, self.geometry, self.random_state, sample_size=min(n, P), **scaling
         )
 
     def _solve(self, data: TrainingSet) -> Outcome:
@@ -217,8 +208,7 @@ class RandomFeatureRidge(Regressor):
         seed = fixed_seed(self.random_state)
         model = select_model(data, Request(self.kernel, fit_intercept=self.fit_intercept))
         solver = FeatureSolver(model.likelihood.data, ridge, model.trend, P, n_draws, seed)
-        search = Search(solver)
-        best, solution = search.solve(search.choose(candidates(model.kernels, length_scale, data)))
+        (best, solution), tried = search(solver, candidates(model.kernels, length_scale, data))
         kernel, reported = best.kernel, model.discounted(solution.validation)
         solver.warn_near_peak(solution)
         choices = {
@@ -235,7 +225,7 @@ class RandomFeatureRidge(Regressor):
         }
         if (transform := model.likelihood.link.name) is not None:
             choices["target_transform"] = Choice(transform, model.reasons["target_transform"])
-        results = model.results(search.tried, solution, reported, "alpha")
+        results = model.results(tried, solution, reported, "alpha")
         return Outcome(
             "Ridge regression on random features of a kernel.",
             model.likelihood,
@@ -308,17 +298,8 @@ def plan_random_features(
     """
     choice("kernel", kernel, (*LEARNABLE, *NAMES))
     scale, tolerance = number_or_auto("length_scale", length_scale), number("tolerance", tolerance)
-    inputs = training_inputs(None, X, y)
-    resources, seed = Resources.of(None), sampling_seed(random_state)
-    everything = prepare(
-        inputs.rows,
-        resources,
-        geometry=geometry,
-        seed=seed,
-        input_index=inputs.owners,
-        labels=inputs.labels,
-        standardize=standardize,
-    )
+    inputs, resources = training_inputs(None, X, y), Resources.of(None)
+    everything = inputs.prepared(resources, geometry, random_state, standardize=standardize)
     selected = select_model(everything, Request(kernel))
     name, likelihood = cast(str, selected.kernels[0]), selected.likelihood
     data = likelihood.data.head(exact_rows_within(resources))
@@ -330,12 +311,11 @@ def plan_random_features(
         )
     solver = ExactSolver(data, FilterChoice("ridge"), selected.trend)
     (chosen,) = candidates([name], scale, data)
-    if chosen.start is not None:
-        search = Search(solver)
-        chosen = search.solve(search.choose([chosen])).candidate
+    if not is_settled([chosen]):
+        chosen = search(solver, [chosen])[0].candidate
     problem = solver.decompose(chosen.kernel)
     covariance = selected.trend.added_to(chosen.kernel)
-    model = error_model(problem, covariance, tolerance, generator(seed, "pilots"))
+    model = error_model(problem, covariance, tolerance, generator(data.sampler.seed, "pilots"))
 
     units, best = data.scaling.y_scale.item() ** 2, float(model.kernel_error[-1])
     if likelihood.link.name is not None:

@@ -6,9 +6,9 @@ from typing import Any, Literal
 import numpy as np
 from sklearn.utils import Tags
 
-from eigenfit._arguments import choice, integer_or_auto, number_or_auto, sampling_seed
+from eigenfit._arguments import choice, integer_or_auto, number_or_auto
 from eigenfit._backend.resources import Resources
-from eigenfit._data.training_set import TrainingSet, prepare
+from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.base import fitted_of, ready_variance
 from eigenfit._estimators.explaining import ExplainingMixin
 from eigenfit._estimators.fitted import Choice, Evidence
@@ -27,7 +27,7 @@ from eigenfit._kernels.profiles import NAMES
 from eigenfit._messages import InputError, Remedy, warn
 from eigenfit._selection.auto import TARGET_TRANSFORMS, TRENDS, Request, select_model
 from eigenfit._selection.routes import RouteRequest
-from eigenfit._selection.search import Search, Trial, candidates
+from eigenfit._selection.search import Trial, Tried, candidates, is_settled, search
 from eigenfit._solvers.error_bars import KernelBars
 from eigenfit._solvers.local import Neighbourhoods
 from eigenfit._solvers.solution import Route, Solution
@@ -188,17 +188,10 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
         }
 
     def _prepare(self, inputs: Inputs, resources: Resources) -> TrainingSet:
-        return prepare(
-            inputs.rows,
-            resources,
-            geometry=self.geometry,
-            seed=sampling_seed(self.random_state),
-            groups=inputs.groups,
-            input_index=inputs.owners,
-            labels=inputs.labels,
-            sample_size=self._request.kept_rows(inputs.rows.shape[0], resources),
-            standardize=self.standardize,
-            centre_y=self.fit_intercept,
+        rows = self._request.kept_rows(inputs.rows.shape[0], resources)
+        scaling = {"standardize": self.standardize, "centre_y": self.fit_intercept}
+        return inputs.prepared(
+            resources, self.geometry, self.random_state, sample_size=rows, **scaling
         )
 
     def _solve(self, data: TrainingSet) -> Outcome:
@@ -206,32 +199,26 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
         length_scale = number_or_auto("length_scale", self.length_scale)
         smoothing = FilterChoice(self.filter, self._filter_settings()[self.filter])
         is_open = length_scale is None and smoothing.setting is None
-        request = Request(
-            self.kernel, self.target_transform, self.trend, self.fit_intercept, is_open
-        )
+        asked = Request(self.kernel, self.target_transform, self.trend, self.fit_intercept, is_open)
 
         # 1. The likelihood, the kernel and the trend. Kernels are learned and compared here.
-        model = select_model(data, request)
+        model = select_model(data, asked)
         data, noise = model.likelihood.data, model.noise if length_scale in (None, 1) else None
         routes = self._request.routes(data, smoothing, model.trend, noise)
         self._check_rank(smoothing, routes.first.size)
 
         # 2. For named kernels, the best of them and its length scale.
-        options, search, solved = (
-            candidates(model.kernels, length_scale, data),
-            Search(routes.first),
-            None,
-        )
-        best = options[0]
-        if len(options) > 1 or best.start is not None:
-            best, solved = search.solve(search.choose(options))
+        options = candidates(model.kernels, length_scale, data)
+        best, solved, tried = options[0], None, list[Tried]()
+        if not is_settled(options):
+            (best, solved), tried = search(routes.first, options)
 
         # 3. The posterior given all the rows, and error bars at the size of the held-out errors.
         solver, own, why_route = routes.solve(best.kernel, solved)
         reported = model.honest(own.validation)
         bars, variances = solver.error_bars(best.kernel, replace(own, validation=reported))
 
-        setting, tried = _SETTINGS[self.filter], search.tried
+        setting = _SETTINGS[self.filter]
         if own is not solved:
             tried = [*tried, Trial(best, own).summary(data.count)]
         why_smoothing = _FROM_NOISE if solver.takes_noise else "Lowest held-out error"

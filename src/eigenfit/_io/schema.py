@@ -1,16 +1,14 @@
 """The model file's schema: how a kind of record is declared, written, and checked as it is read.
 
-How a kind of record is declared: a name, the keys that are written, and a reader.
+A kind has a name, the keys that are written, and a reader:
 
     @TRANSFORMS.record("scale", Scale, "length")
     def _scale(node: Node, d: int) -> Scale:
         return Scale(node["length"].number(low=POSITIVE))
 
 Names and keys never change within a version, and nothing undeclared is ever written or built.
-
-Values whose type is not known beforehand: parameters, choices and a user's own attributes.
-
-Scalars and lists stand for themselves. Anything else is an object whose one key says what it is.
+Where a value's type is not known beforehand, as a parameter's is not, scalars and lists stand for
+themselves. Anything else is an object whose one key says what it is.
 """
 
 import hashlib

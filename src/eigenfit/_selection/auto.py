@@ -15,7 +15,7 @@ from eigenfit._messages import GIVEN, InputError, Remedy, holding_warnings
 from eigenfit._selection.ard import slope_basis
 from eigenfit._selection.comparison import preferred
 from eigenfit._selection.learning import CrossFit, Finished, Learner, cross_fit, learning_rows
-from eigenfit._selection.search import Search, Tried, candidates
+from eigenfit._selection.search import Tried, candidates, search
 from eigenfit._solvers.exact import DualProblem, ExactSolver
 from eigenfit._solvers.held_out import Losses, Validation
 from eigenfit._solvers.likelihoods import Exponential, Gaussian, is_skewed
@@ -25,6 +25,7 @@ from eigenfit._solvers.tuning import FilterChoice
 
 TARGET_TRANSFORMS = ("auto", "log", None)
 TRENDS = ("auto", "constant", "linear")
+_QUIET = 1e-4  # a squared error, over the target's variance
 _SLOPE_ROWS = 400
 _SLOPE_SIZES = np.geomspace(1e-2, 1e4, 25)  # variances, over the kernel's
 
@@ -37,9 +38,7 @@ class Request:
     target_transform: str | None = "auto"
     trend: str = "auto"
     fit_intercept: bool = True
-    is_open: bool = (
-        True  # no scale or smoothing was given, which would bind "auto" to named kernels
-    )
+    is_open: bool = True  # a given scale or smoothing binds "auto" to the named kernels
 
 
 @dataclass(frozen=True)
@@ -77,16 +76,14 @@ class Model:
         own = rmse(best.validation.mean_square) or 1
         rows = self.others + [
             {
-                "kernel": str(name)
-                if isinstance(name := trial.candidate.family.name, str)
-                else "callable",
+                "kernel": "callable" if callable(name := each.candidate.family.name) else str(name),
                 "target_transform": likelihood.link.name,
-                "length_scale": trial.candidate.length_scale,
-                setting: trial.filter.setting,
-                "rows": trial.rows,
-                "cv_rmse": rmse(trial.mean_square) / own * error,
+                "length_scale": each.candidate.length_scale,
+                setting: each.filter.setting,
+                "rows": each.rows,
+                "cv_rmse": rmse(each.mean_square) / own * error,
             }
-            for trial in tried
+            for each in tried
         ]
         return {name: [row.get(name) for row in rows] for name in rows[-1]}
 
@@ -95,9 +92,9 @@ def select_model(data: TrainingSet, request: Request) -> Model:
     """
     | Decision   | Candidates, from the one that is kept in a tie                                 |
     |------------|--------------------------------------------------------------------------------|
-    | Likelihood | The target as it is; and its log, if it is skewed and never negative           |
-    | Kernel     | "ard" and "learned": the smooth one first on a short table, and last on a long |
-    |            | one. With a given scale or smoothing, or on another sphere, the named kernels  |
+    | Likelihood | The log of the target, if that is skewed and never negative; the target itself |
+    | Kernel     | "learned" and "ard"; on a short or noise-free table, the other way round.      |
+    |            | With a given scale or smoothing, or on another sphere, the named kernels       |
     | Trend      | Linear with "ard", and otherwise a constant                                    |
     """
     likelihoods, why_likelihood = _likelihoods(data, request)
@@ -114,7 +111,7 @@ def select_model(data: TrainingSet, request: Request) -> Model:
             label = repr(name) + " on the log" * (likelihood.link.name is not None)
             learners[label] = Learner.of(name, likelihood, rows, request.fit_intercept, basis)
     pilots = dict(zip(learners, cross_fit(list(learners.values())), strict=True))
-    winner, reason = preferred({label: each.losses for label, each in pilots.items()})
+    winner, reason = preferred(_by_preference(pilots, data))
     finished = pilots.pop(winner).finish()
 
     reasons = {
@@ -149,7 +146,7 @@ def _likelihoods(data: TrainingSet, request: Request) -> tuple[list[Gaussian], s
     log = Gaussian.of(data, link)
     if setting == "log" or is_inherited:
         return [log], GIVEN if setting == "log" else "The kernel was found for the log"
-    return [plain, log], ""
+    return [log, plain], ""
 
 
 def _families(data: TrainingSet, request: Request) -> tuple[str, ...]:
@@ -160,16 +157,23 @@ def _families(data: TrainingSet, request: Request) -> tuple[str, ...]:
     has_inputs = scaling.has_sites or scaling.geometry != "sphere"
     if kernel != "auto" or not request.is_open or not has_inputs or not data.sample.y.any():
         return ()
-    # A pilot has had only half of the flexible kernel's training, which pays on many rows.
+    return LEARNABLE
+
+
+def _by_preference(pilots: dict[str, CrossFit], data: TrainingSet) -> dict[str, Losses]:
+    """After its pilot, the flexible kernel gains most from many rows, unless they have no noise."""
+    losses = {label: each.losses for label, each in pilots.items()}
     is_short = len(data.sample) <= data.resources.effort.short_rows
-    return (ARD, LEARNED) if is_short else (LEARNED, ARD)
+    is_quiet = min(each.values.mean() for each in losses.values()) < _QUIET
+    first = ARD if is_short or is_quiet else LEARNED
+    return dict(sorted(losses.items(), key=lambda pair: pilots[pair[0]].learner.name != first))
 
 
 def _named_model(likelihoods: list[Gaussian], reason: str, request: Request) -> Model:
     """Of a kernel that is given, or is to be searched for among the named ones."""
     likelihood, kernels = likelihoods[0], [request.kernel]
     if len(likelihoods) > 1:
-        options = dict(zip(("the target", "its log"), likelihoods, strict=True))
+        options = dict(zip(("the log", "the target as it is"), likelihoods, strict=True))
         name, reason = preferred({name: _screened(each, request) for name, each in options.items()})
         likelihood = options[name]
     reasons = {"kernel": GIVEN, "target_transform": reason, "trend": _trend_reason(request)}
@@ -184,9 +188,9 @@ def _screened(likelihood: Gaussian, request: Request) -> Losses:
     screen = data.head(
         min(data.resources.effort.first_screen_rows, exact_rows_within(data.resources))
     )
-    search = Search(ExactSolver(screen, FilterChoice("ridge"), _named_trend(data, request)))
+    solver = ExactSolver(screen, FilterChoice("ridge"), _named_trend(data, request))
     with holding_warnings():
-        best = search.solve(search.choose(candidates(AUTOMATIC, None, screen)))
+        best, _ = search(solver, candidates(AUTOMATIC, None, screen))
     return likelihood.validated(best.solution.validation).losses
 
 

@@ -30,10 +30,8 @@ def preferred(options: Mapping[str, Losses]) -> tuple[str, str]:
     if not rest:
         return best, "It is the only candidate"
     second = min(rest, key=rest.__getitem__)
-    return (
-        best,
-        f"Its held-out loss is {rest[second] / (1 + rest[second]):.1%} below that of {second}",
-    )
+    gain = rest[second] / (1 + rest[second])
+    return best, f"Its held-out loss is {gain:.1%} below that of {second}"
 
 
 def _excess(losses: Losses, reference: Losses) -> tuple[float, float]:
@@ -42,9 +40,8 @@ def _excess(losses: Losses, reference: Losses) -> tuple[float, float]:
     floor = NEGLIGIBLE_ERROR**2
     if len(own) < 2:
         return (losses.values.mean() + floor) / (reference.values.mean() + floor) - 1, 0.0
-    gaps = (losses.values[own] - reference.values[theirs]) / (
-        reference.values[theirs].mean() + floor
-    )
+    baseline = reference.values[theirs]
+    gaps = (losses.values[own] - baseline) / (baseline.mean() + floor)
     # Rows of one group err together, so their deviations add up before they are squared.
     units = own if losses.groups is None else losses.groups[own]
     deviations = np.bincount(np.unique(units, return_inverse=True)[1], gaps - gaps.mean())

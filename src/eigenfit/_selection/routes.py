@@ -27,7 +27,6 @@ from eigenfit._solvers.tuning import FilterChoice
 
 ROUTES = ("auto", "exact", "landmarks", "local")
 _AUTOMATIC = Remedy("leave {} at 'auto'", "route")
-_NOISE_FREE = 1e-7  # a squared error, over the target's variance
 
 
 @dataclass(frozen=True)
@@ -44,20 +43,12 @@ class Routes:
         if local is None:
             return few, solved or few.solve(kernel), self.reason
         cells = local.solve(kernel)
-        fits: dict[str, tuple[Route, Solution]] = {}
-        if solved or not _is_out_of_reach(cells.validation, kernel, few):
-            fits[f"{few.size:,} landmarks"] = few, solved or few.solve(kernel)
-        fits["the local route"] = local, cells
-        # Without noise, one smooth expansion over all the rows can be ten times more precise.
-        if min(solution.validation.score for _, solution in fits.values()) < _NOISE_FREE:
-            many = landmark_solver(local.data, local.choice, local.trend, local.noise)
-            if many.size > few.size:
-                fits[f"{many.size:,} landmarks, for a target with no noise"] = (
-                    many,
-                    many.solve(kernel),
-                )
-        if len(fits) == 1:
+        if not solved and _is_out_of_reach(cells.validation, kernel, few):
             return local, cells, "Its held-out error is below the training error of landmarks"
+        fits: dict[str, tuple[Route, Solution]] = {
+            f"{few.size:,} landmarks": (few, solved or few.solve(kernel)),
+            "the local route": (local, cells),
+        }
         name, reason = preferred({name: fit.validation.losses for name, (_, fit) in fits.items()})
         return *fits[name], reason
 
@@ -104,9 +95,8 @@ class RouteRequest:
         if self.route == "exact":
             return Routes(ExactSolver(*model))
         if self.landmarks is not None:
-            return Routes(
-                NystromSolver(data, smoothing, trend, min(self.landmarks, len(data.sample)))
-            )
+            size = min(self.landmarks, len(data.sample))
+            return Routes(NystromSolver(data, smoothing, trend, size))
         if self.route == "landmarks":
             return Routes(landmark_solver(*model))
         if self.route == "auto" and fits_exactly(data):
@@ -162,7 +152,5 @@ def _is_out_of_reach(local: Validation, kernel: Kernel, landmarks: Route) -> boo
     if data.distinct < 4 * len(data.sample):
         return False
     sample, fitted = data.sample, landmarks.shrunk(landmarks.size).solve(kernel).function
-    residuals = sample.y - fitted(sample.X)
-    # The typical row must gain too: these landmarks miss rare rows that the real ones would reach.
-    is_typical = np.median(local.residuals**2) < 0.9 * np.median(residuals**2)
-    return bool(is_typical and local.score < 0.9 * sample.mean_square(residuals).mean())
+    training = Validation(sample, sample.y - fitted(sample.X), np.zeros(1))
+    return preferred({"landmarks": training.losses, "local": local.losses})[0] == "local"

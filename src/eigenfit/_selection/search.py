@@ -55,9 +55,8 @@ class Trial(NamedTuple):
         return self.solution.validation.score
 
     def summary(self, rows: int) -> "Tried":
-        filter, validation = self.solution.filter, self.solution.validation
-        squares = (validation.residuals**2).mean(axis=1)
-        return Tried(self.candidate, rows, filter, validation.mean_square, squares)
+        solution = self.solution
+        return Tried(self.candidate, rows, solution.filter, solution.validation.mean_square)
 
 
 class Tried(NamedTuple):
@@ -67,7 +66,6 @@ class Tried(NamedTuple):
     rows: int
     filter: Filter
     mean_square: Array  # for each target
-    squared_errors: Array  # for each scored row
 
     @property
     def score(self) -> float:
@@ -99,71 +97,54 @@ def _on_grid(length_scale: float) -> float:
     return float(2 ** (round(4 * math.log2(length_scale)) / 4))
 
 
-class Search:
-    """`choose` narrows the candidates down, and `solve` fits the finalists to all the rows."""
+def search(solver: Solver, options: Sequence[Candidate]) -> tuple[Trial, list[Tried]]:
+    """The best of all that was fitted to all the rows, and a summary of every trial."""
+    effort, flops = solver.data.resources.effort, solver.data.distinct * solver.size**2
+    is_cheap = flops <= effort.second_screen_rows**3
+    first = min(solver.size, effort.first_screen_rows)
+    second = min(solver.size // 2, effort.second_screen_rows if solver.size > 2000 else 1000)
+    sizes = [first] if is_cheap or second < 1.5 * first else [first, second]
+    if is_settled(options) or (is_cheap and solver.size <= 1.5 * first):
+        sizes = []
 
-    def __init__(self, solver: Solver) -> None:
-        self.solver, self.effort = solver, solver.data.resources.effort
-        self.tried: list[Tried] = []
-        self.pilots: dict[KernelFamily, Tried] = {}  # each kernel's best in the last screening
-        self._final = _Round(solver, self.tried, self.pilots)
+    tried: list[Tried] = []
+    pilots: dict[KernelFamily, Tried] = {}  # each kernel's best in the last screening
+    for size in sizes:
+        screen = _Round(solver.shrunk(size), tried, pilots)
+        screen.explore(options)
+        pilots = {trial.candidate.family: trial for trial in screen.leaders()}
+        onward = screen.restart if size != sizes[-1] or is_cheap else screen.interpolate
+        options = list(map(onward, pilots.values()))
+    final = _Round(solver, tried, pilots)
+    if is_cheap:
+        final.explore(options)
+        options = list(map(final.interpolate, final.leaders()))
+    final.run(options[: 1 if flops > effort.finalist_flops else effort.finalists])
 
-    def choose(self, options: Sequence[Candidate]) -> list[Candidate]:
-        """The finalists, likeliest first."""
-        is_open = len(options) > 1 or options[0].start is not None
-        sizes = self._screening_sizes() if is_open else []
-        for size in sizes:
-            screen = _Round(self.solver.shrunk(size), self.tried, self.pilots)
-            screen.explore(options)
-            leaders = screen.ranking()
-            searches_again = size != sizes[-1] or self._is_cheap
-            options = list(map(screen.restart if searches_again else screen.interpolate, leaders))
-            self.pilots.clear()
-            self.pilots.update({trial.candidate.family: trial for trial in leaders})
-        if not self._is_cheap:
-            is_costly = self._pass_flops > self.effort.finalist_flops
-            return list(options[: 1 if is_costly else self.effort.finalists])
-        self._final.explore(options)
-        return list(map(self._final.interpolate, self._final.leaders()[: self.effort.finalists]))
-
-    def solve(self, finalists: Iterable[Candidate]) -> Trial:
-        """The best of all that has been fitted to all the rows."""
-        self._final.run(finalists)
-        best = cast(Trial, self._final.winner)
-        if best.candidate.octaves_from_start >= _MAX_OCTAVES - 1:
-            warn(
-                f"The best length scale, {best.candidate.length_scale:.3g}, lies at the edge of "
-                "the range searched. A huge scale suggests a nearly linear target, and a tiny one "
-                "outliers among the inputs.",
-                Remedy("set {} to go further", "length_scale"),
-            )
-        return best
-
-    @property
-    def _pass_flops(self) -> float:
-        return self.solver.data.distinct * self.solver.size**2
-
-    @property
-    def _is_cheap(self) -> bool:
-        return self._pass_flops <= self.effort.second_screen_rows**3
-
-    def _screening_sizes(self) -> list[int]:
-        size, first = self.solver.size, self.effort.first_screen_rows
-        if self._is_cheap:
-            return [first] if size > 1.5 * first else []
-        second = min(size // 2, self.effort.second_screen_rows if size > 2000 else 1000)
-        return [min(size, first)] if second < 1.5 * first else [first, second]
+    best = cast(Trial, final.winner)
+    if best.candidate.octaves_from_start >= _MAX_OCTAVES - 1:
+        warn(
+            f"The best length scale, {best.candidate.length_scale:.3g}, lies at the edge of the "
+            "range searched. A huge scale suggests a nearly linear target, and a tiny one outliers "
+            "among the inputs.",
+            Remedy("set {} to go further", "length_scale"),
+        )
+    return best, tried
 
 
+def is_settled(options: Sequence[Candidate]) -> bool:
+    return len(options) == 1 and options[0].start is None
+
+
+@dataclass
 class _Round:
     """The trials on one set of rows."""
 
-    def __init__(
-        self, solver: Solver, tried: list[Tried], pilots: dict[KernelFamily, Tried]
-    ) -> None:
-        self.solver, self.tried, self.pilots = solver, tried, pilots
-        self.trials: dict[Candidate, Tried] = {}
-        self.winner: Trial | None = None
+    solver: Solver
+    tried: list[Tried]
+    pilots: dict[KernelFamily, Tried]
+    trials: dict[Candidate, Tried] = field(default_factory=dict)
+    winner: Trial | None = None
 
     def run(self, options: Iterable[Candidate]) -> None:
         new = [option for option in dict.fromkeys(options) if option not in self.trials]
@@ -208,23 +189,6 @@ class _Round:
         for trial in sorted(self.trials.values(), key=lambda trial: trial.score):
             best.setdefault(trial.candidate.family, trial)
         return list(best.values())
-
-    def ranking(self) -> list[Tried]:
-        """The best trial, then the others by a lower bound on their error with more rows."""
-        best, *others = self.leaders()
-
-        def improvement(trial: Tried) -> float:
-            pilot = self.pilots.get(trial.candidate.family)
-            return trial.score / pilot.score if pilot and pilot.score else 1.0
-
-        def lower_bound(trial: Tried) -> float:
-            # Rough kernels often overtake smooth ones: allow up to 5% for a steeper learning curve.
-            factor = min(max(improvement(trial) / (improvement(best) or 1), 0.95), 1)
-            # Subtract two standard errors of the paired difference in squared error.
-            gaps = trial.squared_errors - best.squared_errors
-            return factor * trial.score - 2 * float(gaps.std()) / math.sqrt(len(gaps))
-
-        return [best, *sorted(others, key=lower_bound)]
 
     def restart(self, best: Tried) -> Candidate:
         """Where a search on more rows should begin: more rows favour shorter scales."""

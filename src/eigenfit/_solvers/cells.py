@@ -1,7 +1,5 @@
 """Cells of nearby points, their overlapping neighbourhoods, and the weights that blend them.
 
-Cells of nearby points, and the overlapping neighbourhood of each.
-
 Points are rows in the kernel's embedding. Cells are roughly the Voronoi regions of their centres.
 
 At a point whose distances from the centres are d₁ ≤ d₂ ≤ …, cell c weighs (R − d_c)₊², with

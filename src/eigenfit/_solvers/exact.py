@@ -1,6 +1,4 @@
-"""Kernel regression on every distinct row.
-
-Regression on the side of the rows: their Gram matrix, decomposed once for any filter.
+"""Kernel regression on every distinct row: their Gram matrix, decomposed once for any filter.
 
 Weights enter by scaling each row by √w. An unpenalised intercept adds the constant direction to the
 hat matrix H, and takes it out of the kernel, so that I − H = U diag(1 − g(e)) Uᵀ.

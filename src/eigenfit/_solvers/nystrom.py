@@ -1,6 +1,6 @@
 """Nyström's method: kernel regression on the span of some landmarks, in one pass over the rows.
 
-Nyström landmarks: the basis L⁻¹ k(landmarks, x), where L Lᵀ is the landmarks' own kernel.
+The basis is L⁻¹ k(landmarks, x), where L Lᵀ is the landmarks' own kernel.
 
 Whitening every block by L⁻¹ doubles the cost of a pass. Summing raw kernel columns and whitening
 once at the end is free, but squares the condition number. In between, the first few landmarks are

@@ -1,7 +1,6 @@
 """The eigendecomposition of a Gram matrix: the filters on it, its rounding errors, and its size.
 
-Filters g on the eigenvalues e of a Gram matrix: f(x) = k(x)ᵀ U diag(g(e)/e) Uᵀy.
-
+A filter g on the eigenvalues e gives the fit f(x) = k(x)ᵀ U diag(g(e)/e) Uᵀy.
 Each gives its `gain` g(e)/e and its `complement` 1 − g(e), both without cancellation and both
 defined at e = 0. Eigenvalues are those of K, in descending order, and n is the total weight.
 """
