@@ -42,10 +42,7 @@ class Effort:
     finalist_flops: float = 2e11  # past this for a pass, only the leader meets all the rows
 
     # Learning a kernel
-    learning_steps: tuple[int, int] = (
-        20,
-        50,
-    )  # Adam's fewest and most, for a pilot and again after
+    learning_steps: tuple[int, int] = (20, 50)  # Adam's fewest and most, for a pilot and after
     learning_cells: int = 600_000  # rows × columns that batches are drawn from
     rows_per_step: int = 12
     pilot_batch_rows: int = 200
@@ -54,7 +51,7 @@ class Effort:
     screening_rows: int = 1600  # on which pilots are solved
     screening_group_rows: int = 800  # the same with groups, where the ridge must be tuned
     short_rows: int = 1000  # up to this, the smooth kernel is kept in a tie
-    judged_rows: int = 400  # the fewest that some pilot is learned without
+    judged_rows: int = 350  # the fewest that some pilot is learned without
 
     # Landmarks
     landmark_flops: float = 3e11

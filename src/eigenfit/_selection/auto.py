@@ -102,25 +102,36 @@ def select_model(data: TrainingSet, request: Request) -> Model:
     if not families:
         return _named_model(likelihoods, why_likelihood, request)
 
-    learners = {}
-    for likelihood in likelihoods:
-        rows = learning_rows(likelihood.data)
-        for name in families:
-            is_linear = request.trend == "linear" or (request.trend == "auto" and name == ARD)
-            basis = slope_basis(data) if is_linear and request.fit_intercept else None
-            label = repr(name) + " on the log" * (likelihood.link.name is not None)
-            learners[label] = Learner.of(name, likelihood, rows, request.fit_intercept, basis)
-    pilots = dict(zip(learners, cross_fit(list(learners.values())), strict=True))
-    winner, reason = preferred(_by_preference(pilots, data))
-    finished = pilots.pop(winner).finish()
+    # The quickest family's pilots choose the likelihood, and the others are learned for that one.
+    quickest, *others = families
+    first = cross_fit([_learner(quickest, each, request) for each in likelihoods])
+    by_likelihood = {_described(each.learner.likelihood): each for each in first}
+    name, reason = preferred({name: each.losses for name, each in by_likelihood.items()})
+    likelihood = by_likelihood[name].learner.likelihood
+    later = [cross_fit([_learner(family, likelihood, request)])[0] for family in others]
+
+    by_kernel = _by_preference([by_likelihood[name], *later], data)
+    name, why_kernel = preferred({name: each.losses for name, each in by_kernel.items()})
+    finished = by_kernel[name].finish()
 
     reasons = {
-        "kernel": reason if len(families) > 1 else GIVEN,
-        "target_transform": reason if len(likelihoods) > 1 else why_likelihood,
+        "kernel": why_kernel if others else GIVEN,
+        "target_transform": why_likelihood or reason,
         "trend": _trend_reason(request),
     }
-    likelihood, others = learners[winner].likelihood, list(map(_row_of, pilots.values()))
-    return Model(likelihood, [finished.name], finished.learned.trend, reasons, finished, others)
+    losers = [_row_of(each) for each in first + later if each is not by_kernel[name]]
+    return Model(likelihood, [finished.name], finished.learned.trend, reasons, finished, losers)
+
+
+def _learner(family: str, likelihood: Gaussian, request: Request) -> Learner:
+    is_linear = request.trend == "linear" or (request.trend == "auto" and family == ARD)
+    basis = slope_basis(likelihood.data) if is_linear and request.fit_intercept else None
+    rows = learning_rows(likelihood.data)
+    return Learner.of(family, likelihood, rows, request.fit_intercept, basis)
+
+
+def _described(likelihood: Gaussian) -> str:
+    return "the log" if likelihood.link.name else "the target as it is"
 
 
 def _likelihoods(data: TrainingSet, request: Request) -> tuple[list[Gaussian], str]:
@@ -150,30 +161,29 @@ def _likelihoods(data: TrainingSet, request: Request) -> tuple[list[Gaussian], s
 
 
 def _families(data: TrainingSet, request: Request) -> tuple[str, ...]:
-    """The kernels to learn. On a sphere other than the globe, no coordinate should be special."""
+    """The kernels to learn, quickest first. On a sphere, no coordinate should be special."""
     kernel, scaling = request.kernel, data.scaling
     if kernel in LEARNABLE and not isinstance(kernel, LearnedKernel):
         return (str(kernel),)
     has_inputs = scaling.has_sites or scaling.geometry != "sphere"
     if kernel != "auto" or not request.is_open or not has_inputs or not data.sample.y.any():
         return ()
-    return LEARNABLE
+    return ARD, LEARNED
 
 
-def _by_preference(pilots: dict[str, CrossFit], data: TrainingSet) -> dict[str, Losses]:
+def _by_preference(pilots: list[CrossFit], data: TrainingSet) -> dict[str, CrossFit]:
     """After its pilot, the flexible kernel gains most from many rows, unless they have no noise."""
-    losses = {label: each.losses for label, each in pilots.items()}
     is_short = len(data.sample) <= data.resources.effort.short_rows
-    is_quiet = min(each.values.mean() for each in losses.values()) < _QUIET
-    first = ARD if is_short or is_quiet else LEARNED
-    return dict(sorted(losses.items(), key=lambda pair: pilots[pair[0]].learner.name != first))
+    is_quiet = min(each.losses.values.mean() for each in pilots) < _QUIET
+    ordered = pilots if is_short or is_quiet else pilots[::-1]
+    return {repr(each.learner.name): each for each in ordered}
 
 
 def _named_model(likelihoods: list[Gaussian], reason: str, request: Request) -> Model:
     """Of a kernel that is given, or is to be searched for among the named ones."""
     likelihood, kernels = likelihoods[0], [request.kernel]
     if len(likelihoods) > 1:
-        options = dict(zip(("the log", "the target as it is"), likelihoods, strict=True))
+        options = {_described(each): each for each in likelihoods}
         name, reason = preferred({name: _screened(each, request) for name, each in options.items()})
         likelihood = options[name]
     reasons = {"kernel": GIVEN, "target_transform": reason, "trend": _trend_reason(request)}
