@@ -1,3 +1,4 @@
+from ._data.geometry import from_lat_lon as from_lat_lon
 from ._estimators.gdp import GDPRegressor as GDPRegressor
 from ._estimators.gdp import select_degree_by_threshold as select_degree_by_threshold
 from ._estimators.harmonic import HarmonicRegressor as HarmonicRegressor
@@ -24,7 +25,6 @@ from ._sphere.degrees import harmonic_dimension as harmonic_dimension
 from ._sphere.degrees import legendre as legendre
 from ._sphere.degrees import ntk_eigenvalues as ntk_eigenvalues
 from ._sphere.degrees import projection_rank as projection_rank
-from ._sphere.points import from_lat_lon as from_lat_lon
 from ._sphere.points import make_spherical_polynomial as make_spherical_polynomial
 
 __version__: str

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -141,8 +142,10 @@ def test_bad_rows_name_their_cause(model, sphere):
             assert "row 17, column 1" in str(error.value)
     with pytest.raises(ValueError, match="unit sphere"):
         fitted.predict(X * 1.01)
-    with pytest.warns(ef.EigenfitWarning, match="hemisphere"):
+    with warnings.catch_warnings(record=True, action="always") as caught:
         clone(model).fit(X[X[:, 0] > 0], y[X[:, 0] > 0])
+    has_degree = "degree" in model.get_params()
+    assert any("hemisphere" in str(warning.message) for warning in caught) == has_degree
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)

@@ -108,6 +108,13 @@ def fit(
     trend: Annotated[
         str | None, typer.Option(help="Far from the data: constant or linear.", metavar="KIND")
     ] = None,
+    crs: Annotated[
+        str | None, typer.Option(help="That of --x and --y, such as EPSG:32735.", metavar="CODE")
+    ] = None,
+    blocks: Annotated[
+        float | None,
+        typer.Option(help="Leave out squares of this side, in km on the globe.", metavar="SIZE"),
+    ] = None,
 ) -> None:
     """Fit a model to a file, and save it."""
     with running(context):

@@ -4,17 +4,21 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
+
 from eigenfit._atomic import atomic_write
 from eigenfit._backend.arrays import rows_of
 from eigenfit._backend.resources import Resources
 from eigenfit._cli.console import collecting_warnings, tell
+from eigenfit._data.geometry import Geometry
 from eigenfit._data.scaling import Summary, summarise
+from eigenfit._io.rasters import coordinate_system
 from eigenfit._io.table_model import model_inputs
 from eigenfit._tables.columns import Roles, infer_preparation
 from eigenfit._tables.encodings import Encoding, plain
@@ -99,6 +103,8 @@ class Dataset:
 
     @property
     def geometry(self) -> str:
+        if self.preparation.on_plane:
+            return "plane"
         if self.preparation.on_globe:
             return "globe" if len(self.preparation.inputs) > 2 else "sphere"
         return self.summary.geometry if self.preparation.is_numeric else "table"
@@ -106,6 +112,31 @@ class Dataset:
     @property
     def target(self) -> str:
         return self.preparation.targets[0]
+
+    def in_system(self, crs: str | None) -> "Dataset":
+        if crs is None:
+            return self
+        if not self.preparation.on_plane:
+            raise ValueError("--crs is that of a plane. Name its coordinates with --x and --y.")
+        coordinate_system(crs, Geometry.of("plane", 2))
+        return replace(self, preparation=replace(self.preparation, crs=crs))
+
+    def in_blocks(self, size: float | None) -> "Dataset":
+        """With the rows grouped by the square that holds their site."""
+        if size is None:
+            return self
+        geometry = Geometry.of(self.geometry, self.X.shape[1])
+        if not geometry.is_map:
+            raise ValueError(
+                "--blocks needs sites. Name them with --x and --y, or --lat and --lon."
+            )
+        squares = geometry.blocks(np.asarray(self.X[:, : geometry.site_columns]), size)
+        groups = np.unique(squares @ [1, 1j], return_inverse=True)[1]
+        if not groups.any():
+            raise ValueError(f"One block of side {size:g} holds every site. Make --blocks smaller.")
+        notice = f"Validation leaves out each of {groups.max() + 1:,} blocks of side {size:g}"
+        notices = [*self.notices, notice + " km" * geometry.is_round + "."]
+        return replace(self, groups=groups, notices=notices)
 
     def collecting_warnings(self) -> AbstractContextManager[list[str]]:
         """Collect the library's warnings, which then name rows by their lines in the file."""
@@ -149,9 +180,10 @@ class Source:
                 X, y, weights, groups = arrays(table, preparation)
                 X = model_inputs(preparation, X)
                 summary = summarise(rows_of(X, y[:, None], weights), Resources.of(None))
-                yield Dataset(
+                data = Dataset(
                     X, y, weights, groups, summary, preparation, notices, table, self.flags
                 )
+                yield data.in_system(self.flags.get("crs")).in_blocks(self.flags.get("blocks"))
 
     def _roles(self, table: Table) -> Roles:
         def names(flag: str) -> tuple[str, ...]:
@@ -163,7 +195,7 @@ class Source:
             return tuple(name for names in lists for name in names if name.strip())
 
         lists = {flag: names(flag) for flag in ("inputs", "ignore", "categorical")}
-        single = ("weights", "lat", "lon", "groups", "sigma")
+        single = ("weights", "lat", "lon", "x", "y", "groups", "sigma")
         given: dict[str, Any] = lists | {flag: self.flags.get(flag) for flag in single}
         return Roles(self.flags["target"], **given)
 

@@ -54,6 +54,7 @@ class Request:
     weights: str | None
     sigma: str | None
     groups: str | None
+    blocks: float | None
     robust: bool
     scheduler: str | None
     max_memory: str | None
@@ -69,6 +70,10 @@ class Request:
             choice("--kernel", self.kernel, (*LEARNABLE, *NAMES))
         if self.trend is not None:
             choice("--trend", self.trend, TRENDS)
+        if self.blocks is not None:
+            number("--blocks", self.blocks)
+            if self.groups is not None:
+                raise ValueError("--blocks makes the groups. Give it or --groups, not both.")
         try:
             Resources.of(self.max_memory)
         except ValueError:
@@ -141,7 +146,7 @@ def summary(model: Regressor) -> dict[str, Any]:
         "model": next(kind for kind, cls in KINDS.items() if isinstance(model, cls)),
         "target": list(targets) if len(targets) > 1 else next(iter(targets), fitted.target),
         "inputs": input_names(model, fitted),
-        "geometry": fitted.predictor.scaling.geometry,
+        "geometry": fitted.predictor.scaling.geometry.name,
         "degree": None,
         **{name: choice.value for name, choice in choices.items()},
         "cv_rmse": fitted.scores.rmse,

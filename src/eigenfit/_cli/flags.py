@@ -96,6 +96,8 @@ Groups = Annotated[
 INPUTS: dict[str, Any] = {
     "lat": Annotated[str | None, _column("Latitude in degrees, if its name is unusual.")],
     "lon": Annotated[str | None, _column("Longitude in degrees, if its name is unusual.")],
+    "x": Annotated[str | None, _column("The easting of a site on a plane.")],
+    "y": Annotated[str | None, _column("Its northing, in the same unit.")],
     "inputs": Annotated[list[str] | None, _columns("Use only these columns.")],
     "ignore": Annotated[list[str] | None, _columns("Leave these columns out.")],
     "categorical": Annotated[list[str] | None, _columns("Treat these columns as categories.")],

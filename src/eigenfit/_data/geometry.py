@@ -1,12 +1,123 @@
-"""Whether rows are sites on a sphere. Every part of the package asks here."""
+"""What rows are: a table, or sites on a sphere or a plane. Every part of the package asks here."""
+
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from eigenfit._arguments import finite, unmasked
 from eigenfit._backend.tolerances import UNIT_LENGTH
 from eigenfit._messages import InputError, Remedy, warn
 from eigenfit._types import Array
 
-SITE_COLUMNS = 3  # under the geometry "globe", these come first and hold a unit vector
+GEOMETRIES = {
+    "sphere": "The rows are sites on a sphere",
+    "globe": "A site on the globe stands beside the other inputs",
+    "plane": "The first two inputs are a site on a plane",
+    "table": "The inputs are ordinary columns, and not sites",
+}
+_EARTH_RADIUS = 6371.0  # km
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The first `site_columns` of a row are its site, and any others are ordinary inputs."""
+
+    name: str
+    site_columns: int
+
+    @classmethod
+    def of(cls, name: str, width: int) -> "Geometry":
+        """For rows of this many columns."""
+        columns, need = {
+            "sphere": (max(width, 2), "at least 2 coordinates"),
+            "globe": (3, "the 3 columns of from_lat_lon, and then any other inputs"),
+            "plane": (2, "x and y, and then any other inputs"),
+            "table": (0, ""),
+        }[name]
+        if width < columns:
+            raise ValueError(f"The geometry {name!r} needs {need}, but X has {width} feature(s).")
+        return cls(name, columns)
+
+    @property
+    def is_sphere(self) -> bool:
+        """Whether a whole row is a unit vector, in any dimension."""
+        return self.name == "sphere"
+
+    @property
+    def is_round(self) -> bool:
+        """Whether a site is a unit vector."""
+        return self.name in ("sphere", "globe")
+
+    @property
+    def is_map(self) -> bool:
+        """Whether a site is a place on the globe or on a plane. The rest is only for those."""
+        return self.site_columns == (3 if self.is_round else 2)
+
+    @property
+    def unit(self) -> float:
+        """What users call a distance of 1 between sites: on the globe, they use kilometres."""
+        return _EARTH_RADIUS if self.is_round else 1.0
+
+    def sites(self, east: ArrayLike, north: ArrayLike) -> Array:
+        """From x and y, or from longitudes and latitudes. They broadcast."""
+        if self.is_round:
+            return from_lat_lon(north, east)
+        return np.stack(np.broadcast_arrays(east, north), axis=-1, dtype=float).reshape(-1, 2)
+
+    def coordinates(self, X: Array) -> tuple[Array, Array]:
+        """The inverse of `sites`."""
+        if not self.is_round:
+            return X[:, 0], X[:, 1]
+        x, y, z = X[:, :3].T
+        return np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))
+
+    def compass(self, centre: Array) -> Array:
+        """(2, site columns): the directions of east and north at a site."""
+        if not self.is_round:
+            return np.eye(2)
+        east, north = self.coordinates(centre[None])
+        eastward = from_lat_lon(0, east + 90)[0]
+        return np.array([eastward, np.cross(from_lat_lon(north, east)[0], eastward)])
+
+    def blocks(self, X: Array, size: float) -> Array:
+        """(rows, 2): the column and the row of each site's square, whose side is `size`."""
+        east, north = self.coordinates(X)
+        if not self.is_round:
+            return np.asarray(np.floor(np.column_stack([east, north]) / size))
+        step = np.degrees(size / self.unit)
+        bands = np.floor(north / step)
+        middles = np.radians(np.clip((bands + 0.5) * step, -90, 90))
+        counts = np.maximum(np.rint(360 * np.cos(middles) / step), 1)
+        return np.column_stack([np.floor(east / 360 * counts) % counts, bands])
+
+    def checked(self, X: Array, first_row: int = 0) -> Array:
+        if not self.is_round:
+            return X
+        sites = on_sphere(X[:, : self.site_columns], first_row)
+        return sites if self.is_sphere else np.hstack([sites, X[:, self.site_columns :]])
+
+
+def from_lat_lon(lat: ArrayLike, lon: ArrayLike) -> Array:
+    """Unit rows (x, y, z) from latitudes and longitudes in degrees.
+
+    z points north and x at longitude 0. Longitudes may lie in any range. The two arguments
+    broadcast, and the result has one row for each site.
+    """
+    both = np.broadcast_arrays(unmasked(lat), unmasked(lon))
+    lat, lon = (
+        finite(name, np.ravel(values).astype(np.float64))
+        for name, values in zip(("lat", "lon"), both, strict=True)
+    )
+    if (np.abs(lat) > 90).any():
+        row = int(np.argmax(np.abs(lat) > 90))
+        raise ValueError(
+            f"Latitude {lat[row]:g} in row {row} is beyond ±90°. Latitude and longitude may be "
+            "swapped; or, if this is a colatitude, use 90 minus it."
+        )
+    north, east = np.radians(lat), np.radians(lon % 360)
+    radius = np.where(np.abs(lat) == 90, 0.0, np.cos(north))  # a pole is one point
+    return np.column_stack([radius * np.cos(east), radius * np.sin(east), np.sin(north)])
 
 
 def lengths(X: Array) -> Array:
@@ -47,7 +158,7 @@ def on_sphere(X: Array, first_row: int = 0) -> Array:
 
 
 def warn_if_one_sided(sites: Array) -> None:
-    """Warn where the sites leave half of the sphere empty, however they crowd in the other."""
+    """For models with a degree: sites leave half of the sphere empty, however they crowd."""
     (n, d), mean = sites.shape, sites.mean(axis=0)
     # d ‖mean‖² is at least 2/π for a hemisphere, and about d/n for sites all round.
     if d * np.sum(mean**2) <= 0.4 + 3 * d / n:

@@ -8,7 +8,7 @@ from eigenfit._arguments import finite
 from eigenfit._backend.resources import Resources
 from eigenfit._backend.rows import Block, Rows
 from eigenfit._backend.tolerances import CONSTANT_COLUMN
-from eigenfit._data.geometry import SITE_COLUMNS, are_counts, is_sphere, on_sphere
+from eigenfit._data.geometry import Geometry, are_counts, is_sphere
 from eigenfit._types import Array
 
 
@@ -122,7 +122,7 @@ _KEPT_BITS = 34
 
 @dataclass(frozen=True)
 class Scaling:
-    geometry: str
+    geometry: Geometry
     columns: Array  # those that are used
     x_centre: Array
     x_scale: Array
@@ -130,42 +130,31 @@ class Scaling:
     y_scale: Array
 
     @classmethod
-    def of(cls, summary: Summary, geometry: str, *, standardize: bool, centre_y: bool) -> "Scaling":
-        X, y = summary.X, summary.y
+    def of(
+        cls, summary: Summary, geometry: Geometry, *, standardize: bool, centre_y: bool
+    ) -> "Scaling":
+        X, y, d = summary.X, summary.y, len(summary.X.mean)
         y_centre = y.centre if centre_y else np.zeros_like(y.centre)
-        if geometry == "table" and standardize and X.varies.any():
-            columns = np.flatnonzero(X.varies)
-            centre, spread = _repeatable(X.centre[columns], X.spread[columns])
-            return cls(geometry, columns, centre, spread, y_centre, y.spread)
-        if geometry == "globe" and standardize:
-            site = np.arange(SITE_COLUMNS)
-            columns = np.union1d(site, np.flatnonzero(X.varies))
-            spread = X.spread[columns]
-            # One scale for all three, so that distances between sites keep their proportions.
-            spread[site] = np.linalg.norm((X.spread * X.varies)[site]) or 1
-            centre, spread = _repeatable(X.centre[columns], spread)
-            return cls(geometry, columns, centre, spread, y_centre, y.spread)
-        d = len(X.mean)
-        return cls(geometry, np.arange(d), np.zeros(d), np.ones(d), y_centre, y.spread)
-
-    @property
-    def has_sites(self) -> bool:
-        """Whether the first three columns are a site on the globe."""
-        is_globe = self.geometry == "sphere" and len(self.columns) == SITE_COLUMNS
-        return is_globe or self.geometry == "globe"
-
-    @property
-    def site_columns(self) -> int:
-        """How many of the first columns make up a site."""
-        return {"sphere": len(self.columns), "globe": SITE_COLUMNS}.get(self.geometry, 0)
+        if geometry.is_sphere or not (standardize and X.varies.any()):
+            return cls(geometry, np.arange(d), np.zeros(d), np.ones(d), y_centre, y.spread)
+        site = np.arange(geometry.site_columns)
+        columns = np.union1d(site, np.flatnonzero(X.varies))
+        spread = X.spread[columns]
+        # One scale for a site's columns, so that distances between sites keep their proportions.
+        spread[site] = np.linalg.norm((X.spread * X.varies)[site]) or 1
+        centre, spread = _repeatable(X.centre[columns], spread)
+        return cls(geometry, columns, centre, spread, y_centre, y.spread)
 
     def inputs(self, X: Array, first_row: int = 0) -> Array:
-        finite("X", X, first_row)
-        if self.geometry == "sphere":
-            return on_sphere(X, first_row)
-        if self.geometry == "globe":
-            X = np.hstack([on_sphere(X[:, :SITE_COLUMNS], first_row), X[:, SITE_COLUMNS:]])
+        X = self.geometry.checked(finite("X", X, first_row), first_row)
+        if self.geometry.is_sphere:
+            return X
         return np.ascontiguousarray((X[:, self.columns] - self.x_centre) / self.x_scale)
+
+    def sites(self, X: Array) -> Array:
+        """Those of scaled rows, as the user gave them."""
+        site = slice(self.geometry.site_columns)
+        return np.asarray(X[:, site] * self.x_scale[site] + self.x_centre[site])
 
     def targets(self, y: Array) -> Array:
         return np.asarray((y - self.y_centre) / self.y_scale)

@@ -16,7 +16,7 @@ from eigenfit._backend.resources import FLOAT_BYTES, Resources
 from eigenfit._backend.rows import Block, MappedRows, Rows, grouped
 from eigenfit._backend.tolerances import COPY_TARGET
 from eigenfit._data.copies import find_copies
-from eigenfit._data.geometry import SITE_COLUMNS, warn_if_one_sided
+from eigenfit._data.geometry import GEOMETRIES, Geometry
 from eigenfit._data.sample import Sample, Sampler
 from eigenfit._data.scaling import Scaling, Summary, summarise
 from eigenfit._messages import InputError, Remedy, warn
@@ -149,17 +149,10 @@ def prepare(
     centre_y: bool = True,
 ) -> TrainingSet:
     """Check, scale and sample the rows, in two passes. The sample holds at least `sample_size`."""
-    choice("geometry", geometry, ("auto", "sphere", "globe", "table"))
+    choice("geometry", geometry, ("auto", *GEOMETRIES))
     summary = summarise(rows, resources)
-    geometry = summary.geometry if geometry == "auto" else geometry
-    if geometry == "sphere" and rows.shape[1] < 2:
-        raise ValueError("A sphere needs at least 2 coordinates, but X has 1 feature(s).")
-    if geometry == "globe" and rows.shape[1] < SITE_COLUMNS:
-        raise ValueError(
-            f"The geometry 'globe' needs the 3 columns of from_lat_lon, and then any other inputs, "
-            f"but X has {rows.shape[1]} feature(s)."
-        )
-    scaling = Scaling.of(summary, geometry, standardize=standardize, centre_y=centre_y)
+    found = Geometry.of(summary.geometry if geometry == "auto" else geometry, rows.shape[1])
+    scaling = Scaling.of(summary, found, standardize=standardize, centre_y=centre_y)
     scaled = grouped(MappedRows(rows, partial(_scaled, scaling), len(scaling.columns)), groups)
     require_sample(resources, scaled, sample_size)
     most_rows = rows_within(resources, scaled, is_solve_fixed=sample_size > 0)
@@ -169,8 +162,6 @@ def prepare(
     if not sample_size:
         resources = beside_sample(resources, scaled, len(sample))
     _require_variety(sample)
-    if geometry == "sphere":
-        warn_if_one_sided(sample.X)
     _warn_if_weight_is_concentrated(summary)
     input_index = np.arange(rows.shape[1]) if input_index is None else input_index
     data = TrainingSet(

@@ -14,6 +14,7 @@ from eigenfit._arguments import finite, fixed_seed, integer, number
 from eigenfit._backend.arrays import is_dask
 from eigenfit._backend.basis import Moments
 from eigenfit._backend.resources import Resources
+from eigenfit._data.geometry import warn_if_one_sided
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.base import Regressor, adopt, fitted_of
 from eigenfit._estimators.fitted import Choice, Evidence, Filtering, Fitted, Predictor, Scores
@@ -90,7 +91,7 @@ def description_of(settings: Settings) -> str:
 def choices_of(
     data: TrainingSet, given: Settings, used: Settings, trained: Trained
 ) -> dict[str, Choice]:
-    is_sphere, has_rank = data.scaling.geometry == "sphere", given.rank is not None
+    is_sphere, has_rank = data.scaling.geometry.is_sphere, given.rank is not None
     tested = "The highest degree that an F-test tells from noise"
     degree = chosen(used.degree, given.degree, tested if is_sphere else "Follows from the rank")
     rank = Choice(used.rank, "The number of harmonics up to that degree")
@@ -262,7 +263,10 @@ class GDPRegressor(Regressor):
 
     def _prepare(self, inputs: Inputs, resources: Resources) -> TrainingSet:
         options = {"sample_size": self.rank or 0, "centre_y": self.normalize_y}
-        return inputs.prepared(resources, self.geometry, self.random_state, **options)
+        data = inputs.prepared(resources, self.geometry, self.random_state, **options)
+        if data.scaling.geometry.is_sphere:
+            warn_if_one_sided(data.sample.X)
+        return data
 
     def _solver(self, inputs: Inputs, **options: Any) -> Callable[[TrainingSet], Outcome]:
         def watch(fitted: Fitted) -> bool:

@@ -19,7 +19,7 @@ from eigenfit._arguments import (
 from eigenfit._backend.arrays import map_rows
 from eigenfit._backend.basis import evaluate
 from eigenfit._backend.resources import Resources
-from eigenfit._data.geometry import on_sphere
+from eigenfit._data.geometry import on_sphere, warn_if_one_sided
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.base import fitted_of, ready_variance
 from eigenfit._estimators.fitted import Choice, Evidence, Fitted
@@ -118,7 +118,7 @@ class HarmonicRegressor(IntervalRegressor):
         _checked_max_degree(self.max_degree)
 
     def _prepare(self, inputs: Inputs, resources: Resources) -> TrainingSet:
-        return inputs.prepared(resources, "sphere", None)
+        return _on_the_sphere(inputs, resources)
 
     def _solve(self, data: TrainingSet) -> Outcome:
         given = integer_or_auto("degree", self.degree, 0)
@@ -204,6 +204,12 @@ def _reasons(data: TrainingSet, fit: HarmonicFit, *, is_tested: bool) -> tuple[s
 
 def _checked_max_degree(max_degree: int | None) -> int | None:
     return None if max_degree is None else integer("max_degree", max_degree, 0, also=", or None")
+
+
+def _on_the_sphere(inputs: Inputs, resources: Resources) -> TrainingSet:
+    data = inputs.prepared(resources, "sphere", None)
+    warn_if_one_sided(data.sample.X)
+    return data
 
 
 class SphericalHarmonics(TransformerMixin, BaseEstimator):

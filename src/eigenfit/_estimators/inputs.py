@@ -18,7 +18,15 @@ from eigenfit._backend.rows import Rows
 from eigenfit._data.training_set import TrainingSet, group_codes, prepare
 from eigenfit._estimators.fitted import Fitted
 from eigenfit._messages import listed
-from eigenfit._tables.frames import columns_of, encode, infer_inputs, is_dicts, is_frame, names_of
+from eigenfit._tables.frames import (
+    columns_of,
+    encode,
+    infer_inputs,
+    is_dicts,
+    is_frame,
+    names_of,
+    with_geometry,
+)
 from eigenfit._tables.preparation import Preparation
 from eigenfit._tables.table import spaced
 from eigenfit._types import Array, Seed
@@ -82,6 +90,7 @@ def training_inputs(
             geometry, estimator = getattr(estimator, "geometry", "sphere"), None
         target, others = next(iter(targets), None), tuple(targets[1:])
         preparation = Preparation(target, infer_inputs(X), other_targets=others, from_frame=True)
+        preparation = with_geometry(preparation, geometry)
         X = encode(X, preparation, geometry, is_training=True)
     X, y = _checked(estimator, X, y, multi_output=multi_output)
     weights = None if sample_weight is None else _weights(sample_weight, len(X))
@@ -111,7 +120,7 @@ def prediction_rows(estimator: BaseEstimator, X: Any, fitted: Fitted) -> Any:
             if all(column.treatment == "value" for column in preparation.inputs):
                 return _checked_rows(estimator, X)
             X = np.asarray(_checked_rows(estimator, X))
-        return encode(X, preparation, fitted.predictor.scaling.geometry)
+        return encode(X, preparation, fitted.predictor.scaling.geometry.name)
     if is_dicts(X):
         raise ValueError(
             "This model was not fitted on a data frame, so it has no names to match with a dict's "

@@ -5,22 +5,20 @@ from itertools import count
 
 import numpy as np
 
-from eigenfit._data.geometry import SITE_COLUMNS
 from eigenfit._data.scaling import Scaling
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.fitted import Choice, Fitted
 from eigenfit._kernels.named import ARD
 from eigenfit._kernels.sum import Sum, Term
 from eigenfit._selection.search import Candidate
-from eigenfit._selection.sites import GlobeFamily
+from eigenfit._selection.sites import SiteFamily
 from eigenfit._tables.preparation import CategoryInput
 from eigenfit._types import Array
-
-_EARTH_RADIUS = 6371.0  # km
 
 
 def length_choices(candidate: Candidate, data: TrainingSet) -> dict[str, Choice]:
     kernel, family, scaling = candidate.kernel, candidate.family, data.scaling
+    geometry = scaling.geometry
     if family.name == ARD and isinstance(kernel, Sum):
         (term,), lengths = kernel.terms, np.full(data.width, np.inf)
         lengths[scaling.columns] = _lengths(term, scaling)
@@ -28,30 +26,30 @@ def length_choices(candidate: Candidate, data: TrainingSet) -> dict[str, Choice]
             "smoothness": Choice(term.profile.name, "Highest marginal likelihood"),
             "length_scales": Choice(lengths, "Highest marginal likelihood, in each input's unit"),
         }
-        if scaling.has_sites:
-            length = _rounded(_EARTH_RADIUS * lengths[:1])[0]
+        if geometry.is_map and geometry.is_round:
+            length = _rounded(geometry.unit * lengths[:1])[0]
             choices["length_km"] = Choice(length, "The site's length, as a chord of the Earth")
         return choices
-    if not scaling.has_sites:
+    if not (geometry.is_map and geometry.is_round):
         return {}
     if not isinstance(kernel, Sum):
         if not family.has_scale or family.is_angular:
             return {}
-        length = _rounded(_EARTH_RADIUS * scaling.x_scale[:1] * candidate.length_scale)[0]
+        length = _rounded(geometry.unit * scaling.x_scale[:1] * candidate.length_scale)[0]
         reason = "The length scale, as a chord of the Earth"
-        if length > 2 * _EARTH_RADIUS:
+        if length > 2 * geometry.unit:
             reason += ". Beyond its diameter, this says nothing of the field's smoothness"
         return {"length_km": Choice(length, reason)}
-    terms = kernel.terms[: len(GlobeFamily.profiles)]
-    if tuple(term.profile for term in terms) != GlobeFamily.profiles:
+    terms = kernel.terms[: len(SiteFamily.profiles)]
+    if tuple(term.profile for term in terms) != SiteFamily.profiles:
         return {}
     lengths = np.array([_lengths(term, scaling) for term in terms])
     shares = ", ".join(f"{term.amplitude:.1%}" for term in terms)
     reason = f"Learned, as chords of the Earth, for terms with {shares} of the kernel's variance"
     if len(kernel.terms) > len(terms):
         reason += ". The terms for tables hold the rest"
-    choices = {"length_km": Choice(_rounded(_EARTH_RADIUS * lengths[:, 0]), reason)}
-    if others := [_rounded(column) for column in lengths.T[SITE_COLUMNS:]]:
+    choices = {"length_km": Choice(_rounded(geometry.unit * lengths[:, 0]), reason)}
+    if others := [_rounded(column) for column in lengths.T[geometry.site_columns :]]:
         reason = "Those terms' lengths for each column after the site, in its own units"
         choices["other_lengths"] = Choice(others, reason)
     return choices
@@ -83,7 +81,8 @@ def stated_choices(fitted: Fitted) -> dict[str, Choice]:
         finite = {name: x for name, x in zip(inputs, lengths, strict=False) if math.isfinite(x)}
         choices["length_scales"] = Choice(finite, choices["length_scales"].reason)
     if (others := choices.get("other_lengths")) and isinstance(others.value, list):
-        preparation, columns = fitted.preparation, fitted.predictor.scaling.columns[SITE_COLUMNS:]
+        preparation, scaling = fitted.preparation, fitted.predictor.scaling
+        columns = scaling.columns[scaling.geometry.site_columns :]
         names = [f"column {column}" for column in columns]
         if preparation is not None:
             # A latitude and a longitude have two names for the site's three columns.

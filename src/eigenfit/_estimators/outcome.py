@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from eigenfit._data.geometry import GEOMETRIES
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.fitted import Choice, Evidence, Filtering, Fitted, Predictor, Scores
 from eigenfit._estimators.inputs import Inputs
@@ -124,11 +125,8 @@ def scale_choice(best: Candidate, given: float | None) -> Choice:
 
 
 def geometry_choice(data: TrainingSet) -> Choice:
-    if data.scaling.geometry == "sphere":
-        return Choice("sphere", "The rows are sites on a sphere")
-    if data.scaling.geometry == "globe":
-        return Choice("globe", "A site on the globe stands beside the other inputs")
-    return Choice("table", "The inputs are ordinary columns, not sites on a sphere")
+    name = data.scaling.geometry.name
+    return Choice(name, GEOMETRIES[name])
 
 
 def filtering_of(solution: Solution) -> Filtering | None:

@@ -350,7 +350,7 @@ def plan_random_features(
         curve_mse=units * errors,
         curve_alpha=alphas,
         _settings={
-            "geometry": data.scaling.geometry,
+            "geometry": data.scaling.geometry.name,
             "standardize": standardize,
             "random_state": random_state,
         },

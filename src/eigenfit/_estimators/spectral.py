@@ -68,8 +68,9 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
     route : "exact", "landmarks", "local" or "auto"
         "auto" is exact up to 5,000 different rows. Beyond, held-out error chooses between
         landmarks (Nyström) and exact solves on overlapping neighbourhoods (local kriging).
-    geometry : "sphere", "globe", "table" or "auto"
-        "globe" takes the three columns of `from_lat_lon`, and then any other inputs.
+    geometry : "sphere", "globe", "plane", "table" or "auto"
+        "globe" takes the three columns of `from_lat_lon`, and "plane" takes x and y in one unit.
+        Any other inputs come after them.
     standardize, fit_intercept : bool
     loss : "squared" or "huber"
         "huber" discounts outliers, in choosing the settings too, and leaves them out of `cv_rmse_`.

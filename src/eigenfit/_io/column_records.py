@@ -58,15 +58,17 @@ def _category_input(node: Node) -> CategoryInput:
     "preparation",
     Preparation,
     "target inputs weights missing_codes on_globe n_unnamed_columns groups sigma other_targets "
-    "from_frame",
+    "from_frame on_plane crs",
 )
 def read_preparation(node: Node) -> Preparation:
     inputs, on_globe = node["inputs"].each(INPUTS.read), node["on_globe"].flag()
     names = {column.name for column in inputs}
     node["inputs"].require(0 < len(inputs) == len(names), "have different names")
-    if on_globe:
+    on_plane = bool(node["on_plane"].optional(Node.flag))
+    node.require(not (on_globe and on_plane), "not be on both the globe and a plane")
+    if on_globe or on_plane:
         kinds = [type(column) for column in inputs[:2]]
-        node["inputs"].require(kinds == [NumberInput] * 2, "start with a latitude and a longitude")
+        node["inputs"].require(kinds == [NumberInput] * 2, "start with the coordinates of a site")
     return Preparation(
         target=node["target"].optional(Node.text),
         inputs=inputs,
@@ -78,4 +80,6 @@ def read_preparation(node: Node) -> Preparation:
         sigma=node["sigma"].optional(Node.text),
         other_targets=node["other_targets"].each(Node.text),
         from_frame=node["from_frame"].flag(),
+        on_plane=on_plane,
+        crs=node["crs"].optional(Node.text),
     )

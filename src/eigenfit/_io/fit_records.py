@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenfit._data.geometry import SITE_COLUMNS
+from eigenfit._data.geometry import GEOMETRIES, Geometry
 from eigenfit._data.scaling import Scaling
 from eigenfit._estimators.fitted import Choice, Evidence, Filtering, Fitted, Predictor, Scores
 from eigenfit._harmonics.degree import DegreeSelection
@@ -88,15 +88,20 @@ def _known_inputs(node: Node, d: int, targets: int) -> KnownInputs:
     return KnownInputs(X, means, node["variances"].floats(len(X), targets, low=0))
 
 
-@record("scaling", Scaling, "geometry columns x_centre x_scale y_centre y_scale")
+@record(
+    "scaling",
+    Scaling,
+    "columns x_centre x_scale y_centre y_scale",
+    geometry=lambda scaling: scaling.geometry.name,
+)
 def read_scaling(node: Node, n_inputs: int) -> Scaling:
-    geometry = node["geometry"].one_of(("sphere", "globe", "table"))
+    geometry = Geometry.of(node["geometry"].one_of(GEOMETRIES), n_inputs)
     columns = node["columns"].integers(None, high=n_inputs - 1)
     y_centre = node["y_centre"].floats(None)
     d, targets = len(columns), len(y_centre)
     node.require(d and targets, "have a column and a target")
-    node.require(geometry != "globe" or d >= SITE_COLUMNS, "have a site's columns")
-    unused = _MOST_CONSTANT_COLUMNS if geometry != "sphere" else 0
+    node.require(d >= geometry.site_columns, "have a site's columns")
+    unused = 0 if geometry.is_sphere else _MOST_CONSTANT_COLUMNS
     node["columns"].require(d <= n_inputs <= d + unused, "agree with n_features_in_")
     return Scaling(
         geometry,

@@ -13,9 +13,8 @@ from scipy.io import netcdf_file
 from eigenfit._backend.progress import listening, task
 from eigenfit._backend.resources import Resources
 from eigenfit._backend.threads import spans
-from eigenfit._data.geometry import SITE_COLUMNS
+from eigenfit._data.geometry import from_lat_lon
 from eigenfit._estimators.base import Regressor, fitted_of, predict_rows
-from eigenfit._sphere.points import from_lat_lon
 from eigenfit._types import Array
 
 _BAND_POINTS = 2**19
@@ -54,9 +53,8 @@ class Grid:
 def predicts_from_sites(model: Regressor) -> bool:
     """Whether its only input is a site on the ordinary sphere."""
     scaling = fitted_of(model).predictor.scaling
-    if scaling.geometry == "globe":  # which leaves constant inputs out of its columns
-        return bool(model.n_features_in_ == len(scaling.columns) == SITE_COLUMNS)
-    return scaling.geometry == "sphere" and len(scaling.columns) == SITE_COLUMNS
+    geometry = scaling.geometry
+    return geometry.is_round and geometry.is_map and model.n_features_in_ == geometry.site_columns
 
 
 def write_csv(model: Regressor, grid: Grid, stream: BinaryIO, *, with_std: bool) -> None:

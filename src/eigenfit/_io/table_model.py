@@ -9,12 +9,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from eigenfit._backend.arrays import map_rows
 from eigenfit._backend.progress import listening
+from eigenfit._data.geometry import from_lat_lon
 from eigenfit._estimators.base import Regressor, fitted_of, predict_rows
 from eigenfit._estimators.explaining import explain_rows, explanation_of
 from eigenfit._estimators.inputs import Prepared
 from eigenfit._estimators.intervals import Bounds
 from eigenfit._messages import warn
-from eigenfit._sphere.points import from_lat_lon
 from eigenfit._tables import frames
 from eigenfit._tables.encoder import encoder_of
 from eigenfit._tables.predictions import Predict, Predictions
@@ -34,10 +34,10 @@ class TableModel(RegressorMixin, BaseEstimator):
         self.preparation = preparation
 
     @property
-    def on_sphere(self) -> bool:
-        if self.preparation.on_globe or not self.__sklearn_is_fitted__():
-            return self.preparation.on_globe
-        return fitted_of(self.estimator).predictor.scaling.geometry == "sphere"
+    def has_site(self) -> bool:
+        if self.preparation.has_site or not self.__sklearn_is_fitted__():
+            return self.preparation.has_site
+        return fitted_of(self.estimator).predictor.scaling.geometry.is_sphere
 
     @property
     def n_targets(self) -> int:
@@ -68,7 +68,7 @@ class TableModel(RegressorMixin, BaseEstimator):
         predict, n_outputs = self._predictor(**wanted)
         encoder, values = encoder_of(self.preparation), self._values(X)
         results, usable = np.full((len(values), n_outputs), np.nan), np.ones(len(values), bool)
-        if self.on_sphere:
+        if self.has_site:
             usable = encoder.whole_sites(values, frames.place, "the data")
         if not usable.all():
             warn("Gave no prediction for rows with a blank coordinate.")
@@ -97,7 +97,7 @@ class TableModel(RegressorMixin, BaseEstimator):
             self.preparation,
             predict,
             n_outputs=n_outputs,
-            on_sphere=self.on_sphere,
+            has_site=self.has_site,
             outcomes=outcomes,
         )
 
@@ -126,7 +126,7 @@ class TableModel(RegressorMixin, BaseEstimator):
     def matrix(self, frame: Any) -> Array:
         """The rows of a frame as `estimator` takes them."""
         encoder, values = encoder_of(self.preparation), self._values(frame)
-        if self.on_sphere:
+        if self.has_site:
             encoder.require_whole_sites(values, frames.place)
         return np.asarray(model_inputs(self.preparation, encoder.matrix(values)))
 

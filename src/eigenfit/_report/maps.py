@@ -12,13 +12,13 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from scipy.spatial import KDTree
 
 from eigenfit._backend.resources import Resources
+from eigenfit._data.geometry import from_lat_lon
 from eigenfit._estimators.base import Regressor, fitted_of, predict_rows
 from eigenfit._harmonics.synthesis import Field
 from eigenfit._report.given_rows import Sample
 from eigenfit._report.page import Block, Picture, rounded
 from eigenfit._report.plots import INK, describe, mosaic, png
 from eigenfit._solvers.error_bars import ErrorBars
-from eigenfit._sphere.points import from_lat_lon
 from eigenfit._types import Array
 
 _FAINT = 0.3

@@ -74,7 +74,7 @@ def settings_section(fitted: Fitted) -> Section:
 def _explanation(model: Any) -> Explanation | None:
     """The coordinates of a sphere mean nothing one at a time."""
     explanation = fitted_of(model).explanation
-    return None if explanation is None or explanation.geometry == "sphere" else explanation
+    return None if explanation is None or explanation.geometry.is_sphere else explanation
 
 
 def _inputs(model: Any) -> tuple[list[str], Sequence[Input | None]]:
@@ -102,7 +102,7 @@ def _drivers(model: Any, quantity: str, output: int) -> Iterator[Block]:
     yield Table(["Input", "Importance", ""], rows[:_LISTED])
     if rows[_LISTED:]:
         yield Table(["Input", "Importance", ""], rows[_LISTED:], folded_under="The other inputs")
-    sites = explanation.input_index[: explanation.site_columns]
+    sites = explanation.input_index[: explanation.geometry.site_columns]
     for i in [i for i in ranking if i not in sites and shares[i] > _NEGLIGIBLE][:_DRAWN]:
         yield f"The mean predicted {quantity} if every row had the same {names[i]}:"
         yield _effect(explanation, i, names[i], kinds[i], output)

@@ -41,13 +41,13 @@ def standardiser(data: TrainingSet, columns: Array) -> Affine:
 def _inputs(data: TrainingSet) -> Array:
     """For each column, a code of its input. A site is one input."""
     inputs = data.input_index[data.scaling.columns] + 1
-    inputs[: data.scaling.site_columns] = 0
+    inputs[: data.scaling.geometry.site_columns] = 0
     return np.unique(inputs, return_inverse=True)[1]
 
 
 def slope_basis(data: TrainingSet) -> Affine | None:
     """The basis of a linear trend, with a mean square norm of 1. A site has no slope."""
-    columns = np.arange(data.scaling.site_columns, data.d)
+    columns = np.arange(data.scaling.geometry.site_columns, data.d)
     if not len(columns):
         return None
     return standardiser(data, columns).times(len(np.unique(_inputs(data)[columns])) ** -0.5)

@@ -162,10 +162,10 @@ def _likelihoods(data: TrainingSet, request: Request) -> tuple[list[Gaussian], s
 
 def _families(data: TrainingSet, request: Request) -> tuple[str, ...]:
     """The kernels to learn, quickest first. On a sphere, no coordinate should be special."""
-    kernel, scaling = request.kernel, data.scaling
+    kernel, geometry = request.kernel, data.scaling.geometry
     if kernel in LEARNABLE and not isinstance(kernel, LearnedKernel):
         return (str(kernel),)
-    has_inputs = scaling.has_sites or scaling.geometry != "sphere"
+    has_inputs = geometry.is_map or not geometry.is_sphere
     if kernel != "auto" or not request.is_open or not has_inputs or not data.sample.y.any():
         return ()
     return ARD, LEARNED

@@ -15,7 +15,6 @@ from eigenfit._arguments import generator
 from eigenfit._backend.progress import task
 from eigenfit._backend.resources import FLOAT_BYTES
 from eigenfit._backend.threads import serial_blas, thread_map
-from eigenfit._data.geometry import SITE_COLUMNS
 from eigenfit._data.sample import Sample
 from eigenfit._data.training_set import TrainingSet, outlying_rows
 from eigenfit._kernels.named import ARD, LearnedKernel
@@ -33,7 +32,7 @@ from eigenfit._selection.families import (
 )
 from eigenfit._selection.marginal_likelihood import JITTER, MarginalLikelihood
 from eigenfit._selection.optimisers import adam, lbfgs, neighbourhoods
-from eigenfit._selection.sites import GlobeFamily
+from eigenfit._selection.sites import SiteFamily
 from eigenfit._selection.warped import WarpedFamily
 from eigenfit._solvers.exact import ExactSolver
 from eigenfit._solvers.held_out import Losses, Validation
@@ -258,14 +257,14 @@ def learning_rows(data: TrainingSet) -> Sample:
 
 
 def _flexible_family(data: TrainingSet, examples: Examples) -> Family:
-    X = examples.X
-    if data.scaling.has_sites and data.d <= SITE_COLUMNS + _FEW_OTHERS:
-        return GlobeFamily.of(X)
+    X, geometry = examples.X, data.scaling.geometry
+    if geometry.is_map and data.d <= geometry.site_columns + _FEW_OTHERS:
+        return SiteFamily.of(X, data.scaling)
     warped = WarpedFamily.of(X, examples.weights, data.input_index[data.scaling.columns])
     family: Family = warped
     if not data.is_all_sampled and (offsets := OffsetFamily.of(X, examples.y)):
         family = Combined(_narrowed(warped, offsets.levels.columns), offsets)
-    return Combined(GlobeFamily.of(X), family) if data.scaling.has_sites else family
+    return Combined(SiteFamily.of(X, data.scaling), family) if geometry.is_map else family
 
 
 def _narrowed(warped: WarpedFamily, columns: Array) -> WarpedFamily:

@@ -83,7 +83,7 @@ def candidates(
     for name in names:
         if isinstance(name, LearnedKernel):
             name = name.rescaled(data.scaling, data.width, data.labels)
-        family = KernelFamily(name, lifts=data.scaling.geometry != "sphere")
+        family = KernelFamily(name, lifts=not data.scaling.geometry.is_sphere)
         if length_scale is None and family.has_scale and family.profile:
             start = _on_grid(float(np.linalg.norm(spreads, ord=family.profile.norm)))
             found.append(Candidate(family, start, start))
@@ -174,7 +174,7 @@ class _Round:
             # In few dimensions, structure can hide far below the data's size: look down to the
             # spacing of the rows.
             data = self.solver.data
-            spacing = math.log2(len(data.sample)) / (data.d - (data.scaling.geometry == "sphere"))
+            spacing = math.log2(len(data.sample)) / (data.d - data.scaling.geometry.is_sphere)
             starts = [replace(c, length_scale=c.start or c.length_scale) for c in options]
             self._bracket(starts, octaves=2, steps_down=max(1, int(spacing / 2)))
             return

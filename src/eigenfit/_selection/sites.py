@@ -16,7 +16,7 @@ import numpy as np
 import scipy.special
 from scipy.spatial import KDTree
 
-from eigenfit._data.geometry import SITE_COLUMNS
+from eigenfit._data.scaling import Scaling
 from eigenfit._kernels.profiles import PROFILES
 from eigenfit._kernels.transforms import Affine, Transform
 from eigenfit._selection.families import Parameters, Prior, Pullback
@@ -30,22 +30,24 @@ _PROBES = 500
 
 
 @dataclass(frozen=True)
-class GlobeFamily:
+class SiteFamily:
     """theta holds each term's log inverse lengths, the sites' first, and then the polar stretch."""
 
+    width: int  # of a site
     prior: Prior
     profiles = (PROFILES["matern32"], PROFILES["laplace"], PROFILES["rbf"])
 
     @classmethod
-    def of(cls, X: Array) -> "GlobeFamily":
-        sites, others = np.unique(X[:, :SITE_COLUMNS], axis=0), X.shape[1] - SITE_COLUMNS
+    def of(cls, X: Array, scaling: Scaling) -> "SiteFamily":
+        width = scaling.geometry.site_columns
+        sites, others = np.unique(X[:, :width], axis=0), X.shape[1] - width
         extent = float(np.linalg.norm(sites.std(axis=0))) or 1.0
         probes, rank = sites[:: 1 + len(sites) // _PROBES], min(_NEIGHBOUR + 1, len(sites))
         spacing = float(np.median(KDTree(sites).query(probes, [rank])[0])) or extent
         lengths = np.full((len(cls.profiles), 1 + others), _OTHER_LENGTH * np.sqrt(others))
         lengths[:, 0] = np.geomspace(extent, spacing, len(lengths))
         scales = Prior.block(lengths.size, -np.log(lengths).ravel(), 2)
-        return cls(Prior.joined(scales, Prior.block(1, -2, 2, rate=2)))
+        return cls(width, Prior.joined(scales, Prior.block(1, -2, 2, rate=2)))
 
     @property
     def start(self) -> Parameters:
@@ -56,8 +58,8 @@ class GlobeFamily:
 
         def pullback(gradients: Sequence[Array]) -> Array:
             in_logs = np.einsum("tij,tij->tj", gradients, embedded)
-            sites, others = np.hsplit(in_logs, [SITE_COLUMNS])
-            in_stretch = sites[0, 2] * scipy.special.expit(theta[-1])
+            sites, others = np.hsplit(in_logs, [self.width])
+            in_stretch = sites[0, 2 : self.width].sum() * scipy.special.expit(theta[-1])
             return np.append(np.column_stack([sites.sum(axis=1), others]), in_stretch)
 
         return embedded, pullback
@@ -68,6 +70,6 @@ class GlobeFamily:
     def _factors(self, theta: Array) -> Array:
         """(terms, columns): what each term multiplies the rows by."""
         sites, others = np.hsplit(theta[:-1].reshape(len(self.profiles), -1), [1])
-        logs = np.hstack([sites.repeat(SITE_COLUMNS, axis=1), others])
-        logs[0, 2] += np.logaddexp(0, theta[-1])
+        logs = np.hstack([sites.repeat(self.width, axis=1), others])
+        logs[0, 2 : self.width] += np.logaddexp(0, theta[-1])
         return np.asarray(np.exp(logs))

@@ -6,35 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eigenfit._arguments import choice, finite, generator, integer, matrix, number, unmasked
+from eigenfit._arguments import choice, generator, integer, matrix, number
 from eigenfit._backend.basis import combine
 from eigenfit._backend.resources import Resources
 from eigenfit._data.geometry import normalised, on_sphere
 from eigenfit._sphere.degrees import column_degrees, ntk_eigenvalues
 from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array, Seed
-
-
-def from_lat_lon(lat: ArrayLike, lon: ArrayLike) -> Array:
-    """Unit rows (x, y, z) from latitudes and longitudes in degrees.
-
-    z points north and x at longitude 0. Longitudes may lie in any range. The two arguments
-    broadcast, and the result has one row for each site.
-    """
-    both = np.broadcast_arrays(unmasked(lat), unmasked(lon))
-    lat, lon = (
-        finite(name, np.ravel(values).astype(np.float64))
-        for name, values in zip(("lat", "lon"), both, strict=True)
-    )
-    if (np.abs(lat) > 90).any():
-        row = int(np.argmax(np.abs(lat) > 90))
-        raise ValueError(
-            f"Latitude {lat[row]:g} in row {row} is beyond ±90°. Latitude and longitude may be "
-            "swapped; or, if this is a colatitude, use 90 minus it."
-        )
-    north, east = np.radians(lat), np.radians(lon % 360)
-    radius = np.where(np.abs(lat) == 90, 0.0, np.cos(north))  # a pole is one point
-    return np.column_stack([radius * np.cos(east), radius * np.sin(east), np.sin(north)])
 
 
 def uniform_points(n: int, d: int, rng: np.random.Generator) -> Array:

@@ -70,10 +70,16 @@ class Roles:
     lon: str | None = None
     groups: str | None = None
     sigma: str | None = None
+    x: str | None = None
+    y: str | None = None
 
     def __post_init__(self) -> None:
         if (self.lat is None) != (self.lon is None):
             raise ValueError("--lat and --lon go together. Name both columns, or neither.")
+        if (self.x is None) != (self.y is None):
+            raise ValueError("--x and --y go together. Name both columns, or neither.")
+        if self.x is not None and self.lat is not None:
+            raise ValueError("A site is --lat and --lon, or --x and --y. Leave one pair out.")
         if self.weights is not None and self.sigma is not None:
             raise ValueError("--sigma sets the weights, to 1/σ². Give it or --weights, not both.")
 
@@ -84,7 +90,7 @@ class Roles:
 
     @property
     def site(self) -> tuple[str, ...]:
-        return () if self.lat is None or self.lon is None else (self.lat, self.lon)
+        return tuple(name for name in (self.lat, self.lon, self.x, self.y) if name is not None)
 
     def matched(self, table: Table) -> "Roles":
         """The same roles under the table's own names, checked against one another."""
@@ -108,7 +114,7 @@ class Roles:
     def _check_no_overlap(self) -> None:
         given = {role: [v] if isinstance(v, str) else v or () for role, v in vars(self).items()}
         given["inputs"] = [name for name in self.inputs if name not in self.site]
-        single = ("target", "weights", "sigma", "lat", "lon")
+        single = ("target", "weights", "sigma", "lat", "lon", "x", "y")
         exclusive = (*single, "inputs", "ignore"), (*single, "categorical"), ("target", "groups")
         for group in exclusive:
             roles: dict[str, str] = {}
@@ -126,18 +132,24 @@ def infer_preparation(
     """Infer how to turn `table` into a matrix, and say all that was done, from opening it on.
 
     A latitude and a longitude are a site on the globe if they are the only inputs, or if the model
-    is one whose `site_may_share` its rows with others.
+    is one whose `site_may_share` its rows with others. Such a model also makes a plane of an
+    easting and a northing.
     """
     roles = roles.matched(table)
     selector = _Selector(table, roles, encoding)
-    site = roles.site if site_may_share or set(selector.candidates) == set(roles.site) else ()
+    on_plane, is_alone = roles.x is not None, set(selector.candidates) == set(roles.site)
+    site = roles.site if site_may_share or on_plane or is_alone else ()
     inputs = selector.select(site)
     numbers = {column.name: column for column in inputs if isinstance(column, NumberInput)}
     named = roles.site or site_among(list(numbers))
+    if not named and site_may_share:
+        named = site_among(list(numbers), on_plane=True)
+        on_plane = bool(named)
     if named and not site:
         # Only now is it known what else is left. From here on, a blank coordinate costs its row.
         is_alone = set(named) == {column.name for column in inputs}
-        if is_alone or (site_may_share and _is_complete_site(*map(numbers.__getitem__, named))):
+        columns = [numbers[name] for name in named]
+        if is_alone or (site_may_share and _is_complete_site(*columns, on_plane=on_plane)):
             site, inputs = named, selector.select(named, alone=is_alone)
 
     preparation = Preparation(
@@ -145,7 +157,8 @@ def infer_preparation(
         inputs=inputs,
         weights=roles.weights,
         missing_codes=table.options.missing,
-        on_globe=bool(site),
+        on_globe=bool(site) and not on_plane,
+        on_plane=bool(site) and on_plane,
         n_unnamed_columns=None if table.has_header else len(table.columns),
         groups=roles.groups,
         sigma=roles.sigma,
@@ -155,14 +168,16 @@ def infer_preparation(
     if has_blanks and not site and has_unit_rows(table, preparation):
         # Filling a blank would take its row off the sphere.
         preparation = replace(preparation, inputs=selector.select(preparation.names, alone=True))
-    of_site = _site_notices(table, roles, preparation, named)
+    of_site = _site_notices(table, roles, preparation, named, on_plane=on_plane)
     return preparation, [*table.notices, *selector.notices, *of_site]
 
 
-def _is_complete_site(lat: NumberInput, lon: NumberInput) -> bool:
+def _is_complete_site(lat: NumberInput, lon: NumberInput, *, on_plane: bool) -> bool:
     """Whether columns that only have the names of a site are one, and in every row."""
     sizes = [max(column.maximum, -column.minimum) for column in (lat, lon)]
-    return sizes[0] <= 90 and sizes[1] <= 720 and not (lat.had_blanks or lon.had_blanks)
+    return (on_plane or (sizes[0] <= 90 and sizes[1] <= 720)) and not (
+        lat.had_blanks or lon.had_blanks
+    )
 
 
 class _Selector:
@@ -433,19 +448,29 @@ def _categories_notices(
 
 
 def _site_notices(
-    table: Table, roles: Roles, preparation: Preparation, site: Sequence[str]
+    table: Table, roles: Roles, preparation: Preparation, site: Sequence[str], *, on_plane: bool
 ) -> list[str]:
-    if not site:
-        return []
+    if not site:  # These names are too common to make a plane of.
+        site = [name for axis in "xy" for name in preparation.names if words(name) == axis]
+        if [*map(words, site)] != ["x", "y"] or has_unit_rows(table, preparation):
+            return []
+        on_plane = True
     both = f"{quoted(site[0])} and {quoted(site[1])}"
-    if not preparation.on_globe:
+    if on_plane and not preparation.has_site:
+        return [f"If {both} are coordinates on a map, name them with --x and --y."]
+    if not preparation.has_site:
         return [
             f"Beside other inputs, {both} are ordinary numbers here, which breaks at the date line "
             "and the poles. The default model makes a site of them if every row has both, in "
             "degrees."
         ]
     beside = f", beside {listed(preparation.names[2:])}" if preparation.names[2:] else ""
-    notices = [f"Read {both} as the latitude and longitude of sites on the globe{beside}."]
+    kind = (
+        "x and y of sites on a plane"
+        if on_plane
+        else "latitude and longitude of sites on the globe"
+    )
+    notices = [f"Read {both} as the {kind}{beside}."]
     taken = {*roles.outcomes, roles.groups, *roles.ignore, *site}
     others = [name for name in table.columns if name not in taken]
     if others and roles.site and not roles.inputs:

@@ -116,11 +116,14 @@ class Encoder:
             row, j = np.argwhere(blanks)[0]
             raise ValueError(
                 f"Column {quoted(self.names[j])} has a blank coordinate on {place(row)}, and a "
-                "site on the sphere needs them all. Drop that row."
+                "site needs them all. Drop that row."
             )
 
     def whole_sites(self, values: Array, place: Place, source: str) -> Array:
         """Which rows have a site. The model would refuse one off the sphere, but not by place."""
+        is_whole = ~np.isnan(values[:, self.preparation.coordinates]).any(axis=1)
+        if self.preparation.on_plane:
+            return np.asarray(is_whole)
         if self.preparation.on_globe:
             sizes, is_off = values[:, 0], np.abs(values[:, 0]) > 90
             problem = "a latitude of {:g}, beyond ±90°. Check that it is not the longitude"
@@ -131,7 +134,6 @@ class Encoder:
                 "inputs of length {:g}, but the model was fitted on the unit sphere. "
                 "Divide each row by its length"
             )
-        is_whole = ~np.isnan(values[:, self.preparation.coordinates]).any(axis=1)
         if (rows := np.flatnonzero(is_off & is_whole)).size:
             raise ValueError(f"On {place(rows[0])}, {source} has {problem.format(sizes[rows[0]])}.")
         return np.asarray(is_whole)

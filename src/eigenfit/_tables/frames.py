@@ -137,6 +137,18 @@ def _typed_input(name: str, column: Any) -> Input | None:
     return DateInput(name, has_zone=False) if kind in "mM" else NumberInput(name, decimal=".")
 
 
+def with_geometry(preparation: Preparation, geometry: str) -> Preparation:
+    """On a plane, a frame's first two columns are a site, so no blank in them can be filled."""
+    if geometry != "plane" or len(preparation.inputs) < 2:
+        return preparation
+    if others := [c.name for c in preparation.inputs[:2] if not isinstance(c, NumberInput)]:
+        raise ValueError(
+            f"On a plane the first two columns are x and y, but there are text or dates in "
+            f"{listed(others)}. Put the coordinates first."
+        )
+    return replace(preparation, on_plane=True)
+
+
 def encode(X: Any, preparation: Preparation, geometry: str, *, is_training: bool = False) -> Array:
     """The matrix of dicts, or of a frame whose columns are the inputs in order."""
     encoder, are_dicts = encoder_of(preparation), is_dicts(X)
@@ -154,7 +166,7 @@ def encode(X: Any, preparation: Preparation, geometry: str, *, is_training: bool
             )
     values = read(by_name(X, preparation) if are_dicts else columns_of(X), preparation)
     may_be_sites = geometry == "auto" and preparation.is_numeric
-    if geometry == "sphere" or (may_be_sites and _are_sites(values)):
+    if geometry == "sphere" or preparation.has_site or (may_be_sites and _are_sites(values)):
         encoder.require_whole_sites(values, place)
     if not is_training:
         encoder.warn(values)

@@ -145,7 +145,7 @@ def has_unit_rows(table: Table, preparation: Preparation) -> bool:
         for column in preparation.inputs
     ):
         return False
-    rows, n_rows, n_complete = _TrainingRows.of(table, preparation, on_sphere=False), 0, 0
+    rows, n_rows, n_complete = _TrainingRows.of(table, preparation, has_site=False), 0, 0
     for values in map(rows.reader.values, map(rows.usable, table.read(rows.columns))):
         complete = values[~np.isnan(values).any(axis=1)]
         if not is_sphere(complete):
@@ -164,10 +164,10 @@ class _TrainingRows:
 
     @classmethod
     def of(
-        cls, table: Table, preparation: Preparation, *, on_sphere: bool | None = None
+        cls, table: Table, preparation: Preparation, *, has_site: bool | None = None
     ) -> "_TrainingRows":
-        if on_sphere is None:
-            on_sphere = preparation.on_globe or has_unit_rows(table, preparation)
+        if has_site is None:
+            has_site = preparation.has_site or has_unit_rows(table, preparation)
         named = {
             "y": preparation.target,
             "weights": preparation.weights,
@@ -176,7 +176,7 @@ class _TrainingRows:
         }
         roles = {role: name for role, name in named.items() if name is not None}
         outcomes = [name for role, name in roles.items() if role != "groups"]
-        required = [*outcomes, *(preparation.names[preparation.coordinates] if on_sphere else ())]
+        required = [*outcomes, *(preparation.names[preparation.coordinates] if has_site else ())]
         return cls(TableReader.of(preparation, table, outcomes), roles, required)
 
     @property

@@ -43,7 +43,7 @@ class _Tally:
 
 
 class Predictions:
-    """Predicts batch by batch. A row that lacks part of its site on the sphere gets NaN."""
+    """Predicts batch by batch. A row that lacks part of its site gets NaN."""
 
     def __init__(
         self,
@@ -52,12 +52,12 @@ class Predictions:
         predict: Predict,
         *,
         n_outputs: int = 1,
-        on_sphere: bool = False,
+        has_site: bool = False,
         outcomes: Sequence[str] = (),
     ) -> None:
         self.table, self.reader = table, TableReader.of(preparation, table, outcomes)
         self._encoder, self._predict, self._n_outputs = encoder_of(preparation), predict, n_outputs
-        self._on_sphere = on_sphere or preparation.on_globe
+        self._has_site = has_site or preparation.has_site
         self._siteless = _Tally()
         self._unseen: dict[str, _Tally] = defaultdict(_Tally)
         self._filled: dict[str, _Tally] = defaultdict(_Tally)
@@ -67,7 +67,7 @@ class Predictions:
         """Each batch with its results. It holds `columns`, or else just those that are needed."""
         for batch in self.table.batches(columns or [*self.reader.columns.values()], "Predicting"):
             values, usable = self.reader.values(batch), np.ones(len(batch), dtype=bool)
-            if self._on_sphere:
+            if self._has_site:
                 usable = self._encoder.whole_sites(values, batch.place, self.table.name)
             self._siteless.add(~usable, batch)
             results = np.full((len(batch), self._n_outputs), np.nan)

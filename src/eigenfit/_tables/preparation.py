@@ -137,6 +137,12 @@ class Preparation:
     other_targets: tuple[str, ...] = ()
     # Inferred from a data frame in Python: each of its columns is an input, in the same order.
     from_frame: bool = False
+    on_plane: bool = False  # The first two inputs are x and y,
+    crs: str | None = None  # in this coordinate system, if it is known.
+
+    @property
+    def has_site(self) -> bool:
+        return self.on_globe or self.on_plane
 
     @property
     def targets(self) -> tuple[str, ...]:
@@ -149,7 +155,7 @@ class Preparation:
     @property
     def coordinates(self) -> slice:
         """Which inputs make up a site, if the model has sites. No blank in them can be filled."""
-        return slice(2 if self.on_globe else None)
+        return slice(2 if self.has_site else None)
 
     @property
     def is_numeric(self) -> bool:

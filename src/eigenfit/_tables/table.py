@@ -29,6 +29,9 @@ _FEWEST_SAMPLE_ROWS = 1000
 _DEGREES = "(?: (?:in|deg|degrees?|dd|decimal|n|north|e|east|wgs ?84))*"
 _LATITUDE = re.compile(f"(?:\\w+ ){{0,2}}(?:lat|latitude|latitud|breitengrad){_DEGREES}")
 _LONGITUDE = re.compile(f"(?:\\w+ ){{0,2}}(?:lon|long|lng|longitude|longitud|längengrad){_DEGREES}")
+_METRES = "(?: (?:in|m|km|ft|met(?:re|er)s|feet|utm))*"
+_EASTING = re.compile(f"(?:\\w+ ){{0,2}}eastings?{_METRES}")
+_NORTHING = re.compile(f"(?:\\w+ ){{0,2}}northings?{_METRES}")
 
 _users: set[int] = set()  # Of this process and its ancestors, those that used Polars' threads.
 
@@ -96,11 +99,11 @@ def is_coordinate(name: str) -> bool:
     return any(pattern.fullmatch(words(name)) for pattern in (_LATITUDE, _LONGITUDE))
 
 
-def site_among(names: Sequence[str]) -> tuple[str, ...]:
-    """The latitude and the longitude, if one column has a usual name for each."""
+def site_among(names: Sequence[str], *, on_plane: bool = False) -> tuple[str, ...]:
+    """The latitude and longitude, or easting and northing, if one column is so named for each."""
     found = [
         [name for name in names if pattern.fullmatch(words(name))]
-        for pattern in (_LATITUDE, _LONGITUDE)
+        for pattern in ((_EASTING, _NORTHING) if on_plane else (_LATITUDE, _LONGITUDE))
     ]
     site = (*found[0], *found[1])
     return site if all(found) and len(set(site)) == len(site) == 2 else ()

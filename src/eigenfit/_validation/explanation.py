@@ -14,7 +14,7 @@ import numpy as np
 import scipy.special
 
 from eigenfit._backend.threads import spans
-from eigenfit._data.geometry import SITE_COLUMNS, normalised
+from eigenfit._data.geometry import Geometry, normalised
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._types import Array
 
@@ -39,7 +39,7 @@ class Explanation:
     predict: Callable[[Array], Array]  # from rows like the examples to (rows, targets)
     examples: Array
     input_index: Array  # the user's input that each column encodes
-    geometry: str
+    geometry: Geometry
 
     @property
     def n_inputs(self) -> int:
@@ -113,13 +113,9 @@ class Explanation:
         return effects / effects.sum() if effects.any() else np.full(len(effects), 1 / len(effects))
 
     @property
-    def site_columns(self) -> int:
-        return {"sphere": len(self.input_index), "globe": SITE_COLUMNS}.get(self.geometry, 0)
-
-    @property
     def has_degrees(self) -> bool:
         """Whether a site's x and y are the input for its longitude, and z that for its latitude."""
-        return self.site_columns > 0 and bool(self.input_index[0] == self.input_index[1])
+        return self.geometry.is_round and bool(self.input_index[0] == self.input_index[1])
 
     def partial_dependence(self, index: int, values: Array) -> Array:
         """The mean prediction with the input's columns set to each row of `values`."""
@@ -130,15 +126,15 @@ class Explanation:
         return np.array(means)
 
     def _on_sphere(self, changed: Array, original: Array) -> Array:
-        if not self.site_columns:
+        if not self.geometry.is_round:
             return changed
-        sites = changed[:, : self.site_columns]
+        sites = changed[:, : self.geometry.site_columns]
         if self.has_degrees:
             longitudes = np.arctan2(sites[:, 1], sites[:, 0])
             radii = np.sqrt(np.maximum(1 - sites[:, 2:] ** 2, 0))
             sites[:, :2] = radii * np.column_stack([np.cos(longitudes), np.sin(longitudes)])
         is_zero = ~sites.any(axis=1)
-        sites[is_zero] = original[is_zero, : self.site_columns]
+        sites[is_zero] = original[is_zero, : self.geometry.site_columns]
         sites[:] = normalised(sites)
         return changed
 
