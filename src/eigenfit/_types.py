@@ -16,6 +16,7 @@ class Label(NamedTuple):
     level: str | None = None  # 1 for this level of a category, and otherwise 0; or a site's axis
     part: str | None = None  # something derived from the value, such as whether it is blank
     levels: tuple[str, ...] = ()  # the position of the row's level among these, or else −1
+    is_time: bool = False  # the value is a date, in days
 
 
 Labels: TypeAlias = tuple[Label, ...]

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from eigenfit._io.schema import Family, Node, record
+from eigenfit._tables.calendar import PERIODS, is_zone
 from eigenfit._tables.preparation import (
     BLANK,
     CategoryInput,
@@ -35,13 +36,16 @@ def _number_input(node: Node) -> NumberInput:
     )
 
 
-@INPUTS.record("date_input", DateInput, f"{_QUANTITY} order has_zone")
+@INPUTS.record("date_input", DateInput, f"{_QUANTITY} order has_zone zone")
 def _date_input(node: Node) -> DateInput:
     order = node["order"].optional(Node.one_of, ("dmy", "mdy", "ymd"))
+    zone = node["zone"].optional(Node.text)
+    node["zone"].require(zone is None or is_zone(zone), "be a time zone that this machine knows")
     return replace(
-        DateInput(*_quantity(node, [BLANK])),
+        DateInput(*_quantity(node, [BLANK, *PERIODS])),
         order=order,
         has_zone=node["has_zone"].optional(Node.flag),
+        zone=zone,
     )
 
 

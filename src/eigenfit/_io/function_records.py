@@ -26,7 +26,16 @@ from eigenfit._kernels.kernel import KernelColumns, Transformed
 from eigenfit._kernels.named import LEARNABLE, LEARNED, ChosenForLog, LearnedKernel
 from eigenfit._kernels.profiles import NAMES, PROFILES, Profile
 from eigenfit._kernels.sum import Sum, Term
-from eigenfit._kernels.transforms import Affine, Lift, Matrix, Scale, SideBySide, Transform, Warp
+from eigenfit._kernels.transforms import (
+    Affine,
+    Circle,
+    Lift,
+    Matrix,
+    Scale,
+    SideBySide,
+    Transform,
+    Warp,
+)
 from eigenfit._kernels.trend import Trended
 from eigenfit._solvers.cells import FARTHEST, Blending
 from eigenfit._solvers.error_bars import DeferredBars, KernelBars
@@ -55,6 +64,11 @@ def _scale(node: Node, d: int) -> Scale:
 @TRANSFORMS.record("lift", Lift)
 def _lift(node: Node, d: int) -> Lift:
     return Lift()
+
+
+@TRANSFORMS.record("circle", Circle)
+def _circle(node: Node, d: int) -> Circle:
+    return Circle()
 
 
 @TRANSFORMS.record("matrix", Matrix, "matrix")
@@ -256,8 +270,8 @@ def _labels(node: Node, width: int) -> Labels:
 
 
 def _label(node: Node) -> Label:
-    name, level, *more = node.items(2 if len(node.items()) == 2 else 4)  # format 2 has pairs
-    rest: Any = more and (more[0].optional(Node.text), more[1].each(Node.text))
+    name, level, *more = node.items(2 if len(node.items()) == 2 else 5)  # format 2 has pairs
+    rest: Any = more and (more[0].optional(Node.text), more[1].each(Node.text), more[2].flag())
     return Label(name.text(), level.optional(Node.text), *rest)
 
 

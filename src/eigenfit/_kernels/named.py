@@ -83,7 +83,7 @@ class LearnedKernel(str):
             self._require_width("X", width)
             return np.arange(width)
         own, given = (
-            {(name, level is None, part, bool(levels)) for name, level, part, levels in each}
+            {(name, level is None, part, bool(levels)) for name, level, part, levels, _ in each}
             for each in (self.labels, labels)
         )
         if own != given:

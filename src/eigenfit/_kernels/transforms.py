@@ -60,6 +60,14 @@ class Affine:
 
 
 @dataclass(frozen=True)
+class Circle:
+    """(cos 2πx, sin 2πx). Any kernel on these has the period 1."""
+
+    def __call__(self, X: Array) -> Array:
+        return np.hstack([np.cos(2 * np.pi * X), np.sin(2 * np.pi * X)])
+
+
+@dataclass(frozen=True)
 class SideBySide:
     """The results of several chains of transforms, as one row."""
 

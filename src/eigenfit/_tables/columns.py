@@ -11,6 +11,7 @@ import polars as pl
 
 from eigenfit._data.geometry import is_sphere
 from eigenfit._messages import counted, listed, quoted, summarised
+from eigenfit._tables.calendar import zone_of
 from eigenfit._tables.cells import COMPASS, as_text, is_readable, tidy
 from eigenfit._tables.conventions import read_values
 from eigenfit._tables.encodings import Encoding, plain
@@ -233,12 +234,7 @@ class _Selector:
         self._keep_rows_with([*self.roles.outcomes, *site])
         others = [name for name in self._worth_keeping(site) if name not in site]
         kept = [*site] if alone else [*site, *others]
-        inputs = tuple(
-            self.quantities[name].fitted(self.values[name], self.extents[name])
-            if name in self.quantities
-            else category(name, self.levels[name])
-            for name in kept
-        )
+        inputs = tuple(map(self._fitted, kept))
         inputs = self.encoding(inputs)
         numbers = [n for n in (self.roles.target, *kept) if self.kinds[n] is Kind.NUMBER]
         self.notices += _codes_notices({n: self.values[n] for n in numbers}, self.extents)
@@ -247,6 +243,13 @@ class _Selector:
         self.notices += _blanks_notices(inputs, self.extents)
         self.notices += _categories_notices(inputs, self.spellings, self.levels)
         return inputs
+
+    def _fitted(self, name: str) -> Input:
+        if (column := self.quantities.get(name)) is None:
+            return category(name, self.levels[name])
+        if isinstance(column, DateInput):
+            column = replace(column, zone=zone_of(self.sample.column(name), self.values[name]))
+        return column.fitted(self.values[name], self.extents[name])
 
     def _keep_rows_with(self, required: Sequence[str]) -> None:
         survey = survey_table(self.table, self.quantities, required)

@@ -18,6 +18,7 @@ import numpy as np
 
 from eigenfit._data.geometry import are_counts, is_sphere
 from eigenfit._messages import InputError, Remedy, listed, quoted, warn
+from eigenfit._tables.calendar import zone_of
 from eigenfit._tables.encoder import encoder_of, stacked
 from eigenfit._tables.encodings import Encoding, plain
 from eigenfit._tables.labels import category, coded, label, label_counts
@@ -102,7 +103,8 @@ def infer_inputs(frame: Any, encoding: Encoding = plain) -> tuple[Input, ...]:
             return category(name, counts, map(label, set(texts[name])))
         values = _values([column], [columns[name]], ())[:, 0]
         if isinstance(column, DateInput):
-            column = replace(column, has_zone=_has_zone(columns[name], values))
+            cells = columns[name]
+            column = replace(column, has_zone=_has_zone(cells, values), zone=zone_of(cells, values))
         return column.fitted(values[sample], Extent().including(values))
 
     return encoding(tuple(map(fitted, columns)))

@@ -7,6 +7,7 @@ from typing import Literal, Self, TypeAlias
 import numpy as np
 
 from eigenfit._messages import counted
+from eigenfit._tables.calendar import calendar_column, cycles_shown
 from eigenfit._tables.table import find_name
 from eigenfit._types import Array, Label, Labels
 
@@ -90,6 +91,22 @@ class DateInput(Quantity):
 
     order: str | None = None  # How the likes of 01/02/2024 are written, if it is known.
     has_zone: bool | None = None
+    zone: str | None = None  # That of its calendar. Durations and times of day have none.
+
+    @property
+    def labels(self) -> Labels:
+        return (Label(self.name, is_time=self.zone is not None and self.treatment == "value"),)
+
+    def part(self, part: str, values: Array) -> Array:
+        if part == BLANK:
+            return super().part(part, values)
+        days = np.where(np.isnan(values), self.median, values)
+        return calendar_column(part, days, self.zone or "UTC")
+
+    def fitted(self, sample: Array, extent: Extent) -> Self:
+        column = super().fitted(sample, extent)
+        cycles = cycles_shown(sample[~np.isnan(sample)], self.zone) if self.zone else ()
+        return replace(column, parts=column.parts + cycles)
 
 
 @dataclass(frozen=True)
@@ -195,7 +212,7 @@ class Preparation:
         """A name for each column of the matrix."""
         return tuple(
             name + f" ({part})" * bool(part) if level is None else f"{name}={level or '(blank)'}"
-            for name, level, part, _ in self.columns
+            for name, level, part, *_ in self.columns
         )
 
     def matched(
