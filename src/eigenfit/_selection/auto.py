@@ -102,25 +102,29 @@ def select_model(data: TrainingSet, request: Request) -> Model:
     if not families:
         return _named_model(likelihoods, why_likelihood, request)
 
-    # The quickest family's pilots choose the likelihood, and the others are learned for that one.
-    quickest, *others = families
-    first = cross_fit([_learner(quickest, each, request) for each in likelihoods])
-    by_likelihood = {_described(each.learner.likelihood): each for each in first}
-    name, reason = preferred({name: each.losses for name, each in by_likelihood.items()})
-    likelihood = by_likelihood[name].learner.likelihood
-    later = [cross_fit([_learner(family, likelihood, request)])[0] for family in others]
-
-    by_kernel = _by_preference([by_likelihood[name], *later], data)
-    name, why_kernel = preferred({name: each.losses for name, each in by_kernel.items()})
-    finished = by_kernel[name].finish()
+    # The quick family goes first. The target as it is drops out if that does not prefer it.
+    quick, *others = families
+    pilots = cross_fit([_learner(quick, each, request) for each in likelihoods])
+    if _best(pilots)[0] is pilots[0]:
+        likelihoods = likelihoods[:1]
+    for family in others:
+        pilots += cross_fit([_learner(family, each, request) for each in likelihoods])
+    winner, reason = _best(_by_preference(pilots, data))
+    finished, likelihood = winner.finish(), winner.learner.likelihood
 
     reasons = {
-        "kernel": why_kernel if others else GIVEN,
+        "kernel": reason if others else GIVEN,
         "target_transform": why_likelihood or reason,
         "trend": _trend_reason(request),
     }
-    losers = [_row_of(each) for each in first + later if each is not by_kernel[name]]
+    losers = [_row_of(each) for each in pilots if each is not winner]
     return Model(likelihood, [finished.name], finished.learned.trend, reasons, finished, losers)
+
+
+def _best(pilots: list[CrossFit]) -> tuple[CrossFit, str]:
+    named = {f"{p.learner.name!r} on {_described(p.learner.likelihood)}": p for p in pilots}
+    name, reason = preferred({name: each.losses for name, each in named.items()})
+    return named[name], reason
 
 
 def _learner(family: str, likelihood: Gaussian, request: Request) -> Learner:
@@ -131,7 +135,7 @@ def _learner(family: str, likelihood: Gaussian, request: Request) -> Learner:
 
 
 def _described(likelihood: Gaussian) -> str:
-    return "the log" if likelihood.link.name else "the target as it is"
+    return "the log" if likelihood.link.name else "the target"
 
 
 def _likelihoods(data: TrainingSet, request: Request) -> tuple[list[Gaussian], str]:
@@ -171,12 +175,12 @@ def _families(data: TrainingSet, request: Request) -> tuple[str, ...]:
     return ARD, LEARNED
 
 
-def _by_preference(pilots: list[CrossFit], data: TrainingSet) -> dict[str, CrossFit]:
+def _by_preference(pilots: list[CrossFit], data: TrainingSet) -> list[CrossFit]:
     """After its pilot, the flexible kernel gains most from many rows, unless they have no noise."""
     is_short = len(data.sample) <= data.resources.effort.short_rows
     is_quiet = min(each.losses.values.mean() for each in pilots) < _QUIET
-    ordered = pilots if is_short or is_quiet else pilots[::-1]
-    return {repr(each.learner.name): each for each in ordered}
+    first = ARD if is_short or is_quiet else LEARNED
+    return sorted(pilots, key=lambda each: each.learner.name != first)
 
 
 def _named_model(likelihoods: list[Gaussian], reason: str, request: Request) -> Model:
