@@ -105,6 +105,14 @@ def examples(folder):
             ).fit(X, y),
             X,
         ),
+        "classifier": (
+            ef.SpectralClassifier("learned").fit(frame.drop(columns="kind"), frame["kind"]),
+            frame.drop(columns="kind"),
+        ),
+        "local_classifier": (
+            ef.SpectralClassifier("rbf", route="local", class_weight={True: 2}).fit(T, t > 0),
+            T,
+        ),
         "theory": (ef.RandomFeatureTheory("laplace").fit(T[:10], t[:10]), T),
         "spherical_harmonics": (ef.SphericalHarmonics(2).fit(X), X),
     }
@@ -122,6 +130,8 @@ def outputs(model, rows):
     """Everything that a model says about some rows."""
     if isinstance(model, ef.SphericalHarmonics | ef.RandomFeatures):
         return model.transform(rows)
+    if hasattr(model, "classes_"):
+        return model.predict_proba(rows)
     if not is_regressor(model):
         return np.array(
             [method(rows, n_components=5, alpha=0.1) for method in (model.mean, model.variance)]

@@ -1,4 +1,5 @@
 from ._data.geometry import from_lat_lon as from_lat_lon
+from ._estimators.classifier import SpectralClassifier as SpectralClassifier
 from ._estimators.gdp import GDPRegressor as GDPRegressor
 from ._estimators.gdp import select_degree_by_threshold as select_degree_by_threshold
 from ._estimators.harmonic import HarmonicRegressor as HarmonicRegressor

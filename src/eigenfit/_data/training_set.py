@@ -68,15 +68,19 @@ def group_codes(labels: Any, n_rows: int) -> Array:
         raise ValueError(
             f"groups must have the shape ({n_rows},), one label a row; got {values.shape}."
         )
-    is_blank = values != values if values.dtype != object else np.array(list(map(_blank, values)))
-    if np.ma.isMaskedArray(labels):
-        is_blank |= np.ma.getmaskarray(labels).ravel()
-    if is_blank.any():
+    if (is_blank := blanks_among(labels, values)).any():
         raise ValueError(
             f"groups has no label in row {is_blank.argmax()}. Give it one, or drop that row."
         )
     comparable = values.astype(str) if values.dtype == object else values
     return np.unique(comparable, return_inverse=True)[1]
+
+
+def blanks_among(labels: Any, values: Array) -> Array:
+    """Which of a user's labels are missing. `values` are the same, as a flat array."""
+    is_blank = values != values if values.dtype != object else [*map(_blank, values)]
+    is_masked = np.ma.getmaskarray(labels).ravel() if np.ma.isMaskedArray(labels) else False
+    return np.asarray(np.array(is_blank, dtype=bool) | is_masked)
 
 
 def _blank(label: object) -> bool:

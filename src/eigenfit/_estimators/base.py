@@ -1,4 +1,4 @@
-"""What every regressor shares: the steps of a fit, its one record, and predicting in blocks."""
+"""What every estimator shares: the steps of a fit, its one record, and predicting in blocks."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -20,8 +20,8 @@ from eigenfit._estimators.outcome import Outcome, record_of, solve_robustly
 from eigenfit._messages import InputError, Remedy, noting_warnings
 
 
-class Regressor(RegressorMixin, BaseEstimator):
-    """A subclass checks its settings, prepares the rows, and solves. The rest is done here."""
+class Estimator(BaseEstimator):
+    """A subclass makes the record of a fit. Attributes and predictions follow from that."""
 
     # Not requested, so that groups meant for a splitter are no error when metadata is routed.
     __metadata_request__fit: ClassVar = {"groups": False}
@@ -35,22 +35,9 @@ class Regressor(RegressorMixin, BaseEstimator):
         """Fit to an array, a data frame or a Dask array.
 
         `groups` labels rows that belong together, such as a track, a station or a patient. Each
-        group is left out whole, both to choose the settings and in `cv_rmse_`.
+        group is left out whole, both to choose the settings and to validate the model.
         """
         return self._fit(X, y, sample_weight, groups)
-
-    def _check_settings(self) -> None:
-        raise NotImplementedError
-
-    def _prepare(self, inputs: Inputs, resources: Resources) -> TrainingSet:
-        raise NotImplementedError
-
-    def _solve(self, data: TrainingSet) -> Outcome:
-        raise NotImplementedError
-
-    def _solver(self, inputs: Inputs, **options: Any) -> Callable[[TrainingSet], Outcome]:
-        """`_solve`, with whatever else a subclass needs of the inputs and of `fit`'s options."""
-        return self._solve
 
     @blas_within_quota()
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Self:
@@ -60,17 +47,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         return self
 
     def _record(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Fitted:
-        self._check_settings()
-        if (loss := self.get_params(deep=False).get("loss")) is not None:
-            choice("loss", loss, ("squared", "huber"))
-        resources = Resources.of(self.max_memory)
-        self._forget()
-        with self._progress():
-            inputs = training_inputs(self, X, y, sample_weight, groups)
-            data = self._prepare(inputs, resources)
-            solve = self._solver(inputs, **options)
-            outcome = solve_robustly(solve, data) if loss == "huber" else solve(data)
-            return record_of(outcome, inputs, has_huber=loss is not None)
+        raise NotImplementedError
 
     def _forget(self) -> None:
         """Drop any earlier fit, so that a failure cannot leave half of each."""
@@ -83,13 +60,8 @@ class Regressor(RegressorMixin, BaseEstimator):
         attributes = {
             f"{name}_": choices[name].value for name in self._published if name in choices
         }
-        attributes |= {"cv_rmse_": scores.rmse, "cv_method_": scores.method}
-        if scores.rows is not None:
-            held_out = scores.held_out[:, 0] if fitted.predictor.is_flat else scores.held_out
-            attributes |= {"cv_predictions_": held_out, "cv_rows_": scores.rows}
-        if fitted.evidence.trials is not None:
-            attributes["cv_results_"] = fitted.evidence.trials
-        return attributes
+        attributes["cv_method_"] = scores.method
+        return attributes if scores.rows is None else attributes | {"cv_rows_": scores.rows}
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
@@ -107,19 +79,59 @@ class Regressor(RegressorMixin, BaseEstimator):
             return predict_rows(self, X, return_std=return_std)
 
 
-def fitted_of(model: Regressor) -> Fitted:
+class Regressor(RegressorMixin, Estimator):
+    """A subclass checks its settings, prepares the rows, and solves. The rest is done here."""
+
+    def _check_settings(self) -> None:
+        raise NotImplementedError
+
+    def _prepare(self, inputs: Inputs, resources: Resources) -> TrainingSet:
+        raise NotImplementedError
+
+    def _solve(self, data: TrainingSet) -> Outcome:
+        raise NotImplementedError
+
+    def _solver(self, inputs: Inputs, **options: Any) -> Callable[[TrainingSet], Outcome]:
+        """`_solve`, with whatever else a subclass needs of the inputs and of `fit`'s options."""
+        return self._solve
+
+    def _record(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Fitted:
+        self._check_settings()
+        if (loss := self.get_params(deep=False).get("loss")) is not None:
+            choice("loss", loss, ("squared", "huber"))
+        resources = Resources.of(self.max_memory)
+        self._forget()
+        with self._progress():
+            inputs = training_inputs(self, X, y, sample_weight, groups)
+            data = self._prepare(inputs, resources)
+            solve = self._solver(inputs, **options)
+            outcome = solve_robustly(solve, data) if loss == "huber" else solve(data)
+            return record_of(outcome, inputs, has_huber=loss is not None)
+
+    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
+        scores = fitted.scores
+        attributes = super()._attributes(fitted) | {"cv_rmse_": scores.rmse}
+        if scores.rows is not None:
+            is_flat = fitted.predictor.is_flat
+            attributes["cv_predictions_"] = scores.held_out[:, 0] if is_flat else scores.held_out
+        if fitted.evidence.trials is not None:
+            attributes["cv_results_"] = fitted.evidence.trials
+        return attributes
+
+
+def fitted_of(model: Estimator) -> Fitted:
     check_is_fitted(model)
     return model._fitted
 
 
-def adopt(model: Regressor, fitted: Fitted) -> None:
+def adopt(model: Estimator, fitted: Fitted) -> None:
     """Make `model` the fitted estimator that this record describes."""
     for name, value in model._attributes(fitted).items():
         setattr(model, name, value)
     model._fitted = fitted
 
 
-def predict_rows(model: Regressor, X: Any, *, return_std: bool = False) -> Any:
+def predict_rows(model: Estimator, X: Any, *, return_std: bool = False) -> Any:
     """Predict from a matrix of numbers, whose columns are known to be the right ones."""
     predictor, resources = fitted_of(model).predictor, Resources.of(model.max_memory)
     if return_std:
@@ -139,7 +151,7 @@ def predict_rows(model: Regressor, X: Any, *, return_std: bool = False) -> Any:
 
 
 @blas_within_quota()
-def ready_variance(model: Regressor, predictor: Predictor, resources: Resources) -> None:
+def ready_variance(model: Estimator, predictor: Predictor, resources: Resources) -> None:
     variance = predictor.variance
     if variance is None:
         raise InputError(

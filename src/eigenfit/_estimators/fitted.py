@@ -12,6 +12,7 @@ from eigenfit._messages import GIVEN
 from eigenfit._solvers.error_bars import ErrorBars, extrapolation_variance
 from eigenfit._solvers.held_out import Losses
 from eigenfit._solvers.likelihoods import Link
+from eigenfit._solvers.probit import log_losses
 from eigenfit._solvers.solution import Function
 from eigenfit._tables.preparation import Preparation
 from eigenfit._types import Array
@@ -88,6 +89,16 @@ class Scores:
         squares = ((self.truth - self.held_out) ** 2).mean(axis=1) / (self.truth.var() or 1)
         return Losses(np.asarray(self.rows), self.weights / self.weights.mean() * squares)
 
+    @property
+    def log_loss(self) -> float:
+        """This and the accuracy are a classifier's, whose targets are 1 in a row's class."""
+        return float(np.average(log_losses(self.truth, self.held_out), weights=self.weights))
+
+    @property
+    def accuracy(self) -> float:
+        is_right = self.truth.argmax(axis=1) == self.held_out.argmax(axis=1)
+        return float(np.average(is_right, weights=self.weights))
+
 
 @dataclass(frozen=True)
 class Filtering:
@@ -118,6 +129,7 @@ class Fitted:
     target: str | None = None  # its name, if it had one
     preparation: Preparation | None = None  # how the columns of a frame or file became numbers
     warnings: tuple[str, ...] = ()  # those that the fit gave
+    classes: Array | None = None  # a classifier's, whose targets are their probabilities
 
     @cached_property
     def explanation(self) -> Explanation | None:

@@ -17,7 +17,7 @@ from eigenfit._backend.resources import Resources
 from eigenfit._backend.rows import Rows
 from eigenfit._data.training_set import TrainingSet, group_codes, prepare
 from eigenfit._estimators.fitted import Fitted
-from eigenfit._messages import listed
+from eigenfit._messages import InputError, Remedy, listed, quoted
 from eigenfit._tables.frames import (
     columns_of,
     encode,
@@ -77,7 +77,7 @@ def training_inputs(
 ) -> Inputs:
     """`estimator` keeps the columns' names. Without one, there is a single target."""
     multi_output = estimator is not None and get_tags(estimator).target_tags.multi_output
-    X, y, preparation = _accepted(X), _timeless(unmasked(y)), None
+    X, y, preparation = _accepted(X), _quantities(unmasked(y)), None
     targets = _checked_names(y, "The target")
     if isinstance(X, Prepared):
         X, preparation, targets = X.X, X.preparation, list(X.preparation.targets)
@@ -158,14 +158,20 @@ def _check_columns(estimator: BaseEstimator, frame: Any, preparation: Preparatio
         )
 
 
-def _timeless(y: Any) -> Any:
-    """The target, unless it holds times, whose numbers would depend on how they are stored."""
+def _quantities(y: Any) -> Any:
+    """The target, unless it holds words, or times, whose numbers depend on how they are stored."""
     if hasattr(y, "__dask_graph__") or y is None:
         return y
     if hasattr(y, "cast"):  # NumPy has no type for some of Polars' numbers.
         types = y.dtypes if is_frame(y) else [y.dtype]
         y = y.cast(float) if all(dtype.is_numeric() for dtype in types) else y
     values = np.asarray(y)
+    if word := _first_word(values):
+        raise InputError(
+            f"The target must hold numbers, but it holds the text {quoted(word)}.",
+            "correct that cell",
+            Remedy("fit classes with {}", "SpectralClassifier"),
+        )
     if values.dtype.kind in "mM" or (
         values.dtype == object and any(isinstance(v, date | timedelta) for v in values.flat)
     ):
@@ -174,6 +180,16 @@ def _timeless(y: Any) -> Any:
             "as y / np.timedelta64(1, 'h') does for durations."
         )
     return y
+
+
+def _first_word(values: Array) -> str | None:
+    for value in values.flat if values.dtype.kind in "OUT" else ():
+        if isinstance(value, str):
+            try:
+                float(value)
+            except ValueError:
+                return str(value)
+    return None
 
 
 def _checked_names(data: Any, noun: str) -> list[str]:

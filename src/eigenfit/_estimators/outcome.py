@@ -105,7 +105,7 @@ def record_of(outcome: Outcome, inputs: Inputs, *, has_huber: bool) -> Fitted:
         Predictor(
             data.scaling, solution.function, outcome.bars, inputs.is_flat, known, extent, link
         ),
-        _scores(data, validation, caveat),
+        scores_of(data, validation, caveat),
         choices,
         outcome.evidence,
         inputs.target,
@@ -136,7 +136,7 @@ def filtering_of(solution: Solution) -> Filtering | None:
     return Filtering(spectrum.rates, spectrum.eigenvalues * spectrum.gain(solution.filter))
 
 
-def _scores(data: TrainingSet, validation: Validation, caveat: str) -> Scores:
+def scores_of(data: TrainingSet, validation: Validation, caveat: str = "") -> Scores:
     """In the order of the user's rows."""
     order, scaling = np.argsort(validation.sample.positions), data.scaling
     sample = validation.sample

@@ -7,7 +7,8 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator
 
 from eigenfit._backend.resources import Resources
-from eigenfit._estimators.base import Regressor, adopt, fitted_of
+from eigenfit._estimators.base import Estimator, Regressor, adopt, fitted_of
+from eigenfit._estimators.classifier import SpectralClassifier
 from eigenfit._estimators.fitted import Fitted
 from eigenfit._estimators.gdp import GDPRegressor
 from eigenfit._estimators.harmonic import HarmonicRegressor, SphericalHarmonics
@@ -48,7 +49,7 @@ from eigenfit._tables.preparation import Preparation
 from eigenfit._types import Array
 
 E = TypeVar("E", bound=BaseEstimator)
-R = TypeVar("R", bound=Regressor)
+R = TypeVar("R", bound=Estimator)
 
 _ROUTED_METHODS = ("fit", "predict", "score", "transform")
 _OUTPUT_CONFIG = "_sklearn_output_config"  # where set_output keeps its choice
@@ -89,7 +90,7 @@ ESTIMATOR: dict[str, Getter] = {
     "feature_names_in_": _feature_names,
     **ADDITIONS,
 }
-REGRESSOR: dict[str, Getter] = {**ESTIMATOR, "fitted": fitted_of}
+FITTED: dict[str, Getter] = {**ESTIMATOR, "fitted": fitted_of}
 
 
 def with_additions(node: Node, model: E) -> E:
@@ -116,9 +117,12 @@ def restored(node: Node, cls: type[E]) -> E:
     return with_additions(node, model)
 
 
-def _regressor(node: Node, cls: type[R]) -> R:
+def _with_fit(node: Node, cls: type[R]) -> R:
     model = restored(node, cls)
-    adopt(model, read_fitted(node["fitted"], model.n_features_in_))
+    fitted = read_fitted(node["fitted"], model.n_features_in_)
+    is_right = (fitted.classes is None) == isinstance(model, Regressor)
+    node["fitted"]["classes"].require(is_right, "be there for a classifier, and for no other")
+    adopt(model, fitted)
     return model
 
 
@@ -127,15 +131,20 @@ def require_variance(node: Node) -> None:
     variance.require(variance.value is not None, "be there, for the error bars")
 
 
-@MODELS.record("spectral", SpectralRegressor, **REGRESSOR)
+@MODELS.record("spectral", SpectralRegressor, **FITTED)
 def _spectral(node: Node) -> SpectralRegressor:
     require_variance(node)
-    return _regressor(node, SpectralRegressor)
+    return _with_fit(node, SpectralRegressor)
 
 
-@MODELS.record("random_features", RandomFeatureRidge, **REGRESSOR)
+@MODELS.record("classifier", SpectralClassifier, **FITTED)
+def _classifier(node: Node) -> SpectralClassifier:
+    return _with_fit(node, SpectralClassifier)
+
+
+@MODELS.record("random_features", RandomFeatureRidge, **FITTED)
 def _random_features(node: Node) -> RandomFeatureRidge:
-    return _regressor(node, RandomFeatureRidge)
+    return _with_fit(node, RandomFeatureRidge)
 
 
 def _validated_fit(model: GDPRegressor) -> Fitted:
@@ -149,7 +158,7 @@ def _validated_fit(model: GDPRegressor) -> Fitted:
 
 @MODELS.record("gdp", GDPRegressor, **ESTIMATOR, fitted=_validated_fit)
 def _gdp(node: Node) -> GDPRegressor:
-    return _regressor(node, GDPRegressor)
+    return _with_fit(node, GDPRegressor)
 
 
 _MOST_HARMONICS = 2**28
@@ -227,7 +236,7 @@ def _sampled_posterior(node: Node, d: int, targets: int) -> SampledPosterior:
     return SampledPosterior(*_posterior(node, d, targets), node["exact_degree"].integer(0, 100))
 
 
-@MODELS.record("harmonic", HarmonicRegressor, **REGRESSOR)
+@MODELS.record("harmonic", HarmonicRegressor, **FITTED)
 def _harmonic_regressor(node: Node) -> HarmonicRegressor:
     require_variance(node)
     model = restored(node, HarmonicRegressor)

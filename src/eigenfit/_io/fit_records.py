@@ -1,5 +1,6 @@
 """The record of a fit: its predictor, its scores, its choices and their evidence."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from eigenfit._harmonics.degree import DegreeSelection
 from eigenfit._io.column_records import read_preparation
 from eigenfit._io.schema import (
     FUNCTIONS,
+    LINKS,
     POSITIVE,
     VARIANCES,
     Node,
@@ -20,14 +22,19 @@ from eigenfit._io.schema import (
     tagged_by_name,
 )
 from eigenfit._solvers.likelihoods import Exponential, Link
+from eigenfit._solvers.probit import Softmax
 from eigenfit._types import Array
 from eigenfit._validation.replicates import KnownInputs
 
 _MOST_CONSTANT_COLUMNS = 10**7  # no array vouches for these, since none is stored for them
+_LABEL_TYPES = r"object|str|bool|(u?int|float)\d+|(datetime|timedelta)64\[\w+\]"
 
 
 @record(
-    "fitted", Fitted, "description predictor scores choices evidence target preparation warnings"
+    "fitted",
+    Fitted,
+    "description predictor scores choices evidence target preparation warnings",
+    classes=lambda fitted: None if fitted.classes is None else _labels(fitted.classes),
 )
 def read_fitted(node: Node, n_inputs: int) -> Fitted:
     preparation = node["preparation"].optional(read_preparation)
@@ -37,7 +44,12 @@ def read_fitted(node: Node, n_inputs: int) -> Fitted:
         n_inputs = len(preparation.owners)
     predictor = _predictor(node["predictor"], n_inputs)
     n_named = len(preparation.targets) if preparation else 0
-    node["preparation"].require(n_named in (0, predictor.n_targets), "name every target")
+    classes = node["classes"].optional(_classes, predictor.n_targets)
+    node["classes"].require(
+        (classes is None) != isinstance(predictor.link, Softmax), "go with a softmax"
+    )
+    n_targets = predictor.n_targets if classes is None else 1
+    node["preparation"].require(n_named in (0, n_targets), "name every target")
     if "length_scales" in node["choices"].members():
         node["choices"]["length_scales"]["value"].floats(n_inputs, low=0, high=np.inf)
     return Fitted(
@@ -49,7 +61,23 @@ def read_fitted(node: Node, n_inputs: int) -> Fitted:
         node["target"].optional(Node.text),
         preparation,
         tuple(line.text() for line in node["warnings"].optional(Node.items) or ()),
+        classes,
     )
+
+
+def _labels(classes: Array) -> dict[str, Any]:
+    dtype = "str" if classes.dtype.kind in "UT" else classes.dtype.name
+    is_time = classes.dtype.kind in "mM"
+    return {"dtype": dtype, "labels": (classes.astype(np.int64) if is_time else classes).tolist()}
+
+
+def _classes(node: Node, count: int) -> Array:
+    labels = [label.value for label in node["labels"].items(count)]
+    is_plain = all(isinstance(label, str | int | float) for label in labels)
+    node["labels"].require(is_plain and len(set(labels)) == count, "be different texts or numbers")
+    is_known = re.fullmatch(_LABEL_TYPES, node["dtype"].text())
+    node["dtype"].require(is_known, "be a type that labels can have")
+    return np.array(labels, dtype=node["dtype"].text())
 
 
 @record(
@@ -61,18 +89,30 @@ def read_fitted(node: Node, n_inputs: int) -> Fitted:
 def _predictor(node: Node, n_inputs: int) -> Predictor:
     scaling = read_scaling(node["scaling"], n_inputs)
     d, targets = len(scaling.columns), len(scaling.y_scale)
-    function = FUNCTIONS.read(node["function"], d, targets)
+    link = node["link"].optional(LINKS.read, targets) or Link()
+    outputs = len(link.matrix) if isinstance(link, Softmax) else targets
+    function = FUNCTIONS.read(node["function"], d, outputs)
     variance = node["variance"].optional(VARIANCES.read, d, targets)
     is_flat = node["is_flat"].flag()
     node["is_flat"].require(targets == 1 or not is_flat, "be false for several targets")
     node["function"].require(np.isfinite(function(np.eye(1, d))).all(), "give finite values")
     known = node["known"].optional(_known_inputs, d, targets)
     extent = node["extent"].optional(Node.floats, 2, d)
-    link = node["link"].optional(_exponential, targets) or Link()
     return Predictor(scaling, function, variance, is_flat, known, extent, link)
 
 
-@record("exponential", Exponential, "origin intercept slope low high")
+@LINKS.record("softmax", Softmax, "spread matrix bias bend")
+def _softmax(node: Node, classes: int) -> Softmax:
+    node.require(classes > 1, "be of two classes or more")
+    return Softmax(
+        node["spread"].number(low=1),
+        node["matrix"].floats(classes - (classes == 2), classes),
+        node["bias"].floats(classes),
+        node["bend"].number(low=0),
+    )
+
+
+@LINKS.record("exponential", Exponential, "origin intercept slope low high")
 def _exponential(node: Node, targets: int) -> Exponential:
     origin, low, high = (node[name].floats(targets) for name in ("origin", "low", "high"))
     node["high"].require(np.all(high > np.maximum(origin, low)), "lie above origin and low")

@@ -26,6 +26,7 @@ from eigenfit._backend.basis import Basis
 from eigenfit._kernels.kernel import Kernel
 from eigenfit._kernels.transforms import Transform
 from eigenfit._solvers.error_bars import ErrorBars, Uncertain
+from eigenfit._solvers.likelihoods import Link
 from eigenfit._solvers.solution import Function
 from eigenfit._types import Array
 
@@ -292,6 +293,8 @@ def tagged(value: Any) -> Any:
             return [tagged(item) for item in value]
         case tuple():
             return {"tuple": tagged(list(value))}
+        case dict() if not all(isinstance(key, str) for key in value):
+            return {"pairs": tagged(list(value.items()))}
         case dict():
             return {"dict": tagged_by_name(value)}
         case np.random.Generator():
@@ -321,6 +324,8 @@ def read_value(node: Node) -> Any:
             return node["tuple"].each(read_value)
         case {"dict": _}:
             return read_by_name(node["dict"])
+        case {"pairs": _}:
+            return dict(node["pairs"].each(read_value))
         case {"generator": _}:
             generator = np.random.Generator(_bit_generator(node["generator"]))
             generator.bit_generator.state = read_by_name(node["generator"])
@@ -355,6 +360,9 @@ TRANSFORMS: Family[[int], Transform] = Family()
 KERNELS: Family[[int], Kernel] = Family()
 POSTERIORS: Family[[int], Uncertain] = Family()
 BASES: Family[[int], Basis] = Family()
+
+# These are told the number of targets.
+LINKS: Family[[int], Link] = Family()
 
 # These are told d, and the number of targets.
 FUNCTIONS: Family[[int, int], Function] = Family()

@@ -15,10 +15,12 @@ from eigenfit._messages import GIVEN, InputError, Remedy, holding_warnings
 from eigenfit._selection.ard import slope_basis
 from eigenfit._selection.comparison import preferred
 from eigenfit._selection.learning import CrossFit, Finished, Learner, cross_fit, learning_rows
+from eigenfit._selection.probit_learning import ProbitLearner
 from eigenfit._selection.search import Tried, candidates, search
 from eigenfit._solvers.exact import DualProblem, ExactSolver
 from eigenfit._solvers.held_out import Losses, Validation
 from eigenfit._solvers.likelihoods import Exponential, Gaussian, is_skewed
+from eigenfit._solvers.probit import Probit
 from eigenfit._solvers.solution import Solution
 from eigenfit._solvers.spectrum import exact_rows_within
 from eigenfit._solvers.tuning import FilterChoice
@@ -39,6 +41,7 @@ class Request:
     trend: str = "auto"
     fit_intercept: bool = True
     is_open: bool = True  # a given scale or smoothing binds "auto" to the named kernels
+    likelihood: Probit | None = None  # a classifier's
 
 
 @dataclass(frozen=True)
@@ -131,7 +134,8 @@ def _learner(family: str, likelihood: Gaussian, request: Request) -> Learner:
     is_linear = request.trend == "linear" or (request.trend == "auto" and family == ARD)
     basis = slope_basis(likelihood.data) if is_linear and request.fit_intercept else None
     rows = learning_rows(likelihood.data)
-    return Learner.of(family, likelihood, rows, request.fit_intercept, basis)
+    kind = ProbitLearner if request.likelihood else Learner
+    return kind.of(family, likelihood, rows, request.fit_intercept, basis)
 
 
 def _described(likelihood: Gaussian) -> str:
@@ -140,6 +144,8 @@ def _described(likelihood: Gaussian) -> str:
 
 def _likelihoods(data: TrainingSet, request: Request) -> tuple[list[Gaussian], str]:
     """Those to try, and if there is only one, why."""
+    if request.likelihood:
+        return [request.likelihood], GIVEN
     setting, kernel, plain = request.target_transform, request.kernel, Gaussian.of(data)
     is_inherited = isinstance(kernel, LearnedKernel | ChosenForLog)
     if setting is None:

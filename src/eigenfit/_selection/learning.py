@@ -182,7 +182,9 @@ class CrossFit:
         # Absolute errors, since a few rows would decide a ratio of squares.
         totals = np.zeros((2, 2))
         for fold, pilot in enumerate(self.pilots):
-            errors = np.array([_absolute_errors(each.screened) for each in (pilot, final)])
+            errors = np.array(
+                [absolute_errors(each.screened.validation) for each in (pilot, final)]
+            )
             totals += errors @ np.column_stack([self.folds == fold, self.folds != fold])
         # The final kernel gains more on rows that a pilot did not see than on those that it did.
         (unseen, seen), (unseen_later, seen_later) = np.maximum(totals, 1e-100)
@@ -286,7 +288,6 @@ def _folds(examples: Examples, screened: int, wanted: int) -> Array:
     return np.where(folds <= min(int(np.searchsorted(held, wanted)), len(held) - 1), folds, -1)
 
 
-def _absolute_errors(solution: Solution) -> Array:
-    validation = solution.validation
+def absolute_errors(validation: Validation) -> Array:
     weights = np.sqrt(validation.sample.weights)
     return np.asarray(weights * np.abs(validation.residuals).mean(axis=1))

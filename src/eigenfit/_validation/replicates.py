@@ -50,7 +50,7 @@ def by_row(
     inputs = validation.sample
     if (inputs.copies == 1).all():
         return validation, None
-    rows, owners = _members(data, inputs)
+    rows, owners = members(data, inputs)
     held_out = (inputs.y - validation.residuals)[owners]
     together = replace(validation, sample=rows, residuals=rows.y - held_out, leverage=None)
     if replicates == "together" or inputs.groups is not None:
@@ -65,7 +65,7 @@ def by_row(
     return alone, repeats.known_inputs(nugget) if nugget.any() else None
 
 
-def _members(data: TrainingSet, inputs: Sample) -> tuple[Sample, Array]:
+def members(data: TrainingSet, inputs: Sample) -> tuple[Sample, Array]:
     """The rows at these inputs, or a random share if they are many, and the input of each."""
     identities = inputs.keys[:, 1]
     most = min(data.resources.effort.scored_rows, data.most_rows)

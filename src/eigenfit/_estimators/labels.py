@@ -1,0 +1,108 @@
+"""From a user's labels, of any type, to classes and to a column of 0 or 1 for each."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.utils import column_or_1d
+
+from eigenfit._backend.arrays import is_dask
+from eigenfit._backend.rows import Block, MappedRows, Rows
+from eigenfit._data.training_set import blanks_among
+from eigenfit._messages import InputError, Remedy, listed, warn
+from eigenfit._types import Array
+
+MOST_CLASSES = 100
+_FEW_ROWS = 2
+_REGRESSOR = (
+    Remedy("fit a quantity with {}", "SpectralRegressor"),
+    Remedy("leave out {}", "--classify"),
+)
+
+
+def class_codes(y: Any) -> tuple[Array, Any]:
+    """The sorted classes, and each row's position among them. A Dask array stays one."""
+    if y is None:
+        raise ValueError("A classifier requires y to be passed, but the target y is None.")
+    if is_dask(y):
+        y = y[:, 0] if y.shape[1:] == (1,) else y
+        column_or_1d(np.empty((0, *y.shape[1:])))
+        classes, counts = _distinct_on_cluster(y)
+        _check(classes, counts)
+        return classes, y.map_blocks(partial(np.searchsorted, classes), dtype=int)
+    values = np.asarray(y)
+    values = values.ravel()[column_or_1d(np.arange(values.size).reshape(values.shape), warn=True)]
+    if (is_blank := blanks_among(y, values) | (values.astype(object) == "")).any():
+        raise ValueError(
+            f"y has no label in row {is_blank.argmax()} (it is blank or NaN). Give it one, or drop "
+            "that row."
+        )
+    try:
+        classes, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    except TypeError:
+        raise ValueError(
+            "The labels are of types that cannot be put in order, such as numbers among text. "
+            "Convert them to one type, as y.astype(str) does."
+        ) from None
+    _check(classes, counts)
+    return classes, codes
+
+
+def _distinct_on_cluster(y: Any) -> tuple[Array, Array]:
+    import dask.array as da
+
+    classes, counts = da.compute(*da.unique(y, return_counts=True))
+    if (blanks_among(classes, classes) | (classes.astype(object) == "")).any():
+        raise ValueError("y has a row with no label. Give it one, or drop that row.")
+    return classes, counts
+
+
+def _check(classes: Array, counts: Array) -> None:
+    if odd := [c for c in classes.tolist() if isinstance(c, float) and not c.is_integer()]:
+        raise InputError(
+            f"The target is continuous: it holds {odd[0]:g}, which is no class.",
+            *_REGRESSOR,
+            "give the labels as text",
+        )
+    if len(classes) > MOST_CLASSES:
+        raise InputError(
+            f"The target has {len(classes):,} classes, and the most is {MOST_CLASSES}.",
+            "merge the rare ones",
+            *_REGRESSOR,
+        )
+    require_two(classes)
+    if few := [str(label) for label in classes[counts <= _FEW_ROWS]]:
+        warn(
+            f"The class{'es' * (len(few) > 1)} {listed(few)} ha{'ve' if len(few) > 1 else 's'} "
+            "only one or two rows, which is too few to learn or to validate.",
+            "check the spelling",
+            "add rows",
+        )
+
+
+def require_two(classes: Array) -> None:
+    if len(classes) == 1:
+        raise ValueError(
+            f"Every row that counts is in one class, {str(classes[0])!r}, and a classifier needs "
+            "at least two. Add rows of another."
+        )
+
+
+@dataclass(frozen=True)
+class OneHot(MappedRows):
+    """Rows whose one target was the code of a class."""
+
+    classes: int
+
+    @classmethod
+    def of(cls, rows: Rows, classes: int) -> "OneHot":
+        return cls(rows, partial(_spread, classes), rows.shape[1], classes)
+
+    @property
+    def n_targets(self) -> int:
+        return self.classes
+
+
+def _spread(classes: int, block: Block) -> Block:
+    return block._replace(y=(block.y == np.arange(classes)).astype(np.float64))

@@ -1,0 +1,77 @@
+"""What a classifier decides once it has its kernels: the scale, the noise and the route."""
+
+from functools import cache
+
+from eigenfit._backend.threads import thread_map
+from eigenfit._kernels.kernel import Kernel
+from eigenfit._kernels.named import LearnedKernel
+from eigenfit._selection.auto import Model
+from eigenfit._selection.comparison import preferred
+from eigenfit._selection.learning import absolute_errors
+from eigenfit._selection.probit_learning import NOISE, solved
+from eigenfit._selection.routes import Routes
+from eigenfit._selection.search import Candidate, candidates
+from eigenfit._solvers.probit_routes import Processes, conditioned
+from eigenfit._solvers.spectrum import WORKSPACE, exact_rows_within
+
+_NOISE_STEP = 4.0
+_NOISES = 1e-4, 100  # the least and the most, over the kernel's variance
+_PLATEAU = 2e-3  # a smaller share of the loss does not justify another step
+_MOST_OCTAVES = 6
+
+
+def tuned(model: Model) -> tuple[Candidate, float]:
+    """The kernel and the noise with the lowest held-out loss on some of the rows.
+
+    Even a learned noise is tuned. A batch is sparser than the rows, so its labels look noisier.
+    """
+    data = model.likelihood.data
+    effort, options = data.resources.effort, candidates(model.kernels, None, data)
+    size = effort.screening_rows if options[0].start is None else 2 * effort.first_screen_rows
+    screen = data.head(min(size, exact_rows_within(data.resources)))
+
+    @cache
+    def loss(candidate: Candidate, noise: float) -> float:
+        validation = solved(screen, candidate.kernel, model.trend, noise).validation
+        return float(validation.losses.values.mean())
+
+    def descended(candidate: Candidate) -> tuple[Candidate, float]:
+        best = candidate, model.noise or NOISE
+        moves = [(0, 1 / _NOISE_STEP), (0, _NOISE_STEP)]
+        moves += [(1, 1 / _NOISE_STEP), (1, 1), (-1, 1)] * (candidate.start is not None)
+        while True:
+            steps = ((best[0].moved(octaves), best[1] * factor) for octaves, factor in moves)
+            gains = (
+                (kernel, noise)
+                for kernel, noise in steps
+                if _NOISES[0] <= noise <= _NOISES[1]
+                and kernel.octaves_from_start <= _MOST_OCTAVES
+                and loss(kernel, noise) < (1 - _PLATEAU) * loss(*best)
+            )
+            if (better := next(gains, None)) is None:
+                return best
+            best = better
+
+    workers = data.resources.workers(WORKSPACE * len(screen.sample) ** 2)
+    return min(thread_map(descended, options, workers=workers), key=lambda best: loss(*best))
+
+
+def optimism_of(model: Model) -> float:
+    """How much larger the held-out residuals would be, had their rows not taught the kernel."""
+    if model.learned and (unseen := model.learned.of_pilots):
+        seen = model.learned.learned.screened.validation
+        return float(absolute_errors(unseen).sum() / absolute_errors(seen).sum())
+    kernel = model.kernels[0]
+    return kernel.optimism if isinstance(kernel, LearnedKernel) else 1.0
+
+
+def on_best_route(routes: Routes, kernel: Kernel) -> tuple[Processes, str]:
+    first = conditioned(routes.first, kernel)
+    if routes.local is None:
+        return first, routes.reason
+    fits = {
+        f"{first.function.size:,} landmarks": first,
+        "the local route": conditioned(routes.local, kernel),
+    }
+    name, reason = preferred({name: fit.validation.losses for name, fit in fits.items()})
+    return fits[name], reason

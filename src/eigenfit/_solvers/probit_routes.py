@@ -1,0 +1,258 @@
+"""The probit posterior on each route. A route's solver says which rows, landmarks or cells."""
+
+import math
+import operator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.linalg
+
+from eigenfit._backend.basis import evaluate
+from eigenfit._backend.linalg import add_gram, factorise, invert_factor, multiply_lower
+from eigenfit._backend.progress import task
+from eigenfit._backend.resources import Resources
+from eigenfit._backend.rows import Block, Rows
+from eigenfit._backend.threads import spans, thread_map
+from eigenfit._data.sample import Sample
+from eigenfit._kernels.kernel import Kernel, KernelColumns
+from eigenfit._kernels.transforms import Affine
+from eigenfit._kernels.trend import Trended
+from eigenfit._solvers.cells import Blending, Cells, Share
+from eigenfit._solvers.exact import ExactSolver
+from eigenfit._solvers.local import LocalFunction, LocalSolver, Neighbourhoods
+from eigenfit._solvers.nystrom import Landmarks, NystromSolver, covering_landmarks
+from eigenfit._solvers.posterior import Posterior
+from eigenfit._solvers.probit import ClassValidation, Softmax, for_and_against
+from eigenfit._solvers.propagation import (
+    Normal,
+    in_precision,
+    matched,
+    propagate,
+    within,
+)
+from eigenfit._solvers.solution import Expansion, Function, Route
+from eigenfit._types import Array
+
+_MOST_PASSES = 8
+_SETTLED = 0.1  # a mean square step of the coefficients, in their posterior deviations
+_FOLDS = 5
+# The basis of a constant. Under a flat prior, that would run away in a cell with one class.
+_CONSTANT = Affine(np.zeros(1, int), np.zeros(1), np.full(1, 1.5))
+
+
+@dataclass(frozen=True)
+class Processes:
+    """Their means, and what they are at some rows without those rows, or their groups."""
+
+    route: str
+    function: Function
+    sample: Sample
+    held_out: Normal  # (rows, processes)
+    folds: int | None = None  # if many groups were left out at once
+
+    @cached_property
+    def validation(self) -> ClassValidation:
+        link = Softmax.of(self.held_out, self.sample.weights[:, None] * self.sample.y)
+        return ClassValidation.of(self.sample, link(self.held_out.means))
+
+
+def conditioned(solver: Route, kernel: Kernel) -> Processes:
+    """Given the solver's rows. Its ridge is the variance of the noise, over the kernel's."""
+    assert isinstance(solver, ExactSolver | NystromSolver | LocalSolver)
+    assert solver.choice.setting
+    kernel, amplitude = (
+        Trended(solver.trend.added_to(kernel), (_CONSTANT,)),
+        1 / solver.choice.setting,
+    )
+    match solver:
+        case ExactSolver():
+            return _exact(solver, kernel, amplitude)
+        case NystromSolver():
+            return _landmarks(solver, kernel, amplitude)
+        case LocalSolver():
+            return _local(solver, kernel, amplitude)
+
+
+def _exact(solver: ExactSolver, kernel: Kernel, amplitude: float) -> Processes:
+    sample = solver.data.sample
+    coefficients, *cavities = _on_rows(sample, kernel, amplitude, solver.data.resources)
+    columns, zeros = KernelColumns(kernel, sample.X), np.zeros(coefficients.shape[1])
+    return Processes(
+        solver.name, Expansion(columns, coefficients, zeros), sample, Normal(*cavities)
+    )
+
+
+def _on_rows(rows: Sample, kernel: Kernel, amplitude: float, resources: Resources) -> Array:
+    """(3, rows, processes): the coefficients, and the cavities' means and variances."""
+    gram, counts = kernel.gram(rows.X), for_and_against(rows)
+    gram *= amplitude
+    gram = in_precision(gram, counts)
+
+    def solve(own: Array) -> Array:
+        last = propagate(gram, own, rows.groups)
+        return np.array([amplitude * last.coefficients, *last.cavities])
+
+    workers = resources.holding(gram.size).workers(3 * gram.size)
+    return np.stack(list(thread_map(solve, counts, workers=workers)), axis=2)
+
+
+def _local(solver: LocalSolver, kernel: Kernel, amplitude: float) -> Processes:
+    rows, resources = solver._rows, solver._spare
+    size = min(solver.size, resources.effort.ample_rows)
+    cells = Cells.of(kernel.embed(rows.X), size)
+    blending, scored = Blending(cells.centres), rows[: resources.effort.exact_rows]
+    shares = [Share(cell, np.empty(0, np.intp), np.empty(0)) for cell in range(len(cells))]
+    for share in blending.shares(kernel.embed(scored.X)):
+        shares[share.cell] = share
+
+    def solve(share: Share) -> tuple[Array, Array, Array]:
+        members = np.sort(cells.neighbourhood(share.cell))
+        joined = np.union1d(members, share.rows)
+        cell, is_member = rows[joined], np.isin(joined, members)
+        cell.weights[~is_member] = 0  # They are there only to be predicted.
+        solved = _on_rows(cell, kernel, amplitude, resources)
+        return members, solved[0, is_member], solved[1:, np.searchsorted(joined, share.rows)]
+
+    held_out, members, coefficients = np.zeros((2, *for_and_against(scored).T.shape[1:])), [], []
+    with task("Solving cells", len(cells)) as advance:
+        fits = thread_map(solve, shares, workers=resources.workers(6 * size**2))
+        for share, (own, fitted, cavities) in zip(shares, fits, strict=True):
+            held_out[:, share.rows] += share.weights[:, None] * cavities
+            members.append(own.astype(np.int32))
+            coefficients.append(fitted)
+            advance(1)
+    sites = Posterior(kernel, rows.X, 1 / (amplitude * rows.weights))
+    starts = np.cumsum([0, *map(len, members)])
+    neighbourhoods = Neighbourhoods(sites, blending, np.concatenate(members), starts)
+    function = LocalFunction(neighbourhoods, np.vstack(coefficients))
+    return Processes(solver.name, function, scored, Normal(*held_out))
+
+
+def _landmarks(solver: NystromSolver, kernel: Kernel, amplitude: float) -> Processes:
+    """A sweep is one pass. It keeps no sites, which would be as many as the rows."""
+    data, sample = solver.data, solver.data.sample
+    assert solver.outlying is not None
+    size = _affordable(solver, len(for_and_against(sample[:1])))
+    basis = Landmarks.of(kernel, covering_landmarks(kernel, data, solver.outlying, size).X)
+    passes, current = _Passes(basis, amplitude, data.resources), None
+    for rows in [sample.rows] + [data.rows] * (not data.is_all_sampled):
+        for _ in range(_MOST_PASSES):
+            previous, sums = current, passes.sums(rows, current)
+            current = _Coefficients.of(sums)
+            if previous and current.step_from(previous) < _SETTLED:
+                break
+    assert current is not None
+    function = Expansion(
+        basis.columns,
+        math.sqrt(amplitude) * basis.unwhiten(current.means.T),
+        np.zeros(len(current.means)),
+    )
+    if sample.groups is None:
+        return Processes(solver.name, function, sample, passes.held_out(sample, current, previous))
+    held_out, folds = np.empty((2, len(sample), len(current.means))), sample.groups % _FOLDS
+    for fold in np.unique(folds):
+        without = _Coefficients.of(sums - passes.sums(rows, previous, fold))
+        held_out[:, folds == fold] = passes.held_out(sample[folds == fold], without, None)
+    return Processes(solver.name, function, sample, Normal(*held_out), len(np.unique(folds)))
+
+
+def _affordable(solver: NystromSolver, processes: int) -> int:
+    """A regression's landmarks were counted for one pass, and one matrix."""
+    resources = solver.data.resources
+    ample = resources.effort.fewest_landmarks * min(1, math.sqrt(8 / processes))
+    quick = max(int(ample), math.isqrt(solver.size**2 // (4 * processes)))
+    return max(min(solver.size, quick, math.isqrt(resources.room_for(6 * processes))), 2)
+
+
+@dataclass(frozen=True)
+class _Coefficients:
+    """The posterior of each process's coefficients on the landmarks."""
+
+    means: Array  # (processes, landmarks)
+    roots: Array  # L⁻¹ for each, where L Lᵀ is its precision
+
+    @classmethod
+    def of(cls, sums: Array) -> "_Coefficients":
+        roots = np.tril(sums[:, :-1])
+        for root in roots:
+            root += np.eye(len(root))
+            upper = np.ascontiguousarray(root.T)
+            factorise(upper.T)
+            invert_factor(upper.T)
+            root[:] = upper.T
+        return cls(
+            np.einsum("pij,pi->pj", roots, np.einsum("pij,pj->pi", roots, sums[:, -1])), roots
+        )
+
+    def step_from(self, other: "_Coefficients") -> float:
+        pairs = zip(self.roots, self.means - other.means, strict=True)
+        steps = (
+            scipy.linalg.solve_triangular(root, step, trans=1, lower=True) for root, step in pairs
+        )
+        return max(float(np.mean(step**2)) for step in steps)
+
+    def at(self, process: int, features: Array) -> Normal:
+        whitened = features.copy()
+        multiply_lower(self.roots[process], whitened)
+        return Normal(self.means[process] @ features, np.einsum("ij,ij->j", whitened, whitened))
+
+
+@dataclass(frozen=True)
+class _Passes:
+    basis: Landmarks
+    amplitude: float
+    resources: Resources
+
+    def features(self, X: Array) -> tuple[Array, Array]:
+        """Over the deviation of the noise, which takes in the variance that the landmarks miss."""
+        values = evaluate(self.basis, X)
+        missed = self.basis.columns.kernel.diagonal(X) - np.einsum("ij,ij->j", values, values)
+        noise = np.sqrt(1 + self.amplitude * np.maximum(missed, 0))
+        values *= math.sqrt(self.amplitude) / noise
+        return values, noise
+
+    def sums(self, rows: Rows, posterior: _Coefficients | None, fold: int | None = None) -> Array:
+        """For each process, Σ τ φ φᵀ in a lower triangle, over the row Σ ν φ."""
+        size, processes = self.basis.size, rows.n_targets - (rows.n_targets == 2)
+
+        def add_block(total: Array | None, block: Block) -> Array:
+            total = np.zeros((processes, size + 1, size)) if total is None else total
+            if fold is not None:
+                block = block.where(np.asarray(block.groups) % _FOLDS == fold)
+            if not len(block.X):
+                return total
+            features = self.features(block.X)[0]
+            for process, counts in enumerate(for_and_against(block)):
+                if posterior is None:
+                    sites = matched(Normal(np.zeros(len(counts)), np.ones(len(counts))), counts)
+                else:
+                    sites = within(posterior.at(process, features), counts)
+                add_gram(total[process, :-1], features * np.sqrt(sites.precisions))
+                total[process, -1] += features @ sites.shifts
+            return total
+
+        sums: Array = rows.fold(
+            add_block,
+            operator.add,
+            label="Summing over rows",
+            block_rows=self.resources.block_rows(size),
+            workers=self.resources.holding(4 * processes * size**2).workers(
+                2 * processes * size**2
+            ),
+        )
+        return sums
+
+    def held_out(
+        self, rows: Sample, posterior: _Coefficients, before: _Coefficients | None
+    ) -> Normal:
+        """The posterior, less the sites that the one `before` it gave to these rows."""
+        held_out = np.empty((2, len(rows), len(posterior.means)))
+        for part in spans(len(rows), self.resources.block_rows(self.basis.size)):
+            features, noise = self.features(rows.X[part])
+            for process, counts in enumerate(for_and_against(rows[part])):
+                at = posterior.at(process, features)
+                if before is not None:
+                    at = at.over(within(before.at(process, features), counts))
+                held_out[:, part, process] = noise * at.means, noise**2 * (1 + at.variances) - 1
+        return Normal(*held_out)

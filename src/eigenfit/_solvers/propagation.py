@@ -1,0 +1,174 @@
+"""Expectation propagation for labels whose chance is Φ(f) (Rasmussen and Williams, section 3.6).
+
+Each row's likelihood is replaced by a site: a Gaussian observation ν/τ with noise 1/τ. The site is
+chosen to do to the row's cavity, which is the posterior without it, what the label would do. So a
+sweep is one weighted Gaussian solve, and the cavities are its leave-one-out predictions.
+
+A row has two counts, of labels for and against. A count of w repeats a label's site w times.
+"""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import scipy.special
+
+from eigenfit._backend.linalg import call, factorise, mirror_lower, square_factor
+from eigenfit._solvers.posterior import leave_out_by_factor
+from eigenfit._types import Array
+
+_SIGNS = np.array([1.0, -1.0])
+_DAMPING = 0.85  # the share of its way that a site moves, since all of them move at once
+_SWEEPS = 3
+_REPEAT_STEPS, _INVERSE_STEPS = 12, 4
+_MOST_LEVERAGE = 0.999
+_SUREST = 5.0  # standard deviations, past which a label's site is as faint as it need be
+_FIRST_ROWS = 500
+_FEW_ROWS = 150  # so few that nothing is worth saving
+_IGNORED = 0.01  # of the labels' pull on the mean, held by the rows that a solve leaves out
+_SINGLE_RANGE = 3e3  # the largest prior variance times a count that float32 can bear
+
+
+class Normal(NamedTuple):
+    means: Array
+    variances: Array
+
+    def at(self, rows: Array | slice) -> "Normal":
+        return Normal(self.means[rows], self.variances[rows])
+
+    def times(self, sites: "Sites") -> "Normal":
+        shrinkage = 1 / (1 + self.variances * sites.precisions)
+        means = shrinkage * (self.means + self.variances * sites.shifts)
+        return Normal(means, shrinkage * self.variances)
+
+    def over(self, sites: "Sites") -> "Normal":
+        """Sites that were estimated may claim more than all of the precision."""
+        shares = -_MOST_LEVERAGE / np.maximum(self.variances * sites.precisions, _MOST_LEVERAGE)
+        return self.times(Sites(shares * sites.precisions, shares * sites.shifts))
+
+
+class Sites(NamedTuple):
+    precisions: Array  # τ
+    shifts: Array  # ν
+
+
+def _site(cavity: Normal) -> Sites:
+    """Of one label for, and one against, in the last axis: equations 3.58 and 3.59."""
+    means, variances = cavity
+    spread = np.sqrt(1 + variances)
+    z = np.minimum(_SIGNS * means / spread, _SUREST)
+    hazard = math.sqrt(2 / math.pi) / scipy.special.erfcx(-z / math.sqrt(2))
+    bend = np.minimum(hazard * (z + hazard), 1)
+    precisions = bend / (1 + variances * (1 - bend))
+    pull = _SIGNS * hazard / spread
+    return Sites(precisions, precisions * means + pull * (1 + precisions * variances))
+
+
+def matched(cavity: Normal, counts: Array) -> Sites:
+    """Each row's sites, summed. The cavity of a repeated label keeps the row's other labels."""
+    outer = Normal(cavity.means[:, None], cavity.variances[:, None])
+    each = np.array(_site(outer))
+    if len(rows := np.flatnonzero(counts.sum(axis=1) > 1 + 1e-6)):
+        outer, own, repeats = outer.at(rows), each[:, rows], counts[rows]
+        for _ in range(_REPEAT_STEPS):
+            others = (repeats * own).sum(axis=2, keepdims=True) - np.minimum(repeats, 1) * own
+            own = (own + _site(outer.times(Sites(*others)))) / 2
+        each[:, rows] = own
+    return Sites(*(counts * each).sum(axis=2))
+
+
+def within(posterior: Normal, counts: Array) -> Sites:
+    """Each row's sites, summed, from a posterior that has them in it already."""
+    both = Normal(posterior.means[:, None], posterior.variances[:, None])
+    each = _site(both)
+    for _ in range(_INVERSE_STEPS):
+        each = _site(both.over(Sites(*np.minimum(counts, 1) * each)))
+    return Sites(*(counts * each).sum(axis=2))
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The Gaussian solve at some sites."""
+
+    rows: Array  # those that took part
+    root: Array  # L⁻¹, where L Lᵀ = K + diag(1 / τ) on them
+    coefficients: Array  # of every row
+    cavities: Normal
+
+    def precision(self) -> Array:
+        """(K + diag(1 / τ))⁻¹. This uses up the root."""
+        square_factor(self.root)
+        return mirror_lower(self.root)
+
+
+def sweep(gram: Array, sites: Sites, rows: Array, groups: Array | None = None) -> Sweep:
+    """The other rows count for nothing, so that their cavities are the posterior itself."""
+    n, noise = len(gram), 1 / np.maximum(sites.precisions[rows], 1e-12)
+    y, is_all = noise * sites.shifts[rows], len(rows) == n
+    band = gram if is_all else gram[rows]
+    factor = np.triu(band if is_all else band.take(rows, axis=1)).T
+    np.einsum("ii->i", factor)[:] += noise
+    factorise(factor)
+    solved = np.array(y[:, None], dtype=gram.dtype, order="F")
+    call("lapack", "potrs", b"L", len(rows), 1, factor, solved)
+    residuals, spreads = leave_out_by_factor(factor, solved, groups, np.zeros(len(rows)))
+
+    coefficients, means, variances = np.zeros((3, n))
+    coefficients[rows] = solved[:, 0]
+    means[rows], variances[rows] = y - residuals[:, 0], spreads - noise
+    if not is_all:
+        others = np.setdiff1d(np.arange(n), rows, assume_unique=True)
+        columns = band.take(others, axis=1)
+        means[others] = solved[:, 0] @ columns
+        call("blas", "trmm", b"R", b"L", b"T", b"N", *columns.T.shape, 1.0, factor, columns.T)
+        variances[others] = gram.diagonal()[others] - np.einsum("ij,ij->j", columns, columns)
+    return Sweep(rows, factor, coefficients, Normal(means, np.maximum(variances, 0)))
+
+
+def propagate(
+    gram: Array, counts: Array, groups: Array | None = None, sweeps: int = _SWEEPS
+) -> Sweep:
+    """Sweep the first rows, which are in random order, and then twice as many at a time.
+
+    Rows far from the boundary have all but no site. Leaving them out of the factor makes a class
+    cheap where it is rare or plain to see. With groups, the last cavities lack a row's whole group.
+    """
+    n, sizes = len(gram), [len(gram)]
+    while sizes[0] > _FIRST_ROWS:
+        sizes.insert(0, sizes[0] // 2)
+    sizes = [sizes[0]] * (sweeps - 1) + sizes[1:] + [n] * (1 + (n > _FIRST_ROWS))
+    cavities = first_cavities(counts, float(gram.diagonal().mean()))
+    sites = np.array(matched(cavities, counts))
+    for size, following in pairwise(sizes):
+        rows = _pulling(cavities.at(slice(size)), counts[:size], n)
+        cavities = sweep(gram[:following, :following], Sites(*sites), rows).cavities
+        new = np.array(matched(cavities, counts[:following]))
+        new[:, rows] += (1 - _DAMPING) * (sites[:, rows] - new[:, rows])
+        sites[:, :following] = new
+    rows = _pulling(cavities, counts, n) if groups is None else np.arange(n)
+    return sweep(gram, Sites(*sites), rows, groups)
+
+
+def first_cavities(counts: Array, prior_variance: float) -> Normal:
+    """A guess, which gives every row the share of labels that are for."""
+    totals, variance = counts.sum(axis=0) + 0.5, math.sqrt(prior_variance)
+    mean = scipy.special.ndtri(totals[0] / totals.sum()) * math.sqrt(1 + variance)
+    return Normal(np.full(len(counts), mean), np.full(len(counts), variance))
+
+
+def _pulling(cavities: Normal, counts: Array, n: int) -> Array:
+    """All the rows but those whose labels pull least. A small solve keeps them all."""
+    if n <= _FEW_ROWS:
+        return np.arange(n)
+    z = _SIGNS * (cavities.means / np.sqrt(1 + cavities.variances))[:, None]
+    pulls = (counts / scipy.special.erfcx(-z / math.sqrt(2))).sum(axis=1)
+    order = np.argsort(pulls, kind="stable")
+    return np.sort(order[np.cumsum(pulls[order]) >= _IGNORED * pulls.sum()])
+
+
+def in_precision(gram: Array, counts: Array) -> Array:
+    """In float32, which halves the time, where the sites' noise stands well above its rounding."""
+    reach = gram.diagonal().max() * max(counts.max(), 1)
+    return gram.astype(np.float32) if len(gram) > _FEW_ROWS and reach < _SINGLE_RANGE else gram
