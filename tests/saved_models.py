@@ -35,7 +35,7 @@ def promised(path):
 def examples(folder):
     """Each model by name, with rows to try it on."""
     X, y, _ = ef.make_spherical_polynomial(30, 3, 1, noise_std=0.1, random_state=0)
-    T, t = oracles.table(30)
+    (T, t), (N, n) = oracles.table(30), oracles.table(120)
     frame = pd.DataFrame(
         {
             "size": T[:, 0],
@@ -85,6 +85,8 @@ def examples(folder):
             T,
         ),
         "ard": (ef.SpectralRegressor("ard").fit(inputs, frame["y"]), inputs),
+        "zeros": (ef.SpectralRegressor("ard").fit(N, np.maximum(n, 0)), N),
+        "uneven_noise": (ef.SpectralRegressor("rbf").fit(N, n * np.where(N[:, 0] > 0, 1, 0.01)), N),
         "ard_features": (
             ef.RandomFeatureRidge("ard", n_components=10, random_state=0).fit(T, t),
             T,

@@ -46,6 +46,11 @@ class Sample:
     def rows(self) -> Rows:
         return grouped(ArrayRows(self.X, self.y, self.weights), self.groups)
 
+    def owners(self, rows: "Sample") -> Array:
+        """The row of this sample that each of these was merged into."""
+        order = np.argsort(identities := self.keys[:, 1])
+        return order[np.searchsorted(identities[order], rows.keys[:, 1])]
+
     def mean_square(self, residuals: Array) -> Array:
         """Over all the merged rows, from residuals of shape (rows, ..., targets)."""
         squares = np.einsum("i,i...,i...->...", self.weights, residuals, residuals)

@@ -73,10 +73,9 @@ class Estimator(BaseEstimator):
 
         return showing_progress()
 
-    def _predict(self, X: Any, *, return_std: bool = False) -> Any:
+    def _predict(self, X: Any) -> Any:
         with self._progress():
-            X = prediction_rows(self, X, fitted_of(self))
-            return predict_rows(self, X, return_std=return_std)
+            return predict_rows(self, prediction_rows(self, X, fitted_of(self)))
 
 
 class Regressor(RegressorMixin, Estimator):
@@ -131,14 +130,16 @@ def adopt(model: Estimator, fitted: Fitted) -> None:
     model._fitted = fitted
 
 
-def predict_rows(model: Estimator, X: Any, *, return_std: bool = False) -> Any:
+def predict_rows(
+    model: Estimator, X: Any, *, return_std: bool = False, include_noise: bool = True
+) -> Any:
     """Predict from a matrix of numbers, whose columns are known to be the right ones."""
     predictor, resources = fitted_of(model).predictor, Resources.of(model.max_memory)
     if return_std:
-        ready_variance(model, predictor, resources)
+        ready_variance(model, predictor, resources, apart_from_noise=not include_noise)
     targets = predictor.n_targets
     columns = map_rows(
-        partial(predictor, with_std=return_std),
+        partial(predictor, with_std=return_std, include_noise=include_noise),
         X,
         columns=targets * (2 if return_std else 1),
         block_rows=resources.block_rows(2 * predictor.floats_per_row(with_std=return_std)),
@@ -151,7 +152,9 @@ def predict_rows(model: Estimator, X: Any, *, return_std: bool = False) -> Any:
 
 
 @blas_within_quota()
-def ready_variance(model: Estimator, predictor: Predictor, resources: Resources) -> None:
+def ready_variance(
+    model: Estimator, predictor: Predictor, resources: Resources, *, apart_from_noise: bool = False
+) -> None:
     variance = predictor.variance
     if variance is None:
         raise InputError(
@@ -162,3 +165,8 @@ def ready_variance(model: Estimator, predictor: Predictor, resources: Resources)
         )
     resources.require(variance.factor_floats, "The standard deviation", "refit within it")
     variance.ready()
+    if apart_from_noise and not predictor.knows_noise:
+        raise ValueError(
+            "This model is from a file of format 1 or 2, which does not hold its noise apart from "
+            "the rest of its variance. Fit it again."
+        )

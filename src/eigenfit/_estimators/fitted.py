@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from eigenfit._data.scaling import Scaling
 from eigenfit._harmonics.degree import DegreeSelection
 from eigenfit._messages import GIVEN
+from eigenfit._selection.noise import NoiseModel
 from eigenfit._solvers.error_bars import ErrorBars, extrapolation_variance
 from eigenfit._solvers.held_out import Losses
 from eigenfit._solvers.likelihoods import Link
@@ -28,6 +29,15 @@ class Choice:
     reason: str = GIVEN
 
 
+class Moments(NamedTuple):
+    """Of the scaled targets, for each row."""
+
+    mean: Array
+    variance: Array  # of a new measurement
+    noise_free: Array
+    raw: Array  # one column: the posterior's own variance, before calibration
+
+
 @dataclass(frozen=True)
 class Predictor:
     """A fitted function, in the user's units."""
@@ -39,37 +49,72 @@ class Predictor:
     known: KnownInputs | None = None
     extent: Array | None = None  # (2, columns): the scaled rows' range, past which the bars widen
     link: Link = field(default_factory=Link)  # from the function and its variance to the target
+    noise: NoiseModel | None = None  # None where the smoothing was given, so none was sought
 
     @property
     def n_targets(self) -> int:
         return len(self.scaling.y_scale)
 
-    def __call__(self, X: Array, first_row: int, *, with_std: bool) -> Array:
+    @property
+    def knows_noise(self) -> bool:
+        """Whether it can tell the noise from the rest of its variance."""
+        is_known = self.known is None or self.known.noise is not None
+        return is_known and self.variance is not None and self.variance.noise_variance is not None
+
+    def __call__(
+        self, X: Array, first_row: int, *, with_std: bool, include_noise: bool = True
+    ) -> Array:
         """A column for each target, and then, if asked, one for each standard deviation."""
         X = self.scaling.inputs(X, first_row)
-        mean, variance = self.link(self.function(X)), None
-        if with_std and self.variance is not None:
-            variance = self.link.variance(mean, self.variance(X))
-        if variance is not None and self.extent is not None:
-            variance = np.maximum(variance, extrapolation_variance(X, self.extent))
+        if not with_std:
+            return self.outputs(self._mean(X)[0])
+        mean, variance, noise_free, _ = self.moments(X)
+        std = np.sqrt(variance if include_noise else noise_free) * self.scaling.y_scale
+        return np.hstack([self.outputs(mean), std])
+
+    def outputs(self, mean: Array) -> Array:
+        return np.asarray(np.maximum(self.scaling.outputs(mean), self.link.least))
+
+    def _mean(self, X: Array) -> tuple[Array, Array]:
+        """Of the targets, and of the process."""
+        z, noise = self.function(X), self.noise
+        mean = self.link(z + noise.lift * noise(X, z) if noise and noise.lift.any() else z)
         if self.known is not None:
             rows, inputs = self.known.find(X)
+            mean = mean.copy()
             mean[rows] = self.known.means[inputs]
-            if variance is not None:
-                variance[rows] = self.known.variances[inputs]
-        if variance is None:
-            return self.scaling.outputs(mean)
-        return np.hstack([self.scaling.outputs(mean), np.sqrt(variance) * self.scaling.y_scale])
+        return mean, z
+
+    def moments(self, X: Array) -> Moments:
+        """At scaled rows."""
+        assert self.variance is not None
+        bars, (mean, z) = self.variance, self._mean(X)
+        factors = np.ones_like(z) if self.noise is None else self.noise(X, z)
+        total = bars.total(X, raw := bars.latent(X))
+        noise = 0 if bars.noise_variance is None else bars.noise_variance
+        parts = total, np.maximum(total - noise, 0)
+        variance, noise_free = (self.link.variance(mean, factors * part) for part in parts)
+        if self.extent is not None:
+            floor = np.maximum(variance, extrapolation_variance(X, self.extent))
+            variance, noise_free = floor, noise_free + (floor - variance)
+        if (known := self.known) is not None:
+            rows, inputs = known.find(X)
+            variance[rows] = factors[rows] * known.variances[inputs]
+            noise = 0 if known.noise is None else known.noise
+            noise_free[rows] = factors[rows] * np.maximum(known.variances[inputs] - noise, 0)
+        return Moments(mean, variance, noise_free, raw[:, None])
 
     def noise_std(self, typical: Array) -> Array:
         """In a row whose targets are about these."""
         assert self.variance is not None
-        variance = self.link.variance(self.scaling.targets(typical), self.variance.noise_variance)
+        noise = np.asarray(self.variance.noise_variance)
+        variance = self.link.variance(self.scaling.targets(typical), noise)
         return np.asarray(np.sqrt(variance) * self.scaling.y_scale)
 
     def floats_per_row(self, *, with_std: bool) -> int:
         spread = self.variance.size if with_std and self.variance is not None else 0
-        return max(self.function.size, spread) + 3 * (len(self.scaling.columns) + self.n_targets)
+        columns = len(self.scaling.columns) + (1 + 2 * with_std) * self.n_targets
+        return max(self.function.size, spread) + 3 * columns
 
 
 @dataclass(frozen=True)
@@ -82,6 +127,7 @@ class Scores:
     truth: Array  # (rows, targets)
     held_out: Array  # the prediction for each row, made without it
     weights: Array
+    stds: Array | None = None  # that error bars gave the held-out predictions, from format 3 on
 
     @property
     def losses(self) -> Losses:

@@ -143,6 +143,8 @@ class HarmonicRegressor(IntervalRegressor):
             lambda rows: refit(rows, fit),
             fit.variance,
             Evidence(filtering_of(fit.solution), degree_test=selection),
+            expected=fit.expected,
+            seeks_noise=given is None and alpha is None,
         )
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:

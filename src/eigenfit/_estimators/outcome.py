@@ -6,17 +6,18 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from eigenfit._data.geometry import GEOMETRIES
-from eigenfit._data.training_set import TrainingSet
+from eigenfit._data.training_set import TrainingSet, is_replicated
 from eigenfit._estimators.fitted import Choice, Evidence, Filtering, Fitted, Predictor, Scores
 from eigenfit._estimators.inputs import Inputs
 from eigenfit._messages import GIVEN, holding_warnings, issue
+from eigenfit._selection.noise import NoiseModel, learn_noise
 from eigenfit._selection.search import Candidate
-from eigenfit._solvers.error_bars import ErrorBars
+from eigenfit._solvers.error_bars import ErrorBars, Expected
 from eigenfit._solvers.held_out import Validation
-from eigenfit._solvers.likelihoods import Gaussian
+from eigenfit._solvers.likelihoods import Exponential, Gaussian
 from eigenfit._solvers.solution import Solution
 from eigenfit._types import Array
-from eigenfit._validation.dependence import warn_if_dependent
+from eigenfit._validation.dependence import warn_if_dependent, warn_if_groups_are_few
 from eigenfit._validation.outliers import (
     count_outliers,
     huber_weights,
@@ -42,6 +43,8 @@ class Outcome:
     evidence: Evidence = field(default_factory=Evidence)
     replicates: Replicates = "rows"
     reported: Validation | None = None  # where a better one than the solution's is known
+    expected: Expected | None = None  # of the validation, by the error bars
+    seeks_noise: bool = False  # whether the error bars may follow a noise model
     discounts: Array | None = None  # the factor that the Huber loss put on each row's weight
 
     @property
@@ -79,19 +82,29 @@ def solve_robustly(solve: Callable[[TrainingSet], Outcome], data: TrainingSet) -
 def record_of(outcome: Outcome, inputs: Inputs, *, has_huber: bool) -> Fitted:
     """In the target's own units, row by row, and with any warnings about the validation."""
     likelihood, solution, choices = outcome.likelihood, outcome.solution, outcome.choices
-    data, latent = likelihood.original, outcome.reported or solution.validation
-    link = likelihood.unbiased_link(solution.validation)
-    validation, known = by_row(data, likelihood.validated(latent, link), outcome.replicates)
+    data, own = likelihood.original, solution.validation
+    rows = by_row(likelihood.data, own, outcome.replicates)[0]
+    noise, factors = _noise_of(outcome, rows)
+
+    def lifted(latent: Validation) -> Validation:
+        if noise is None or not noise.lift.any():
+            return latent
+        return replace(latent, residuals=latent.residuals - noise.lift * factors)
+
+    link = likelihood.unbiased_link(lifted(own))
+    reported = likelihood.validated(lifted(outcome.reported or own), link)
+    validation, known = by_row(data, reported, outcome.replicates)
 
     def regrouped(groups: Array) -> Validation:
         grouped = likelihood.on(data.regrouped(groups))
         return grouped.validated(outcome.refit(grouped.data).validation)
 
     warn_if_dependent(inputs.rows, data, validation, regrouped)
+    warn_if_groups_are_few(data)
     caveat = ""
     if outcome.discounts is None:
-        rows = validation if link.name is None else by_row(likelihood.data, latent, "rows")[0]
-        warn_of_outliers(likelihood.data, solution, rows, has_huber=has_huber)
+        sizes = np.sqrt(factors[own.sample.owners(rows.sample)])
+        warn_of_outliers(likelihood, solution, rows, sizes, has_huber=has_huber)
     else:
         validation, caveat = without_outliers(data, validation, outcome.discounts)
     if known is not None:
@@ -100,17 +113,56 @@ def record_of(outcome: Outcome, inputs: Inputs, *, has_huber: bool) -> Fitted:
     # A fit whose smoothing was given keeps the error bars of its formula.
     is_tuned = outcome.replicates == "nugget" and outcome.bars is not None
     extent = np.array([data.sample.X.min(axis=0), data.sample.X.max(axis=0)]) if is_tuned else None
+    predictor = Predictor(
+        data.scaling, solution.function, outcome.bars, inputs.is_flat, known, extent, link, noise
+    )
+    scores = scores_of(
+        data, validation, caveat, _variances(outcome, predictor, validation, factors)
+    )
     return Fitted(
         outcome.description,
-        Predictor(
-            data.scaling, solution.function, outcome.bars, inputs.is_flat, known, extent, link
-        ),
-        scores_of(data, validation, caveat),
+        predictor,
+        replace(scores, held_out=np.maximum(scores.held_out, link.least)),
         choices,
         outcome.evidence,
         inputs.target,
         inputs.preparation,
     )
+
+
+def _noise_of(outcome: Outcome, rows: Validation) -> tuple[NoiseModel | None, Array]:
+    """From the solver's own residuals, by row; and its held-out factor at each merged input."""
+    inputs, link = outcome.solution.validation.sample, outcome.likelihood.link
+    if outcome.expected is None or not outcome.seeks_noise:
+        return None, np.ones_like(inputs.y)
+    sample, owners = rows.sample, inputs.owners(rows.sample)
+    variances = outcome.expected.of_rows(sample, alone=outcome.replicates != "together")
+    units = np.where(is_replicated(inputs)[owners], -1 - np.arange(len(owners)), owners)
+    units = units if sample.groups is None else sample.groups
+    sites = outcome.likelihood.data.scaling.geometry.site_columns
+    noise, factors = learn_noise(rows, variances, units, sites)
+    if isinstance(link, Exponential):
+        noise = noise.lifted(rows, factors, link.slope)
+    sums, counts = np.zeros_like(inputs.y), np.bincount(owners, minlength=len(inputs))[:, None]
+    np.add.at(sums, owners, factors)
+    return noise, np.where(counts, sums / np.maximum(counts, 1), 1)
+
+
+def _variances(
+    outcome: Outcome, predictor: Predictor, validation: Validation, factors: Array
+) -> Array | None:
+    """What the predictor would have said of each of these rows, without it."""
+    if (expected := outcome.expected) is None:
+        return None
+    rows, known = validation.sample, predictor.known
+    factors = factors[expected.inputs.owners(rows)]
+    latent = factors * expected.of_rows(rows, alone=outcome.replicates != "together")
+    variances = predictor.link.variance(rows.y - validation.residuals, latent)
+    if known is not None:
+        found, inputs = known.find(rows.X)
+        relative = rows.weights.mean() / rows.weights[found, None]
+        variances[found] = factors[found] * known.variances[inputs] * relative
+    return variances
 
 
 def chosen(value: object, given: object, reason: str = "Lowest held-out error") -> Choice:
@@ -136,7 +188,9 @@ def filtering_of(solution: Solution) -> Filtering | None:
     return Filtering(spectrum.rates, spectrum.eigenvalues * spectrum.gain(solution.filter))
 
 
-def scores_of(data: TrainingSet, validation: Validation, caveat: str = "") -> Scores:
+def scores_of(
+    data: TrainingSet, validation: Validation, caveat: str = "", variances: Array | None = None
+) -> Scores:
     """In the order of the user's rows."""
     order, scaling = np.argsort(validation.sample.positions), data.scaling
     sample = validation.sample
@@ -147,6 +201,7 @@ def scores_of(data: TrainingSet, validation: Validation, caveat: str = "") -> Sc
         scaling.outputs(sample.y)[order],
         scaling.outputs(sample.y - validation.residuals)[order],
         sample.weights[order],
+        None if variances is None else np.sqrt(variances[order]) * scaling.y_scale,
     )
 
 

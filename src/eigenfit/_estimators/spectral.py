@@ -22,7 +22,7 @@ from eigenfit._estimators.outcome import (
     geometry_choice,
     scale_choice,
 )
-from eigenfit._kernels.named import LEARNABLE, KernelName
+from eigenfit._kernels.named import LEARNABLE, KernelName, LearnedKernel
 from eigenfit._kernels.profiles import NAMES
 from eigenfit._messages import InputError, Remedy, warn
 from eigenfit._selection.auto import TARGET_TRANSFORMS, TRENDS, Request, select_model
@@ -217,7 +217,7 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
         # 3. The posterior given all the rows, and error bars at the size of the held-out errors.
         solver, own, why_route = routes.solve(best.kernel, solved)
         reported = model.honest(own.validation)
-        bars, variances = solver.error_bars(best.kernel, replace(own, validation=reported))
+        bars, expected = solver.error_bars(best.kernel, replace(own, validation=reported))
 
         setting = _SETTINGS[self.filter]
         if own is not solved:
@@ -245,7 +245,9 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
             bars=bars,
             evidence=Evidence(filtering_of(own), results, examples=examples),
             replicates="nugget" if smoothing.setting is None else "together",
-            reported=replace(reported, variances=variances),
+            reported=reported,
+            expected=expected,
+            seeks_noise=smoothing.setting is None or isinstance(best.family.name, LearnedKernel),
         )
 
     def _check_rank(self, smoothing: FilterChoice, size: int) -> None:

@@ -12,11 +12,12 @@ import numpy as np
 import scipy.fft
 import scipy.ndimage
 
-from eigenfit._backend.basis import evaluate
+from eigenfit._backend.basis import combine, evaluate
 from eigenfit._backend.linalg import factorise, invert_factor, multiply_lower
 from eigenfit._backend.progress import task
+from eigenfit._backend.resources import Resources
 from eigenfit._backend.tolerances import NESTED_FITS_RIDGE
-from eigenfit._harmonics.conjugate_gradients import Gram
+from eigenfit._harmonics.conjugate_gradients import Gram, System
 from eigenfit._harmonics.normal_equations import gram_matrix
 from eigenfit._harmonics.synthesis import Field, LegendreTransform
 from eigenfit._solvers.error_bars import ErrorBars
@@ -50,8 +51,19 @@ class Posterior(ErrorBars, ABC):
     @abstractmethod
     def factorised(self) -> object: ...
 
+    @property
+    def scale(self) -> float:
+        return 1.0
+
+    @property
+    def noise_variance(self) -> Array:
+        return np.array([self.scale * self.noise])
+
     def ready(self) -> None:
         self.factorised  # noqa: B018
+
+    def total(self, X: Array, latent: Array) -> Array:
+        return self.scale * (self.noise + self.unit_noise * latent[:, None])
 
     @abstractmethod
     def coefficient_variances(self) -> Array: ...
@@ -82,11 +94,26 @@ class ExactPosterior(Posterior):
         freedom = self.records - self.size + np.vdot(held_back, held_back)
         return inverse, self.estimated_freedom / max(float(freedom), 1)
 
-    def __call__(self, X: Array) -> Array:
-        (inverse, scale), values = self.factorised, evaluate(Harmonics(3, self.degree), X)
-        multiply_lower(inverse, values)
-        spread = np.einsum("ij,ij->j", values, values)[:, None]
-        return np.asarray(scale * (self.noise + self.unit_noise * spread))
+    @property
+    def scale(self) -> float:
+        return self.factorised[1]
+
+    def _whitened(self, X: Array) -> Array:
+        values = evaluate(Harmonics(3, self.degree), X)
+        multiply_lower(self.factorised[0], values)
+        return values
+
+    def latent(self, X: Array) -> Array:
+        values = self._whitened(X)
+        return np.asarray(np.einsum("ij,ij->j", values, values))
+
+    def covariance(self, X: Array) -> Array:
+        values = self._whitened(X)
+        return values.T @ values
+
+    def draws(self, X: Array, count: int, rng: np.random.Generator, resources: Resources) -> Array:
+        coefficients = self.factorised[0].T @ rng.standard_normal((self.size, count))
+        return combine(Harmonics(3, self.degree), coefficients, X, resources)
 
     def coefficient_variances(self) -> Array:
         inverse, scale = self.factorised
@@ -108,8 +135,7 @@ class SampledPosterior(Posterior):
     @cached_property
     def factorised(self) -> tuple[Field, Array]:
         """The variance at each place, and of each coefficient, over σ²."""
-        system = Gram.of(self.weight_sums, self.exact_degree).damped(self.penalties)
-        rng, draws = np.random.default_rng(0), []
+        system, rng, draws = self._system(), np.random.default_rng(0), []
         with task("Drawing errors", _DRAWS) as advance:
             for _ in range(_DRAWS):
                 draws.append(system.sample(rng))
@@ -117,8 +143,19 @@ class SampledPosterior(Posterior):
         scaled = np.mean(np.square(draws), axis=0) * system.roots**2
         return _blurred_squares(draws, self.degree), _pooled(scaled, self.degree) / system.roots**2
 
-    def __call__(self, X: Array) -> Array:
-        return np.asarray(self.noise + self.unit_noise * np.maximum(self.factorised[0](X), 0))
+    @property
+    def has_covariance(self) -> bool:
+        return False
+
+    def _system(self) -> System:
+        return Gram.of(self.weight_sums, self.exact_degree).damped(self.penalties)
+
+    def latent(self, X: Array) -> Array:
+        return np.asarray(np.maximum(self.factorised[0](X)[:, 0], 0))
+
+    def draws(self, X: Array, count: int, rng: np.random.Generator, resources: Resources) -> Array:
+        system = self._system()
+        return np.hstack([Field(system.sample(rng))(X) for _ in range(count)])
 
     def coefficient_variances(self) -> Array:
         return np.asarray(self.unit_noise * self.factorised[1])

@@ -1,16 +1,19 @@
 """Ridge regression with the finite-rank kernel of equation 6, and its coefficients by order."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
-from eigenfit._backend.basis import Moments, evaluate
+from eigenfit._backend.basis import Moments, combine, evaluate
+from eigenfit._backend.resources import Resources
+from eigenfit._backend.tolerances import FULL_LEVERAGE
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._harmonics.covariance import ExactPosterior, Posterior
 from eigenfit._harmonics.normal_equations import RingMoments
 from eigenfit._harmonics.prior import ridge_penalties
-from eigenfit._solvers.error_bars import ErrorBars
+from eigenfit._solvers.error_bars import ErrorBars, Expected
 from eigenfit._solvers.primal import PrimalProblem
 from eigenfit._solvers.solution import Expansion, Function, Solution
 from eigenfit._solvers.spectrum import Ridge
@@ -31,14 +34,37 @@ class HarmonicVariance(ErrorBars):
     mean: Array  # of each harmonic past the constant, over the sites
     factor: Array  # factor @ factor.T is the coefficients' covariance
     floor: float  # the noise, and the uncertainty of the overall level
+    level: float | None = None  # that uncertainty alone, which formats 1 and 2 do not hold
 
     @property
     def size(self) -> int:
         return self.basis.size
 
-    def __call__(self, X: Array) -> Array:
-        spread = (evaluate(self.basis, X)[1:].T - self.mean) @ self.factor
-        return np.asarray(self.floor + np.einsum("ij,ij->i", spread, spread)[:, None])
+    @property
+    def noise_variance(self) -> Array | None:
+        return None if self.level is None else np.array([self.floor - self.level])
+
+    @cached_property
+    def _root(self) -> Array:
+        """The factor for all the coefficients, with a last column for the level."""
+        root = np.pad(self.factor, ((1, 0), (0, 1)))
+        root[0] = np.append(-self.mean @ self.factor, np.sqrt(self.level or 0))
+        return root
+
+    def latent(self, X: Array) -> Array:
+        spread = self.basis.apply(self._root, X)
+        return np.asarray(np.einsum("ij,ij->i", spread, spread))
+
+    def total(self, X: Array, latent: Array) -> Array:
+        return self.floor - (self.level or 0) + latent[:, None]
+
+    def covariance(self, X: Array) -> Array:
+        spread = self.basis.apply(self._root, X)
+        return spread @ spread.T
+
+    def draws(self, X: Array, count: int, rng: np.random.Generator, resources: Resources) -> Array:
+        coefficients = self._root @ rng.standard_normal((self._root.shape[1], count))
+        return combine(self.basis, coefficients, X, resources)
 
 
 @dataclass(frozen=True)
@@ -48,6 +74,17 @@ class HarmonicFit:
     variance: HarmonicVariance | Posterior
     noise_variance: float  # of a row of average weight
     learned_penalties: Array | None = None  # for each degree, where they are not α/μ_l
+
+    @property
+    def expected(self) -> Expected:
+        """From each row's leverage, or else from what the noise leaves of the held-out error."""
+        validation, noise = self.solution.validation, self.noise_variance
+        inputs, leverage = validation.sample, validation.leverage
+        latent = np.full(len(inputs), max(validation.score - noise, 0))
+        if leverage is not None and validation.folds is None:
+            unit = noise * inputs.weights.sum() / inputs.copies.sum()
+            latent = unit / inputs.weights * leverage / np.maximum(1 - leverage, FULL_LEVERAGE)
+        return Expected(inputs, latent[:, None], np.array([noise]))
 
 
 def fit_harmonics(
@@ -86,7 +123,8 @@ def fit_harmonics(
             spread * spectrum.n / data.count / (spectrum.eigenvalues + least_ridge)
         )
         mean, factor = problem.mean_features / prior[:, 0], prior * spectrum.eigenvectors
-        variance = HarmonicVariance(basis, mean, factor * deviations, spread * (1 + 1 / data.count))
+        level = spread / data.count
+        variance = HarmonicVariance(basis, mean, factor * deviations, spread + level, level)
     solution = Solution(expansion, validation, ridge, spectrum.without_vectors())
     return HarmonicFit(basis.degree, solution, variance, noise)
 

@@ -178,7 +178,7 @@ def _harmonics(node: Node, d: int) -> Harmonics:
     return harmonics_up_to(node["degree"], d)
 
 
-@VARIANCES.record("harmonic_variance", HarmonicVariance, "basis mean factor floor")
+@VARIANCES.record("harmonic_variance", HarmonicVariance, "basis mean factor floor level")
 def _harmonic_variance(node: Node, d: int, targets: int) -> HarmonicVariance:
     node.require(targets == 1, "be of one target")
     basis = _harmonics(node["basis"], d)
@@ -186,7 +186,8 @@ def _harmonic_variance(node: Node, d: int, targets: int) -> HarmonicVariance:
         basis,
         node["mean"].floats(basis.size - 1),
         node["factor"].floats(basis.size - 1, None),
-        node["floor"].number(low=0),
+        floor := node["floor"].number(low=0),
+        node["level"].optional(Node.number, low=0, high=floor),
     )
 
 

@@ -21,7 +21,9 @@ from eigenfit._io.schema import (
     tagged,
     tagged_by_name,
 )
-from eigenfit._solvers.likelihoods import Exponential, Link
+from eigenfit._selection.noise import Factor, NoiseModel
+from eigenfit._solvers.cells import FARTHEST
+from eigenfit._solvers.likelihoods import Exponential, Link, Rectified
 from eigenfit._solvers.probit import Softmax
 from eigenfit._types import Array
 from eigenfit._validation.replicates import KnownInputs
@@ -83,8 +85,8 @@ def _classes(node: Node, count: int) -> Array:
 @record(
     "predictor",
     Predictor,
-    "scaling function variance is_flat known extent",
-    link=lambda predictor: predictor.link.name and predictor.link,
+    "scaling function variance is_flat known extent noise",
+    link=lambda predictor: None if type(predictor.link) is Link else predictor.link,
 )
 def _predictor(node: Node, n_inputs: int) -> Predictor:
     scaling = read_scaling(node["scaling"], n_inputs)
@@ -98,7 +100,28 @@ def _predictor(node: Node, n_inputs: int) -> Predictor:
     node["function"].require(np.isfinite(function(np.eye(1, d))).all(), "give finite values")
     known = node["known"].optional(_known_inputs, d, targets)
     extent = node["extent"].optional(Node.floats, 2, d)
-    return Predictor(scaling, function, variance, is_flat, known, extent, link)
+    noise = node["noise"].optional(_noise_model, d, targets)
+    return Predictor(scaling, function, variance, is_flat, known, extent, link, noise)
+
+
+@record("noise_model", NoiseModel, "factors level lift")
+def _noise_model(node: Node, d: int, targets: int) -> NoiseModel:
+    level, lift = (node[name].floats(targets, low=0) for name in ("level", "lift"))
+    return NoiseModel(node["factors"].each(_factor, d, targets), level, lift)
+
+
+@record("noise_factor", Factor, "target columns centres values")
+def _factor(node: Node, d: int, targets: int) -> Factor:
+    columns = node["columns"].integers(None, high=d + targets - 1)
+    centres = node["centres"].floats(None, len(columns), low=-FARTHEST, high=FARTHEST)
+    node["centres"].require(len(columns) and len(centres) > 1, "have a column and two rows")
+    values = node["values"].floats(len(centres), low=POSITIVE)
+    return Factor(node["target"].integer(high=targets - 1), columns, centres, values)
+
+
+@LINKS.record("rectified", Rectified, "floor shift")
+def _rectified(node: Node, targets: int) -> Rectified:
+    return Rectified(node["floor"].floats(targets, low=-np.inf), node["shift"].floats(targets))
 
 
 @LINKS.record("softmax", Softmax, "spread matrix bias bend")
@@ -120,12 +143,13 @@ def _exponential(node: Node, targets: int) -> Exponential:
     return Exponential(origin, node["intercept"].floats(targets), slope, low, high)
 
 
-@record("known_inputs", KnownInputs, "X means variances")
+@record("known_inputs", KnownInputs, "X means variances noise")
 def _known_inputs(node: Node, d: int, targets: int) -> KnownInputs:
     X = node["X"].floats(None, d)
     node["X"].require(len(X), "have a row")
     means = node["means"].floats(len(X), targets)
-    return KnownInputs(X, means, node["variances"].floats(len(X), targets, low=0))
+    variances = node["variances"].floats(len(X), targets, low=0)
+    return KnownInputs(X, means, variances, node["noise"].optional(Node.floats, targets, low=0))
 
 
 @record(
@@ -153,7 +177,7 @@ def read_scaling(node: Node, n_inputs: int) -> Scaling:
     )
 
 
-@record("scores", Scores, "rmse method rows truth held_out weights")
+@record("scores", Scores, "rmse method rows truth held_out weights stds")
 def _scores(node: Node, targets: int) -> Scores:
     truth = node["truth"].floats(None, targets)
     rows = len(truth)
@@ -165,6 +189,7 @@ def _scores(node: Node, targets: int) -> Scores:
         truth,
         node["held_out"].floats(rows, targets, low=-np.inf, high=np.inf),
         node["weights"].floats(rows, low=0, high=np.inf),
+        node["stds"].optional(Node.floats, rows, targets, low=0, high=np.inf),
     )
 
 

@@ -13,14 +13,15 @@ from eigenfit._data.geometry import from_lat_lon
 from eigenfit._estimators.base import Regressor, fitted_of, predict_rows
 from eigenfit._estimators.explaining import explain_rows, explanation_of
 from eigenfit._estimators.inputs import Prepared
-from eigenfit._estimators.intervals import Bounds
+from eigenfit._estimators.intervals import Bounds, require_one_spread
+from eigenfit._estimators.joint import covariance_at, samples_at
 from eigenfit._messages import warn
 from eigenfit._tables import frames
 from eigenfit._tables.encoder import encoder_of
 from eigenfit._tables.predictions import Predict, Predictions
 from eigenfit._tables.preparation import Preparation
 from eigenfit._tables.table import Table, batch_rows
-from eigenfit._types import Array
+from eigenfit._types import Array, Seed
 
 
 class TableModel(RegressorMixin, BaseEstimator):
@@ -48,10 +49,33 @@ class TableModel(RegressorMixin, BaseEstimator):
         self.estimator = clone(self.estimator).fit(Prepared(self.matrix(X), self.preparation), y)
         return self
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(
+        self,
+        X: Any,
+        return_std: bool = False,
+        *,
+        return_cov: bool = False,
+        include_noise: bool = True,
+    ) -> Any:
         """One prediction for each row. What had to be done to the rows comes as warnings."""
-        results = self._outputs(X, with_std=return_std)
+        require_one_spread(return_std, return_cov)
+        if return_cov:
+            return covariance_at(self.estimator, self._whole(X), include_noise=include_noise)
+        results = self._outputs(X, with_std=return_std, include_noise=include_noise)
         return tuple(results.T) if return_std else results[:, 0]
+
+    def sample_y(
+        self, X: Any, n_samples: int = 1, *, random_state: Seed = None, include_noise: bool = True
+    ) -> Array:
+        """Joint draws from the posterior: (rows, n_samples)."""
+        options: Any = {"random_state": random_state, "include_noise": include_noise}
+        return samples_at(self.estimator, self._whole(X), n_samples, **options)
+
+    def _whole(self, X: Any) -> Array:
+        """For a joint result, from which no row can be left out."""
+        check_is_fitted(self)
+        encoder_of(self.preparation).warn(self._values(X), in_full=True)
+        return self.matrix(X)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Array, Array]:
         """The low and high ends of a range that holds a new measurement with this probability."""
@@ -102,7 +126,12 @@ class TableModel(RegressorMixin, BaseEstimator):
         )
 
     def _predictor(
-        self, *, with_std: bool = False, coverage: float | None = None, with_effects: bool = False
+        self,
+        *,
+        with_std: bool = False,
+        include_noise: bool = True,
+        coverage: float | None = None,
+        with_effects: bool = False,
     ) -> tuple[Predict, int]:
         """A column for each target, then if asked their stds, lows, highs and inputs' effects."""
         bounds = None if coverage is None else Bounds(self.estimator, coverage)
@@ -115,7 +144,9 @@ class TableModel(RegressorMixin, BaseEstimator):
                 if bounds is not None:
                     outputs = [bounds(X)[:, wanted]]
                 else:
-                    predicted = predict_rows(self.estimator, X, return_std=with_std)
+                    predicted = predict_rows(
+                        self.estimator, X, return_std=with_std, include_noise=include_noise
+                    )
                     outputs = [*predicted] if with_std else [predicted]
                 if with_effects:
                     outputs.append(explain_rows(self.estimator, X).reshape(len(X), -1))

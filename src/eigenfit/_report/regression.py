@@ -9,7 +9,7 @@ from eigenfit._backend.resources import Resources
 from eigenfit._estimators.base import Regressor, fitted_of
 from eigenfit._estimators.fitted import Filtering, Fitted, Scores
 from eigenfit._estimators.harmonic import HarmonicRegressor, coefficient_errors
-from eigenfit._estimators.intervals import Bounds
+from eigenfit._estimators.intervals import Bounds, calibrations_of
 from eigenfit._io.grids import predicts_from_sites
 from eigenfit._report import maps, plots
 from eigenfit._report.given_rows import Sample
@@ -24,7 +24,6 @@ from eigenfit._report.sections import (
 )
 from eigenfit._sphere.degrees import column_degrees
 from eigenfit._types import Array
-from eigenfit._validation.intervals import Calibration
 
 _DRAWN_TARGETS = 3
 _COVERAGE = 0.9
@@ -93,16 +92,14 @@ def _covered(model: Regressor, sample: Sample) -> float | None:
         low, high = np.split(Bounds(model, _COVERAGE)(sample.X), 4, axis=1)[2:]
         return float(np.mean((low <= sample.truth) & (sample.truth <= high)))
     # Rows are sure to fit the intervals that they calibrate, so each half is judged by the other's.
-    is_odd, is_log = np.arange(len(scores.truth)) % 2 == 1, fitted.predictor.link.name == "log"
-    inside = []
-    for truth, held_out in zip(scores.truth.T, scores.held_out.T, strict=True):
-        for half in (is_odd, ~is_odd):
-            if not np.isfinite(held_out[~half]).any():
-                return None
-            others = truth[~half], held_out[~half], scores.weights[~half]
-            calibration = Calibration.of(*others, _COVERAGE, is_log=is_log)
-            low, high = calibration(held_out[half], np.zeros(half.sum()))
-            inside.append((low <= truth[half]) & (truth[half] <= high))
+    is_odd, inside = np.arange(len(scores.truth)) % 2 == 1, []
+    stds = np.zeros_like(scores.truth) if scores.stds is None else scores.stds
+    for half in (is_odd, ~is_odd):
+        if not np.isfinite(scores.held_out[~half]).any(axis=0).all():
+            return None
+        for i, calibration in enumerate(calibrations_of(fitted, _COVERAGE, ~half)):
+            low, high = calibration(scores.held_out[half, i], stds[half, i])
+            inside.append((low <= scores.truth[half, i]) & (scores.truth[half, i] <= high))
     return float(np.concatenate(inside).mean())
 
 

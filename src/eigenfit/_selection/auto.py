@@ -19,7 +19,7 @@ from eigenfit._selection.probit_learning import ProbitLearner
 from eigenfit._selection.search import Tried, candidates, search
 from eigenfit._solvers.exact import DualProblem, ExactSolver
 from eigenfit._solvers.held_out import Losses, Validation
-from eigenfit._solvers.likelihoods import Exponential, Gaussian, is_skewed
+from eigenfit._solvers.likelihoods import Exponential, Gaussian, Rectified, is_skewed
 from eigenfit._solvers.probit import Probit
 from eigenfit._solvers.solution import Solution
 from eigenfit._solvers.spectrum import exact_rows_within
@@ -150,6 +150,8 @@ def _likelihoods(data: TrainingSet, request: Request) -> tuple[list[Gaussian], s
     is_inherited = isinstance(kernel, LearnedKernel | ChosenForLog)
     if setting is None:
         return [plain], GIVEN
+    if isinstance(kernel, LearnedKernel) or _families(data, request):
+        plain = Gaussian.of(data, Rectified.of(data))
     if setting == "auto" and isinstance(kernel, LearnedKernel) and not kernel.target_transform:
         return [plain], "The kernel was learned for the target as it is"
     if setting == "auto" and not is_inherited:

@@ -13,7 +13,7 @@ from eigenfit._data.sample import Sample
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._kernels.kernel import Kernel, KernelColumns
 from eigenfit._kernels.trend import Trend
-from eigenfit._solvers.error_bars import KernelBars
+from eigenfit._solvers.error_bars import Expected, KernelBars
 from eigenfit._solvers.held_out import HeldOut, Validation, group_members, leave_out
 from eigenfit._solvers.posterior import Posterior
 from eigenfit._solvers.solution import Expansion, Solution
@@ -134,15 +134,16 @@ class ExactSolver:
         residuals, variances = fit.left_out
         leverage = 1 - posterior.noise / variances if sample.groups is None else None
         errors = sample.mean_square(residuals)
+        variances = 1 / (1 / variances + fit.lost**2)  # Error bars take the constant as known.
         validation = Validation(sample, residuals, errors, leverage, variances=variances)
         function = Expansion(columns, fit.coefficients, fit.constant)
         return Solution(function, validation, Ridge(self.noise))
 
-    def error_bars(self, kernel: Kernel, solution: Solution) -> tuple[KernelBars, Array]:
+    def error_bars(self, kernel: Kernel, solution: Solution) -> tuple[KernelBars, Expected]:
         return exact_bars(self.trend.added_to(kernel), solution, self.size)
 
 
-def exact_bars(kernel: Kernel, solution: Solution, most_rows: int) -> tuple[KernelBars, Array]:
+def exact_bars(kernel: Kernel, solution: Solution, most_rows: int) -> tuple[KernelBars, Expected]:
     """From the exact posterior given the first of the scored rows."""
     validation, alpha = solution.validation, solution.alpha
     sample, variances = validation.sample[:most_rows], validation.variances
@@ -153,5 +154,4 @@ def exact_bars(kernel: Kernel, solution: Solution, most_rows: int) -> tuple[Kern
         # On a copy, so that the model holds no factor until it is asked for error bars.
         fit = replace(posterior).condition(sample.y[:, :1], sample.groups, has_constant=False)
         variances = np.pad(fit.left_out.variances, (0, len(validation.sample) - len(sample)))
-    bars = KernelBars.of(posterior, replace(validation, variances=variances), alpha, is_exact=True)
-    return bars, variances
+    return KernelBars.of(posterior, replace(validation, variances=variances), alpha, is_exact=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import scipy.optimize
 
 from eigenfit._backend.rows import Block, MappedRows
 from eigenfit._data.training_set import TrainingSet
@@ -15,6 +16,7 @@ from eigenfit._types import Array
 
 _SKEWED = 1.0
 _ZERO = 1e-11  # of the mean: scaling has rounded smaller targets beyond telling from zero
+_PILED = 0.05  # the share of the rows at zero from which no prediction may go below it
 _SHIFT = 0.05  # of the mean, added to targets that reach zero
 _CEILING = 1.5  # of the largest target: an error in the log would otherwise grow without bound
 
@@ -27,6 +29,11 @@ class Link:
     def name(self) -> str | None:
         return None
 
+    @property
+    def least(self) -> Array | float:
+        """In the user's units: zero for a target that is never negative."""
+        return -np.inf
+
     def __call__(self, z: Array) -> Array:
         return z
 
@@ -37,9 +44,57 @@ class Link:
         """The target's, from its mean and the variance of the process."""
         return latent
 
+    def process_variance(self, mean: Array, variance: Array) -> Array:
+        """The inverse of `variance`."""
+        return variance
+
+    def covariance(self, mean: Array, latent: Array, target: int) -> Array:
+        """One target's between rows, from its mean at each and the covariance of the process."""
+        return latent
+
+    def sample(self, mean: Array, variance: Array, deviations: Array) -> Array:
+        """Targets of this mean, from deviations of the process that have this variance."""
+        return mean + deviations
+
     def unbiased(self, held_out: Array, truth: Array, weights: Array) -> "Link":
         """The link whose values at these held-out predictions have the targets' sum."""
         return self
+
+
+@dataclass(frozen=True)
+class Rectified(Link):
+    """z ↦ max(z − shift, floor), for targets that are often zero and never less."""
+
+    floor: Array  # for each target: zero less its rounding, or −∞
+    shift: Array
+
+    @classmethod
+    def of(cls, data: TrainingSet) -> "Rectified | None":
+        sample, zero = data.sample, -data.scaling.y_centre / data.scaling.y_scale
+        zeros = sample.copies @ (np.abs(sample.y - zero) <= _ZERO)
+        is_piled = zeros >= max(_PILED * sample.copies.sum(), 3)
+        if not is_piled.any() or not (is_piled := is_piled & (_extremes(data)[0] >= zero)).any():
+            return None
+        return cls(np.where(is_piled, zero - _ZERO, -np.inf), np.zeros(len(zero)))
+
+    @property
+    def least(self) -> Array:
+        return np.where(np.isfinite(self.floor), 0, -np.inf)
+
+    def __call__(self, z: Array) -> Array:
+        return np.asarray(np.maximum(z - self.shift, self.floor))
+
+    def unbiased(self, held_out: Array, truth: Array, weights: Array) -> "Rectified":
+        """What the floor adds to the predictions is taken evenly from those above it."""
+
+        def shift(z: Array, floor: float) -> float:
+            def gained(shift: float) -> float:
+                return float(weights @ (np.maximum(z - shift, floor) - z))
+
+            most = z.max() - floor
+            return scipy.optimize.brentq(gained, 0, most) if gained(0) > 0 > gained(most) else 0.0
+
+        return replace(self, shift=np.array([*map(shift, held_out.T, self.floor)]))
 
 
 @dataclass(frozen=True)
@@ -71,6 +126,10 @@ class Exponential(Link):
     def name(self) -> str:
         return "log"
 
+    @property
+    def least(self) -> float:
+        return 0.0
+
     def __call__(self, z: Array) -> Array:
         logs = np.minimum(self.intercept + self.slope * z, np.log(self.high - self.origin))
         return np.asarray(np.maximum(self.origin + np.exp(logs), self.low))
@@ -83,6 +142,17 @@ class Exponential(Link):
         relative = np.expm1(np.minimum(self.slope**2 * latent, 100))
         variance = (mean - self.origin) ** 2 * relative
         return np.asarray(np.minimum(variance, (self.high - self.low) ** 2))
+
+    def process_variance(self, mean: Array, variance: Array) -> Array:
+        return np.asarray(np.log1p(variance / (mean - self.origin) ** 2) / self.slope**2)
+
+    def covariance(self, mean: Array, latent: Array, target: int) -> Array:
+        above = mean - self.origin[target]
+        return np.asarray(np.outer(above, above) * np.expm1(self.slope[target] ** 2 * latent))
+
+    def sample(self, mean: Array, variance: Array, deviations: Array) -> Array:
+        logs = self.slope * deviations - self.slope**2 * variance / 2
+        return np.asarray(self.origin + (mean - self.origin) * np.exp(logs))
 
     def unbiased(self, held_out: Array, truth: Array, weights: Array) -> "Exponential":
         """The exponential of a mean log is too low. This is Duan's smearing, by sums."""
@@ -100,14 +170,14 @@ class Gaussian:
 
     @classmethod
     def of(cls, data: TrainingSet, link: Link | None = None) -> "Gaussian":
-        if link is None:
-            return cls(data, data, Link())
+        if link is None or link.name is None:
+            return cls(data, data, link or Link())
         rows = MappedRows(data.rows, partial(_inverted, link), data.d)
         return cls(data, replace(data, rows=rows, sample=data.sampler.draw(rows)), link)
 
     def on(self, data: TrainingSet) -> "Gaussian":
         """For the same rows, with other weights or groups."""
-        return self.of(data, None if self.data is self.original else self.link)
+        return self.of(data, self.link)
 
     def unbiased_link(self, validation: Validation) -> Link:
         """The one that gives the target's mean."""
@@ -117,9 +187,12 @@ class Gaussian:
 
     def validated(self, latent: Validation, link: Link | None = None) -> Validation:
         """From the validation of the process to that of the target."""
-        if self.data is self.original:
+        if type(self.link) is Link:
             return latent
         link, rows = link or self.unbiased_link(latent), np.arange(len(latent.sample))
+        if self.data is self.original:
+            y = latent.sample.y
+            return latent.with_residuals(y - link(y - latent.residuals))
         if (latent.sample.copies == 1).all():
             sample = replace(latent.sample, y=self.link(latent.sample.y))
         else:  # the mean of merged rows does not follow from their mean log

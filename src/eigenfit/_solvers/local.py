@@ -22,7 +22,7 @@ from eigenfit._kernels.kernel import Kernel
 from eigenfit._kernels.transforms import Matrix
 from eigenfit._kernels.trend import NO_TREND, Trend, Trended
 from eigenfit._solvers.cells import MOST_CELLS, OVERLAP, Blending, Cells, Share, distances
-from eigenfit._solvers.error_bars import KernelBars
+from eigenfit._solvers.error_bars import Expected, KernelBars
 from eigenfit._solvers.exact import ExactSolver
 from eigenfit._solvers.held_out import Validation
 from eigenfit._solvers.posterior import Posterior, leave_out_by_factor
@@ -104,6 +104,10 @@ class Neighbourhoods:
     def floats_per_row(self) -> int:
         return 4 * MOST_CELLS + 2 * int(self.blending.centres.shape[1])
 
+    @property
+    def floats_per_draw(self) -> int:
+        return 3 * len(self.sites.X)
+
     def blend(self, of_cell: Callable[[slice, Array], Array], X: Array, columns: int) -> Array:
         """The weighted mean of `of_cell(its span of members, its rows of X)` over the cells."""
 
@@ -126,6 +130,26 @@ class Neighbourhoods:
             return np.concatenate([cell.variance(X[rows]) for rows in blocks])[:, None]
 
         return self.blend(of_cell, X, 1)[:, 0]
+
+    def draws(self, X: Array, count: int, rng: np.random.Generator, resources: Resources) -> Array:
+        """Every cell kriges the same path, so a draw has no more seams than the mean has."""
+        blocks = spans(len(X), resources.block_rows(self.floats_per_row + 3 * count))
+        is_used = np.zeros(len(self.sites.X), dtype=bool)
+        for rows in blocks:
+            for cell, *_ in self.blending.shares(self.kernel.embed(X[rows])):
+                is_used[self.members[self.starts[cell] : self.starts[cell + 1]]] = True
+        new, observed = self.sites[is_used].prior_draws(X, count, rng, resources)
+        places = np.cumsum(is_used) - 1
+
+        def kriged(span: slice, X: Array) -> Array:
+            cell = self.sites[self.members[span]]
+            coefficients = cell.solve(observed[places[self.members[span]]])
+            parts = (cell.columns.apply(coefficients, X[i]) for i in spans(len(X), _BLOCK_ROWS))
+            return np.vstack([*parts])
+
+        for rows in blocks:
+            new[rows] -= self.blend(kriged, X[rows], count)
+        return new
 
 
 @dataclass(frozen=True)
@@ -278,12 +302,11 @@ class LocalSolver:
         every_row = Validation(rows, fit.unblended, rows.mean_square(fit.unblended))
         return Solution(function, validation, Ridge(alpha), None, every_row)
 
-    def error_bars(self, kernel: Kernel, solution: Solution) -> tuple[KernelBars, Array]:
+    def error_bars(self, kernel: Kernel, solution: Solution) -> tuple[KernelBars, Expected]:
         function, validation = solution.function, solution.validation
         function = function.function if isinstance(function, Tilted) else function
         cells = cast(LocalFunction, function).neighbourhoods
-        bars = KernelBars.of(cells, validation, solution.alpha, is_exact=False)
-        return bars, np.asarray(validation.variances)
+        return KernelBars.of(cells, validation, solution.alpha, is_exact=False)
 
     def _slopes(self, kernel: Kernel, alpha: float) -> tuple[Array | None, Kernel]:
         """Their mean given a sample, and the kernel with the uncertainty that is left in them."""

@@ -22,7 +22,7 @@ from eigenfit._data.sample import Sample
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._kernels.kernel import Kernel, KernelColumns
 from eigenfit._kernels.trend import Trend
-from eigenfit._solvers.error_bars import KernelBars
+from eigenfit._solvers.error_bars import Expected, KernelBars
 from eigenfit._solvers.exact import exact_bars
 from eigenfit._solvers.posterior import Posterior
 from eigenfit._solvers.primal import PrimalProblem
@@ -182,7 +182,7 @@ class NystromSolver:
             solver = self.fixed(Ridge(self.noise + self._missed(kernel, whitened)), self.data)
         return solver._solve_on(whitened, pilot)
 
-    def error_bars(self, kernel: Kernel, solution: Solution) -> tuple[KernelBars, Array]:
+    def error_bars(self, kernel: Kernel, solution: Solution) -> tuple[KernelBars, Expected]:
         """From the posterior given some of the rows: the landmarks, if they cover rare regions."""
         kernel, resources = self.trend.added_to(kernel), self.data.resources
         if self.outlying is None:
@@ -193,7 +193,7 @@ class NystromSolver:
         posterior = Posterior(kernel, landmarks.X, alpha / landmarks.weights)
         variances = alpha / scored.weights + _expected_variances(posterior, landmarks, scored)
         validation = replace(solution.validation, variances=variances)
-        return KernelBars.of(posterior, validation, alpha, is_exact=False), variances
+        return KernelBars.of(posterior, validation, alpha, is_exact=False)
 
     def _missed(self, kernel: Kernel, whitened: Landmarks) -> float:
         """The variance that the landmarks cannot hold, which to them is more noise."""

@@ -3,6 +3,9 @@
 This is Algorithm 2.1 of Rasmussen and Williams. With P the inverse of L Lᵀ, the mean has the
 coefficients Py. Rows g that are left out have the covariance P_gg⁻¹, and the residuals
 P_gg⁻¹ (Py)_g (their equation 5.12). A constant with a flat prior subtracts P11ᵀP / 1ᵀP1 from P.
+
+A draw of the fit's error is a path from the prior, less the mean given that path and its noise at
+the rows (Matheron's rule). It takes no factor of the new points, so they may be any number.
 """
 
 from dataclasses import dataclass, fields
@@ -12,11 +15,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
-from eigenfit._backend.basis import evaluate
+from eigenfit._backend.basis import combine, evaluate
 from eigenfit._backend.linalg import call, factorise, invert_factor
+from eigenfit._backend.resources import Resources
+from eigenfit._backend.rows import map_array
 from eigenfit._backend.threads import spans
 from eigenfit._backend.tolerances import LEAST_RIDGE
 from eigenfit._kernels.kernel import Kernel, KernelColumns
+from eigenfit._kernels.paths import WAVES, prior_paths
 from eigenfit._solvers.held_out import group_members
 from eigenfit._types import Array
 
@@ -35,6 +41,7 @@ class Conditioned(NamedTuple):
     coefficients: Array
     constant: Array
     left_out: LeftOut
+    lost: Array  # the constant subtracts lost lostᵀ from P
 
 
 class Factorised:
@@ -56,6 +63,10 @@ class Posterior(Factorised):
     @property
     def floats_per_row(self) -> int:
         return len(self.X)
+
+    @property
+    def floats_per_draw(self) -> int:
+        return 3 * len(self.X)
 
     @property
     def factor_floats(self) -> int:
@@ -103,6 +114,28 @@ class Posterior(Factorised):
         explained = np.einsum("ij,ij->j", whitened, whitened)
         return np.asarray(np.maximum(self.kernel.diagonal(X) - explained, 0))
 
+    def covariance(self, X: Array) -> Array:
+        whitened, covariance = self.whitened(X), self.kernel.gram(X)
+        covariance -= whitened.T @ whitened
+        return covariance
+
+    def prior_draws(
+        self, X: Array, count: int, rng: np.random.Generator, resources: Resources
+    ) -> tuple[Array, Array]:
+        """Paths from the prior: at X, and with their noise at the rows."""
+        paths = prior_paths(self.kernel, X.shape[1], count, rng)
+        options: Any = {"columns": count, "block_rows": resources.block_rows(2 * WAVES + 4 * count)}
+        new, observed = (
+            map_array(lambda block, _: paths(block), rows, label="Drawing paths", **options)
+            for rows in (X, self.X)
+        )
+        observed += np.sqrt(self.noise)[:, None] * rng.standard_normal(observed.shape)
+        return new, observed
+
+    def draws(self, X: Array, count: int, rng: np.random.Generator, resources: Resources) -> Array:
+        new, observed = self.prior_draws(X, count, rng, resources)
+        return new - combine(self.columns, self.solve(observed), X, resources)
+
     def condition(self, y: Array, groups: Array | None, *, has_constant: bool) -> Conditioned:
         """The mean given `y`, and what it would be at each row without that row's group."""
         solved = self.solve(np.column_stack([y, np.ones(len(y))]))
@@ -113,8 +146,9 @@ class Posterior(Factorised):
         is_single = groups is None and len(y) > _SINGLE_ROWS
         is_single = is_single and (self.noise / self.kernel.diagonal(self.X)).min() > _SINGLE_NOISE
         factor = self.factor.astype(np.float32 if is_single else np.float64)
-        left_out = leave_out_by_factor(factor, coefficients, groups, ones / np.sqrt(total))
-        return Conditioned(coefficients, constant, left_out)
+        lost = ones / np.sqrt(total)
+        left_out = leave_out_by_factor(factor, coefficients, groups, lost)
+        return Conditioned(coefficients, constant, left_out, lost)
 
 
 def leave_out_by_factor(

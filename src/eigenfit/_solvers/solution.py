@@ -9,7 +9,7 @@ from eigenfit._backend.basis import Basis
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._kernels.kernel import Kernel
 from eigenfit._kernels.transforms import Transform, transformed
-from eigenfit._solvers.error_bars import KernelBars
+from eigenfit._solvers.error_bars import Expected, KernelBars
 from eigenfit._solvers.held_out import Validation
 from eigenfit._solvers.spectrum import Filter, GradientDescent, Ridge, Spectrum
 from eigenfit._types import Array
@@ -122,5 +122,5 @@ class Route(Solver, Protocol):
     def takes_noise(self) -> bool:
         """Whether the ridge is set by that noise, and not tuned."""
 
-    def error_bars(self, kernel: Kernel, solution: Solution) -> tuple[KernelBars, Array]:
-        """Scaled to the solution's validation, and the variance expected of each residual."""
+    def error_bars(self, kernel: Kernel, solution: Solution) -> tuple[KernelBars, Expected]:
+        """Scaled to the solution's validation, and what they expect of its residuals."""

@@ -172,3 +172,12 @@ def _squared_distances(points: Array) -> Array:
     points, squares = points - points.mean(axis=0), np.empty((len(points), len(points)))
     squared_euclidean(np.ascontiguousarray(points), np.ascontiguousarray(points.T), squares)
     return squares
+
+
+def warn_if_groups_are_few(data: TrainingSet) -> None:
+    if data.groups is not None and (count := int(data.groups.max()) + 1) < _FEWEST_GROUPS:
+        warn(
+            f"There are only {count} groups, too few to tell how a new one will differ. The "
+            "validation error, the standard deviations and the intervals may all be far off.",
+            Remedy("give more and smaller {}", "groups"),
+        )

@@ -8,6 +8,7 @@ from eigenfit._backend.rows import Block
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._messages import Remedy, warn
 from eigenfit._solvers.held_out import Validation
+from eigenfit._solvers.likelihoods import Gaussian, is_skewed
 from eigenfit._solvers.solution import Solution
 from eigenfit._types import Array
 
@@ -19,25 +20,28 @@ _NORMAL_MAD = 0.6745
 
 _GROSS = 12.0
 _GROSS_SIZE = 0.1  # of the target's spread
+_SHIFT = 0.05  # of the mean, added to targets before their log
 _GROSS_SHARE = 0.25  # of all the squared error
 _MANY = 0.15  # of the rows
 _MUCH_LARGER = 1.5
+_PILED, _FEWEST_ROWS = 0.1, 8  # the share of rows at one value from which they are no outliers
 _NAMED_ROWS = 5
 _LEVELS, _ROWS_PER_LEVEL = 10, 100
 
 
 def _every_residual(
-    data: TrainingSet, solution: Solution, offset: Array | float = 0
-) -> tuple[Array, Array, Array]:
-    """Each row's position, prediction and weighted residual: held out wherever that is known.
+    data: TrainingSet, solution: Solution, offset: Array | float = 0, piled: float = _PILED
+) -> tuple[Array, Array, Array, Array]:
+    """Each row's position, prediction and weighted residual, and whether it is in a pile.
 
-    If there is no room for every target of every row, a row stands by its worst target.
+    They are held out wherever that is known. If there is no room for every target of every row, a
+    row stands by its worst target.
     """
     function, validation = solution.function, solution.every_row or solution.validation
     has_room = data.resources.fits(8 * data.count * data.rows.n_targets)
     sample = validation.sample
     held_out = sample.y - validation.residuals
-    scale = _robust_scale(validation.residuals - offset)
+    scale, piles = _robust_scale(validation.residuals - offset), _piles(data, piled)
 
     def summary(y: Array, predicted: Array) -> Array:
         residuals = y - predicted - offset
@@ -48,7 +52,8 @@ def _every_residual(
 
     def add_block(total: list[Array] | None, block: Block) -> list[Array]:
         fitted = function(block.X) if len(block.X) else block.y
-        part = np.column_stack([block.positions, block.weights, summary(block.y, fitted)])
+        is_piled = _is_among(block.y, piles)
+        part = np.column_stack([block.positions, block.weights, is_piled, summary(block.y, fitted)])
         return [*(total or []), part]
 
     block_rows = data.resources.block_rows(2 * function.size + 4 * data.row_floats)
@@ -59,9 +64,21 @@ def _every_residual(
     # A flexible fit passes through an outlier, and only leaving the row out shows it.
     is_single = sample.copies == 1
     scored = np.searchsorted(positions, sample.positions[is_single])
-    table[scored, 2:] = summary(sample.y, held_out)[is_single]
-    predictions, residuals = np.hsplit(table[:, 2:], 2)
-    return positions, predictions, _weighted(residuals, table[:, 1])
+    table[scored, 3:] = summary(sample.y, held_out)[is_single]
+    predictions, residuals = np.hsplit(table[:, 3:], 2)
+    return positions, predictions, _weighted(residuals, table[:, 1]), table[:, 2] > 0
+
+
+def _piles(data: TrainingSet, share: float) -> Array:
+    """The targets that more than this share of the rows have exactly, such as zero."""
+    sample = data.sample
+    values, which = np.unique(sample.y.round(12), axis=0, return_inverse=True)
+    counts = np.bincount(which.ravel(), sample.copies * ~sample.scatter.any(axis=1))
+    return np.asarray(values[counts > max(share * sample.copies.sum(), _FEWEST_ROWS)])
+
+
+def _is_among(y: Array, piles: Array) -> Array:
+    return np.asarray((np.abs(y[:, None] - piles) < 1e-9).all(axis=2).any(axis=1))
 
 
 def _weighted(residuals: Array, precision: Array) -> Array:
@@ -78,8 +95,8 @@ def huber_weights(data: TrainingSet, solution: Solution, *, centre: bool) -> Arr
     about their median.
     """
     offset = centre * np.median(solution.validation.residuals, axis=0)
-    positions, _, residuals = _every_residual(data, solution, offset)
-    z = np.maximum(_standardised(residuals), _HUBER)
+    positions, _, residuals, is_piled = _every_residual(data, solution, offset, piled=0.5)
+    z = np.maximum(_standardised(residuals, is_piled), _HUBER)
     factors = np.ones(data.rows.shape[0])
     factors[positions] = _HUBER / z * np.minimum(1, _TAIL / z) ** 2
     return factors
@@ -91,7 +108,14 @@ def _is_in_tail(factors: Array) -> Array:
 
 def count_outliers(factors: Array, data: TrainingSet) -> int:
     count = np.count_nonzero(_is_in_tail(factors))
-    if count > _MANY * data.count:
+    if len(pile := _piles(data, 0.5)):
+        value = data.scaling.outputs(pile)[0, 0].round(9) + 0
+        warn(
+            f"Most of the targets are exactly {value:g}, so the Huber loss has no scatter by which "
+            "to tell outliers from the other rows. It judged those against each other.",
+            Remedy("leave out {}", "loss='huber'"),
+        )
+    elif count > _MANY * data.count:
         warn(
             f"The Huber loss discounted {count / data.count:.0%} of the rows as outliers, and the "
             "validation RMSE leaves them out. So many are more likely a part of the signal.",
@@ -118,19 +142,39 @@ def without_outliers(
 
 
 def warn_of_outliers(
-    data: TrainingSet, solution: Solution, validation: Validation, *, has_huber: bool
+    likelihood: Gaussian,
+    solution: Solution,
+    validation: Validation,
+    sizes: Array,
+    *,
+    has_huber: bool,
 ) -> None:
-    sample = validation.sample
+    """`sizes` are those that the noise model expects of the residuals, over the usual one."""
+    data, sample = likelihood.data, validation.sample
     positions, predictions = sample.positions, sample.y - validation.residuals
     # Studentised, since a row far from the others is hard to predict without being wrong.
     precision = sample.weights * (1 if validation.leverage is None else 1 - validation.leverage)
     residuals = _weighted(validation.residuals, precision)
+    is_piled = _is_among(sample.y, _piles(data, _PILED))
     if validation.score > _MUCH_LARGER * sample.mean_square(validation.residuals).mean():
         # The error of all the rows is far above the sample's, so the culprits are elsewhere.
-        positions, predictions, residuals = _every_residual(data, solution)
-    gross = positions[_gross_rows(predictions, residuals)]
-    if not len(gross):
+        positions, predictions, residuals, is_piled = _every_residual(data, solution)
+        sizes = np.ones(1)
+    z = [
+        _standardised(residuals / sizes.clip(1), is_piled),
+        _among_like_rows(predictions[:, 0], residuals, is_piled),
+    ]
+    zero = -data.scaling.y_centre / data.scaling.y_scale
+    if likelihood.link.name is None and is_skewed(data) and (data.sample.y >= zero).all():
+        # Noise that grows with the target, as a price's does, is ordinary in logs.
+        shift = _SHIFT * np.maximum(np.mean(data.sample.y - zero, axis=0), _LEAST_SCALE)
+        ends = [np.maximum(y - zero, 0) + shift for y in (predictions + residuals, predictions)]
+        z.append(_standardised(np.log(ends[0] / ends[1]), is_piled))
+    squares = (residuals**2).max(axis=1)
+    gross = np.flatnonzero((np.min(z, axis=0) > _GROSS) & (squares > _GROSS_SIZE**2) & ~is_piled)
+    if squares[gross].sum() <= _GROSS_SHARE * squares.sum():
         return
+    gross = positions[gross[np.argsort(-squares[gross])]]
     robust = "loss='huber'" if has_huber else "SpectralRegressor(loss='huber')"
     count = "one row" if len(gross) == 1 else f"{len(gross):,} rows, worst"
     warn(
@@ -142,26 +186,22 @@ def warn_of_outliers(
     )
 
 
-def _gross_rows(predictions: Array, residuals: Array) -> Array:
-    """The rows whose errors are gross and matter to the total, worst first.
-
-    A row is compared with those of similar prediction, since noise often grows with the target.
-    """
+def _among_like_rows(predictions: Array, residuals: Array, is_piled: Array) -> Array:
+    """Standardised among rows of similar prediction, since noise often grows with the target."""
     z = np.empty(len(residuals))
     levels = min(max(len(z) // _ROWS_PER_LEVEL, 1), _LEVELS)
-    for rows in np.array_split(np.argsort(predictions[:, 0]), levels):
-        z[rows] = _standardised(residuals[rows])
-    z = np.minimum(z, _standardised(residuals))
-    squares = (residuals**2).max(axis=1)
-    gross = np.flatnonzero((z > _GROSS) & (squares > _GROSS_SIZE**2))
-    if squares[gross].sum() < _GROSS_SHARE * squares.sum():
-        return gross[:0]
-    return gross[np.argsort(-squares[gross])]
+    for rows in np.array_split(np.argsort(predictions), levels):
+        z[rows] = _standardised(residuals[rows], is_piled[rows])
+    return z
 
 
-def _standardised(residuals: Array) -> Array:
-    """Each row's largest residual, over its target's robust standard deviation."""
-    return np.asarray((np.abs(residuals) / _robust_scale(residuals)).max(axis=1))
+def _standardised(residuals: Array, is_piled: Array) -> Array:
+    """Each row's largest residual, over its target's robust standard deviation.
+
+    Rows that share one value exactly say nothing of how the others scatter.
+    """
+    others = residuals[~is_piled] if np.count_nonzero(~is_piled) >= _FEWEST_ROWS else residuals
+    return np.asarray((np.abs(residuals) / _robust_scale(others)).max(axis=1))
 
 
 def _robust_scale(residuals: Array) -> Array:

@@ -32,6 +32,7 @@ class KnownInputs:
     X: Array
     means: Array  # (inputs, targets)
     variances: Array  # of a new measurement
+    noise: Array | None = None  # each target's part of that, which formats 1 and 2 do not hold
 
     def find(self, X: Array) -> tuple[Array, Array]:
         """Which rows of X are at a known input, and at which."""
@@ -75,8 +76,8 @@ def members(data: TrainingSet, inputs: Sample) -> tuple[Sample, Array]:
         is_drawn = hash_rows(rows.positions[:, None], 0) % stride == 0
         return np.asarray(np.isin(rows.keys[:, 1], identities) & is_drawn)
 
-    rows, order = data.sampler.gather(data.rows, is_wanted), np.argsort(identities)
-    return rows, order[np.searchsorted(identities[order], rows.keys[:, 1])]
+    rows = data.sampler.gather(data.rows, is_wanted)
+    return rows, inputs.owners(rows)
 
 
 class _Repeats:
@@ -130,4 +131,5 @@ class _Repeats:
             inputs.X,
             inputs.y - (1 - share) * self.misses[chosen],
             self.noise * (1 / typical_weight + share / weights),
+            self.noise / typical_weight,
         )

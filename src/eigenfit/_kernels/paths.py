@@ -1,0 +1,60 @@
+"""Functions drawn from a kernel's prior, as sums of random features with Gaussian coefficients.
+
+Given many rows, what is left of a prior lies in its rarest and shortest waves. So those are drawn
+far more often than they occur, and are weighted down to match.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+import scipy.special
+
+from eigenfit._kernels.feature_map import FeatureMap
+from eigenfit._kernels.kernel import Kernel, Transformed
+from eigenfit._kernels.profiles import Profile
+from eigenfit._kernels.sum import Sum, Term
+from eigenfit._kernels.trend import Trended
+from eigenfit._types import Array
+
+Paths: TypeAlias = Callable[[Array], Array]  # from rows to (rows, paths)
+
+WAVES = 2048  # for each term
+_EMPHASIS = 6  # a wave is drawn at the tail probability uᵏ of a uniform u, with this k
+
+
+def prior_paths(kernel: Kernel, d: int, count: int, rng: np.random.Generator) -> Paths:
+    match kernel:
+        case Trended():
+            rest = prior_paths(kernel.kernel, d, count, rng)
+            slopes = rng.standard_normal((kernel.basis(np.ones((1, d))).shape[1], count))
+            return lambda X: rest(X) + kernel.basis(X) @ slopes
+        case Transformed():
+            width = kernel.transform(np.ones((1, d))).shape[1]
+            inner = prior_paths(kernel.kernel, width, count, rng)
+            return lambda X: inner(kernel.transform(X))
+        case Sum():
+            maps = [_waves(term, d, rng) for term in kernel.terms]
+        case Profile(is_angular=False):
+            maps = [_waves(Term(1.0, kernel, ()), d, rng)]
+        case _:
+            maps = [kernel.features(d, 2 * WAVES, rng)]
+    draws = [(each, rng.standard_normal((each.size, count))) for each in maps]
+    return lambda X: np.sum([each.apply(coefficients, X) for each, coefficients in draws], axis=0)
+
+
+def _waves(term: Term, d: int, rng: np.random.Generator) -> FeatureMap:
+    profile, width = term.profile, term.rows(np.ones((1, d))).shape[1]
+    if profile.norm != 2:
+        return Sum((term,)).features(d, WAVES, rng)
+    u = (np.arange(1, WAVES + 1) - rng.random(WAVES)) / WAVES
+    tails, waves = u**_EMPHASIS, rng.standard_normal((WAVES, width))
+    if profile.freedom is None:  # a normal's length is a χ
+        squares = 2 * scipy.special.gammainccinv(width / 2, tails) / (waves**2).sum(axis=1)
+    else:  # a Student's t is a normal over a χ
+        squares = profile.freedom / (2 * scipy.special.gammaincinv(profile.freedom / 2, tails))
+    features = FeatureMap.fourier(waves * np.sqrt(squares)[:, None], rng)
+    weights = math.sqrt(term.amplitude * _EMPHASIS) * np.sqrt(tails / u)
+    return replace(features, transforms=term.transforms, weights=weights)

@@ -1,0 +1,173 @@
+"""How the size of the errors varies with the inputs, learned from held-out residuals.
+
+The size is a product of a few factors. Each is smooth in one input, in the prediction, or in the
+site: at each of some centres it is the mean size of the residuals nearby, shrunk towards 1. Factors
+are added one at a time, while the best one foretells the residuals that it has not seen.
+"""
+
+import heapq
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from eigenfit._solvers.cells import FARTHEST
+from eigenfit._solvers.held_out import Validation
+from eigenfit._types import Array
+from eigenfit._validation.intervals import dithered
+
+_POWER = 4  # A size is √|residual|, since a few rows would decide a mean square.
+_MOST_TARGETS = 16
+_MOST_FACTORS = 6
+_SHORTLIST = 12
+_EVIDENCE = 2.0  # in log likelihood, beyond what the best of many candidates gains by chance
+_PRIOR_ROWS = (3, 12, 48)  # the weight of the prior size, 1, at each centre
+_REGION_ROWS = (6, 24, 96)
+_NEAREST = 8
+_LIFTS = np.linspace(0, 1.5, 7)  # over the lognormal's
+
+
+@dataclass(frozen=True)
+class Factor:
+    target: int
+    columns: Array  # of a scaled row, followed by its predictions
+    centres: Array
+    values: Array
+
+
+@dataclass(frozen=True)
+class NoiseModel:
+    """For each target, the factor on its error bars' variance. On average it is 1."""
+
+    factors: tuple[Factor, ...]
+    level: Array
+    lift: Array  # for a log target: the mean of a noisy row lies this × the factor above its log's
+
+    def __call__(self, X: Array, predictions: Array) -> Array:
+        rows, sizes = np.hstack([X, predictions]), np.ones_like(predictions)
+        for factor in self.factors:
+            nearest, weights = _interpolation(rows[:, factor.columns], factor.centres)
+            sizes[:, factor.target] *= (weights * factor.values[nearest]).sum(axis=1)
+        return np.asarray(self.level * sizes**_POWER)
+
+    def lifted(self, validation: Validation, factors: Array, slope: Array) -> "NoiseModel":
+        """With the lift at which exp(slope · residual) has the least gamma deviance."""
+        weights, logs = validation.sample.weights, slope * validation.residuals
+        half = np.average(logs**2, axis=0, weights=weights) / 2 / factors.mean(axis=0)
+        half *= np.ptp(factors, axis=0) > 0
+        shares = weights / weights.sum()
+        rests = (np.minimum(logs - lift * half * factors, 100) for lift in _LIFTS)
+        deviances = [np.log(shares @ np.exp(rest)) - shares @ rest for rest in rests]
+        return replace(self, lift=_LIFTS[np.argmin(deviances, axis=0)] * half / slope)
+
+
+def learn_noise(
+    validation: Validation, variances: Array, units: Array, site_columns: int
+) -> tuple[NoiseModel, Array]:
+    """The model, and its value at each row without that row's unit: its group, or its copies."""
+    rows, residuals = validation.sample, validation.residuals
+    predictions, targets = rows.y - residuals, residuals.shape[1]
+    points = np.column_stack([rows.X, *map(dithered, predictions.T, residuals.T)])
+    factors, held_out = [], np.ones_like(residuals)
+    for target in range(targets if targets <= _MOST_TARGETS else 0):
+        views = [[column] for column in (*range(rows.X.shape[1]), rows.X.shape[1] + target)]
+        views += [[*range(site_columns)]] * (site_columns > 1)
+        sizes = (residuals[:, target] ** 2 / variances[:, target]) ** (1 / _POWER)
+        for columns, centres, values, found in _greedy(points, views, sizes, units):
+            factors.append(Factor(target, columns, centres, values))
+            held_out[:, target] *= found**_POWER
+    level = (rows.weights @ variances) / (rows.weights @ (variances * held_out))
+    return NoiseModel(tuple(factors), level, np.zeros(targets)), level * held_out
+
+
+class _Partition(NamedTuple):
+    """Each row's weights on its nearest centres."""
+
+    columns: Array
+    centres: Array
+    nearest: Array
+    weights: Array
+    pairs: Array | None  # equal for the entries of one unit and one centre, if units have several
+
+    def smoothed(self, sizes: Array) -> tuple[float, Array, Array]:
+        """With the best prior: the gamma loss, each row's held-out size, and each centre's."""
+
+        def sums(values: Array) -> tuple[Array, Array]:
+            totals = np.bincount(self.nearest.ravel(), values.ravel(), len(self.centres))
+            own = (
+                values
+                if self.pairs is None
+                else np.bincount(self.pairs, values.ravel())[self.pairs]
+            )
+            return totals, totals[self.nearest] - own.reshape(values.shape)
+
+        counts, other_counts = sums(self.weights)
+        totals, other_totals = sums(self.weights * sizes[:, None])
+        fits = []
+        for prior in _PRIOR_ROWS:
+            found = np.einsum(
+                "ij,ij->i", self.weights, (other_totals + prior) / (other_counts + prior)
+            )
+            fits.append(
+                (
+                    float(np.mean(np.log(found) + sizes / found)),
+                    found,
+                    (totals + prior) / (counts + prior),
+                )
+            )
+        return min(fits, key=lambda fit: fit[0])
+
+
+def _greedy(
+    points: Array, views: list[list[int]], sizes: Array, units: Array
+) -> Iterator[tuple[Array, Array, Array, Array]]:
+    if not sizes.any():
+        return
+    sizes = sizes / sizes.mean()
+    wanted = (math.log(len(views)) + _EVIDENCE) / len(np.unique(units))
+
+    def loss(partition: _Partition) -> float:
+        return partition.smoothed(sizes)[0]
+
+    shortlist = heapq.nsmallest(_SHORTLIST, _partitions(points, views, units), key=loss)
+    for _ in range(min(_MOST_FACTORS, len(shortlist))):
+        best = min(shortlist, key=loss)
+        least, found, values = best.smoothed(sizes)
+        if 1 - least <= wanted * sizes.var():  # A constant loses 1, and this is the dispersion.
+            return
+        yield best.columns, best.centres, values, found
+        sizes = sizes / found / np.mean(sizes / found)
+
+
+def _partitions(points: Array, views: list[list[int]], units: Array) -> Iterator[_Partition]:
+    """The rows are in random order, so the first are spread as all are."""
+    n, are_single = len(points), len(np.unique(units)) == len(units)
+    for columns in views:
+        seen = points[:, columns]
+        if len(columns) == 1:
+            ranks = np.linspace(0, n - 1, 2 + round(n ** (1 / 3) / 2)).astype(int)
+            options = [np.unique(np.sort(seen, axis=0)[ranks])[:, None]]
+        else:
+            options = [np.unique(seen[: n // size], axis=0) for size in _REGION_ROWS]
+        for centres in options:
+            if len(centres) > 1:
+                nearest, weights = _interpolation(seen, centres)
+                entries = (units[:, None] * len(centres) + nearest).ravel()
+                pairs = None if are_single else np.unique(entries, return_inverse=True)[1]
+                yield _Partition(np.array(columns), centres, nearest, weights, pairs)
+
+
+def _interpolation(points: Array, centres: Array) -> tuple[Array, Array]:
+    """Each point's nearest centres and their weights: linear along a line, and else Shepard's."""
+    if centres.shape[1] == 1:
+        place = np.interp(points[:, 0], centres[:, 0], np.arange(len(centres)))
+        below = np.minimum(place.astype(int), len(centres) - 2)
+        return below[:, None] + [0, 1], np.column_stack([1 - (place - below), place - below])
+    count = min(_NEAREST + 1, len(centres))
+    distances, nearest = KDTree(centres).query(points.clip(-FARTHEST, FARTHEST), count)
+    weights = (distances[:, -1:] - distances[:, :-1]) ** 2
+    weights[weights[:, 0] == 0, 0] = 1  # equally far from all of them
+    return nearest[:, :-1], weights / weights.sum(axis=1, keepdims=True)
