@@ -15,8 +15,8 @@ from eigenfit._solvers.probit_routes import Processes, conditioned
 from eigenfit._solvers.spectrum import WORKSPACE, exact_rows_within
 
 _NOISE_STEP = 4.0
-_NOISES = 1e-4, 100  # the least and the most, over the kernel's variance
-_PLATEAU = 2e-3  # a smaller share of the loss does not justify another step
+_NOISES = 1e-3, 100  # the least and the most, over the kernel's variance
+_PLATEAU = 5e-3  # a smaller share of the loss does not justify another step
 _MOST_OCTAVES = 6
 
 

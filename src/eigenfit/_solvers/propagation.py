@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.special
 
+from eigenfit._backend.jit import compiled
 from eigenfit._backend.linalg import call, factorise, mirror_lower, square_factor
 from eigenfit._solvers.posterior import leave_out_by_factor
 from eigenfit._types import Array
@@ -27,8 +28,8 @@ _MOST_LEVERAGE = 0.999
 _SUREST = 5.0  # standard deviations, past which a label's site is as faint as it need be
 _FIRST_ROWS = 500
 _FEW_ROWS = 150  # so few that nothing is worth saving
-_IGNORED = 0.01  # of the labels' pull on the mean, held by the rows that a solve leaves out
-_SINGLE_RANGE = 3e3  # the largest prior variance times a count that float32 can bear
+_IGNORED = 0.04  # of the labels' pull on the mean, held by the rows that a solve leaves out
+_SINGLE_RANGE = 3e4  # the largest prior variance times a count that float32 can bear
 
 
 class Normal(NamedTuple):
@@ -103,28 +104,41 @@ class Sweep:
         return mirror_lower(self.root)
 
 
-def sweep(gram: Array, sites: Sites, rows: Array, groups: Array | None = None) -> Sweep:
-    """The other rows count for nothing, so that their cavities are the posterior itself."""
-    n, noise = len(gram), 1 / np.maximum(sites.precisions[rows], 1e-12)
-    y, is_all = noise * sites.shifts[rows], len(rows) == n
-    band = gram if is_all else gram[rows]
-    factor = np.triu(band if is_all else band.take(rows, axis=1)).T
-    np.einsum("ii->i", factor)[:] += noise
+def sweep(gram: Array, sites: Sites, rows: Array, variances: Array, groups: Array | None) -> Sweep:
+    """Only `rows` count, so that the others' cavities are the posterior itself.
+
+    Its variance there would be most of the work. Those that are given as NaN are worked out.
+    """
+    noise = 1 / np.maximum(sites.precisions[rows], 1e-12)
+    y, band = noise * sites.shifts[rows], gram if len(rows) == len(gram) else gram[rows]
+    factor = _upper_triangle(band, rows, noise).T
     factorise(factor)
     solved = np.array(y[:, None], dtype=gram.dtype, order="F")
     call("lapack", "potrs", b"L", len(rows), 1, factor, solved)
     residuals, spreads = leave_out_by_factor(factor, solved, groups, np.zeros(len(rows)))
 
-    coefficients, means, variances = np.zeros((3, n))
-    coefficients[rows] = solved[:, 0]
+    coefficients, means = np.zeros(len(gram)), (solved[:, 0] @ band).astype(np.float64)
+    coefficients[rows], variances = solved[:, 0], variances.copy()
     means[rows], variances[rows] = y - residuals[:, 0], spreads - noise
-    if not is_all:
-        others = np.setdiff1d(np.arange(n), rows, assume_unique=True)
+    if len(others := np.flatnonzero(np.isnan(variances))):
         columns = band.take(others, axis=1)
-        means[others] = solved[:, 0] @ columns
         call("blas", "trmm", b"R", b"L", b"T", b"N", *columns.T.shape, 1.0, factor, columns.T)
         variances[others] = gram.diagonal()[others] - np.einsum("ij,ij->j", columns, columns)
     return Sweep(rows, factor, coefficients, Normal(means, np.maximum(variances, 0)))
+
+
+def _upper_triangle(band: Array, columns: Array, noise: Array) -> Array:
+    matrix = np.zeros((len(band), len(band)), band.dtype)
+    _gather(np.ascontiguousarray(band), columns, matrix)
+    np.einsum("ii->i", matrix)[:] += noise
+    return matrix
+
+
+@compiled
+def _gather(band: Array, columns: Array, out: Array) -> None:
+    for i in range(len(out)):
+        for j in range(i, len(out)):
+            out[i, j] = band[i, columns[j]]
 
 
 def propagate(
@@ -141,14 +155,15 @@ def propagate(
     sizes = [sizes[0]] * (sweeps - 1) + sizes[1:] + [n] * (1 + (n > _FIRST_ROWS))
     cavities = first_cavities(counts, float(gram.diagonal().mean()))
     sites = np.array(matched(cavities, counts))
-    for size, following in pairwise(sizes):
+    for step, (size, following) in enumerate(pairwise(sizes)):
         rows = _pulling(cavities.at(slice(size)), counts[:size], n)
-        cavities = sweep(gram[:following, :following], Sites(*sites), rows).cavities
+        known = cavities.variances if step and size == following else np.full(following, np.nan)
+        cavities = sweep(gram[:following, :following], Sites(*sites), rows, known, None).cavities
         new = np.array(matched(cavities, counts[:following]))
         new[:, rows] += (1 - _DAMPING) * (sites[:, rows] - new[:, rows])
         sites[:, :following] = new
     rows = _pulling(cavities, counts, n) if groups is None else np.arange(n)
-    return sweep(gram, Sites(*sites), rows, groups)
+    return sweep(gram, Sites(*sites), rows, cavities.variances, groups)
 
 
 def first_cavities(counts: Array, prior_variance: float) -> Normal:
