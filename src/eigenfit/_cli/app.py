@@ -115,6 +115,9 @@ def fit(
         float | None,
         typer.Option(help="Leave out squares of this side, in km on the globe.", metavar="SIZE"),
     ] = None,
+    classify: Annotated[
+        bool, typer.Option("--classify", help="The target holds classes, even if they are numbers.")
+    ] = False,
 ) -> None:
     """Fit a model to a file, and save it."""
     with running(context):

@@ -18,8 +18,10 @@ from eigenfit._backend.resources import Resources
 from eigenfit._cli.console import collecting_warnings, tell
 from eigenfit._data.geometry import Geometry
 from eigenfit._data.scaling import Summary, summarise
+from eigenfit._estimators.labels import labels_at
 from eigenfit._io.rasters import coordinate_system
 from eigenfit._io.table_model import model_inputs
+from eigenfit._tables.classes import typed
 from eigenfit._tables.columns import Roles, infer_preparation
 from eigenfit._tables.encodings import Encoding, plain
 from eigenfit._tables.matrices import (
@@ -166,13 +168,14 @@ class Source:
         *,
         site_may_share: bool = False,
         encoding: Encoding = plain,
+        classify: bool | None = False,
     ) -> Iterator[Dataset]:
         with self.open() as table:
             if scheduler:
                 require_parquet(table)
             roles = self._roles(table)
             preparation, notices = infer_preparation(
-                table, roles, site_may_share=site_may_share, encoding=encoding
+                table, roles, site_may_share=site_may_share, encoding=encoding, classify=classify
             )
             _check_latitude(preparation)
             with connected(scheduler) if scheduler else nullcontext():
@@ -180,6 +183,8 @@ class Source:
                 X, y, weights, groups = arrays(table, preparation)
                 X = model_inputs(preparation, X)
                 summary = summarise(rows_of(X, y[:, None], weights), Resources.of(None))
+                if preparation.classes:
+                    y = labels_at(typed(preparation.classes), y)
                 data = Dataset(
                     X, y, weights, groups, summary, preparation, notices, table, self.flags
                 )

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import cast
 
-from eigenfit._cli.applying import load_regressor
+from eigenfit._cli.applying import load_estimator
 from eigenfit._cli.dataset import writing
 from eigenfit._estimators.harmonic import HarmonicRegressor
 from eigenfit._harmonics.dense import Normalization
@@ -19,7 +19,7 @@ def grid(
         raise ValueError("A grid is written as netCDF or as CSV. End --out in .nc or .csv.")
     if units is not None and suffix == ".csv":
         raise ValueError("A CSV file has no place for --units. Leave it out, or end --out in .nc.")
-    model = load_regressor(path)
+    model = load_estimator(path)
     if not predicts_from_sites(model):
         raise ValueError(
             f"{path} does not predict from a site on the globe alone. Run `eigenfit fit` on a "
@@ -34,7 +34,7 @@ def grid(
 
 
 def coefficients(path: Path, normalization: str, out: Path, *, with_std: bool) -> None:
-    model = load_regressor(path)
+    model = load_estimator(path)
     if not isinstance(model, HarmonicRegressor) or model.n_features_in_ != 3:
         raise ValueError(
             f"{path} holds no harmonics on the globe. Fit a latitude and a longitude with --model "

@@ -10,8 +10,9 @@ from eigenfit._arguments import choice, number
 from eigenfit._backend.resources import Resources
 from eigenfit._cli.console import show, tell
 from eigenfit._cli.dataset import Dataset, Source, writing
-from eigenfit._estimators.base import Regressor, adopt, fitted_of
-from eigenfit._estimators.fitted import Choice
+from eigenfit._estimators.base import Estimator, adopt, fitted_of
+from eigenfit._estimators.classifier import SpectralClassifier
+from eigenfit._estimators.fitted import Choice, Fitted
 from eigenfit._estimators.gdp import GDPRegressor
 from eigenfit._estimators.harmonic import HarmonicRegressor
 from eigenfit._estimators.inputs import Prepared, input_names
@@ -19,7 +20,7 @@ from eigenfit._estimators.lengths import stated_choices
 from eigenfit._estimators.random_features import RandomFeatureRidge, plan_random_features
 from eigenfit._estimators.spectral import SpectralRegressor
 from eigenfit._io.archive import write_model
-from eigenfit._io.table_model import TableModel
+from eigenfit._io.table_model import table_model
 from eigenfit._kernels.named import LEARNABLE
 from eigenfit._kernels.profiles import NAMES
 from eigenfit._selection.auto import TRENDS
@@ -30,6 +31,7 @@ KINDS: dict[str, Any] = {
     "kernel": SpectralRegressor,
     "features": RandomFeatureRidge,
     "gdp": GDPRegressor,
+    "classifier": SpectralClassifier,
 }
 # The models that can use each flag.
 _USERS = {
@@ -41,6 +43,7 @@ _USERS = {
     "robust": ("harmonic", "kernel"),
     "scheduler": ("harmonic", "kernel", "features"),
 }
+_FOR_QUANTITIES = ("degree", "max_degree", "components", "trend", "sigma", "robust")
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Request:
     groups: str | None
     blocks: float | None
     robust: bool
+    classify: bool
     scheduler: str | None
     max_memory: str | None
     seed: int
@@ -82,6 +86,8 @@ class Request:
             ) from None
         if self.degree is not None and self.max_degree is not None:
             raise ValueError("--degree fixes what --max-degree only limits. Leave one out.")
+        if self.classify and self._against_classes:
+            raise ValueError(f"A classifier cannot use {self._against_classes}. Leave one out.")
         for flag, users in _USERS.items():
             value = getattr(self, flag)
             if value is not None and value is not False and not set(self._kinds) & set(users):
@@ -102,11 +108,26 @@ class Request:
         return ("harmonic", "kernel") if self.degree is None else ("harmonic",)
 
     @property
+    def _against_classes(self) -> str | None:
+        """A flag that only a regressor can use, if one is given."""
+        for flag in _FOR_QUANTITIES:
+            if (value := getattr(self, flag)) is not None and value is not False:
+                return f"--{flag.replace('_', '-')}"
+        return None if self.model in ("auto", "kernel") else f"--model {self.model}"
+
+    @property
+    def classifies(self) -> bool | None:
+        """None leaves it to the target."""
+        return self.classify or (False if self._against_classes else None)
+
+    @property
     def takes_globe(self) -> bool:
         """Whether the model can take a site on the globe beside other inputs."""
         return "kernel" in self._kinds and self.kernel in (None, *LEARNABLE)
 
-    def candidates(self, geometry: str) -> dict[str, Regressor]:
+    def candidates(self, geometry: str, *, has_classes: bool) -> dict[str, Estimator]:
+        if has_classes:
+            return {"classifier": self._build("classifier", geometry)}
         kinds = [kind for kind in self._kinds if kind != "harmonic" or geometry == "sphere"]
         if not kinds or (self.max_degree is not None and "harmonic" not in kinds):
             flag = "--degree" if self.max_degree is None else "--max-degree"
@@ -118,7 +139,7 @@ class Request:
             )
         return {kind: self._build(kind, geometry) for kind in kinds}
 
-    def _build(self, kind: str, geometry: str) -> Regressor:
+    def _build(self, kind: str, geometry: str) -> Estimator:
         flags = {"degree": self.degree, "kernel": self.kernel, "n_components": self.components}
         flags["trend"] = self.trend
         settings: dict[str, Any] = {
@@ -132,13 +153,13 @@ class Request:
             )
         if kind == "gdp":
             settings["width"] = "auto"
-        regressor: Regressor = KINDS[kind](
+        model: Estimator = KINDS[kind](
             **settings, geometry=geometry, max_memory=self.max_memory, random_state=self.seed
         )
-        return regressor
+        return model
 
 
-def summary(model: Regressor) -> dict[str, Any]:
+def summary(model: Estimator) -> dict[str, Any]:
     fitted = fitted_of(model)
     preparation, choices = fitted.preparation, stated_choices(fitted)
     targets = () if preparation is None else preparation.targets
@@ -149,16 +170,24 @@ def summary(model: Regressor) -> dict[str, Any]:
         "geometry": fitted.predictor.scaling.geometry.name,
         "degree": None,
         **{name: choice.value for name, choice in choices.items()},
-        "cv_rmse": fitted.scores.rmse,
+        **_validation(fitted),
         "cv_method": fitted.scores.method,
     }
 
 
-def reasons(model: Regressor) -> dict[str, str]:
+def _validation(fitted: Fitted) -> dict[str, Any]:
+    scores = fitted.scores
+    if fitted.classes is None:
+        return {"cv_rmse": scores.rmse}
+    classes = fitted.classes.tolist()
+    return {"classes": classes, "cv_log_loss": scores.log_loss, "cv_accuracy": scores.accuracy}
+
+
+def reasons(model: Estimator) -> dict[str, str]:
     return {name: choice.reason for name, choice in stated_choices(fitted_of(model)).items()}
 
 
-def importances(model: Regressor) -> dict[str, float]:
+def importances(model: Estimator) -> dict[str, float]:
     """Each input's share, largest first, where the model has them."""
     fitted = fitted_of(model)
     if fitted.explanation is None:
@@ -171,16 +200,22 @@ def fit(source: Source, request: Request, out: Path, report: Path | None, *, as_
     with writing(report, sparing=[source.path, out]) as report_file, ExitStack() as reading:
         with writing(out, sparing=[source.path]) as model_file:
             data = reading.enter_context(
-                source.dataset(request.scheduler, site_may_share=request.takes_globe)
+                source.dataset(
+                    request.scheduler,
+                    site_may_share=request.takes_globe,
+                    classify=request.classifies,
+                )
             )
-            candidates = request.candidates(data.geometry)
+            candidates = request.candidates(
+                data.geometry, has_classes=bool(data.preparation.classes)
+            )
             source.notify(data.notices)
             warnings = {kind: _fit(model, data) for kind, model in candidates.items()}
             kind, why = _choose(candidates)
             model = candidates[kind]
             tell(warnings[kind])
             if model_file:
-                write_model(TableModel(model, data.preparation), model_file)
+                write_model(table_model(model, data.preparation), model_file)
         # The model is in place by now, whatever becomes of its report.
         if report_file:
             from eigenfit._report import fit_page
@@ -190,7 +225,7 @@ def fit(source: Source, request: Request, out: Path, report: Path | None, *, as_
     show(summary(model) | {"rows": data.n_rows, "why": why, "saved": str(out)}, as_json=as_json)
 
 
-def _fit(model: Regressor, data: Dataset) -> list[str]:
+def _fit(model: Estimator, data: Dataset) -> list[str]:
     given = {"sample_weight": data.weights, "groups": data.groups}
     options = {name: values for name, values in given.items() if values is not None}
     with data.collecting_warnings() as warnings:
@@ -201,7 +236,7 @@ def _fit(model: Regressor, data: Dataset) -> list[str]:
     return warnings
 
 
-def _choose(candidates: dict[str, Regressor]) -> tuple[str, str | None]:
+def _choose(candidates: dict[str, Estimator]) -> tuple[str, str | None]:
     """The kind of model to keep, and why. The reason is saved with its other choices."""
     if len(candidates) == 1:
         return next(iter(candidates)), None

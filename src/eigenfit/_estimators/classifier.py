@@ -15,7 +15,7 @@ from eigenfit._estimators.base import Estimator
 from eigenfit._estimators.explaining import ExplainingMixin
 from eigenfit._estimators.fitted import Choice, Evidence, Fitted, Predictor
 from eigenfit._estimators.inputs import Inputs, training_inputs
-from eigenfit._estimators.labels import OneHot, class_codes, require_two
+from eigenfit._estimators.labels import OneHot, class_codes, labels_at, require_two
 from eigenfit._estimators.lengths import length_choices
 from eigenfit._estimators.outcome import geometry_choice, scale_choice, scores_of
 from eigenfit._kernels.named import LEARNABLE, KernelName
@@ -87,12 +87,8 @@ class SpectralClassifier(ExplainingMixin, ClassifierMixin, Estimator):
 
     def predict(self, X: Any) -> Any:
         """Each row's most probable class."""
-        codes, classes = self.predict_proba(X).argmax(axis=1), self.classes_
-        return (
-            codes.map_blocks(classes.take, dtype=classes.dtype)
-            if is_dask(codes)
-            else classes[codes]
-        )
+        codes = self.predict_proba(X).argmax(axis=1)
+        return labels_at(self.classes_, codes)
 
     def _record(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Fitted:
         if not callable(self.kernel):

@@ -10,10 +10,12 @@ from sklearn.utils import column_or_1d
 from eigenfit._backend.arrays import is_dask
 from eigenfit._backend.rows import Block, MappedRows, Rows
 from eigenfit._data.training_set import blanks_among
+from eigenfit._estimators.fitted import Fitted
 from eigenfit._messages import InputError, Remedy, listed, warn
+from eigenfit._tables.classes import MOST_CLASSES
+from eigenfit._tables.labels import label
 from eigenfit._types import Array
 
-MOST_CLASSES = 100
 _FEW_ROWS = 2
 _REGRESSOR = (
     Remedy("fit a quantity with {}", "SpectralRegressor"),
@@ -33,7 +35,7 @@ def class_codes(y: Any) -> tuple[Array, Any]:
         return classes, y.map_blocks(partial(np.searchsorted, classes), dtype=int)
     values = np.asarray(y)
     values = values.ravel()[column_or_1d(np.arange(values.size).reshape(values.shape), warn=True)]
-    if (is_blank := blanks_among(y, values) | (values.astype(object) == "")).any():
+    if (is_blank := _blanks(y, values)).any():
         raise ValueError(
             f"y has no label in row {is_blank.argmax()} (it is blank or NaN). Give it one, or drop "
             "that row."
@@ -49,11 +51,18 @@ def class_codes(y: Any) -> tuple[Array, Any]:
     return classes, codes
 
 
+def _blanks(y: Any, values: Array) -> Array:
+    is_blank = blanks_among(y, values)
+    if values.dtype.kind in "OUT":
+        is_blank[~is_blank] = values[~is_blank] == ""
+    return is_blank
+
+
 def _distinct_on_cluster(y: Any) -> tuple[Array, Array]:
     import dask.array as da
 
     classes, counts = da.compute(*da.unique(y, return_counts=True))
-    if (blanks_among(classes, classes) | (classes.astype(object) == "")).any():
+    if _blanks(classes, classes).any():
         raise ValueError("y has a row with no label. Give it one, or drop that row.")
     return classes, counts
 
@@ -72,7 +81,7 @@ def _check(classes: Array, counts: Array) -> None:
             *_REGRESSOR,
         )
     require_two(classes)
-    if few := [str(label) for label in classes[counts <= _FEW_ROWS]]:
+    if few := [*map(str, classes[counts <= _FEW_ROWS])]:
         warn(
             f"The class{'es' * (len(few) > 1)} {listed(few)} ha{'ve' if len(few) > 1 else 's'} "
             "only one or two rows, which is too few to learn or to validate.",
@@ -87,6 +96,20 @@ def require_two(classes: Array) -> None:
             f"Every row that counts is in one class, {str(classes[0])!r}, and a classifier needs "
             "at least two. Add rows of another."
         )
+
+
+def class_names(fitted: Fitted) -> tuple[str, ...]:
+    """As the training file spelt them, if there was one. A regressor has none."""
+    classes = () if fitted.classes is None else fitted.classes
+    if fitted.preparation is not None and len(fitted.preparation.classes) == len(classes):
+        return fitted.preparation.classes
+    return tuple(str(each) if isinstance(each, str) else label(str(each)) for each in classes)
+
+
+def labels_at(classes: Array, codes: Any) -> Any:
+    """A Dask array stays one."""
+    codes = codes.astype(np.intp)
+    return codes.map_blocks(classes.take, dtype=classes.dtype) if is_dask(codes) else classes[codes]
 
 
 @dataclass(frozen=True)

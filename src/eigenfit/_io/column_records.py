@@ -62,7 +62,7 @@ def _category_input(node: Node) -> CategoryInput:
     "preparation",
     Preparation,
     "target inputs weights missing_codes on_globe n_unnamed_columns groups sigma other_targets "
-    "from_frame on_plane crs",
+    "from_frame on_plane crs classes",
 )
 def read_preparation(node: Node) -> Preparation:
     inputs, on_globe = node["inputs"].each(INPUTS.read), node["on_globe"].flag()
@@ -73,6 +73,8 @@ def read_preparation(node: Node) -> Preparation:
     if on_globe or on_plane:
         kinds = [type(column) for column in inputs[:2]]
         node["inputs"].require(kinds == [NumberInput] * 2, "start with the coordinates of a site")
+    classes = node["classes"].optional(Node.each, Node.text) or ()
+    node["classes"].require(len(classes) == len(set(classes)), "be different labels")
     return Preparation(
         target=node["target"].optional(Node.text),
         inputs=inputs,
@@ -86,4 +88,5 @@ def read_preparation(node: Node) -> Preparation:
         from_frame=node["from_frame"].flag(),
         on_plane=on_plane,
         crs=node["crs"].optional(Node.text),
+        classes=classes,
     )

@@ -38,7 +38,7 @@ from eigenfit._io.schema import (
     record,
     tagged_by_name,
 )
-from eigenfit._io.table_model import TableModel
+from eigenfit._io.table_model import TableClassifier, TableModel
 from eigenfit._kernels.feature_map import FeatureMap
 from eigenfit._kernels.named import named_family
 from eigenfit._random_features.moments import KernelData
@@ -266,6 +266,14 @@ def _table(node: Node) -> TableModel:
     preparation = fitted_of(estimator).preparation if isinstance(estimator, Regressor) else None
     node["estimator"].require(preparation is not None, "be a regressor with a preparation")
     return with_additions(node, TableModel(estimator, cast(Preparation, preparation)))
+
+
+@MODELS.record("table_classifier", TableClassifier, "estimator", **ADDITIONS)
+def _table_classifier(node: Node) -> TableClassifier:
+    estimator = _classifier(node["estimator"])
+    preparation = fitted_of(estimator).preparation
+    node["estimator"].require(preparation is not None, "have a preparation")
+    return with_additions(node, TableClassifier(estimator, cast(Preparation, preparation)))
 
 
 @record("spectrum", Spectrum, "eigenvalues eigenvectors n norm")

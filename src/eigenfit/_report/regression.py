@@ -29,10 +29,9 @@ _DRAWN_TARGETS = 3
 _COVERAGE = 0.9
 
 
-def fit_page(
+def regressor_page(
     model: Regressor, X: Any, y: Any, *, target: str = "y", notes: Sequence[str] = ()
 ) -> str:
-    """The HTML that explains `model`. X and y may be its training rows, or new ones."""
     fitted, sample = fitted_of(model), Sample.of(model, X, y)
     filtering = fitted.evidence.filtering
     names = _target_names(target, y, sample.truth.shape[1])

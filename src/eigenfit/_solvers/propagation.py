@@ -141,9 +141,7 @@ def _gather(band: Array, columns: Array, out: Array) -> None:
             out[i, j] = band[i, columns[j]]
 
 
-def propagate(
-    gram: Array, counts: Array, groups: Array | None = None, sweeps: int = _SWEEPS
-) -> Sweep:
+def propagate(gram: Array, counts: Array, groups: Array | None = None) -> Sweep:
     """Sweep the first rows, which are in random order, and then twice as many at a time.
 
     Rows far from the boundary have all but no site. Leaving them out of the factor makes a class
@@ -152,7 +150,7 @@ def propagate(
     n, sizes = len(gram), [len(gram)]
     while sizes[0] > _FIRST_ROWS:
         sizes.insert(0, sizes[0] // 2)
-    sizes = [sizes[0]] * (sweeps - 1) + sizes[1:] + [n] * (1 + (n > _FIRST_ROWS))
+    sizes = [sizes[0]] * (_SWEEPS - 1) + sizes[1:] + [n] * (1 + (n > _FIRST_ROWS))
     cavities = first_cavities(counts, float(gram.diagonal().mean()))
     sites = np.array(matched(cavities, counts))
     for step, (size, following) in enumerate(pairwise(sizes)):

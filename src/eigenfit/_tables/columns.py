@@ -10,9 +10,10 @@ import numpy as np
 import polars as pl
 
 from eigenfit._data.geometry import is_sphere
-from eigenfit._messages import counted, listed, quoted, summarised
+from eigenfit._messages import InputError, Remedy, counted, listed, quoted, summarised
 from eigenfit._tables.calendar import zone_of
 from eigenfit._tables.cells import COMPASS, as_text, is_readable, tidy
+from eigenfit._tables.classes import classes_in
 from eigenfit._tables.conventions import read_values
 from eigenfit._tables.encodings import Encoding, plain
 from eigenfit._tables.inference import (
@@ -128,16 +129,21 @@ class Roles:
 
 
 def infer_preparation(
-    table: Table, roles: Roles, *, site_may_share: bool = False, encoding: Encoding = plain
+    table: Table,
+    roles: Roles,
+    *,
+    site_may_share: bool = False,
+    encoding: Encoding = plain,
+    classify: bool | None = False,
 ) -> tuple[Preparation, list[str]]:
     """Infer how to turn `table` into a matrix, and say all that was done, from opening it on.
 
     A latitude and a longitude are a site on the globe if they are the only inputs, or if the model
     is one whose `site_may_share` its rows with others. Such a model also makes a plane of an
-    easting and a northing.
+    easting and a northing. If `classify` is None, the target holds classes if it is text.
     """
     roles = roles.matched(table)
-    selector = _Selector(table, roles, encoding)
+    selector = _Selector(table, roles, encoding, classify)
     on_plane, is_alone = roles.x is not None, set(selector.candidates) == set(roles.site)
     site = roles.site if site_may_share or on_plane or is_alone else ()
     inputs = selector.select(site)
@@ -163,6 +169,7 @@ def infer_preparation(
         n_unnamed_columns=None if table.has_header else len(table.columns),
         groups=roles.groups,
         sigma=roles.sigma,
+        classes=selector.classes,
     )
     check_encoded_width(len(preparation.columns), table.name)
     has_blanks = any(isinstance(column, NumberInput) and column.had_blanks for column in inputs)
@@ -184,8 +191,10 @@ def _is_complete_site(lat: NumberInput, lon: NumberInput, *, on_plane: bool) -> 
 class _Selector:
     """Holds the sample and the columns' conventions, and the notices of the latest selection."""
 
-    def __init__(self, table: Table, roles: Roles, encoding: Encoding) -> None:
-        self.encoding = encoding
+    def __init__(
+        self, table: Table, roles: Roles, encoding: Encoding, classify: bool | None
+    ) -> None:
+        self.encoding, self.classify = encoding, classify
         self.table, self.roles, self.missing = table, roles, table.options.missing
         self.candidates = roles.candidates(table)
         table.require_readable([*roles.outcomes, *self.candidates, *filter(None, [roles.groups])])
@@ -202,6 +211,10 @@ class _Selector:
             if name not in self.identifiers
         }
         self.quantities = quantities_of(table, self.kinds)
+        self.classes: tuple[str, ...] = ()
+        if self.kinds[roles.target] is Kind.TEXT:
+            self.quantities[roles.target] = target = classes_in(table, roles.target)
+            self.classes = target.classes
         self.notices: list[str] = []
 
     def _is_identifier(self, name: str) -> bool:
@@ -216,12 +229,17 @@ class _Selector:
     def _kind(self, name: str) -> Kind:
         cells = self.sample.column(name)
         kind = kind_of(cells, self.missing)
+        is_target = name == self.roles.target
+        if is_target and (self.classify or (self.classify is None and kind is Kind.TEXT)):
+            return Kind.TEXT
         if name in self.roles.outcomes or name in self.roles.site:
             if kind not in (Kind.NUMBER, Kind.EMPTY):
-                raise ValueError(
+                raise InputError(
                     f"Column {quoted(name)} must hold numbers, but has the likes of "
-                    f"{quoted(str(tidy(cells, self.missing).max()))}. Choose another column, or "
-                    "write it as numbers."
+                    f"{quoted(str(tidy(cells, self.missing).max()))}.",
+                    "choose another column",
+                    "write it as numbers",
+                    *[Remedy("fit its classes with {}", "--classify")] * is_target,
                 )
             return Kind.NUMBER
         is_text = name in self.roles.categorical or (kind is Kind.NUMBER and are_codes(cells))
@@ -232,6 +250,11 @@ class _Selector:
         has_commas = any(getattr(c, "decimal", None) == "," for c in self.quantities.values())
         self.notices = [*[DECIMAL_COMMA] * has_commas, *unit_notices(self.quantities.values())]
         self._keep_rows_with([*self.roles.outcomes, *site])
+        if self.classes:
+            self.notices.append(
+                f"Read {quoted(self.roles.target)} as {len(self.classes)} "
+                f"class{'es' * (len(self.classes) > 1)}: {listed(self.classes)}."
+            )
         others = [name for name in self._worth_keeping(site) if name not in site]
         kept = [*site] if alone else [*site, *others]
         inputs = tuple(map(self._fitted, kept))

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from eigenfit._messages import InputError, Remedy, quoted
+from eigenfit._messages import InputError, Remedy, listed, quoted
 from eigenfit._tables.cells import (
     COMPASS,
     PER_CENT,
@@ -21,6 +21,7 @@ from eigenfit._tables.cells import (
     unit_of,
     without_unit,
 )
+from eigenfit._tables.classes import ClassColumn
 from eigenfit._tables.dates import order_evidence, parse_dates
 from eigenfit._tables.options import ReadOptions
 from eigenfit._tables.preparation import DateInput, NumberInput, Quantity
@@ -39,6 +40,9 @@ def read_values(
 ) -> Array:
     """A column's numbers or days, with NaN for blanks. A frame's booleans may be saved as text."""
     cells = batch.column(column.name)
+    if isinstance(column, ClassColumn):
+        expected = f"one of the model's classes, {listed(column.classes)}"
+        return _checked(column.codes(cells), batch, column.name, missing, expected)
     if isinstance(column, NumberInput):
         decimal = column.decimal or "."
         values = _numbers(column, batch, takes_booleans)

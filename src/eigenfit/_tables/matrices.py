@@ -11,6 +11,7 @@ from eigenfit._backend.tolerances import UNIT_LENGTH
 from eigenfit._data.geometry import is_sphere
 from eigenfit._messages import quoted
 from eigenfit._tables.cells import as_text
+from eigenfit._tables.classes import ClassColumn
 from eigenfit._tables.conventions import read_values, with_conventions
 from eigenfit._tables.encoder import encoder_of, stacked
 from eigenfit._tables.labels import coded, key_of
@@ -32,7 +33,7 @@ class TableReader:
     def of(
         cls, preparation: Preparation, table: Table, outcomes: Sequence[str] = ()
     ) -> "TableReader":
-        """`outcomes` are further columns of numbers to be read, such as the target."""
+        """`outcomes` are further columns of numbers to be read, or first, the target's classes."""
         columns = preparation.matched(
             table.columns, table.name, outcomes, has_header=table.has_header, find=table.find
         )
@@ -44,8 +45,12 @@ class TableReader:
             for column in (*map(NumberInput, outcomes), *preparation.inputs)
             if isinstance(column, Quantity) and column.treatment != "ignored"
         ]
-        preparation = replace(preparation, missing_codes=missing)
-        return cls(preparation, columns, with_conventions(table, quantities))
+        if preparation.classes and outcomes:
+            quantities[0] = ClassColumn(
+                quantities[0].name, classes=preparation.classes, missing=missing
+            )
+        found = {column.name: column for column in quantities} | with_conventions(table, quantities)
+        return cls(replace(preparation, missing_codes=missing), columns, found)
 
     def quantity(self, name: str, batch: Batch) -> Array:
         column, preparation = self.quantities[self.columns[name]], self.preparation

@@ -139,7 +139,11 @@ class Predictions:
 def write_predictions(
     predictions: Predictions, added: Sequence[str], stream: BinaryIO
 ) -> list[str]:
-    """Write the table and then the `added` columns, and return the notices."""
+    """Write the table and then the `added` columns, and return the notices.
+
+    A classifier's first result is the code of a class, and is written as its name.
+    """
+    classes = pl.Series(predictions.reader.preparation.classes, dtype=pl.String)
     columns, on_terminal = predictions.table.columns, stream.isatty()
 
     def shown(cells: pl.Series) -> pl.Series:
@@ -153,6 +157,8 @@ def write_predictions(
     header = _csv([pl.Series([name]) for name in shown(names)])
     for batch, results in predictions.batches(columns):
         numbers = [pl.Series(column, nan_to_null=True) for column in results.T]
+        if len(classes):
+            numbers[0] = shown(classes.gather(numbers[0].cast(pl.UInt32)))
         stream.write(header + _csv([*map(shown, batch.cells), *numbers]))
         header = b""
     notices = predictions.notices()

@@ -156,6 +156,7 @@ class Preparation:
     from_frame: bool = False
     on_plane: bool = False  # The first two inputs are x and y,
     crs: str | None = None  # in this coordinate system, if it is known.
+    classes: tuple[str, ...] = ()  # Those of a file's target, if it holds classes.
 
     @property
     def has_site(self) -> bool:
