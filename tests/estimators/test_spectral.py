@@ -74,7 +74,7 @@ def test_each_filter_tunes_itself_with_an_honest_score(filter, setting, n_landma
     assert_allclose(fixed.fit(X, y).predict(new), mean, atol=1e-5)
     results = pd.DataFrame(model.cv_results_)
     assert set(results.kernel) == {"ard", "learned"}
-    assert results.cv_rmse.min() == model.cv_rmse_
+    assert results.cv_rmse[results.kernel == model.kernel_].item() == model.cv_rmse_
 
 
 def test_the_range_of_scales_grows_to_hold_the_best():

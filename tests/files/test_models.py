@@ -137,7 +137,11 @@ def test_requests_for_metadata_are_kept(reloaded):
         model.set_predict_request(return_std=False).fit(*oracles.table(20))
     routing = reloaded(model).get_metadata_routing()
     assert routing.fit.requests == {"sample_weight": "w", "groups": True}
-    assert routing.predict.requests == {"return_std": False}
+    assert routing.predict.requests == {
+        "return_std": False,
+        "return_cov": None,
+        "include_noise": None,
+    }
     assert routing.score.requests == {"sample_weight": None}
 
 

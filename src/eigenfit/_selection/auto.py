@@ -96,6 +96,7 @@ def select_model(data: TrainingSet, request: Request) -> Model:
     | Decision   | Candidates, from the one that is kept in a tie                                 |
     |------------|--------------------------------------------------------------------------------|
     | Likelihood | The log of the target, if that is skewed and never negative; the target itself |
+    |            | For a target that piles up at zero, the other way round, and kept above zero   |
     | Kernel     | "learned" and "ard"; on a short or noise-free table, the other way round.      |
     |            | With a given scale or smoothing, or on another sphere, the named kernels       |
     | Trend      | Linear with "ard", and otherwise a constant                                    |
@@ -169,7 +170,7 @@ def _likelihoods(data: TrainingSet, request: Request) -> tuple[list[Gaussian], s
     log = Gaussian.of(data, link)
     if setting == "log" or is_inherited:
         return [log], GIVEN if setting == "log" else "The kernel was found for the log"
-    return [log, plain], ""
+    return [plain, log] if isinstance(plain.link, Rectified) else [log, plain], ""
 
 
 def _families(data: TrainingSet, request: Request) -> tuple[str, ...]:

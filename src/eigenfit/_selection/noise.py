@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import scipy.special
 from scipy.spatial import KDTree
 
 from eigenfit._solvers.cells import FARTHEST
@@ -54,13 +55,16 @@ class NoiseModel:
         return np.asarray(self.level * sizes**_POWER)
 
     def lifted(self, validation: Validation, factors: Array, slope: Array) -> "NoiseModel":
-        """With the lift at which exp(slope · residual) has the least gamma deviance."""
-        weights, logs = validation.sample.weights, slope * validation.residuals
-        half = np.average(logs**2, axis=0, weights=weights) / 2 / factors.mean(axis=0)
+        """With the lift that gives exp(slope · y) the least Poisson deviance, as smearing does."""
+        weights, logs = validation.sample.weights, slope * validation.sample.y
+        errors, truth = slope * validation.residuals, weights[:, None] * np.exp(logs)
+        half = np.average(errors**2, axis=0, weights=weights) / 2 / factors.mean(axis=0)
         half *= np.ptp(factors, axis=0) > 0
-        shares = weights / weights.sum()
-        rests = (np.minimum(logs - lift * half * factors, 100) for lift in _LIFTS)
-        deviances = [np.log(shares @ np.exp(rest)) - shares @ rest for rest in rests]
+        deviances = [
+            scipy.special.logsumexp(means, axis=0, b=weights[:, None])
+            - (truth * means).sum(axis=0) / truth.sum(axis=0)
+            for means in (logs - errors + lift * half * factors for lift in _LIFTS)
+        ]
         return replace(self, lift=_LIFTS[np.argmin(deviances, axis=0)] * half / slope)
 
 

@@ -87,14 +87,15 @@ class Rectified(Link):
     def unbiased(self, held_out: Array, truth: Array, weights: Array) -> "Rectified":
         """What the floor adds to the predictions is taken evenly from those above it."""
 
-        def shift(z: Array, floor: float) -> float:
+        def shift(z: Array, y: Array, floor: float) -> float:
             def gained(shift: float) -> float:
-                return float(weights @ (np.maximum(z - shift, floor) - z))
+                return float(weights @ (np.maximum(z - shift, floor) - y))
 
             most = z.max() - floor
-            return scipy.optimize.brentq(gained, 0, most) if gained(0) > 0 > gained(most) else 0.0
+            is_needed = np.isfinite(floor) and gained(0) > 0 > gained(most)
+            return scipy.optimize.brentq(gained, 0, most) if is_needed else 0.0
 
-        return replace(self, shift=np.array([*map(shift, held_out.T, self.floor)]))
+        return replace(self, shift=np.array([*map(shift, held_out.T, truth.T, self.floor)]))
 
 
 @dataclass(frozen=True)
