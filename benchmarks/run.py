@@ -17,6 +17,7 @@ ALL = [
     "tables",
     "large",
     "globe",
+    "maps",
     "frames",
     "plans",
 ]

@@ -14,6 +14,7 @@ from ._gdp.projection import Projection as Projection
 from ._gdp.projection import spectral_projection as spectral_projection
 from ._io.archive import load as load
 from ._io.archive import save as save
+from ._io.grids import predict_grid as predict_grid
 from ._kernels.named import kernel_matrix as kernel_matrix
 from ._messages import EigenfitWarning as EigenfitWarning
 from ._random_features.effective_ridge import effective_ridge as effective_ridge

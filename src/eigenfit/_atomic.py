@@ -1,5 +1,7 @@
 """Writing a file so that nobody ever finds half of it, nor a temporary one left behind."""
 
+import errno
+import io
 import os
 import secrets
 import shutil
@@ -7,7 +9,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 _in_use: set[Path] = set()
 
@@ -55,7 +57,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             raise ValueError(f"Cannot write {path}: it is read-only. Choose another name.")
     if direct:
         with _explained(path):
-            stream = path.open("ab")
+            stream = io.BufferedWriter(_Named(path, "ab", path))
         with stream:
             yield stream
         return
@@ -64,7 +66,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     draft = target.with_name(f".eigenfit-{secrets.token_hex(8)}.tmp")
     with removed_afterwards(draft):
         with _explained(path):
-            stream = draft.open("xb")
+            stream = io.BufferedWriter(_Named(draft, "xb", path))
         with stream:
             with suppress(OSError):  # No old file, or a file system without permissions.
                 shutil.copymode(target, draft)
@@ -74,6 +76,23 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
                 os.fsync(stream.fileno())
         with _explained(path):
             draft.replace(target)
+
+
+class _Named(io.FileIO):
+    """A write that fails, as on a full disk, names the file that it was for."""
+
+    def __init__(self, file: Path, mode: str, purpose: Path) -> None:
+        super().__init__(file, mode)
+        self._purpose = purpose
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            if error.errno in (errno.EPIPE, errno.EINVAL):  # The reader left, which is no fault.
+                raise
+            with _explained(self._purpose):
+                raise
 
 
 def _is_stream(path: Path) -> bool:

@@ -109,7 +109,7 @@ def test_a_csv_grid_of_any_model_may_cross_the_date_line(data, monkeypatch):
         ("grid model --spacing 1e-9 --out out.nc", "wider spacing"),
         ("grid model --spacing 5 --region 0,10,20 --out out.nc", "four numbers"),
         ("grid model --spacing 5 --region 0,10,20,100 --out out.nc", "in that order"),
-        ("grid model --spacing 5 --out out.tif", "End --out in .nc or .csv"),
+        ("grid model --spacing 5 --out out.png", "End --out in .nc, .tif or .csv"),
         ("grid model --spacing 5 --units m --out out.csv", "no place for --units"),
         ("grid table --spacing 5 --out out.nc", "site on the globe alone"),
         ("coefficients table --out out.txt", "--model harmonic"),

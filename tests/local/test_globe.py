@@ -24,7 +24,9 @@ def soundings(n, seed=0):
 def test_the_gradient_equals_finite_differences():
     rng = np.random.default_rng(0)
     X = soundings(20)[0]
-    family = SiteFamily.of(X, SimpleNamespace(geometry=Geometry.of("globe", 5)))
+    family = SiteFamily.of(
+        X, SimpleNamespace(geometry=Geometry.of("globe", 5), sites=lambda X: X[:, :3])
+    )
     theta = family.start.theta + 0.1 * rng.normal(size=family.start.theta.shape)
     embedded, pullback = family.embed(theta, X)
     gradients = rng.normal(size=np.shape(embedded))

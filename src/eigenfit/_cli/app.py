@@ -193,24 +193,51 @@ def show(context: typer.Context, model: flags.SavedModel, as_json: flags.Json = 
 def grid(
     context: typer.Context,
     model: flags.SavedModel,
-    spacing: Annotated[float, typer.Option(help="The step between points.", metavar="DEGREES")],
-    out: Annotated[Path, typer.Option(help="Where to write it.", metavar="FILE.nc|FILE.csv")],
+    spacing: Annotated[
+        float, typer.Option(help="The step, in degrees or the unit of x and y.", metavar="STEP")
+    ],
+    out: Annotated[Path, typer.Option(help="Ending in .nc, .tif or .csv.", metavar="FILE")],
     region: Annotated[
-        str, typer.Option(help="Its edges, in degrees.", metavar="W,E,S,N")
-    ] = "-180,180,-90,90",
+        str | None,
+        typer.Option(
+            help="By default the whole globe, or on a plane the data.", metavar="W,E,S,N|data"
+        ),
+    ] = None,
+    at: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Another input, or its raster. May be repeated.", metavar="NAME=VALUE|FILE"
+        ),
+    ] = None,
+    max_distance: Annotated[
+        float | None,
+        typer.Option(
+            help="Leave blank what is farther from the data; km on the globe.", metavar="D"
+        ),
+    ] = None,
     std: Annotated[
         bool, typer.Option("--std", help="Add each prediction's standard deviation.")
     ] = False,
+    samples: Annotated[
+        int, typer.Option(help="Add this many conditional simulations.", min=0, metavar="N")
+    ] = 0,
+    seed: flags.Seed = 0,
+    crs: Annotated[
+        str | None, typer.Option(help="That of the sites, if the model lacks it.", metavar="CODE")
+    ] = None,
+    closed: Annotated[
+        bool, typer.Option("--closed", help="End the globe with its first meridian again.")
+    ] = False,
     units: Annotated[
-        str | None, typer.Option(help="The target's units, to record in netCDF.", metavar="TEXT")
+        str | None, typer.Option(help="The target's units, to record in the file.", metavar="TEXT")
     ] = None,
     quiet: flags.Quiet = False,
 ) -> None:
-    """Write a model's predictions on a grid of latitudes and longitudes."""
+    """Write a model's map, as netCDF, GeoTIFF or CSV."""
     with running(context):
         from eigenfit._cli import exporting
 
-        exporting.grid(model, spacing, region, out, with_std=std, units=units)
+        exporting.grid(model, out, context.params)
 
 
 @command

@@ -12,7 +12,7 @@ from typing import Any
 
 import typer
 
-from eigenfit._messages import Advice, EigenfitWarning, printable, spelled
+from eigenfit._messages import Advice, EigenfitWarning, Remedy, printable, spelled
 
 _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 # A remedy whose setting is neither here nor a flag is for Python alone, and is left out.
@@ -27,6 +27,11 @@ _FLAGS = {
     "trend": "--trend",
     "tolerance": "--tolerance",
     "groups": "--groups",
+    "spacing": "--spacing",
+    "region": "--region",
+    "at": "--at",
+    "max_distance": "--max-distance",
+    "samples": "--samples",
     "loss='huber'": "--robust",
     "from_lat_lon": "--lat and --lon",
     "SpectralRegressor": "--model kernel",
@@ -34,6 +39,12 @@ _FLAGS = {
     "HarmonicRegressor": "--model harmonic",
     "RandomFeatureRidge": "--model features",
 }
+_OUT_OF_MEMORY = Advice(
+    "the machine ran out of memory.",
+    Remedy("set {} to what is free", "max_memory"),
+    Remedy("give a wider {}", "spacing"),
+    "close other programs",
+)
 
 
 def worded(
@@ -86,7 +97,7 @@ def running(context: typer.Context) -> Iterator[None]:
         tell([f"Error: {worded(error, context.params)}"])
         raise typer.Exit(_BAD_INPUT) from None
     except MemoryError:
-        tell(["Error: the machine ran out of memory. Set --max-memory to what is free."])
+        tell([f"Error: {worded(_OUT_OF_MEMORY, context.params)}"])
         raise typer.Exit(_BAD_INPUT) from None
 
 

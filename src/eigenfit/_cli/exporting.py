@@ -1,36 +1,92 @@
-"""`eigenfit grid` and `eigenfit coefficients`: a model on the globe, for other tools."""
+"""`eigenfit grid` and `eigenfit coefficients`: a model's map or its harmonics, for other tools."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
+import numpy as np
+
+from eigenfit._arguments import number
 from eigenfit._cli.applying import load_estimator
+from eigenfit._cli.console import collecting_warnings, tell
 from eigenfit._cli.dataset import writing
+from eigenfit._estimators.base import fitted_of
 from eigenfit._estimators.harmonic import HarmonicRegressor
 from eigenfit._harmonics.dense import Normalization
 from eigenfit._io.coefficients import write_coefficients
-from eigenfit._io.grids import Grid, predicts_from_sites, write_csv, write_netcdf
+from eigenfit._io.grid_files import WRITERS
+from eigenfit._io.grids import GLOBE, Map, region_of
+from eigenfit._io.rasters import open_raster
+from eigenfit._messages import quoted
+
+_RASTERS = (".tif", ".tiff", ".nc", ".nc4", ".grd", ".vrt", ".asc", ".img")
+_NOTABLE = 0.01  # a share of the map
 
 
-def grid(
-    path: Path, spacing: float, region: str, out: Path, *, with_std: bool, units: str | None
-) -> None:
-    points, suffix = Grid.of(spacing, *_edges(region)), out.suffix.lower()
-    if suffix not in (".nc", ".csv"):
-        raise ValueError("A grid is written as netCDF or as CSV. End --out in .nc or .csv.")
-    if units is not None and suffix == ".csv":
+def grid(path: Path, out: Path, flags: Mapping[str, Any]) -> None:
+    region, suffix = region_of(flags["region"], "--region"), out.suffix.lower()
+    if suffix not in WRITERS:
+        raise ValueError("A grid is netCDF, GeoTIFF or CSV. End --out in .nc, .tif or .csv.")
+    if flags["units"] is not None and suffix == ".csv":
         raise ValueError("A CSV file has no place for --units. Leave it out, or end --out in .nc.")
-    model = load_estimator(path)
-    if not predicts_from_sites(model):
-        raise ValueError(
-            f"{path} does not predict from a site on the globe alone. Run `eigenfit fit` on a "
-            "latitude and a longitude only, or in Python fit on `from_lat_lon(lat, lon)`. Or list "
-            "the points in a file for `eigenfit predict`."
+    if flags["max_distance"] is not None:
+        number("--max-distance", flags["max_distance"])
+    model, at = load_estimator(path), _inputs(flags["at"] or ())
+    if flags["region"] is None and fitted_of(model).predictor.scaling.geometry.is_round:
+        region = GLOBE
+    rasters = {name: value for name, value in at.items() if isinstance(value, Path)}
+    with (
+        writing(out, sparing=[path, *rasters.values()]) as file,
+        collecting_warnings(flags) as warnings,
+    ):
+        wanted = Map.of(
+            *(model, flags["spacing"], region),
+            at=at | {name: open_raster(raster, name) for name, raster in rasters.items()},
+            is_closed=flags["closed"],
+            **{name: flags[name] for name in ("std", "max_distance", "crs", "samples", "seed")},
         )
-    with writing(out, sparing=[path]) as file:
-        if file and suffix == ".csv":
-            write_csv(model, points, file, with_std=with_std)
-        elif file:
-            write_netcdf(model, points, file, with_std=with_std, units=units)
+        assert file
+        WRITERS[suffix](wanted, file, flags["units"])
+    if not flags["quiet"]:
+        tell(_notices(wanted, suffix, is_default=flags["region"] is None))
+    tell(warnings)
+
+
+def _inputs(pairs: Sequence[str]) -> dict[str, str | Path]:
+    found: dict[str, str | Path] = {}
+    for pair in pairs:
+        name, _, value = pair.partition("=")
+        if not value:
+            raise ValueError(f"--at takes NAME=VALUE or NAME=FILE; got {quoted(pair)}.")
+        if name in found:
+            raise ValueError(f"--at gives {quoted(name)} twice. Keep one.")
+        suffix, is_file = Path(value).suffix.lower(), Path(value).is_file()
+        if suffix in _RASTERS and not is_file:
+            raise ValueError(f"There is no raster {value}. Check the name given to --at.")
+        found[name] = Path(value) if is_file and suffix[1:2].isalpha() else value
+    return found
+
+
+def _notices(wanted: Map, suffix: str, *, is_default: bool) -> Iterator[str]:
+    grid, locations = wanted.grid, fitted_of(wanted.model).locations
+    is_round = grid.geometry.is_round
+    if locations is not None:
+        west, east, south, north = locations.extent
+        if is_default and is_round and (east - west) * (north - south) < 360 * 180 / 3:
+            yield (
+                f"This is the whole globe, but the data cover only {west:.4g},{east:.4g},"
+                f"{south:.4g},{north:.4g}. To map just them, pass --region data."
+            )
+        if wanted.max_distance is None and (share := wanted.far_share()) >= _NOTABLE:
+            reach = f"{float(f'{locations.spacing:.2g}'):.10g}"
+            yield (
+                f"{share:.0%} of the map is over {reach}{' km' * is_round} from every site, too "
+                f"far from the data to trust. To leave it blank, pass --max-distance {reach}."
+            )
+    if not is_round and wanted.system is None and suffix != ".csv":
+        yield "The file has no coordinate system. To place it on other maps, name one with --crs."
+    if is_round and suffix == ".nc" and np.isclose(len(grid.east) * grid.spacing, 360):
+        yield "No meridian comes twice. To shift its longitudes in GMT, as -Rg does, pass --closed."
 
 
 def coefficients(path: Path, normalization: str, out: Path, *, with_std: bool) -> None:
@@ -43,13 +99,3 @@ def coefficients(path: Path, normalization: str, out: Path, *, with_std: bool) -
     with writing(out, sparing=[path]) as file:
         if file:
             write_coefficients(model, cast(Normalization, normalization), file, with_std=with_std)
-
-
-def _edges(region: str) -> tuple[float, float, float, float]:
-    try:
-        west, east, south, north = map(float, region.split(","))
-    except ValueError:
-        raise ValueError(
-            f"--region must be four numbers, W,E,S,N, such as -30,60,20,75; got {region!r}."
-        ) from None
-    return west, east, south, north

@@ -17,6 +17,7 @@ GEOMETRIES = {
     "table": "The inputs are ordinary columns, and not sites",
 }
 _EARTH_RADIUS = 6371.0  # km
+_REGION = 35  # degrees from its centre, which holds most continents
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,12 @@ class Geometry:
             return X[:, 0], X[:, 1]
         x, y, z = X[:, :3].T
         return np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))
+
+    def is_regional(self, sites: Array) -> bool:
+        """Whether north lies about the same way at all these sites."""
+        centre = sites.mean(axis=0)
+        least = np.cos(np.radians(_REGION)) * np.linalg.norm(centre)
+        return not self.is_round or bool((sites @ centre > least).all())
 
     def compass(self, centre: Array) -> Array:
         """(2, site columns): the directions of east and north at a site."""

@@ -10,6 +10,7 @@ from sklearn.base import ClassifierMixin
 from eigenfit._arguments import choice, number
 from eigenfit._backend.arrays import is_dask
 from eigenfit._backend.resources import Resources
+from eigenfit._data.locations import Locations
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.base import Estimator
 from eigenfit._estimators.explaining import ExplainingMixin
@@ -140,6 +141,7 @@ class SpectralClassifier(ExplainingMixin, ClassifierMixin, Estimator):
             inputs.target,
             inputs.preparation,
             classes=classes,
+            locations=Locations.of(data),
         )
 
     def _class_weights(self, classes: Array, shares: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from eigenfit._data.locations import Locations
 from eigenfit._data.scaling import Scaling
 from eigenfit._harmonics.degree import DegreeSelection
 from eigenfit._messages import GIVEN
@@ -176,6 +177,7 @@ class Fitted:
     preparation: Preparation | None = None  # how the columns of a frame or file became numbers
     warnings: tuple[str, ...] = ()  # those that the fit gave
     classes: Array | None = None  # a classifier's, whose targets are their probabilities
+    locations: Locations | None = None  # of a map's training rows, from format 3 on
 
     @cached_property
     def explanation(self) -> Explanation | None:

@@ -1,6 +1,7 @@
 """The lengths of a kernel, in its inputs' own units, and on the globe in kilometres."""
 
 import math
+from collections.abc import Sequence
 from itertools import count
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from eigenfit._data.scaling import Scaling
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.fitted import Choice, Fitted
+from eigenfit._estimators.variogram import significant, variogram_choices
 from eigenfit._kernels.named import ARD
 from eigenfit._kernels.sum import Sum, Term
 from eigenfit._selection.search import Candidate
@@ -27,7 +29,7 @@ def length_choices(candidate: Candidate, data: TrainingSet) -> dict[str, Choice]
             "length_scales": Choice(lengths, "Highest marginal likelihood, in each input's unit"),
         }
         if geometry.is_map and geometry.is_round:
-            length = _rounded(geometry.unit * lengths[:1])[0]
+            length = _kilometres([term], scaling)[0]
             choices["length_km"] = Choice(length, "The site's length, as a chord of the Earth")
         return choices
     if not (geometry.is_map and geometry.is_round):
@@ -35,7 +37,7 @@ def length_choices(candidate: Candidate, data: TrainingSet) -> dict[str, Choice]
     if not isinstance(kernel, Sum):
         if not family.has_scale or family.is_angular:
             return {}
-        length = _rounded(geometry.unit * scaling.x_scale[:1] * candidate.length_scale)[0]
+        length = significant(geometry.unit * scaling.x_scale[:1] * candidate.length_scale)[0]
         reason = "The length scale, as a chord of the Earth"
         if length > 2 * geometry.unit:
             reason += ". Beyond its diameter, this says nothing of the field's smoothness"
@@ -47,9 +49,9 @@ def length_choices(candidate: Candidate, data: TrainingSet) -> dict[str, Choice]
     shares = ", ".join(f"{term.amplitude:.1%}" for term in terms)
     reason = f"Learned, as chords of the Earth, for terms with {shares} of the kernel's variance"
     if len(kernel.terms) > len(terms):
-        reason += ". The terms for tables hold the rest"
-    choices = {"length_km": Choice(_rounded(geometry.unit * lengths[:, 0]), reason)}
-    if others := [_rounded(column) for column in lengths.T[geometry.site_columns :]]:
+        reason += ". Other terms hold the rest"
+    choices = {"length_km": Choice(_kilometres(terms, scaling), reason)}
+    if others := [significant(column) for column in lengths.T[geometry.site_columns :]]:
         reason = "Those terms' lengths for each column after the site, in its own units"
         choices["other_lengths"] = Choice(others, reason)
     return choices
@@ -73,8 +75,9 @@ def length_scales(fitted: Fitted) -> Array:
 def stated_choices(fitted: Fitted) -> dict[str, Choice]:
     """The choices that apply, with the other columns' lengths under their names."""
     choices = {name: choice for name, choice in fitted.choices.items() if choice.value is not None}
+    choices |= variogram_choices(fitted)
     if "length_scales" in choices:
-        lengths = _rounded(length_scales(fitted))
+        lengths = significant(length_scales(fitted))
         inputs = (
             fitted.preparation.names if fitted.preparation else map("column {}".format, count())
         )
@@ -99,5 +102,8 @@ def _lengths(term: Term, scaling: Scaling) -> Array:
     return np.asarray(scaling.x_scale / np.maximum(moves, 1e-100))
 
 
-def _rounded(values: Array) -> list[float]:
-    return [float(f"{value:.3g}") for value in values]
+def _kilometres(terms: Sequence[Term], scaling: Scaling) -> list[float]:
+    """The middle one of a site's three lengths: round the equator, or between a survey's two."""
+    steps = np.eye(4, len(scaling.columns)) * [[1], [1], [1], [0]]
+    rates = [np.linalg.svd((rows := t.rows(steps))[:3] - rows[3])[1][1] for t in terms]
+    return significant(scaling.geometry.unit * scaling.x_scale[0] / np.maximum(rates, 1e-100))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from eigenfit._data.geometry import GEOMETRIES
+from eigenfit._data.locations import Locations
 from eigenfit._data.training_set import TrainingSet, is_replicated
 from eigenfit._estimators.fitted import Choice, Evidence, Filtering, Fitted, Predictor, Scores
 from eigenfit._estimators.inputs import Inputs
@@ -127,6 +128,7 @@ def record_of(outcome: Outcome, inputs: Inputs, *, has_huber: bool) -> Fitted:
         outcome.evidence,
         inputs.target,
         inputs.preparation,
+        locations=Locations.of(data),
     )
 
 

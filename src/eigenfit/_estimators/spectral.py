@@ -54,7 +54,8 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
         rough terms. Both are fitted by marginal likelihood, and "auto" compares them on held-out
         rows. A function gets the scaled rows, and returns the matrix between them.
     trend : "auto", "constant" or "linear"
-        What predictions return to, far from the data. "auto" is linear with the "ard" kernel.
+        What predictions return to, far from the data. "auto" is linear with the "ard" kernel, and
+        in the inputs beside a site.
     target_transform : "auto", "log" or None
         "auto" tries the log of a skewed target, if the kernel is left to the data. Predictions
         are means in the target's own units either way.

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from eigenfit._data.geometry import GEOMETRIES, Geometry
+from eigenfit._data.locations import Locations
 from eigenfit._data.scaling import Scaling
 from eigenfit._estimators.fitted import Choice, Evidence, Filtering, Fitted, Predictor, Scores
 from eigenfit._harmonics.degree import DegreeSelection
@@ -37,6 +38,7 @@ _LABEL_TYPES = r"object|str|bool|(u?int|float)\d+|(datetime|timedelta)64\[\w+\]"
     Fitted,
     "description predictor scores choices evidence target preparation warnings",
     classes=lambda fitted: None if fitted.classes is None else _labels(fitted.classes),
+    locations=lambda fitted: fitted.locations and fitted.locations.coordinates,
 )
 def read_fitted(node: Node, n_inputs: int) -> Fitted:
     preparation = node["preparation"].optional(read_preparation)
@@ -64,7 +66,15 @@ def read_fitted(node: Node, n_inputs: int) -> Fitted:
         preparation,
         tuple(line.text() for line in node["warnings"].optional(Node.items) or ()),
         classes,
+        node["locations"].optional(_locations, predictor.scaling.geometry),
     )
+
+
+def _locations(node: Node, geometry: Geometry) -> Locations:
+    coordinates = node.floats(None, 2)
+    node.require(geometry.is_map and len(coordinates), "hold sites of a map")
+    node.require(not geometry.is_round or np.abs(coordinates[:, 1]).max() <= 90, "hold latitudes")
+    return Locations(geometry, coordinates)
 
 
 def _labels(classes: Array) -> dict[str, Any]:

@@ -1,7 +1,8 @@
-"""Maps of a model on the globe: its predictions, their error bars, the data and the residuals."""
+"""Maps of a model with a site: its predictions, their error bars, the data and the residuals."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,41 +10,34 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import CenteredNorm, ListedColormap, LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
-from scipy.spatial import KDTree
 
 from eigenfit._backend.resources import Resources
-from eigenfit._data.geometry import from_lat_lon
+from eigenfit._data.geometry import Geometry
+from eigenfit._data.locations import Locations
 from eigenfit._estimators.base import Regressor, fitted_of, predict_rows
 from eigenfit._harmonics.synthesis import Field
 from eigenfit._report.given_rows import Sample
 from eigenfit._report.page import Block, Picture, rounded
 from eigenfit._report.plots import INK, describe, mosaic, png
+from eigenfit._report.variogram import variogram
 from eigenfit._solvers.error_bars import ErrorBars
-from eigenfit._types import Array
+from eigenfit._tables.preparation import NumberInput
+from eigenfit._types import Array, Label
 
 _FAINT = 0.3
 _REGIONAL_SPAN = 200  # degrees of longitude; sites that cover more get a map of the world
+_ASPECTS = 0.5, 3  # a narrower or a flatter survey gets more margin
 
 
 @dataclass(frozen=True)
 class Window:
-    """The part of the world that is drawn, in degrees. `east` passes 180 at the date line."""
+    """The part of a plane that is drawn, with one scale for both axes."""
 
     west: float
     east: float
     south: float
     north: float
-
-    @classmethod
-    def around(cls, lat: Array, lon: Array) -> "Window":
-        ordered = np.sort(lon)
-        gaps = np.diff(ordered, append=ordered[0] + 360)
-        west, span = ordered[(gaps.argmax() + 1) % len(gaps)], 360 - gaps.max()
-        if span > _REGIONAL_SPAN:
-            return World()
-        margin = 0.08 * max(span, np.ptp(lat)) or 1
-        south, north = max(lat.min() - margin, -90), min(lat.max() + margin, 90)
-        return cls(west - margin, west + span + margin, south, north)
+    geometry = Geometry.of("plane", 2)
 
     @property
     def extent(self) -> tuple[float, float, float, float]:
@@ -51,18 +45,22 @@ class Window:
 
     @property
     def aspect(self) -> float:
-        """Width over height on the ground, at the middle latitude."""
-        shrink = np.cos(np.radians((self.south + self.north) / 2))
-        return float(np.clip(shrink * (self.east - self.west) / (self.north - self.south), 0.5, 3))
+        """Width over height on the ground."""
+        return (self.east - self.west) / (self.north - self.south)
 
-    @property
-    def area(self) -> float:
-        """On the unit sphere."""
-        heights = np.sin(np.radians([self.south, self.north]))
-        return float(np.radians(self.east - self.west) * np.ptp(heights))
+    def padded(self) -> Self:
+        margin = 0.08 * max(self.east - self.west, self.north - self.south) or 1
+        wider = self._grown(margin, margin)
+        change = float(np.clip(wider.aspect, *_ASPECTS)) / wider.aspect
+        width, height = wider.east - wider.west, wider.north - wider.south
+        return wider._grown(width * max(change - 1, 0) / 2, height * max(1 / change - 1, 0) / 2)
+
+    def _grown(self, across: float, along: float) -> Self:
+        edges = np.add(self.extent, [-across, across, -along, along])
+        return type(self)(*edges.tolist())
 
     def pixels(self, count: int) -> tuple[Array, Array]:
-        """The latitude and longitude of each pixel of an image, or NaN where it is off the map."""
+        """The northing and easting of each pixel of an image, or NaN where it is off the map."""
         rows = round(np.sqrt(count / self.aspect))
         x, y = np.meshgrid(
             np.linspace(self.west, self.east, 2 * (count // rows) + 1)[1::2],
@@ -70,20 +68,46 @@ class Window:
         )
         return y, x
 
-    def project(self, lat: Array, lon: Array) -> tuple[Array, Array]:
-        return self.west + (lon - self.west) % 360, lat
+    def project(self, north: Array, east: Array) -> tuple[Array, Array]:
+        return east, north
 
     def frame(self, axes: Axes, title: str) -> None:
         axes.axis(self.extent)
         axes.set_box_aspect(1 / self.aspect)
         axes.grid(visible=False)
+        self._label(axes, title)
+
+    def _label(self, axes: Axes, title: str) -> None:
+        axes.locator_params(nbins=4)
+        describe(axes, title, "x", "y")
+        axes.ticklabel_format(useOffset=False, scilimits=(-4, 8))
+
+
+@dataclass(frozen=True)
+class Region(Window):
+    """A part of the globe in degrees, true to scale at its middle. `east` may pass 180."""
+
+    geometry = Geometry.of("sphere", 3)
+
+    @property
+    def aspect(self) -> float:
+        return float(np.cos(np.radians((self.south + self.north) / 2)) * super().aspect)
+
+    def _grown(self, across: float, along: float) -> Self:
+        grown = super()._grown(min(across, (360 - self.east + self.west) / 2), along)
+        return replace(grown, south=max(grown.south, -90), north=min(grown.north, 90))
+
+    def project(self, north: Array, east: Array) -> tuple[Array, Array]:
+        return self.west + (east - self.west) % 360, north
+
+    def _label(self, axes: Axes, title: str) -> None:
         axes.locator_params(nbins=6, steps=[1, 2, 3, 5, 6, 10])
         axes.xaxis.set_major_formatter(FuncFormatter(lambda east, _: _longitude(east)))
         describe(axes, title, "Longitude, degrees east", "Latitude, degrees north")
 
 
 @dataclass(frozen=True)
-class World(Window):
+class World(Region):
     """Mollweide's projection: x = lon cos t and y = 90 sin t, where 2t + sin 2t = π sin lat."""
 
     west: float = -180
@@ -97,10 +121,10 @@ class World(Window):
         lon = x / np.cos(t)
         return np.where(np.abs(lon) <= 180, _mollweide_latitude(t), np.nan), lon
 
-    def project(self, lat: Array, lon: Array) -> tuple[Array, Array]:
+    def project(self, north: Array, east: Array) -> tuple[Array, Array]:
         angles = np.linspace(-np.pi / 2, np.pi / 2, 2001)
-        t = np.interp(lat, _mollweide_latitude(angles), angles)
-        return lon * np.cos(t), 90 * np.sin(t)
+        t = np.interp(north, _mollweide_latitude(angles), angles)
+        return east * np.cos(t), 90 * np.sin(t)
 
     def frame(self, axes: Axes, title: str) -> None:
         describe(axes, title, "", "")
@@ -118,6 +142,13 @@ class World(Window):
             )
 
 
+def _window(locations: Locations) -> Window:
+    west, east, *_ = extent = locations.extent
+    if not locations.geometry.is_round:
+        return Window(*extent).padded()
+    return World() if east - west > _REGIONAL_SPAN else Region(*extent).padded()
+
+
 def _mollweide_latitude(t: Array) -> Array:
     return np.asarray(np.degrees(np.arcsin(np.clip((2 * t + np.sin(2 * t)) / np.pi, -1, 1))))
 
@@ -128,8 +159,8 @@ def _longitude(east: float) -> str:
 
 _PIXELS, _FINE_PIXELS, _LEAST_PIXELS = 40_000, 400_000, 2000
 _ERROR_FLOPS = 5e10
-_FAR_SPACINGS = 1.9  # evenly scattered sites leave one place in 100,000 this far from them all
-_ALWAYS_FAR = 0.5  # radians
+_ALWAYS_FAR = 3200  # km
+_NAMED_INPUTS = 4
 _GREY = "#c9ced4"
 
 
@@ -140,29 +171,39 @@ class _Images:
     view: Window
     predictions: Array
     errors: Array | None
-    reach: float  # how far from a site a place is far, as a chord
+    reach: float  # how far from a site a place is far
     is_far: Array  # (rows, columns)
+    others: Array  # the columns after the site, which every pixel shares
 
     @classmethod
-    def of(cls, model: Regressor, sites: Array) -> "_Images":
-        view, predictor = Window.around(*_lat_lon(sites)), fitted_of(model).predictor
+    def of(cls, model: Regressor, X: Array) -> "_Images":
+        predictor = fitted_of(model).predictor
+        geometry = predictor.scaling.geometry
+        locations, others = Locations.at(geometry, X), _typical(X[:, geometry.site_columns :])
         count = _FINE_PIXELS if isinstance(predictor.function, Field) else _PIXELS
-        pixels, errors = _Pixels(view, count), None
-        reach = min(_FAR_SPACINGS * np.sqrt(view.area / len(sites)), _ALWAYS_FAR)
-        distances = KDTree(sites).query(pixels.sites, distance_upper_bound=reach)[0]
+        pixels, errors = _Pixels(view := _window(locations), count, others), None
         if predictor.variance is not None and _has_room(model, predictor.variance):
             quick = max(int(_ERROR_FLOPS / predictor.variance.size**2), _LEAST_PIXELS)
-            coarse = _Pixels(view, min(count, quick))
-            errors = coarse.images(predict_rows(model, coarse.sites, return_std=True)[1])
-        predictions = pixels.images(predict_rows(model, pixels.sites))
-        return cls(view, predictions, errors, reach, pixels.images(distances)[0] > reach)
+            coarse = _Pixels(view, min(count, quick), others)
+            errors = coarse.images(predict_rows(model, coarse.rows, return_std=True)[1])
+        predictions = pixels.images(predict_rows(model, pixels.rows))
+        reach = min(locations.spacing, _ALWAYS_FAR if geometry.is_round else np.inf)
+        is_far = pixels.images(locations.distances(pixels.sites))[0] > reach
+        return cls(view, predictions, errors, reach, is_far, others)
+
+
+def _typical(X: Array) -> Array:
+    """The row that is nearest to the median. A real one keeps a category's columns consistent."""
+    deviations = np.abs(X - np.median(X, axis=0))
+    return np.asarray(X[(deviations @ (1 / (deviations.mean(axis=0) + 1e-300))).argmin()])
 
 
 class _Pixels:
-    def __init__(self, view: Window, count: int) -> None:
-        lat, lon = view.pixels(count)
-        self.is_on_map = np.isfinite(lat)
-        self.sites = from_lat_lon(lat[self.is_on_map], lon[self.is_on_map])
+    def __init__(self, view: Window, count: int, others: Array) -> None:
+        north, east = view.pixels(count)
+        self.is_on_map = np.isfinite(north)
+        self.sites = view.geometry.sites(east[self.is_on_map], north[self.is_on_map])
+        self.rows = np.hstack([self.sites, np.tile(others, (len(self.sites), 1))])
 
     def images(self, values: Array) -> Array:
         columns = values.reshape(len(self.sites), -1).T
@@ -177,7 +218,7 @@ def maps(model: Regressor, sample: Sample, names: list[str]) -> Iterator[Block]:
     sites, residuals, kind = sample.X, sample.truth - sample.predicted, "on the given rows"
     if sample.validated_X is not None:
         sites, residuals, kind = sample.validated_X, scores.truth - scores.held_out, "held out"
-    yield _legend(images, sample)
+    yield _legend(images, sample) + _held(model, images.others)
     for k, name in enumerate(names):
         if len(names) > 1:
             yield f"Target: {name}"
@@ -192,6 +233,7 @@ def maps(model: Regressor, sample: Sample, names: list[str]) -> Iterator[Block]:
             _draw_errors(axes["errors"], images.view, images.errors[k])
         yield Picture(png(figure), f"Maps of {name}: predictions, measurements and errors")
         yield _ranges(images, k, sample.truth[:, k])
+    yield from variogram(fitted_of(model), sample, names[0])
 
 
 def _has_room(model: Regressor, variance: ErrorBars) -> bool:
@@ -207,13 +249,25 @@ def _legend(images: _Images, sample: Sample) -> str:
     count = f"the {sample.drawn_from:,}"
     if len(sample.X) < sample.drawn_from:
         count = f"{len(sample.X):,} sampled from {count}"
-    degrees = rounded(np.degrees(2 * np.arcsin(images.reach / 2)), 2)
+    reach = rounded(images.reach, 2) + " km" * images.view.geometry.is_round
     return (
         f"{projection * isinstance(images.view, World)}The sites shown are {count} given to this "
-        f"report. Grey marks any place over {degrees}° from all of them, where a prediction is an "
+        f"report. Grey marks any place over {reach} from all of them, where a prediction is an "
         "extrapolation that validation has not tested. Each colour bar is in the target's units, "
         "and spans every value that is drawn."
     )
+
+
+def _held(model: Regressor, others: Array) -> str:
+    if not len(others):
+        return ""
+    named, preparation = [], fitted_of(model).preparation
+    if preparation is not None:
+        numbers = [Label(each.name) for each in preparation.inputs if isinstance(each, NumberInput)]
+        pairs = zip(preparation.labels[-len(others) :], others, strict=True)
+        named = [f"{label.name} {rounded(value)}" for label, value in pairs if label in numbers]
+    values = f", with {', '.join(named[:_NAMED_INPUTS])}" if named else ""
+    return f" The other inputs are those of one typical row{values}. A grid takes rasters of them."
 
 
 def _ranges(images: _Images, target: int, measured: Array) -> str:
@@ -266,7 +320,8 @@ def _draw_sites(
     axes: Axes, view: Window, sites: Array, values: Array, colours: str, scale: Normalize
 ) -> None:
     size = float(np.clip(20_000 / len(sites), 4, 30))
-    axes.scatter(*view.project(*_lat_lon(sites)), size, values, cmap=colours, norm=scale, lw=0)
+    east, north = view.geometry.coordinates(sites)
+    axes.scatter(*view.project(north, east), size, values, cmap=colours, norm=scale, lw=0)
 
 
 def _finish(axes: Axes, view: Window, title: str, label: str) -> None:
@@ -277,8 +332,3 @@ def _finish(axes: Axes, view: Window, title: str, label: str) -> None:
         bar.locator = MaxNLocator(5)
     bar.set_label(label, color=INK, fontsize=9.5)
     bar.ax.tick_params(which="both", labelcolor=INK, labelsize=9)
-
-
-def _lat_lon(sites: Array) -> tuple[Array, Array]:
-    x, y, z = sites.T
-    return np.degrees(np.arctan2(z, np.hypot(x, y))), np.degrees(np.arctan2(y, x))

@@ -10,7 +10,6 @@ from eigenfit._estimators.base import Regressor, fitted_of
 from eigenfit._estimators.fitted import Filtering, Fitted, Scores
 from eigenfit._estimators.harmonic import HarmonicRegressor, coefficient_errors
 from eigenfit._estimators.intervals import Bounds, calibrations_of
-from eigenfit._io.grids import predicts_from_sites
 from eigenfit._report import maps, plots
 from eigenfit._report.given_rows import Sample
 from eigenfit._report.page import Block, Picture, Section, Table, render, rounded
@@ -150,7 +149,7 @@ def _held_out_scores(scores: Scores, target: int) -> tuple[str, str]:
 
 
 def _maps(model: Regressor, sample: Sample, names: list[str]) -> Iterator[Block]:
-    if predicts_from_sites(model):
+    if fitted_of(model).predictor.scaling.geometry.is_map:
         yield from maps.maps(model, sample, names[:_DRAWN_TARGETS])
 
 

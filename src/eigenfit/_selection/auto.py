@@ -99,7 +99,7 @@ def select_model(data: TrainingSet, request: Request) -> Model:
     |            | For a target that piles up at zero, the other way round, and kept above zero   |
     | Kernel     | "learned" and "ard"; on a short or noise-free table, the other way round.      |
     |            | With a given scale or smoothing, or on another sphere, the named kernels       |
-    | Trend      | Linear with "ard", and otherwise a constant                                    |
+    | Trend      | Linear with "ard" and on a map, and otherwise a constant                       |
     """
     likelihoods, why_likelihood = _likelihoods(data, request)
     families = _families(data, request)
@@ -132,7 +132,8 @@ def _best(pilots: list[CrossFit]) -> tuple[CrossFit, str]:
 
 
 def _learner(family: str, likelihood: Gaussian, request: Request) -> Learner:
-    is_linear = request.trend == "linear" or (request.trend == "auto" and family == ARD)
+    has_slopes = family == ARD or likelihood.data.scaling.geometry.is_map
+    is_linear = request.trend == "linear" or (request.trend == "auto" and has_slopes)
     basis = slope_basis(likelihood.data) if is_linear and request.fit_intercept else None
     rows = learning_rows(likelihood.data)
     kind = ProbitLearner if request.likelihood else Learner
@@ -237,7 +238,7 @@ def _named_trend(data: TrainingSet, request: Request) -> Trend:
 
 def _trend_reason(request: Request) -> str:
     is_given = request.trend != "auto" or not request.fit_intercept
-    return GIVEN if is_given else "It is linear with the 'ard' kernel, and otherwise a constant"
+    return GIVEN if is_given else "It is linear with 'ard' and beside a site, or else constant"
 
 
 def _row_of(pilots: CrossFit) -> dict[str, Any]:

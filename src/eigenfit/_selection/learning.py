@@ -8,6 +8,7 @@ one, one fold is enough to measure the optimism by which the other residuals are
 
 import math
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from eigenfit._kernels.named import ARD, LearnedKernel
 from eigenfit._kernels.sum import Sum
 from eigenfit._kernels.transforms import Affine
 from eigenfit._kernels.trend import Trend
+from eigenfit._selection.anisotropy import anisotropy
 from eigenfit._selection.ard import ArdFamily
 from eigenfit._selection.families import (
     Combined,
@@ -32,7 +34,7 @@ from eigenfit._selection.families import (
 )
 from eigenfit._selection.marginal_likelihood import JITTER, MarginalLikelihood
 from eigenfit._selection.optimisers import adam, lbfgs, neighbourhoods
-from eigenfit._selection.sites import SiteFamily
+from eigenfit._selection.sites import Mapped, map_family
 from eigenfit._selection.warped import WarpedFamily
 from eigenfit._solvers.exact import ExactSolver
 from eigenfit._solvers.held_out import Losses, Validation
@@ -46,7 +48,6 @@ _FOLDS = 4
 _PILOT_RATE, _FINAL_RATE = 0.25, 0.15
 _MOST_TARGETS = 64
 _NARROW = 0.05  # in standard deviations
-_FEW_OTHERS = 2  # columns beside a site, such as time and depth, that need no warps
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,10 @@ class Learner:
         examples = Examples(rows.X, y, rows.weights / unit, rows.groups, slopes)
         data = likelihood.data
         family = ArdFamily.of(data) if name == ARD else _flexible_family(data, examples)
-        return cls(name, family, likelihood, has_constant, basis, examples, unit)
+        learner = cls(name, family, likelihood, has_constant, basis, examples, unit)
+        size = learner._within_memory(data.resources.effort.ard_rows[1])
+        stretch = anisotropy(examples, data.scaling, size)
+        return replace(learner, family=Mapped(family, stretch)) if stretch else learner
 
     @property
     def screen(self) -> TrainingSet:
@@ -102,9 +106,9 @@ class Learner:
     def _maximised(
         self, examples: Examples, pilot: Parameters | None, rng: np.random.Generator
     ) -> Parameters:
-        family, effort = self.family, self.likelihood.data.resources.effort
-        if not isinstance(family, ArdFamily):
+        if self.name != ARD:
             return self._on_batches(examples, pilot, rng, MarginalLikelihood)
+        family, effort = cast(ArdFamily, self.family), self.likelihood.data.resources.effort
         size = self._within_memory(effort.ard_rows[pilot is not None])
         blocks = [examples[:size]]
         if pilot and len(examples) > 2 * size:  # Only near rows show the fine scales.
@@ -259,14 +263,20 @@ def learning_rows(data: TrainingSet) -> Sample:
 
 
 def _flexible_family(data: TrainingSet, examples: Examples) -> Family:
-    X, geometry = examples.X, data.scaling.geometry
-    if geometry.is_map and data.d <= geometry.site_columns + _FEW_OTHERS:
-        return SiteFamily.of(X, data.scaling)
+    if not data.scaling.geometry.is_map:
+        return _table_family(data, examples)
+    return map_family(
+        examples.X, data.scaling, lambda X: _table_family(data, replace(examples, X=X))
+    )
+
+
+def _table_family(data: TrainingSet, examples: Examples) -> Family:
+    X = examples.X
     warped = WarpedFamily.of(X, examples.weights, data.input_index[data.scaling.columns])
     family: Family = warped
     if not data.is_all_sampled and (offsets := OffsetFamily.of(X, examples.y)):
         family = Combined(_narrowed(warped, offsets.levels.columns), offsets)
-    return Combined(SiteFamily.of(X, data.scaling), family) if geometry.is_map else family
+    return family
 
 
 def _narrowed(warped: WarpedFamily, columns: Array) -> WarpedFamily:

@@ -1,32 +1,46 @@
-"""The learned kernel for sites on the globe, alone or beside time, depth and other inputs.
+"""The learned kernel for sites on a plane or the globe, alone or beside height, time and the like.
 
     k = a₁ · Matérn 3/2 + a₂ · Matérn 1/2 + a₃ · Gaussian
 
-Each term has one length for the chord between two sites, so that no meridian is special, and one
-for each other input. The terms start from long to short: a broad trend, roughness over a wide range
-of scales, and smoothness below the field's resolution. The trend may be shorter along the polar
-axis, since climate changes faster with latitude. Any freer anisotropy would, on a satellite's
-tracks, learn the direction of flight.
+Each term has one length for the distance between two sites, so that no axis or meridian is special,
+and one for each other input. The terms start from long to short: a broad trend, roughness over a
+wide range of scales, and smoothness below the field's resolution.
+
+Over the whole globe, the trend may be shorter along the polar axis, since climate changes faster
+with latitude. In a regional survey with other inputs, the broad trend is a fourth term, of the site
+alone. That leaves their broad effect to the linear drift, which carries it beyond their range.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import scipy.special
 from scipy.spatial import KDTree
 
 from eigenfit._data.scaling import Scaling
-from eigenfit._kernels.profiles import PROFILES
+from eigenfit._kernels.profiles import PROFILES, Profile
 from eigenfit._kernels.transforms import Affine, Transform
-from eigenfit._selection.families import Parameters, Prior, Pullback
+from eigenfit._selection.ard import ArdFamily
+from eigenfit._selection.families import Combined, Family, Parameters, Prior, Pullback
 from eigenfit._types import Array
 
-_AMPLITUDES = (0.5, 0.2, 0.05)
+_AMPLITUDES = (0.5, 0.2, 0.05, 0.05)  # from the longest term to the shortest
 _NOISE = 0.01
 _OTHER_LENGTH = 3.0  # in standard deviations, for a single other input
 _NEIGHBOUR = 8  # the shortest term starts at the distance to this nearest site
 _PROBES = 500
+_FEW_OTHERS = 2  # columns beside a site, such as time and depth, that need no warps
+
+
+def map_family(X: Array, scaling: Scaling, for_tables: Callable[[Array], Family]) -> Family:
+    """Many other inputs get a table's terms too. Those never see the site, and draw no stripes."""
+    sites, columns = SiteFamily.of(X, scaling), np.arange(X.shape[1])
+    if len(columns) <= sites.width + _FEW_OTHERS:
+        return sites
+    others = Affine(columns, 1.0 * (columns >= sites.width), np.zeros(len(columns)))
+    return Combined(sites, Mapped(for_tables(others(X)), others))
 
 
 @dataclass(frozen=True)
@@ -34,24 +48,27 @@ class SiteFamily:
     """theta holds each term's log inverse lengths, the sites' first, and then the polar stretch."""
 
     width: int  # of a site
+    pole: slice  # the column of the polar axis, unless the sites are regional
+    start: Parameters
     prior: Prior
     profiles = (PROFILES["matern32"], PROFILES["laplace"], PROFILES["rbf"])
 
     @classmethod
     def of(cls, X: Array, scaling: Scaling) -> "SiteFamily":
         width = scaling.geometry.site_columns
+        is_regional = scaling.geometry.is_regional(scaling.sites(X))
         sites, others = np.unique(X[:, :width], axis=0), X.shape[1] - width
         extent = float(np.linalg.norm(sites.std(axis=0))) or 1.0
         probes, rank = sites[:: 1 + len(sites) // _PROBES], min(_NEIGHBOUR + 1, len(sites))
         spacing = float(np.median(KDTree(sites).query(probes, [rank])[0])) or extent
-        lengths = np.full((len(cls.profiles), 1 + others), _OTHER_LENGTH * np.sqrt(others))
-        lengths[:, 0] = np.geomspace(extent, spacing, len(lengths))
+        ranks = [2, 1, 3, 0] if is_regional and others else [0, 1, 2]  # from long to short
+        lengths = np.full((len(ranks), 1 + others), _OTHER_LENGTH * np.sqrt(others))
+        lengths[:, 0] = np.geomspace(extent, spacing, len(ranks))[ranks]
         scales = Prior.block(lengths.size, -np.log(lengths).ravel(), 2)
-        return cls(width, Prior.joined(scales, Prior.block(1, -2, 2, rate=2)))
-
-    @property
-    def start(self) -> Parameters:
-        return Parameters(self.profiles, self.prior.means, np.array(_AMPLITUDES), _NOISE)
+        prior = Prior.joined(scales, Prior.block(1, -2, 2, rate=2))
+        profiles = (*cls.profiles, cls.profiles[0])[: len(ranks)]
+        start = Parameters(profiles, prior.means, np.take(_AMPLITUDES, ranks), _NOISE)
+        return cls(width, slice(0) if is_regional else slice(2, 3), start, prior)
 
     def embed(self, theta: Array, X: Array) -> tuple[list[Array], Pullback]:
         embedded = [X * factors for factors in self._factors(theta)]
@@ -59,7 +76,7 @@ class SiteFamily:
         def pullback(gradients: Sequence[Array]) -> Array:
             in_logs = np.einsum("tij,tij->tj", gradients, embedded)
             sites, others = np.hsplit(in_logs, [self.width])
-            in_stretch = sites[0, 2 : self.width].sum() * scipy.special.expit(theta[-1])
+            in_stretch = sites[0, self.pole].sum() * scipy.special.expit(theta[-1])
             return np.append(np.column_stack([sites.sum(axis=1), others]), in_stretch)
 
         return embedded, pullback
@@ -69,7 +86,38 @@ class SiteFamily:
 
     def _factors(self, theta: Array) -> Array:
         """(terms, columns): what each term multiplies the rows by."""
-        sites, others = np.hsplit(theta[:-1].reshape(len(self.profiles), -1), [1])
+        sites, others = np.hsplit(theta[:-1].reshape(len(self.start.profiles), -1), [1])
         logs = np.hstack([sites.repeat(self.width, axis=1), others])
-        logs[0, 2 : self.width] += np.logaddexp(0, theta[-1])
+        logs[0, self.pole] += np.logaddexp(0, theta[-1])
+        logs[len(self.profiles) :, self.width :] = -np.inf
         return np.asarray(np.exp(logs))
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """Any family, of rows that pass through a fixed transform first."""
+
+    family: Family
+    transform: Transform
+
+    @property
+    def prior(self) -> Prior:
+        return self.family.prior
+
+    @property
+    def start(self) -> Parameters:
+        return self.family.start
+
+    @property
+    def starts(self) -> list[Parameters]:
+        return cast(ArdFamily, self.family).starts
+
+    @property
+    def smoothnesses(self) -> Sequence[tuple[Profile, ...]]:
+        return cast(ArdFamily, self.family).smoothnesses
+
+    def embed(self, theta: Array, X: Array) -> tuple[list[Array], Pullback]:
+        return self.family.embed(theta, self.transform(X))
+
+    def transforms(self, theta: Array) -> list[tuple[Transform, ...]]:
+        return [(self.transform, *chain) for chain in self.family.transforms(theta)]

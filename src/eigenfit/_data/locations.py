@@ -1,0 +1,101 @@
+"""Where a map's rows were measured: its extent, its spacing, and how far any place is from it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from eigenfit._backend.rows import Block
+from eigenfit._data.geometry import Geometry, normalised
+from eigenfit._data.training_set import TrainingSet
+from eigenfit._types import Array
+
+_EXACT_ROWS = 50_000  # past this, one site stands for each small square
+_SQUARES = 512  # along the longer side
+_PROBES, _NEIGHBOUR = 500, 32
+
+
+@dataclass(frozen=True)
+class Locations:
+    """Distances are in the coordinates' unit on a plane, and in kilometres on the globe."""
+
+    geometry: Geometry
+    coordinates: Array  # (sites, 2): east and north
+
+    @classmethod
+    def at(cls, geometry: Geometry, X: Array) -> "Locations":
+        return cls(geometry, np.column_stack(geometry.coordinates(X)))
+
+    @classmethod
+    def of(cls, data: TrainingSet) -> "Locations | None":
+        """Those of the training rows, if they make a map."""
+        scaling, geometry = data.scaling, data.scaling.geometry
+        if not geometry.is_map:
+            return None
+        sampled = cls.at(geometry, scaling.sites(data.sample.X))
+        if data.is_all_sampled:
+            return sampled
+        west, east, south, north = sampled.extent
+        side = (max(east - west, north - south) or 1) / _SQUARES
+
+        def merge(*parts: Array) -> Array:
+            points = np.vstack(parts)
+            return points if data.count <= _EXACT_ROWS else points[one_per_square(points, side)]
+
+        def add_block(total: Array | None, block: Block) -> Array:
+            points = cls.at(geometry, scaling.sites(block.X)).coordinates
+            return merge(points) if total is None else merge(total, points)
+
+        size = data.resources.block_rows(data.row_floats + 12)
+        return cls(geometry, data.rows.fold(add_block, merge, label="Mapping", block_rows=size))
+
+    @cached_property
+    def sites(self) -> Array:
+        return self.geometry.sites(*self.coordinates.T)
+
+    @property
+    def extent(self) -> tuple[float, float, float, float]:
+        """West, east, south and north. Across the date line, east passes 180."""
+        (west, south), (east, north) = self.coordinates.min(axis=0), self.coordinates.max(axis=0)
+        if self.geometry.is_round:
+            ordered = np.sort(self.coordinates[:, 0])
+            if (gaps := np.diff(ordered)).max(initial=0) > west + 360 - east:
+                west, east = ordered[gaps.argmax() + 1], ordered[gaps.argmax()] + 360
+        return float(west), float(east), float(south), float(north)
+
+    def distances(self, sites: Array, rank: int = 1) -> Array:
+        """From each of these to the nearest location, or to the one of this rank."""
+        chords = self._tree.query(sites, [rank])[0][:, 0]
+        if not self.geometry.is_round:
+            return np.asarray(chords)
+        return np.asarray(2 * self.geometry.unit * np.arcsin(np.minimum(chords / 2, 1)))
+
+    @cached_property
+    def spacing(self) -> float:
+        """Four times the median distance of places in the survey: for lines, their spacing."""
+        probes = self._probes
+        rank = min(_NEIGHBOUR, len(probes) // 3) + 2
+        others = probes[KDTree(probes).query(probes, [min(rank, len(probes))])[1][:, 0]]
+        between = probes + (others - probes) / np.e  # a share that falls in step with no lattice
+        places = normalised(between) if self.geometry.is_round else between
+        return 4 * float(np.median(self.distances(places)))
+
+    @property
+    def are_in_lines(self) -> bool:
+        """Or in clusters: whether the steps between them are far shorter than the gaps."""
+        return bool(4 * np.median(self.distances(self._probes, rank=5)) < self.spacing)
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        distinct = np.unique(self.coordinates @ [1, 1j], return_index=True)[1]
+        return KDTree(self.sites[distinct])
+
+    @cached_property
+    def _probes(self) -> Array:
+        return np.asarray(np.random.default_rng(0).permutation(self._tree.data)[:_PROBES])
+
+
+def one_per_square(points: Array, side: float) -> Array:
+    """The positions of the first points in the squares of a lattice, in order."""
+    return np.sort(np.unique(np.floor(points / side) @ [1, 1j], return_index=True)[1])
