@@ -5,7 +5,6 @@ site: at each of some centres it is the mean size of the residuals nearby, shrun
 are added one at a time, while the best one foretells the residuals that it has not seen.
 """
 
-import heapq
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -23,7 +22,7 @@ from eigenfit._validation.intervals import dithered
 _POWER = 4  # A size is √|residual|, since a few rows would decide a mean square.
 _MOST_TARGETS = 16
 _MOST_FACTORS = 6
-_SHORTLIST = 12
+_SHORTLIST = 16  # inputs
 _EVIDENCE = 2.0  # in log likelihood, beyond what the best of many candidates gains by chance
 _PRIOR_ROWS = (3, 12, 48)  # the weight of the prior size, 1, at each centre
 _REGION_ROWS = (6, 24, 96)
@@ -75,12 +74,14 @@ def learn_noise(
     rows, residuals = validation.sample, validation.residuals
     predictions, targets = rows.y - residuals, residuals.shape[1]
     points = np.column_stack([rows.X, *map(dithered, predictions.T, residuals.T)])
-    factors, held_out = [], np.ones_like(residuals)
+    factors, held_out, d = [], np.ones_like(residuals), rows.X.shape[1]
+    wanted = (math.log(d + 1) + _EVIDENCE) / len(np.unique(units))
     for target in range(targets if targets <= _MOST_TARGETS else 0):
-        views = [[column] for column in (*range(rows.X.shape[1]), rows.X.shape[1] + target)]
-        views += [[*range(site_columns)]] * (site_columns > 1)
         sizes = (residuals[:, target] ** 2 / variances[:, target]) ** (1 / _POWER)
-        for columns, centres, values, found in _greedy(points, views, sizes, units):
+        views = [[column] for column in (*_shortlist(rows.X, sizes), d + target)]
+        views += [[*range(site_columns)]] * (site_columns > 1)
+        partitions = list(_partitions(points, views, units))
+        for columns, centres, values, found in _greedy(partitions, sizes, wanted):
             factors.append(Factor(target, columns, centres, values))
             held_out[:, target] *= found**_POWER
     level = (rows.weights @ variances) / (rows.weights @ (variances * held_out))
@@ -125,25 +126,26 @@ class _Partition(NamedTuple):
         return min(fits, key=lambda fit: fit[0])
 
 
+def _shortlist(X: Array, sizes: Array) -> Array:
+    """The columns on which a parabola explains most of the sizes."""
+    centred = X - X.mean(axis=0)
+    squares = centred**2 - (centred**2).mean(axis=0)
+    explained = sum((sizes @ B) ** 2 / ((B**2).sum(axis=0) + 1e-100) for B in (centred, squares))
+    return np.argsort(explained)[-_SHORTLIST:]
+
+
 def _greedy(
-    points: Array, views: list[list[int]], sizes: Array, units: Array
+    partitions: list[_Partition], sizes: Array, wanted: float
 ) -> Iterator[tuple[Array, Array, Array, Array]]:
-    if not sizes.any():
-        return
-    sizes = sizes / sizes.mean()
-    wanted = (math.log(len(views)) + _EVIDENCE) / len(np.unique(units))
-
-    def loss(partition: _Partition) -> float:
-        return partition.smoothed(sizes)[0]
-
-    shortlist = heapq.nsmallest(_SHORTLIST, _partitions(points, views, units), key=loss)
-    for _ in range(min(_MOST_FACTORS, len(shortlist))):
-        best = min(shortlist, key=loss)
-        least, found, values = best.smoothed(sizes)
-        if 1 - least <= wanted * sizes.var():  # A constant loses 1, and this is the dispersion.
+    """Factors that each gain this much log likelihood for a row, with their held-out values."""
+    for _ in range(_MOST_FACTORS if partitions and sizes.any() else 0):
+        sizes = sizes / sizes.mean()
+        fits = ((each, *each.smoothed(sizes)) for each in partitions)
+        best, loss, found, values = min(fits, key=lambda fit: fit[1])
+        if 1 - loss <= wanted * sizes.var():  # A constant loses 1, and this is the dispersion.
             return
         yield best.columns, best.centres, values, found
-        sizes = sizes / found / np.mean(sizes / found)
+        sizes = sizes / found
 
 
 def _partitions(points: Array, views: list[list[int]], units: Array) -> Iterator[_Partition]:
