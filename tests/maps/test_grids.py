@@ -119,6 +119,8 @@ def test_a_classifiers_grid_holds_its_probabilities(rows):
     table = points(ef.predict_grid(model, 200))
     expected = model.predict_proba(table[["x", "y"]])
     assert_allclose(table[["probability_red clay", "probability_sand"]], expected)
+    ef.write_report(model, rows[["x", "y"]], labels, "page.html")
+    assert "Maps of the probability of sand" in Path("page.html").read_text("utf-8")
     ef.save(model, "model")
     run("grid model --spacing 200 --out map.nc")
     assert_allclose(xr.load_dataset("map.nc").probability_red_clay.values.ravel(), expected[:, 0])

@@ -12,6 +12,7 @@ from eigenfit._estimators.base import Estimator, fitted_of
 from eigenfit._estimators.fitted import Scores
 from eigenfit._estimators.labels import class_names
 from eigenfit._report.given_rows import Sample
+from eigenfit._report.maps import maps
 from eigenfit._report.page import Block, Picture, Section, Table, render, rounded
 from eigenfit._report.plots import BLUE, COLOURS, GREY, describe, panels, png
 from eigenfit._report.sections import (
@@ -25,7 +26,7 @@ from eigenfit._solvers.probit import log_losses
 from eigenfit._types import Array
 
 _BINS = 10
-_UNFOLDED_CLASSES = 12
+_UNFOLDED_CLASSES, _MAPPED_CLASSES = 12, 3
 
 
 def classifier_page(
@@ -37,10 +38,13 @@ def classifier_page(
     # With two classes, either tells the whole story, and the second is usually the event.
     drawn = np.array([1]) if len(names) == 2 else np.argsort(-shares, kind="stable")[: len(COLOURS)]
     first, quantity = int(drawn[0]), f"probability of {names[drawn[0]]}"
+    mapped = drawn[:_MAPPED_CLASSES].tolist()
+    chances = [f"the probability of {names[k]}" for k in mapped]
     sections = [
         warnings_section(fitted),
         Section("How well it classifies", list(_accuracy(scores, names))),
         Section("How good its probabilities are", list(_probabilities(scores, names, drawn))),
+        Section("The map", list(maps(model, sample, chances, mapped))),
         drivers_section(model, quantity, first),
         rows_section(model, sample.X, sample.predicted, f"the {quantity}", first),
         notes_section(notes),

@@ -1,6 +1,6 @@
 """Maps of a model with a site: its predictions, their error bars, the data and the residuals."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,7 +14,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from eigenfit._backend.resources import Resources
 from eigenfit._data.geometry import Geometry
 from eigenfit._data.locations import Locations
-from eigenfit._estimators.base import Regressor, fitted_of, predict_rows
+from eigenfit._estimators.base import Estimator, fitted_of, predict_rows
 from eigenfit._harmonics.synthesis import Field
 from eigenfit._report.given_rows import Sample
 from eigenfit._report.page import Block, Picture, rounded
@@ -176,7 +176,7 @@ class _Images:
     others: Array  # the columns after the site, which every pixel shares
 
     @classmethod
-    def of(cls, model: Regressor, X: Array) -> "_Images":
+    def of(cls, model: Estimator, X: Array) -> "_Images":
         predictor = fitted_of(model).predictor
         geometry = predictor.scaling.geometry
         locations, others = Locations.at(geometry, X), _typical(X[:, geometry.site_columns :])
@@ -212,15 +212,19 @@ class _Pixels:
         return images
 
 
-def maps(model: Regressor, sample: Sample, names: list[str]) -> Iterator[Block]:
-    """A figure for each of `names`, which are those of the model's first targets."""
+def maps(
+    model: Estimator, sample: Sample, names: list[str], outputs: Sequence[int] = ()
+) -> Iterator[Block]:
+    """If the model has a site, a figure for each name: of these outputs, or else of the first."""
+    if not fitted_of(model).predictor.scaling.geometry.is_map:
+        return
     images, scores = _Images.of(model, sample.X), fitted_of(model).scores
     sites, residuals, kind = sample.X, sample.truth - sample.predicted, "on the given rows"
     if sample.validated_X is not None:
         sites, residuals, kind = sample.validated_X, scores.truth - scores.held_out, "held out"
     yield _legend(images, sample) + _held(model, images.others)
-    for k, name in enumerate(names):
-        if len(names) > 1:
+    for k, name in zip(outputs or range(len(names)), names, strict=True):
+        if len(names) > 1 or outputs:
             yield f"Target: {name}"
         figure, axes = _layout(images.view, has_errors=images.errors is not None)
         scale = _draw_predictions(axes["predicted"], images, k, sample.truth[:, k])
@@ -236,7 +240,7 @@ def maps(model: Regressor, sample: Sample, names: list[str]) -> Iterator[Block]:
     yield from variogram(fitted_of(model), sample, names[0])
 
 
-def _has_room(model: Regressor, variance: ErrorBars) -> bool:
+def _has_room(model: Estimator, variance: ErrorBars) -> bool:
     resources = Resources.of(model.max_memory)
     return resources.fits(variance.factor_floats)
 
@@ -258,7 +262,7 @@ def _legend(images: _Images, sample: Sample) -> str:
     )
 
 
-def _held(model: Regressor, others: Array) -> str:
+def _held(model: Estimator, others: Array) -> str:
     if not len(others):
         return ""
     named, preparation = [], fitted_of(model).preparation

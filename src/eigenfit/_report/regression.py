@@ -37,7 +37,7 @@ def regressor_page(
     sections = [
         warnings_section(fitted),
         Section("How well it predicts", list(_accuracy(fitted, sample, names))),
-        Section("The map", list(_maps(model, sample, names))),
+        Section("The map", list(maps.maps(model, sample, names[:_DRAWN_TARGETS]))),
         drivers_section(model, names[0]),
         rows_section(model, sample.X, sample.predicted, names[0]),
         Section("The degree", list(_degree(model))),
@@ -146,11 +146,6 @@ def _held_out_scores(scores: Scores, target: int) -> tuple[str, str]:
         return rounded(np.sqrt(error)), "none to explain"
     share = 100 * (1 - error / variance)
     return rounded(np.sqrt(error)), "over 99.9%" if share > 99.9 else f"{rounded(share, 3)}%"
-
-
-def _maps(model: Regressor, sample: Sample, names: list[str]) -> Iterator[Block]:
-    if fitted_of(model).predictor.scaling.geometry.is_map:
-        yield from maps.maps(model, sample, names[:_DRAWN_TARGETS])
 
 
 def _degree(model: Regressor) -> Iterator[Block]:

@@ -30,10 +30,11 @@ def variogram(fitted: Fitted, sample: Sample, name: str) -> Iterator[Block]:
     if len(rows) < _FEWEST_PAIRS:
         return
     X, z, has_drift = scaling.inputs(sample.X[rows]), z[rows], isinstance(kernel, Trended)
-    if isinstance(kernel, Trended):
-        basis, kernel = np.column_stack([np.ones(len(X)), kernel.basis(X)]), kernel.kernel
-        z = z - basis @ np.linalg.lstsq(basis, z)[0]
     gram, unit = kernel(X, X), variance_unit(fitted)[0]
+    if isinstance(kernel, Trended):  # The slopes' posterior mean: least squares would differ.
+        basis, ridge = kernel.basis(X), (bars.noise + 1e-8 * gram.max()) * np.eye(len(X))
+        z = z - basis @ (basis.T @ np.linalg.solve(gram + 1 + ridge, z))
+        gram -= basis @ basis.T
     gaps = squareform(np.add.outer(*[gram.diagonal()] * 2) / 2 - gram, checks=False)
     expected = unit * (bars.scale[0] * gaps + bars.noise_variance[0])
     measured = unit * pdist(z[:, None], "sqeuclidean") / 2
