@@ -18,6 +18,7 @@ ALL = [
     "large",
     "globe",
     "maps",
+    "forecasts",
     "frames",
     "plans",
 ]

@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 import eigenfit as ef
 from eigenfit._cli.app import app
+from eigenfit._data.geometry import Geometry
 from eigenfit._estimators.base import fitted_of
 from eigenfit._validation.explanation import Explanation
 
@@ -97,7 +98,8 @@ def shapley_by_every_order(function, row, background):
 
 
 def explanation_of(function, X):
-    return Explanation(lambda rows: function(rows)[:, None], X, np.arange(X.shape[1]), "table")
+    table = Geometry.of("table", X.shape[1])
+    return Explanation(lambda rows: function(rows)[:, None], X, np.arange(X.shape[1]), table)
 
 
 @pytest.mark.parametrize("d", [1, 2, 5])

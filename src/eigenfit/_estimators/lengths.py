@@ -22,7 +22,7 @@ def length_choices(candidate: Candidate, data: TrainingSet) -> dict[str, Choice]
     kernel, family, scaling = candidate.kernel, candidate.family, data.scaling
     geometry = scaling.geometry
     if family.name == ARD and isinstance(kernel, Sum):
-        (term,), lengths = kernel.terms, np.full(data.width, np.inf)
+        term, lengths = kernel.terms[0], np.full(data.width, np.inf)
         lengths[scaling.columns] = _lengths(term, scaling)
         choices = {
             "smoothness": Choice(term.profile.name, "Highest marginal likelihood"),

@@ -10,9 +10,11 @@ from eigenfit._data.locations import Locations
 from eigenfit._data.training_set import TrainingSet, is_replicated
 from eigenfit._estimators.fitted import Choice, Evidence, Filtering, Fitted, Predictor, Scores
 from eigenfit._estimators.inputs import Inputs
+from eigenfit._kernels.named import LearnedKernel
 from eigenfit._messages import GIVEN, holding_warnings, issue
 from eigenfit._selection.noise import NoiseModel, learn_noise
 from eigenfit._selection.search import Candidate
+from eigenfit._selection.series import time_basis
 from eigenfit._solvers.error_bars import ErrorBars, Expected
 from eigenfit._solvers.held_out import Validation
 from eigenfit._solvers.likelihoods import Exponential, Gaussian
@@ -113,7 +115,7 @@ def record_of(outcome: Outcome, inputs: Inputs, *, has_huber: bool) -> Fitted:
         choices = choices | {"repeated_inputs": Choice(len(known.X), reason)}
     # A fit whose smoothing was given keeps the error bars of its formula.
     is_tuned = outcome.replicates == "nugget" and outcome.bars is not None
-    extent = np.array([data.sample.X.min(axis=0), data.sample.X.max(axis=0)]) if is_tuned else None
+    extent = _extent(data, choices) if is_tuned else None
     predictor = Predictor(
         data.scaling, solution.function, outcome.bars, inputs.is_flat, known, extent, link, noise
     )
@@ -148,6 +150,15 @@ def _noise_of(outcome: Outcome, rows: Validation) -> tuple[NoiseModel | None, Ar
     sums, counts = np.zeros_like(inputs.y), np.bincount(owners, minlength=len(inputs))[:, None]
     np.add.at(sums, owners, factors)
     return noise, np.where(counts, sums / np.maximum(counts, 1), 1)
+
+
+def _extent(data: TrainingSet, choices: dict[str, Choice]) -> Array:
+    """Past which error bars widen. A learned kernel's terms in time see to that themselves."""
+    extent = np.array([data.sample.X.min(axis=0), data.sample.X.max(axis=0)])
+    is_learned = "kernel" in choices and isinstance(choices["kernel"].value, LearnedKernel)
+    if is_learned and (times := time_basis(data)):
+        extent[:, times.columns] = 0
+    return extent
 
 
 def _variances(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ from eigenfit._selection.comparison import preferred
 from eigenfit._selection.learning import CrossFit, Finished, Learner, cross_fit, learning_rows
 from eigenfit._selection.probit_learning import ProbitLearner
 from eigenfit._selection.search import Tried, candidates, search
+from eigenfit._selection.series import is_trending, time_basis
+from eigenfit._selection.spread import is_positive, likelier, spread_grows
 from eigenfit._solvers.exact import DualProblem, ExactSolver
 from eigenfit._solvers.held_out import Losses, Validation
 from eigenfit._solvers.likelihoods import Exponential, Gaussian, Rectified, is_skewed
@@ -28,6 +30,8 @@ from eigenfit._solvers.tuning import FilterChoice
 TARGET_TRANSFORMS = ("auto", "log", None)
 TRENDS = ("auto", "constant", "linear")
 _QUIET = 1e-4  # a squared error, over the target's variance
+_NO_TAIL = "The target has no long upper tail, and no spread that grows with its level"
+_GROWTH = 10  # a trend raises the ceiling of a log target by this factor
 _SLOPE_ROWS = 400
 _SLOPE_SIZES = np.geomspace(1e-2, 1e4, 25)  # variances, over the kernel's
 
@@ -97,9 +101,11 @@ def select_model(data: TrainingSet, request: Request) -> Model:
     |------------|--------------------------------------------------------------------------------|
     | Likelihood | The log of the target, if that is skewed and never negative; the target itself |
     |            | For a target that piles up at zero, the other way round, and kept above zero   |
+    |            | So too for a positive one whose spread grows with its level. But if it has a   |
+    |            | trend in time, the log comes first, and they are compared as Box and Cox do    |
     | Kernel     | "learned" and "ard"; on a short or noise-free table, the other way round.      |
     |            | With a given scale or smoothing, or on another sphere, the named kernels       |
-    | Trend      | Linear with "ard" and on a map, and otherwise a constant                       |
+    | Trend      | Linear with "ard" and on a map, and otherwise a constant and a line in time    |
     """
     likelihoods, why_likelihood = _likelihoods(data, request)
     families = _families(data, request)
@@ -109,11 +115,18 @@ def select_model(data: TrainingSet, request: Request) -> Model:
     # The quick family goes first. The target as it is drops out if that does not prefer it.
     quick, *others = families
     pilots = cross_fit([_learner(quick, each, request) for each in likelihoods])
-    if _best(pilots)[0] is pilots[0]:
+    if why_likelihood == _NO_TAIL and spread_grows(pilots[0]) and (link := Exponential.of(data)):
+        likelihoods, why_likelihood = [*likelihoods, Gaussian.of(data, link)], ""
+        pilots += cross_fit([_learner(quick, likelihoods[-1], request)])
+    if len(pilots) > 1 and _is_growth(data, request):
+        kept, why_likelihood = likelier(*pilots)
+        likelihoods = [kept.learner.likelihood]
+    elif _best(pilots)[0] is pilots[0]:
         likelihoods = likelihoods[:1]
     for family in others:
         pilots += cross_fit([_learner(family, each, request) for each in likelihoods])
-    winner, reason = _best(_by_preference(pilots, data))
+    finalists = [p for p in pilots if any(p.learner.likelihood is each for each in likelihoods)]
+    winner, reason = _best(_by_preference(finalists, data))
     finished, likelihood = winner.finish(), winner.learner.likelihood
 
     reasons = {
@@ -135,6 +148,8 @@ def _learner(family: str, likelihood: Gaussian, request: Request) -> Learner:
     has_slopes = family == ARD or likelihood.data.scaling.geometry.is_map
     is_linear = request.trend == "linear" or (request.trend == "auto" and has_slopes)
     basis = slope_basis(likelihood.data) if is_linear and request.fit_intercept else None
+    if request.trend == "auto" and request.fit_intercept:
+        basis = basis or time_basis(likelihood.data)
     rows = learning_rows(likelihood.data)
     kind = ProbitLearner if request.likelihood else Learner
     return kind.of(family, likelihood, rows, request.fit_intercept, basis)
@@ -159,8 +174,8 @@ def _likelihoods(data: TrainingSet, request: Request) -> tuple[list[Gaussian], s
     if setting == "auto" and not is_inherited:
         if kernel not in ("auto", *LEARNABLE):
             return [plain], "Only an automatic or learned kernel tries the log"
-        if not is_skewed(data):
-            return [plain], "The target has no long upper tail"
+        if not (is_skewed(data) or _is_growth(data, request)):
+            return [plain], _NO_TAIL
     if (link := Exponential.of(data)) is None:
         if setting == "log":
             raise InputError(
@@ -168,10 +183,18 @@ def _likelihoods(data: TrainingSet, request: Request) -> tuple[list[Gaussian], s
                 Remedy("leave {} at 'auto'", "target_transform"),
             )
         return [plain], "The target has negative values, so no log"
+    if _is_growth(data, request):
+        link = replace(link, high=link.low + _GROWTH * (link.high - link.low))
     log = Gaussian.of(data, link)
     if setting == "log" or is_inherited:
         return [log], GIVEN if setting == "log" else "The kernel was found for the log"
     return [plain, log] if isinstance(plain.link, Rectified) else [log, plain], ""
+
+
+def _is_growth(data: TrainingSet, request: Request) -> bool:
+    """Whether a learned kernel is to forecast a positive target that rises or falls."""
+    is_learned = isinstance(request.kernel, LearnedKernel) or bool(_families(data, request))
+    return is_learned and is_trending(data) and is_positive(data)
 
 
 def _families(data: TrainingSet, request: Request) -> tuple[str, ...]:
@@ -238,7 +261,7 @@ def _named_trend(data: TrainingSet, request: Request) -> Trend:
 
 def _trend_reason(request: Request) -> str:
     is_given = request.trend != "auto" or not request.fit_intercept
-    return GIVEN if is_given else "It is linear with 'ard' and beside a site, or else constant"
+    return GIVEN if is_given else "It is linear with 'ard', beside a site, and in any date"
 
 
 def _row_of(pilots: CrossFit) -> dict[str, Any]:

@@ -34,6 +34,7 @@ from eigenfit._selection.families import (
 )
 from eigenfit._selection.marginal_likelihood import JITTER, MarginalLikelihood
 from eigenfit._selection.optimisers import adam, lbfgs, neighbourhoods
+from eigenfit._selection.series import WithTime
 from eigenfit._selection.sites import Mapped, map_family
 from eigenfit._selection.warped import WarpedFamily
 from eigenfit._solvers.exact import ExactSolver
@@ -82,6 +83,7 @@ class Learner:
         examples = Examples(rows.X, y, rows.weights / unit, rows.groups, slopes)
         data = likelihood.data
         family = ArdFamily.of(data) if name == ARD else _flexible_family(data, examples)
+        family = WithTime.of(family, data)
         learner = cls(name, family, likelihood, has_constant, basis, examples, unit)
         size = learner._within_memory(data.resources.effort.ard_rows[1])
         stretch = anisotropy(examples, data.scaling, size)

@@ -1,0 +1,137 @@
+"""Terms in time, added to any family of kernels when the rows have dates.
+
+    k = the family + a₁ · Matérn 3/2(t) + a₂ · Matérn 1/2(t) + a₃ · Matérn 3/2(t, phases)
+
+The first term is long: it bends the trend's line, as the slope of a local linear trend wanders. The
+second is short, as a level's random steps are. The third holds the seasons, each on its circle,
+and lets them change slowly. All three forget the past at their own rates, so a forecast grows less
+sure. The family has the calendar's columns too, and finds holidays and the effects of other inputs.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+
+from eigenfit._data.training_set import TrainingSet
+from eigenfit._kernels.profiles import PROFILES, Profile
+from eigenfit._kernels.transforms import Affine, Circle, SideBySide, Transform, transformed
+from eigenfit._selection.ard import ArdFamily, standardiser
+from eigenfit._selection.families import Family, Parameters, Prior, Pullback
+from eigenfit._tables.calendar import PERIODS
+from eigenfit._types import Array, Label
+
+_PROFILES = PROFILES["matern32"], PROFILES["laplace"], PROFILES["matern32"]
+_AMPLITUDES = 0.3, 0.05, 0.3
+_LENGTHS = (4, 1), (0.3, 2), (10, 1)  # in the dates' standard deviations, and that of their logs
+# The family sees time pass this slowly. It would otherwise fit what it cannot carry forward.
+_PACE = 0.1
+_TRENDING = 0.25  # the share of the target's variance that a line in time explains
+
+
+def _labels(data: TrainingSet) -> list[Label]:
+    return [data.labels[column] for column in data.scaling.columns] if data.labels else []
+
+
+def time_basis(data: TrainingSet) -> Affine | None:
+    """The dates, standardised."""
+    columns = np.flatnonzero([label.is_time for label in _labels(data)])
+    return standardiser(data, columns) if len(columns) else None
+
+
+def is_trending(data: TrainingSet) -> bool:
+    """Whether the target's level moves so far with time that forecasts will leave its range."""
+    if (basis := time_basis(data)) is None:
+        return False
+    sample = data.sample
+    root = np.sqrt(sample.weights)[:, None]
+    times = root * basis(sample.X)
+    y = root * (sample.y - np.average(sample.y, axis=0, weights=sample.weights))
+    line = times @ np.linalg.lstsq(times, y)[0]
+    return bool(np.vdot(line, line) > _TRENDING * np.vdot(y, y))
+
+
+@dataclass(frozen=True)
+class WithTime:
+    """theta holds the family's own, then each term's log inverse lengths, and then each cycle's."""
+
+    family: Family
+    slowed: Affine  # the rows as the family sees them
+    times: Affine
+    phases: Affine  # in turns
+    prior: Prior
+
+    @classmethod
+    def of(cls, family: Family, data: TrainingSet) -> Family:
+        """The family as it is, if there are no dates."""
+        if (times := time_basis(data)) is None:
+            return family
+        slowed = Affine(np.arange(data.d), np.ones(data.d), np.zeros(data.d))
+        slowed.factors[times.columns] = _PACE
+        slowed.shifts[times.columns] = (1 - _PACE) * data.sample.X[:, times.columns].mean(axis=0)
+        periods = np.array([PERIODS.get(label.part or "", 0) for label in _labels(data)])
+        cycles, scaling = np.flatnonzero(periods), data.scaling
+        phases = Affine(cycles, scaling.x_scale[cycles], scaling.x_centre[cycles])
+        lengths = _LENGTHS if len(cycles) else _LENGTHS[:-1]
+        prior = Prior.joined(
+            family.prior,
+            *(Prior.block(len(times.columns), -math.log(mean), spread) for mean, spread in lengths),
+            Prior.block(len(cycles), 0, 1),
+        )
+        return cls(family, slowed, times, phases.times(1 / periods[cycles]), prior)
+
+    @property
+    def start(self) -> Parameters:
+        return self._extended(self.family.start)
+
+    @property
+    def starts(self) -> list[Parameters]:
+        return list(map(self._extended, cast(ArdFamily, self.family).starts))
+
+    @property
+    def smoothnesses(self) -> list[tuple[Profile, ...]]:
+        return [each + self._profiles for each in cast(ArdFamily, self.family).smoothnesses]
+
+    @property
+    def _profiles(self) -> tuple[Profile, ...]:
+        return _PROFILES if len(self.phases.columns) else _PROFILES[:-1]
+
+    def _extended(self, start: Parameters) -> Parameters:
+        return replace(
+            start,
+            profiles=start.profiles + self._profiles,
+            theta=np.append(start.theta, self.prior.means[len(start.theta) :]),
+            amplitudes=np.append(start.amplitudes, _AMPLITUDES[: len(self._profiles)]),
+        )
+
+    def embed(self, theta: Array, X: Array) -> tuple[list[Array], Pullback]:
+        others, chains = self._split(theta)
+        terms, into_family = self.family.embed(others, self.slowed(X))
+        own, dates = [transformed(X, chain) for chain in chains], len(self.times.columns)
+
+        def pullback(gradients: Sequence[Array]) -> Array:
+            pairs = zip(gradients[len(terms) :], own, strict=True)
+            in_logs = [np.einsum("ij,ij->j", gradient, Z) for gradient, Z in pairs]
+            in_cycles = in_logs[-1][dates:].reshape(2, -1).sum(axis=0)  # a cosine and a sine
+            in_lengths = (each[:dates] for each in in_logs)
+            return np.concatenate([into_family(gradients[: len(terms)]), *in_lengths, in_cycles])
+
+        return [*terms, *own], pullback
+
+    def transforms(self, theta: Array) -> list[tuple[Transform, ...]]:
+        others, chains = self._split(theta)
+        return [*((self.slowed, *chain) for chain in self.family.transforms(others)), *chains]
+
+    def _split(self, theta: Array) -> tuple[Array, list[tuple[Transform, ...]]]:
+        """The family's part of theta, and the maps of the rows that the rest gives."""
+        cuts = len(self.family.prior.means), len(theta) - len(self.phases.columns)
+        others, of_terms, of_cycles = np.split(theta, cuts)
+        rates = np.exp(of_terms).reshape(len(self._profiles), -1)
+        chains: list[tuple[Transform, ...]] = [(self.times.times(each),) for each in rates]
+        if len(of_cycles):
+            radii = np.tile(np.exp(of_cycles), 2)
+            circles = self.phases, Circle(), Affine(np.arange(len(radii)), radii, 0 * radii)
+            chains[-1] = (SideBySide((chains[-1], circles)),)
+        return others, chains
