@@ -114,6 +114,7 @@ class Exponential(Link):
         sample, zero = data.sample, -data.scaling.y_centre / data.scaling.y_scale
         least, most = _extremes(data)
         mean = np.average(sample.y, axis=0, weights=sample.weights) - zero
+        mean = np.maximum(mean, 1e-6 * (most - zero))  # if weights all but leave only zeros
         if (mean <= 0).any() or (least - zero < -_ZERO * mean).any():
             return None
         origin = zero - np.where(least - zero > _ZERO * mean, 0, _SHIFT * mean)

@@ -106,7 +106,7 @@ class Neighbourhoods:
 
     @property
     def floats_per_draw(self) -> int:
-        return 3 * len(self.sites.X)
+        return self.sites.floats_per_draw
 
     def blend(self, of_cell: Callable[[slice, Array], Array], X: Array, columns: int) -> Array:
         """The weighted mean of `of_cell(its span of members, its rows of X)` over the cells."""

@@ -66,7 +66,7 @@ class Posterior(Factorised):
 
     @property
     def floats_per_draw(self) -> int:
-        return 3 * len(self.X)
+        return 3 * len(self.X) + 4 * WAVES
 
     @property
     def factor_floats(self) -> int:

@@ -5,6 +5,7 @@ is their quantiles times that of the new row. The quantiles run with the predict
 that they follow noise that is skewed in places. A log target's are taken in logs.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +16,6 @@ import scipy.special
 from eigenfit._types import Array
 
 _SIZE_ROWS, _QUANTILE_ROWS, _MOST_WINDOWS = 80, 500, 25
-_SYMMETRIC_ROWS = 100  # with this many, each end follows its own tail and both tails equally
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, whatever the order of the rows
 _TAIL_FREEDOM = 4  # of the Student's t that extends quantiles past the most extreme residual
 _MET = 0.95  # the quantile of the held-out standard deviations up to which validation vouches
@@ -61,8 +61,7 @@ class Calibration:
         running = partial(_at_knots, knots, predicted)
         ends = [running(sign * z, partial(_quantile, level=tail)) for sign in (-1, 1)]
         both = running(np.abs(z), partial(_quantile, level=coverage))
-        share = min(len(z), _QUANTILE_ROWS) / (min(len(z), _QUANTILE_ROWS) + _SYMMETRIC_ROWS)
-        share = share if len(z) < _QUANTILE_ROWS else 1
+        share = math.sqrt(min(len(z) / _QUANTILE_ROWS, 1))  # Fewer rows pool their tails in part.
         multiples = sizes * (both + share * (np.array(ends) - both))
         met = running(stds, lambda part: np.quantile(part, _MET))
         zero = _ZERO * float(truth.mean()) if has_floor else None
