@@ -46,6 +46,9 @@ def examples(folder):
     )
     globe = pd.DataFrame({"lat": 90 * X[:, 2], "lon": 180 * X[:, 0], "y": y})
     inputs, XT = frame.drop(columns="y"), np.hstack([X, T])
+    gappy = pd.DataFrame(
+        {"size": np.where(t > 1, np.nan, T[:, 0]), "kind": [*"abcdefghijklmno"] * 2}
+    )
     models = {
         "gdp": (ef.GDPRegressor(width=32, dtype="float32", random_state=0).fit(X, y), X),
         "gdp_limit": (ef.GDPRegressor(width=None).fit(T, t), T),
@@ -87,6 +90,7 @@ def examples(folder):
         "ard": (ef.SpectralRegressor("ard").fit(inputs, frame["y"]), inputs),
         "zeros": (ef.SpectralRegressor("ard").fit(N, np.maximum(n, 0)), N),
         "uneven_noise": (ef.SpectralRegressor("rbf").fit(N, n * np.where(N[:, 0] > 0, 1, 0.01)), N),
+        "levels_and_blanks": (ef.SpectralRegressor("learned").fit(gappy, t), gappy),
         "ard_features": (
             ef.RandomFeatureRidge("ard", n_components=10, random_state=0).fit(T, t),
             T,

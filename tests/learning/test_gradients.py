@@ -11,8 +11,10 @@ from eigenfit._backend.arrays import rows_of
 from eigenfit._backend.resources import Resources
 from eigenfit._data.training_set import prepare
 from eigenfit._kernels.profiles import PROFILES
+from eigenfit._kernels.transforms import Affine, Matrix
 from eigenfit._selection import warped
 from eigenfit._selection.ard import ArdFamily, slope_basis
+from eigenfit._selection.categories import Categories, WithCategories
 from eigenfit._selection.families import Examples, Prior, kernel_of
 from eigenfit._selection.marginal_likelihood import MarginalLikelihood
 from eigenfit._selection.warped import WarpedFamily
@@ -42,11 +44,22 @@ def smooth_examples(targets, has_groups):
     return family, replace(examples, X=X, basis=slope_basis(data)(X)), family.start.at(point)
 
 
+def coded_examples(targets, has_groups):
+    """The warped kernel again, with two categories that are compared."""
+    _, examples, _ = mixed_examples(targets, has_groups)
+    X = np.column_stack([examples.X[:, :2], np.arange(ROWS) % 7, np.arange(ROWS) % 4])
+    mask = Affine(np.arange(4), np.array([1.0, 1, 0, 0]), np.zeros(4))
+    numbers = WarpedFamily.of(mask(X), examples.weights, np.arange(4))
+    family = WithCategories.of(numbers, Categories((Matrix(np.eye(4)[:, 2:]),), mask, 2), X)
+    point = family.start.vector + 0.3 * np.cos(np.arange(len(family.start.vector)))
+    return family, replace(examples, X=X), family.start.at(point)
+
+
 def loss_and_gradient(family, examples, parameters):
     return MarginalLikelihood(family, ROWS)(parameters, examples)
 
 
-@pytest.mark.parametrize("make", [mixed_examples, smooth_examples])
+@pytest.mark.parametrize("make", [mixed_examples, smooth_examples, coded_examples])
 @pytest.mark.parametrize(("targets", "has_groups"), [(1, False), (3, True)])
 def test_the_loss_is_the_normal_density_under_the_finished_kernel(targets, has_groups, make):
     family, examples, parameters = make(targets, has_groups)
@@ -61,7 +74,7 @@ def test_the_loss_is_the_normal_density_under_the_finished_kernel(targets, has_g
     assert_allclose(loss + ROWS * np.log(2 * np.pi) / 2, -density, rtol=1e-7)
 
 
-@pytest.mark.parametrize("make", [mixed_examples, smooth_examples])
+@pytest.mark.parametrize("make", [mixed_examples, smooth_examples, coded_examples])
 @pytest.mark.parametrize(("targets", "has_groups", "mixed"), [(1, False, 64), (3, True, 0)])
 def test_the_gradient_in_every_parameter(targets, has_groups, mixed, make, monkeypatch):
     monkeypatch.setattr(warped, "_MOST_MIXED", mixed)

@@ -26,6 +26,16 @@ def manhattan(A: Array, B_columns: Array, out: Array) -> None:
 
 
 @compiled
+def add_mismatches(codes: Array, gaps: Array, B_codes: Array, out: Array) -> None:
+    """out[i, j] += Σ gaps[i, c] over the c in which A[i] and B[j] differ. B is given by column."""
+    for i in range(len(out)):
+        for c in range(len(B_codes)):
+            code, gap = codes[i, c], gaps[i, c]
+            for j in range(out.shape[1]):
+                out[i, j] += gap if B_codes[c, j] != code else 0.0
+
+
+@compiled
 def _sum_differences(A: Array, B_columns: Array, out: Array, square: bool) -> None:
     d, n = B_columns.shape
     for start in range(0, n, _STRIP):

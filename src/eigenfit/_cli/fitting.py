@@ -21,10 +21,11 @@ from eigenfit._estimators.random_features import RandomFeatureRidge, plan_random
 from eigenfit._estimators.spectral import SpectralRegressor
 from eigenfit._io.archive import write_model
 from eigenfit._io.table_model import table_model
-from eigenfit._kernels.named import LEARNABLE
+from eigenfit._kernels.named import LEARNABLE, encoding_of
 from eigenfit._kernels.profiles import NAMES
 from eigenfit._selection.auto import TRENDS
 from eigenfit._selection.comparison import preferred
+from eigenfit._tables.encodings import Encoding
 
 KINDS: dict[str, Any] = {
     "harmonic": HarmonicRegressor,
@@ -125,6 +126,10 @@ class Request:
         """Whether the model can take a site on the globe beside other inputs."""
         return "kernel" in self._kinds and self.kernel in (None, *LEARNABLE)
 
+    @property
+    def encoding(self) -> Encoding:
+        return encoding_of(self.kernel or ("auto" if "kernel" in self._kinds else None))
+
     def candidates(self, geometry: str, *, has_classes: bool) -> dict[str, Estimator]:
         if has_classes:
             return {"classifier": self._build("classifier", geometry)}
@@ -204,6 +209,7 @@ def fit(source: Source, request: Request, out: Path, report: Path | None, *, as_
                     request.scheduler,
                     site_may_share=request.takes_globe,
                     classify=request.classifies,
+                    encoding=request.encoding,
                 )
             )
             candidates = request.candidates(
@@ -268,11 +274,14 @@ def plan(
 ) -> None:
     choice("--kernel", kernel, (*LEARNABLE, *NAMES))
     number("--tolerance", tolerance)
-    with writing(report, sparing=[source.path]) as report_file, source.dataset() as data:
+    with (
+        writing(report, sparing=[source.path]) as report_file,
+        source.dataset(encoding=encoding_of(kernel)) as data,
+    ):
         source.notify(data.notices)
         with data.collecting_warnings() as warnings:
             plan = plan_random_features(
-                data.X,
+                Prepared(data.X, data.preparation),
                 data.y,
                 kernel=kernel,
                 tolerance=tolerance,

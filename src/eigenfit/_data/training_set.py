@@ -110,6 +110,13 @@ class TrainingSet:
         return len(self.input_index)
 
     @property
+    def level_counts(self) -> Array:
+        """For each column of the rows, how many levels it codes. That of a number is 0."""
+        if self.labels is None:
+            return np.zeros(self.d, int)
+        return np.asarray(np.array([len(c.levels) for c in self.labels])[self.scaling.columns])
+
+    @property
     def row_floats(self) -> int:
         """Its inputs and its targets."""
         return self.d + self.rows.n_targets

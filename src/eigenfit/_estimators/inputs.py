@@ -11,13 +11,16 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, check_X_y, column_or_1d, get_tags
 from sklearn.utils.validation import validate_data
 
-from eigenfit._arguments import finite, sampling_seed, unmasked
+from eigenfit._arguments import finite, is_auto, sampling_seed, unmasked
 from eigenfit._backend.arrays import is_dask, rows_of
 from eigenfit._backend.resources import Resources
 from eigenfit._backend.rows import Rows
 from eigenfit._data.training_set import TrainingSet, group_codes, prepare
 from eigenfit._estimators.fitted import Fitted
+from eigenfit._kernels.named import encoding_of
 from eigenfit._messages import InputError, Remedy, listed, quoted
+from eigenfit._tables.encoder import encoder_of
+from eigenfit._tables.encodings import Encoding
 from eigenfit._tables.frames import (
     columns_of,
     encode,
@@ -66,14 +69,19 @@ class Inputs:
 
     def prepared(self, resources: Resources, geometry: str, seed: Seed, **rest: Any) -> TrainingSet:
         if self.preparation is not None:
-            rest |= {"input_index": self.preparation.owners, "labels": self.preparation.labels}
+            rest |= {"input_index": self.preparation.features, "labels": self.preparation.labels}
         rest |= {"geometry": geometry, "seed": sampling_seed(seed), "groups": self.groups}
         return prepare(self.rows, resources, **rest)
 
 
 @_explaining_text()
 def training_inputs(
-    estimator: BaseEstimator | None, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    estimator: BaseEstimator | None,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    groups: Any = None,
+    encoding: Encoding | None = None,
 ) -> Inputs:
     """`estimator` keeps the columns' names. Without one, there is a single target."""
     multi_output = estimator is not None and get_tags(estimator).target_tags.multi_output
@@ -82,14 +90,16 @@ def training_inputs(
     if isinstance(X, Prepared):
         X, preparation, targets = X.X, X.preparation, list(X.preparation.targets)
     elif is_frame(X):
-        geometry = "auto"
+        geometry, encoding = "auto", encoding or encoding_for(estimator)
         if estimator is not None:  # One without this setting works only on the sphere.
             validate_data(estimator, X, y, skip_check_array=True)
             if _has_text_names(X):  # scikit-learn before 1.9 does not see those of Polars.
                 estimator.feature_names_in_ = np.array(X.columns, dtype=object)
             geometry, estimator = getattr(estimator, "geometry", "sphere"), None
         target, others = next(iter(targets), None), tuple(targets[1:])
-        preparation = Preparation(target, infer_inputs(X), other_targets=others, from_frame=True)
+        preparation = Preparation(
+            target, infer_inputs(X, encoding), other_targets=others, from_frame=True
+        )
         preparation = with_geometry(preparation, geometry)
         X = encode(X, preparation, geometry, is_training=True)
     X, y = _checked(estimator, X, y, multi_output=multi_output)
@@ -101,6 +111,14 @@ def training_inputs(
         target=targets[0] if len(targets) == 1 else None,
         preparation=preparation,
     )
+
+
+def encoding_for(estimator: BaseEstimator | None) -> Encoding:
+    """That of its kernel. A given scale or smoothing binds "auto" to the named ones."""
+    kernel = getattr(estimator, "kernel", None)
+    settings = "length_scale", "alpha", "n_steps", "rank"
+    is_bound = not all(is_auto(getattr(estimator, name, "auto")) for name in settings)
+    return encoding_of(None if is_bound and is_auto(kernel) else kernel)
 
 
 @_explaining_text()
@@ -117,7 +135,7 @@ def prediction_rows(estimator: BaseEstimator, X: Any, fitted: Fitted) -> Any:
                     "Polars data frame with the same columns, a dict or a list of dicts; got "
                     f"{type(X).__name__}."
                 )
-            if all(column.treatment == "value" for column in preparation.inputs):
+            if encoder_of(preparation).is_identity:
                 return _checked_rows(estimator, X)
             X = np.asarray(_checked_rows(estimator, X))
         return encode(X, preparation, fitted.predictor.scaling.geometry.name)

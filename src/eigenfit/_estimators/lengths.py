@@ -17,6 +17,8 @@ from eigenfit._selection.sites import SiteFamily
 from eigenfit._tables.preparation import CategoryInput
 from eigenfit._types import Array
 
+_UNUSED = 1e90  # the length of a column that is only compared
+
 
 def length_choices(candidate: Candidate, data: TrainingSet) -> dict[str, Choice]:
     kernel, family, scaling = candidate.kernel, candidate.family, data.scaling
@@ -43,7 +45,7 @@ def length_choices(candidate: Candidate, data: TrainingSet) -> dict[str, Choice]
             reason += ". Beyond its diameter, this says nothing of the field's smoothness"
         return {"length_km": Choice(length, reason)}
     terms = kernel.terms[: len(SiteFamily.profiles)]
-    if tuple(term.profile for term in terms) != SiteFamily.profiles:
+    if [term.profile.name for term in terms] != [each.name for each in SiteFamily.profiles]:
         return {}
     lengths = np.array([_lengths(term, scaling) for term in terms])
     shares = ", ".join(f"{term.amplitude:.1%}" for term in terms)
@@ -90,7 +92,8 @@ def stated_choices(fitted: Fitted) -> dict[str, Choice]:
         if preparation is not None:
             # A latitude and a longitude have two names for the site's three columns.
             names = [preparation.encoded_names[c - preparation.on_globe] for c in columns]
-        named = dict(zip(names, others.value, strict=False))
+        pairs = zip(names, others.value, strict=False)
+        named = {name: lengths for name, lengths in pairs if min(lengths) < _UNUSED}
         choices["other_lengths"] = Choice(named, others.reason)
     return choices
 
@@ -98,7 +101,8 @@ def stated_choices(fitted: Fitted) -> dict[str, Choice]:
 def _lengths(term: Term, scaling: Scaling) -> Array:
     """How far each column must move for the term's rows to move by 1."""
     d = len(scaling.columns)
-    moves = np.linalg.norm(term.rows(np.eye(d)) - term.rows(np.zeros((1, d))), axis=1)
+    numbers = term.profile.split(term.rows(np.eye(d + 1, d)))[0]
+    moves = np.linalg.norm(numbers[:-1] - numbers[-1], axis=1)
     return np.asarray(scaling.x_scale / np.maximum(moves, 1e-100))
 
 

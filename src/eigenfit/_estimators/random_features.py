@@ -33,7 +33,7 @@ from eigenfit._estimators.outcome import (
     scale_choice,
 )
 from eigenfit._kernels.feature_map import FeatureMap
-from eigenfit._kernels.named import LEARNABLE, LearnedKernel, named_family
+from eigenfit._kernels.named import LEARNABLE, LearnedKernel, encoding_of, named_family
 from eigenfit._kernels.profiles import NAMES
 from eigenfit._messages import Remedy, warn
 from eigenfit._random_features.feature_solver import FeatureSolver
@@ -298,7 +298,8 @@ def plan_random_features(
     """
     choice("kernel", kernel, (*LEARNABLE, *NAMES))
     scale, tolerance = number_or_auto("length_scale", length_scale), number("tolerance", tolerance)
-    inputs, resources = training_inputs(None, X, y), Resources.of(None)
+    inputs = training_inputs(None, X, y, encoding=encoding_of(kernel))
+    resources = Resources.of(None)
     everything = inputs.prepared(resources, geometry, random_state, standardize=standardize)
     selected = select_model(everything, Request(kernel))
     name, likelihood = cast(str, selected.kernels[0]), selected.likelihood

@@ -24,13 +24,14 @@ from eigenfit._io.schema import (
 from eigenfit._kernels.feature_map import FeatureMap
 from eigenfit._kernels.kernel import KernelColumns, Transformed
 from eigenfit._kernels.named import LEARNABLE, LEARNED, ChosenForLog, LearnedKernel
-from eigenfit._kernels.profiles import NAMES, PROFILES, Profile
+from eigenfit._kernels.profiles import NAMES, PROFILES, Profile, named_profile
 from eigenfit._kernels.sum import Sum, Term
 from eigenfit._kernels.transforms import (
     Affine,
     Circle,
     Lift,
     Matrix,
+    Rounded,
     Scale,
     SideBySide,
     Transform,
@@ -71,6 +72,11 @@ def _circle(node: Node, d: int) -> Circle:
     return Circle()
 
 
+@TRANSFORMS.record("rounded", Rounded)
+def _rounded(node: Node, d: int) -> Rounded:
+    return Rounded()
+
+
 @TRANSFORMS.record("matrix", Matrix, "matrix")
 def _matrix(node: Node, d: int) -> Matrix:
     return Matrix(node["matrix"].floats(d, None))
@@ -100,9 +106,10 @@ def _side_by_side(node: Node, d: int) -> SideBySide:
     return SideBySide(chains)
 
 
-@KERNELS.record("profile", Profile, "name")
+@KERNELS.record("profile", Profile, "name categories")
 def _profile(node: Node, d: int) -> Profile:
-    return PROFILES[node["name"].one_of(PROFILES)]
+    categories = node["categories"].optional(Node.integer, low=0, high=d // 2)
+    return named_profile(node["name"].one_of(PROFILES), categories or 0)
 
 
 @KERNELS.record("transformed", Transformed, "kernel transform")

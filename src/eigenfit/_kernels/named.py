@@ -1,7 +1,7 @@
 """Kernels as users name them: by a name, a function or a fitted `kernel_`, and a length scale."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -18,8 +18,11 @@ from eigenfit._kernels.sum import Sum
 from eigenfit._kernels.transforms import Affine, Lift, Scale, Transform
 from eigenfit._kernels.trend import Trend
 from eigenfit._messages import InputError, Remedy, warn
+from eigenfit._tables.encoder import encoder_of
 from eigenfit._tables.encodings import Encoding, for_learning, inherited, plain
-from eigenfit._types import Array, Labels
+from eigenfit._tables.frames import by_name, infer_inputs, is_frame, read
+from eigenfit._tables.preparation import Preparation
+from eigenfit._types import Array, Label, Labels
 
 LEARNED, ARD = "learned", "ard"
 LEARNABLE = (LEARNED, ARD)
@@ -48,6 +51,11 @@ class LearnedKernel(str):
         target = " for a log target" * (self.target_transform is not None)
         return f"<{str(self)!r} kernel {digest:08x}{target}>"
 
+    @property
+    def is_of_table(self) -> bool:
+        """Whether its columns are more than the user's own numbers."""
+        return any(label != Label(label.name) for label in self.labels or ())
+
     def at(self, length_scale: float) -> Sum:
         return self.kernel if length_scale == 1 else self._between((), (Scale(length_scale),))
 
@@ -57,6 +65,17 @@ class LearnedKernel(str):
             return X
         self._require_width(name, X.shape[1])
         return X[:, self.scaling.columns]
+
+    def encoded(self, frames: Sequence[Any]) -> list[Array]:
+        """The scaled rows of data frames. The first one's medians fill the blanks."""
+        inputs = infer_inputs(frames[0], encoding_of(self))
+        preparation = Preparation(None, inputs, from_frame=True)
+        sources = self._sources(len(preparation.labels), preparation.labels)
+        matrices = (
+            encoder_of(preparation).matrix(read(by_name(X, preparation), preparation))
+            for X in frames
+        )
+        return [self.scaling.inputs(np.where(sources < 0, 0, X[:, sources])) for X in matrices]
 
     def rescaled(self, new: Scaling, width: int, labels: Labels | None) -> "LearnedKernel":
         """The same function of the user's rows, for a fit that encodes or scales them otherwise."""
@@ -103,8 +122,8 @@ class LearnedKernel(str):
     def _require_width(self, name: str, width: int) -> None:
         if width != self.width:
             raise InputError(
-                f"The kernel was learned on {self.width:,} columns, counting one for each level "
-                f"of a category, but {name} has {width:,}.",
+                f"The kernel was learned on {self.width:,} columns, once its categories and blanks "
+                f"were encoded, but {name} has {width:,}.",
                 "give the same columns",
                 Remedy("learn a new one with {}", "kernel='learned'"),
             )
@@ -203,10 +222,13 @@ def kernel_matrix(
     With r = distance / length_scale: "rbf" is exp(−r²/2), "matern52" is Matérn 5/2, "laplace" is
     exp(−r), and "laplace_l1" is the same with the L1 distance. "ntk" and "relu" depend only on the
     angle between unit rows, and have no scale. `kernel` may also be a function k(X, Y), or a
-    fitted model's learned `kernel_`. As that model did, standardise the rows first.
+    fitted model's learned `kernel_`. As that model did, standardise the rows first; but if
+    it was fitted on a data frame with text or blanks, give such frames as they are.
     """
     family = named_family(kernel)
     function = family.with_trend(number("length_scale", length_scale))
+    if isinstance(kernel, LearnedKernel) and kernel.is_of_table and is_frame(X):
+        X, Y = kernel.encoded([X, X if Y is None else Y])
     X = family.checked_rows("X", X)
     Y = X if Y is None else family.checked_rows("Y", Y)
     if X.shape[1] != Y.shape[1]:

@@ -47,7 +47,7 @@ def prior_paths(kernel: Kernel, d: int, count: int, rng: np.random.Generator) ->
 
 def _waves(term: Term, d: int, rng: np.random.Generator) -> FeatureMap:
     profile, width = term.profile, term.rows(np.ones((1, d))).shape[1]
-    if profile.norm != 2:
+    if profile.norm != 2 or profile.categories:
         return Sum((term,)).features(d, WAVES, rng)
     u = (np.arange(1, WAVES + 1) - rng.random(WAVES)) / WAVES
     tails, waves = u**_EMPHASIS, rng.standard_normal((WAVES, width))

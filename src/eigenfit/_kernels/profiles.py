@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
-from eigenfit._backend.distances import manhattan, squared_euclidean
+from eigenfit._backend.distances import add_mismatches, manhattan, squared_euclidean
 from eigenfit._backend.elementary import angle_and_sine, decay
 from eigenfit._backend.jit import compiled
 from eigenfit._backend.threads import thread_each, tiles
@@ -21,7 +21,11 @@ Sampler: TypeAlias = Callable[[int, int, np.random.Generator], FeatureMap]
 
 @dataclass(frozen=True)
 class Profile(Kernel):
-    """A kernel that is a function of the distance between two rows."""
+    """A kernel that is a function of the distance between two rows.
+
+    With `categories`, a row ends with the code of its level in each, and then with each one's gap.
+    Two different levels are that far apart, so one comparison serves for any number of levels.
+    """
 
     name: str
     formula: Callable[[Array], None] = field(repr=False)  # from distances to values, in place
@@ -33,26 +37,53 @@ class Profile(Kernel):
     is_angular: bool = False  # defined on unit rows
     is_named: bool = True  # offered to users
     is_automatic: bool = True  # tried by kernel="auto"
+    categories: int = 0
 
     def fill(self, A: Array, B: Array, out: Array) -> None:
         A, columns = np.ascontiguousarray(A), np.ascontiguousarray(B.T)
         thread_each(lambda rows: self.fill_tile(A[rows], columns, out[rows]), tiles(len(A), len(B)))
 
     def fill_tile(self, A: Array, B_columns: Array, out: Array) -> None:
-        (manhattan if self.norm == 1 else squared_euclidean)(A, B_columns, out)
+        self.distances(A, B_columns, out)
         self.formula(out.reshape(-1))
+
+    def distances(self, A: Array, B_columns: Array, out: Array) -> None:
+        """As the formula takes them."""
+        between_numbers = manhattan if self.norm == 1 else squared_euclidean
+        if not self.categories:
+            between_numbers(A, B_columns, out)
+            return
+        numbers, codes, gaps = self.split(A)
+        d = numbers.shape[1]
+        between_numbers(numbers, B_columns[:d], out)
+        add_mismatches(codes, gaps**self.norm, B_columns[d : d + self.categories], out)
+
+    def split(self, rows: Array) -> list[Array]:
+        """Their numbers, codes and gaps."""
+        last = rows.shape[1] - self.categories
+        first = last - self.categories
+        parts = rows[:, :first], rows[:, first:last], rows[:, last:]
+        return [np.ascontiguousarray(part) for part in parts]
+
+    def embed(self, X: Array) -> Array:
+        """The levels are strung along a line, so that those of a small part of it lie together."""
+        if not self.categories:
+            return X
+        numbers, codes, gaps = self.split(X)
+        return np.hstack([numbers, codes * gaps])
 
     def features(self, d: int, count: int, rng: np.random.Generator) -> FeatureMap:
         if self.sampler is None:
             raise ValueError(f"The {self.name!r} kernel has no random features.")
         return self.sampler(d, count, rng)
 
-    def __reduce__(self) -> tuple[Callable[[str], "Profile"], tuple[str]]:
-        return _named, (self.name,)  # a pickled formula would be compiled again
+    def __reduce__(self) -> tuple[Callable[[str, int], "Profile"], tuple[str, int]]:
+        """By name, since a pickled formula would be compiled again."""
+        return named_profile, (self.name, self.categories)
 
 
-def _named(name: str) -> Profile:
-    return PROFILES[name]
+def named_profile(name: str, categories: int) -> Profile:
+    return replace(PROFILES[name], categories=categories) if categories else PROFILES[name]
 
 
 @compiled

@@ -1,7 +1,7 @@
 """A sum of profiles, each on its own map of the rows. Learned kernels take this form."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -18,6 +18,7 @@ from eigenfit._types import Array
 
 _PROBES = 64
 _USEFUL_PHASE = 1.5  # radians, that a wave should turn across the data
+_SHORT_WAVE = 1e6  # radians, for each unit of a code
 
 
 @dataclass(frozen=True)
@@ -35,17 +36,25 @@ class Term:
         A learned Matérn term is often far wider than the data, so that most of its waves are
         nearly straight there, and a few span them all. Its frequencies are normals over a χ, so
         the χ is drawn at the quantile uᵏ of a uniform u, which favours shorter waves.
+
+        Across a category, a wave is either flat, or so short that each level has a random phase.
         """
-        rows = self.rows(rng.standard_normal((_PROBES, d)))  # as scaled rows roughly are
-        width, freedom = rows.shape[1], self.profile.freedom
+        probes = self.rows(rng.standard_normal((_PROBES, d)))  # as scaled rows roughly are
+        numbers, _, (gaps, *_) = self.profile.split(probes)
+        width, freedom = numbers.shape[1], self.profile.freedom
         if freedom is None:
-            turns = self.profile.features(width, count + 1, rng).affine[1:, :-1]
-            return 2 * math.pi * turns, np.ones(count)
-        spread = max(float(np.linalg.norm(rows.std(axis=0))), 1e-3)
-        k, u = 1 + freedom * max(0, math.log(_USEFUL_PHASE / spread)), 1 - rng.random(count)
-        squares = 2 * scipy.special.gammaincinv(freedom / 2, np.maximum(u**k, 1e-30))
-        normal = rng.standard_normal((count, width))
-        return normal * np.sqrt(freedom / squares)[:, None], k * u ** (k - 1)
+            waves = 2 * math.pi * self.profile.features(width, count + 1, rng).affine[1:, :-1]
+            factors = ratios = np.ones(count)
+        else:
+            spread = max(float(np.linalg.norm(self.profile.embed(probes).std(axis=0))), 1e-3)
+            k, u = 1 + freedom * max(0, math.log(_USEFUL_PHASE / spread)), 1 - rng.random(count)
+            squares = 2 * scipy.special.gammaincinv(freedom / 2, np.maximum(u**k, 1e-30))
+            factors, ratios = np.sqrt(freedom / squares), k * u ** (k - 1)
+            waves = rng.standard_normal((count, width)) * factors[:, None]
+        exponents = np.outer(factors, gaps) ** self.profile.norm / self.profile.norm
+        is_short = rng.exponential(size=exponents.shape) < exponents
+        across = _SHORT_WAVE * is_short * rng.standard_normal(exponents.shape)
+        return np.hstack([waves, across, np.zeros_like(across)]), ratios
 
 
 @dataclass(frozen=True)
@@ -89,7 +98,12 @@ class Sum(Kernel):
         return replace(features, transforms=(chains,), weights=np.sqrt(variances))
 
     def embed(self, X: Array) -> Array:
-        return np.hstack([math.sqrt(term.amplitude) * term.rows(X) for term in self.terms])
+        return embedding((t.amplitude, t.profile, t.rows(X)) for t in self.terms)
+
+
+def embedding(terms: Iterable[tuple[float, Profile, Array]]) -> Array:
+    """From each term's amplitude, profile and rows."""
+    return np.hstack([math.sqrt(amplitude) * profile.embed(Z) for amplitude, profile, Z in terms])
 
 
 @compiled

@@ -68,6 +68,14 @@ class Circle:
 
 
 @dataclass(frozen=True)
+class Rounded:
+    """To whole numbers: equal codes stay equal, whatever scaling they have been through."""
+
+    def __call__(self, X: Array) -> Array:
+        return np.asarray(np.rint(X))
+
+
+@dataclass(frozen=True)
 class SideBySide:
     """The results of several chains of transforms, as one row."""
 

@@ -14,7 +14,8 @@ from eigenfit._estimators.lengths import stated_choices
 from eigenfit._messages import counted, spelled
 from eigenfit._report.page import Bar, Block, Bullets, Picture, Section, Table, rounded
 from eigenfit._report.plots import BLUE, GREY, describe, panels, png
-from eigenfit._tables.preparation import CategoryInput, DateInput, Input
+from eigenfit._tables.encoder import encoded_alone
+from eigenfit._tables.preparation import BLANK, CategoryInput, DateInput, Input
 from eigenfit._types import Array
 from eigenfit._validation.explanation import Explanation
 
@@ -113,9 +114,9 @@ def _effect(
 ) -> Block:
     columns = explanation.examples[:, explanation.input_index == index]
     if isinstance(kind, CategoryInput):
-        levels = np.argsort(-columns.sum(axis=0), kind="stable")[:_LEVELS]
-        indicators = levels[:, None] == np.arange(len(kind.levels))
-        means = explanation.partial_dependence(index, indicators)[:, output]
+        counts = np.bincount(_levels(kind, columns) + 1, minlength=len(kind.levels) + 1)[1:]
+        levels = np.argsort(-counts, kind="stable")[:_LEVELS]
+        means = explanation.partial_dependence(index, encoded_alone(kind, levels))[:, output]
         heading = name if len(levels) == len(kind.levels) else f"{name} (commonest levels)"
         rows = [[kind.levels[levels[k]] or "(blank)", rounded(means[k])] for k in means.argsort()]
         return Table([heading, "Mean prediction"], rows[::-1])
@@ -123,11 +124,19 @@ def _effect(
     grid = np.unique(seen)
     if len(grid) > _POINTS:
         grid = np.linspace(np.quantile(seen, 0.01), np.quantile(seen, 0.99), _POINTS)
-    means = explanation.partial_dependence(index, grid[:, None])[:, output]
+    encoded = encoded_alone(kind, grid) if kind and kind.parts else grid[:, None]
+    means = explanation.partial_dependence(index, encoded)[:, output]
     seen = seen[(grid[0] <= seen) & (seen <= grid[-1])]
     if isinstance(kind, DateInput) and kind.treatment == "value":
         grid, seen = _times(grid), _times(seen)
     return Picture(png(_curve(grid, means, seen)), f"The mean prediction against {name}")
+
+
+def _levels(kind: CategoryInput, columns: Array) -> Array:
+    """The position of each row's level, or −1."""
+    if kind.is_coded:
+        return np.asarray(np.rint(columns[:, 0]).astype(int))
+    return np.where(columns.max(axis=1) > 0.5, columns.argmax(axis=1), -1)
 
 
 def _curve(grid: Array, means: Array, seen: Array) -> Figure:
@@ -169,10 +178,13 @@ def _rows(model: Any, X: Array, predicted: Array, quantity: str, output: int) ->
 
 
 def _value(explanation: Explanation, row: Array, index: int, kind: Input | None) -> str:
-    """As the model saw it, so a blank number is the median that filled it."""
+    """As the model saw it, so a blank that it was not told of is the median that filled it."""
     columns = row[explanation.input_index == index]
     if isinstance(kind, CategoryInput):
-        return (kind.levels[columns.argmax()] or "(blank)") if columns.any() else "(a rare level)"
+        (level,) = _levels(kind, columns[None])
+        return (kind.levels[level] or "(blank)") if level >= 0 else "(a rare level)"
+    if kind and BLANK in kind.parts and columns[1 + kind.parts.index(BLANK)]:
+        return "(blank)"
     if isinstance(kind, DateInput) and kind.treatment == "value":
         return str(np.datetime_as_string(_times(columns[0]), "auto")).replace("T", " ")
     if explanation.has_degrees and index < 2:

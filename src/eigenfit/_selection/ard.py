@@ -46,8 +46,9 @@ def _inputs(data: TrainingSet) -> Array:
 
 
 def slope_basis(data: TrainingSet) -> Affine | None:
-    """The basis of a linear trend, with a mean square norm of 1. A site has no slope."""
+    """The basis of a linear trend, with a mean square norm of 1. Sites and codes have none."""
     columns = np.arange(data.scaling.geometry.site_columns, data.d)
+    columns = columns[data.level_counts[columns] == 0]
     if not len(columns):
         return None
     return standardiser(data, columns).times(len(np.unique(_inputs(data)[columns])) ** -0.5)

@@ -1,9 +1,4 @@
-"""What training needs to know of a family of kernels, and how two families are joined.
-
-In standard deviations, a rare level of a 0/1 column lies so far from all other rows that it could
-share nothing with them, and a batch holds too few of its rows to learn better. With an offset of
-its own, it can lie close to them in the other terms.
-"""
+"""What training needs to know of a family of kernels, and how two families are joined."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
@@ -11,9 +6,9 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from eigenfit._kernels.profiles import PROFILES, Profile
+from eigenfit._kernels.profiles import Profile
 from eigenfit._kernels.sum import Sum, Term
-from eigenfit._kernels.transforms import Affine, Transform
+from eigenfit._kernels.transforms import Transform
 from eigenfit._types import Array
 
 
@@ -26,13 +21,16 @@ class Examples:
     weights: Array
     groups: Array | None = None
     basis: Array | None = None  # of the trend's slopes, at each row
+    pure_error: float = 0.0  # noise that merged replicates prove, and their means no longer show
 
     def __len__(self) -> int:
         return len(self.X)
 
     def __getitem__(self, rows: Array | slice) -> "Examples":
         groups, basis = (None if part is None else part[rows] for part in (self.groups, self.basis))
-        return Examples(self.X[rows], self.y[rows], self.weights[rows], groups, basis)
+        return Examples(
+            self.X[rows], self.y[rows], self.weights[rows], groups, basis, self.pure_error
+        )
 
 
 _GAUSSIAN = 1e9  # degrees of freedom
@@ -77,7 +75,7 @@ class Parameters:
     profiles: tuple[Profile, ...]  # one for each term
     theta: Array  # of the maps of the rows
     amplitudes: Array  # each term's variance
-    noise: float  # the variance of a row of weight 1
+    noise: float  # the variance of a row of weight 1, beyond the pure error
     group_variance: float = 0.1  # of an offset that a group's rows share, and predictions lack
     slope_variance: float = 0.3  # that the trend adds, if it has slopes
 
@@ -153,38 +151,3 @@ class Combined:
 
     def _split(self, theta: Array) -> list[Array]:
         return np.split(theta, [len(self.first.prior.means)])
-
-
-_RARE = 0.005  # a share of the rows
-_APART = 100.0  # the distance between levels: far enough for each to get cells of its own
-
-
-@dataclass(frozen=True)
-class OffsetFamily:
-    """Only the amplitude is learned."""
-
-    levels: Affine
-    start: Parameters
-    prior = Prior.block(0, 0, 1)
-
-    @classmethod
-    def of(cls, X: Array, y: Array) -> "OffsetFamily | None":
-        low, high = X.min(axis=0), X.max(axis=0)
-        is_high = high == X
-        shares = is_high.mean(axis=0)
-        is_binary = (is_high | (low == X)).all(axis=0) & (low < high)
-        columns = np.flatnonzero(is_binary & (np.minimum(shares, 1 - shares) < _RARE))
-        if not len(columns):
-            return None
-        is_rare = (is_high[:, columns] != (shares[columns] > 0.5)).any(axis=1)
-        amplitude = max(float(np.mean(y[is_rare] ** 2)), 0.1)
-        levels = Affine(columns, _APART / (high - low)[columns], np.zeros(len(columns)))
-        return cls(
-            levels, Parameters((PROFILES["rbf"],), np.empty(0), np.array([amplitude]), noise=1.0)
-        )
-
-    def embed(self, theta: Array, X: Array) -> tuple[list[Array], Pullback]:
-        return [self.levels(X)], lambda _: np.empty(0)
-
-    def transforms(self, theta: Array) -> list[tuple[Transform, ...]]:
-        return [(self.levels,)]

@@ -24,11 +24,10 @@ from eigenfit._kernels.transforms import Affine
 from eigenfit._kernels.trend import Trend
 from eigenfit._selection.anisotropy import anisotropy
 from eigenfit._selection.ard import ArdFamily
+from eigenfit._selection.categories import Categories, WithCategories
 from eigenfit._selection.families import (
-    Combined,
     Examples,
     Family,
-    OffsetFamily,
     Parameters,
     kernel_of,
 )
@@ -48,7 +47,6 @@ from eigenfit._types import Array
 _FOLDS = 4
 _PILOT_RATE, _FINAL_RATE = 0.25, 0.15
 _MOST_TARGETS = 64
-_NARROW = 0.05  # in standard deviations
 
 
 @dataclass(frozen=True)
@@ -80,13 +78,18 @@ class Learner:
         y = y - np.average(y, axis=0, weights=rows.weights)
         unit = float(np.median(rows.weights))
         slopes = None if basis is None else basis(rows.X)
-        examples = Examples(rows.X, y, rows.weights / unit, rows.groups, slopes)
+        pure_error = float(rows.scatter.mean() / rows.copies.mean()) / unit
+        examples = Examples(rows.X, y, rows.weights / unit, rows.groups, slopes, pure_error)
         data = likelihood.data
-        family = ArdFamily.of(data) if name == ARD else _flexible_family(data, examples)
+        categories = Categories.of(data, rows.X)
+        numbers = replace(examples, X=categories.mask(rows.X))
+        family = ArdFamily.of(data) if name == ARD else _flexible_family(data, numbers)
+        if categories.count:
+            family = WithCategories.of(family, categories, rows.X)
         family = WithTime.of(family, data)
         learner = cls(name, family, likelihood, has_constant, basis, examples, unit)
         size = learner._within_memory(data.resources.effort.ard_rows[1])
-        stretch = anisotropy(examples, data.scaling, size)
+        stretch = anisotropy(numbers, data.scaling, size)
         return replace(learner, family=Mapped(family, stretch)) if stretch else learner
 
     @property
@@ -151,7 +154,8 @@ class Learner:
         kernel, trend = kernel_of(self.family, parameters), self._trend(parameters)
         total = float(parameters.amplitudes.sum())
         ridge = self.unit_weight * (
-            parameters.noise / total + JITTER * (1 + parameters.slope_variance / total)
+            (parameters.noise + self.examples.pure_error) / total
+            + JITTER * (1 + parameters.slope_variance / total)
         )
         noise = float(f"{ridge:.4g}") if self.examples.groups is None else None
         solution = ExactSolver(self.screen, FilterChoice("ridge"), trend, noise).solve(kernel)
@@ -274,18 +278,7 @@ def _flexible_family(data: TrainingSet, examples: Examples) -> Family:
 
 def _table_family(data: TrainingSet, examples: Examples) -> Family:
     X = examples.X
-    warped = WarpedFamily.of(X, examples.weights, data.input_index[data.scaling.columns])
-    family: Family = warped
-    if not data.is_all_sampled and (offsets := OffsetFamily.of(X, examples.y)):
-        family = Combined(_narrowed(warped, offsets.levels.columns), offsets)
-    return family
-
-
-def _narrowed(warped: WarpedFamily, columns: Array) -> WarpedFamily:
-    """With these columns starting as all but irrelevant."""
-    ramps = warped.ramps
-    widths = np.where(np.isin(ramps.columns, columns) & (ramps.widths > 0), _NARROW, ramps.widths)
-    return replace(warped, ramps=replace(ramps, widths=widths))
+    return WarpedFamily.of(X, examples.weights, data.input_index[data.scaling.columns])
 
 
 def _folds(examples: Examples, screened: int, wanted: int) -> Array:

@@ -8,7 +8,6 @@ where G = K⁻¹ − K⁻¹yyᵀK⁻¹ (Rasmussen and Williams, equations 5.8 an
 
 import numpy as np
 
-from eigenfit._backend.distances import squared_euclidean
 from eigenfit._backend.jit import compiled, compiled_sum
 from eigenfit._backend.linalg import (
     factorise,
@@ -17,6 +16,7 @@ from eigenfit._backend.linalg import (
     square_factor,
     subtract_product,
 )
+from eigenfit._kernels.profiles import Profile
 from eigenfit._selection.families import Examples, Family, Parameters
 from eigenfit._types import Array
 
@@ -38,11 +38,12 @@ class MarginalLikelihood:
         amplitudes, variances, G = parameters.amplitudes, parameters.variances, self._matrix
         terms = list(zip(parameters.profiles, embedded, self._values, self._slopes, strict=True))
         for profile, Z, values, slopes in terms:
-            _distances(Z, values, profile.norm)
+            profile.distances(Z, np.ascontiguousarray(Z.T), values)
             assert profile.with_slope is not None
             profile.with_slope(values.reshape(-1), slopes.reshape(-1))
         jitter = JITTER * (1 + variances[:-1].sum())
-        _assemble(self._values, amplitudes, parameters.noise / batch.weights + jitter, G)
+        noise = (parameters.noise + batch.pure_error) / batch.weights
+        _assemble(self._values, amplitudes, noise + jitter, G)
         if batch.basis is not None:
             subtract_product(G, -parameters.slope_variance * batch.basis, batch.basis.T.copy())
         same_group = None if batch.groups is None else batch.groups[:, None] == batch.groups
@@ -53,7 +54,7 @@ class MarginalLikelihood:
         in_rows, in_variances = [], np.zeros(len(variances))
         for t, (profile, Z, values, slopes) in enumerate(terms):
             in_variances[t] = _weigh(G.reshape(-1), values.reshape(-1), slopes.reshape(-1))
-            in_rows.append(amplitudes[t] / 2 * _distance_gradient(Z, slopes, profile.norm))
+            in_rows.append(amplitudes[t] / 2 * _distance_gradient(Z, slopes, profile))
         if batch.basis is not None:
             in_variances[-3] = np.vdot(batch.basis, G @ batch.basis)
         if same_group is not None:
@@ -98,53 +99,42 @@ def _weigh(G: Array, values: Array, slopes: Array) -> float:
     return total
 
 
-def _distances(Z: Array, out: Array, norm: int) -> None:
-    """out[i, j] = ‖Z[i] − Z[j]‖₁, or ‖Z[i] − Z[j]‖₂².
-
-    The L1 loops skip zero cells. Warps send each column's median to zero, so a row costs one
-    comparison for each category, however many levels it has.
-    """
-    columns = np.ascontiguousarray(Z.T)
-    if norm == 1:
-        _manhattan(Z, columns, np.abs(Z).sum(axis=1), out)
-    else:
-        squared_euclidean(Z, columns, out)
-
-
-def _distance_gradient(Z: Array, weights: Array, norm: int) -> Array:
+def _distance_gradient(Z: Array, weights: Array, profile: Profile) -> Array:
     """The gradient in Z of Σ weights ∘ distances, for symmetric weights.
 
-    With the L1 distance, cells of Z that are zero are taken as fixed.
+    Codes are fixed. So are numbers that are zero, with the L1 distance: warps send each column's
+    median there, and most of a one-hot column is skipped.
     """
-    if norm == 1:
-        return _signed_sums(Z, np.ascontiguousarray(Z.T), weights)
-    return np.asarray(4 * (weights.sum(axis=1)[:, None] * Z - weights @ Z))
-
-
-@compiled
-def _manhattan(Z: Array, columns: Array, norms: Array, out: Array) -> None:
-    for i in range(len(Z)):
-        total = out[i]
-        for j in range(total.size):
-            total[j] = norms[j]
-        for c in range(Z.shape[1]):
-            z = Z[i, c]
-            if z != 0:
-                column = columns[c]
-                for j in range(total.size):
-                    total[j] += abs(z - column[j]) - abs(column[j])
+    numbers, codes, gaps = profile.split(Z)
+    in_numbers, in_gaps = np.zeros_like(numbers), np.zeros_like(gaps)
+    if profile.norm == 1:
+        _signed_sums(numbers, np.ascontiguousarray(numbers.T), weights, in_numbers)
+    else:
+        in_numbers = 4 * (weights.sum(axis=1)[:, None] * numbers - weights @ numbers)
+    if not profile.categories:
+        return in_numbers
+    _mismatched_sums(np.ascontiguousarray(codes.T), weights, in_gaps)
+    in_gaps *= profile.norm * gaps ** (profile.norm - 1)
+    return np.hstack([in_numbers, np.zeros_like(codes), in_gaps])
 
 
 @compiled_sum
-def _signed_sums(Z: Array, columns: Array, weights: Array) -> Array:
-    gradient = np.zeros(Z.shape)
+def _signed_sums(Z: Array, columns: Array, weights: Array, out: Array) -> None:
     for i in range(len(Z)):
-        row = weights[i]
         for c in range(Z.shape[1]):
-            z = Z[i, c]
+            z, total = Z[i, c], 0.0
             if z != 0:
-                column, total = columns[c], 0.0
-                for j in range(row.size):
-                    total += (row[j] if z > column[j] else 0.0) - (row[j] if z < column[j] else 0.0)
-                gradient[i, c] = 2 * total
-    return gradient
+                for j in range(len(Z)):
+                    w, other = weights[i, j], columns[c, j]
+                    total += (w if z > other else 0.0) - (w if z < other else 0.0)
+                out[i, c] = 2 * total
+
+
+@compiled_sum
+def _mismatched_sums(columns: Array, weights: Array, out: Array) -> None:
+    for i in range(len(out)):
+        for c in range(len(columns)):
+            code, total = columns[c, i], 0.0
+            for j in range(len(out)):
+                total += weights[i, j] if columns[c, j] != code else 0.0
+            out[i, c] = total

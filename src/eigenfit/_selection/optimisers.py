@@ -12,6 +12,7 @@ import scipy.optimize
 from eigenfit._backend.distances import squared_euclidean
 from eigenfit._backend.threads import spans, thread_each, thread_sum
 from eigenfit._kernels.profiles import Profile
+from eigenfit._kernels.sum import embedding
 from eigenfit._selection.families import Examples, Family, Parameters, Prior
 from eigenfit._selection.marginal_likelihood import MarginalLikelihood
 from eigenfit._types import Array
@@ -139,8 +140,8 @@ def neighbourhoods(
     """The `size` rows nearest to each centre, as the kernel now sees them."""
 
     def embed(rows: Array) -> Array:
-        terms = zip(family.embed(parameters.theta, rows)[0], parameters.amplitudes, strict=True)
-        return np.hstack([np.sqrt(amplitude) * Z for Z, amplitude in terms])
+        terms = family.embed(parameters.theta, rows)[0]
+        return embedding(zip(parameters.amplitudes, parameters.profiles, terms, strict=True))
 
     columns = np.ascontiguousarray(embed(X[centres]).T)
     distances = np.empty((len(X), len(centres)))

@@ -61,7 +61,9 @@ class ProbitLearner(Learner):
     ) -> Learner:
         learner = super().of(name, likelihood, rows, has_constant, basis)
         counts, ones = rows.weights[:, None] * rows.y, np.ones(len(rows))
-        return replace(learner, examples=replace(learner.examples, y=counts, weights=ones))
+        return replace(
+            learner, examples=replace(learner.examples, y=counts, weights=ones, pure_error=0)
+        )
 
     def _maximised(
         self, examples: Examples, pilot: Parameters | None, rng: np.random.Generator

@@ -15,6 +15,8 @@ from eigenfit._types import Labels
 
 Encoding: TypeAlias = Callable[[tuple[Input, ...]], tuple[Input, ...]]
 
+_FEW, _NARROW = 12, 64  # levels of a category, and columns of a table
+
 
 def plain(inputs: tuple[Input, ...]) -> tuple[Input, ...]:
     """One-hot categories, and no parts."""
@@ -22,8 +24,17 @@ def plain(inputs: tuple[Input, ...]) -> tuple[Input, ...]:
 
 
 def for_learning(inputs: tuple[Input, ...]) -> tuple[Input, ...]:
-    """Every part."""
-    return tuple(one_hot(c) if isinstance(c, CategoryInput) else c for c in inputs)
+    """Every part and every level.
+
+    A level with a column of its own can be learned to resemble another, as grades do. That is worth
+    its cost for a few levels in a narrow table. Other categories keep their codes.
+    """
+    counts = [len(c.levels) for c in inputs if isinstance(c, CategoryInput)]
+    width = sum(len(c.parts) + 1 for c in inputs) + sum(n - 1 for n in counts if n <= _FEW)
+    few = _FEW if width <= _NARROW else 2
+    return tuple(
+        one_hot(c) if isinstance(c, CategoryInput) and len(c.levels) <= few else c for c in inputs
+    )
 
 
 def inherited(labels: Labels, inputs: tuple[Input, ...]) -> tuple[Input, ...]:
