@@ -30,6 +30,7 @@ from eigenfit._types import Array
 
 NOISE = 0.1  # the probit's, in the units of a family, whose amplitudes start at about 1
 _BATCH_CLASSES = 2
+_IGNORED = 0.002  # With the share that a solve ignores, the amplitude would be learned far too low.
 
 
 class ProbitMarginalLikelihood(MarginalLikelihood):
@@ -46,7 +47,7 @@ class ProbitMarginalLikelihood(MarginalLikelihood):
         chances, most = counts.sum(axis=1).min(axis=1) + 1e-9, min(_BATCH_CLASSES, len(counts))
         matrix[:] = 0
         for own in self._rng.choice(counts, most, replace=False, p=chances / chances.sum()):
-            last = propagate(gram, own)
+            last = propagate(gram, own, ignored=_IGNORED)
             matrix[np.ix_(last.rows, last.rows)] += last.precision().T
             subtract_product(matrix, last.coefficients[:, None], last.coefficients[None])
         matrix /= NOISE

@@ -36,7 +36,9 @@ from eigenfit._types import Array
 
 _MOST_PASSES = 8
 _SETTLED = 0.1  # a mean square step of the coefficients, in their posterior deviations
+_FAINT = 1e-4  # a label's precision, about four deviations from the boundary
 _FOLDS = 5
+_IGNORED = 0.01  # for one process. Many cost more, and their softmax makes up for more
 # The basis of a constant. Under a flat prior, that would run away in a cell with one class.
 _CONSTANT = Affine(np.zeros(1, int), np.zeros(1), np.full(1, 1.5))
 
@@ -90,7 +92,7 @@ def _on_rows(rows: Sample, kernel: Kernel, amplitude: float, resources: Resource
     gram = in_precision(gram, counts)
 
     def solve(own: Array) -> Array:
-        last = propagate(gram, own, rows.groups)
+        last = propagate(gram, own, rows.groups, ignored=_IGNORED * math.sqrt(len(counts)))
         return np.array([amplitude * last.coefficients, *last.cavities])
 
     workers = resources.holding(gram.size).workers(3 * gram.size)
@@ -193,8 +195,8 @@ class _Coefficients:
         return max(float(np.mean(step**2)) for step in steps)
 
     def at(self, process: int, features: Array) -> Normal:
-        whitened = features.copy()
-        multiply_lower(self.roots[process], whitened)
+        whitened = features.astype(np.float32)
+        multiply_lower(self.roots[process].astype(np.float32), whitened)
         return Normal(self.means[process] @ features, np.einsum("ij,ij->j", whitened, whitened))
 
 
@@ -228,8 +230,11 @@ class _Passes:
                     sites = matched(Normal(np.zeros(len(counts)), np.ones(len(counts))), counts)
                 else:
                     sites = within(posterior.at(process, features), counts)
-                add_gram(total[process, :-1], features * np.sqrt(sites.precisions))
-                total[process, -1] += features @ sites.shifts
+                is_heard = sites.precisions > _FAINT * counts.sum(axis=1)
+                heard = features.compress(is_heard, axis=1)
+                total[process, -1] += heard @ sites.shifts[is_heard]
+                heard *= np.sqrt(sites.precisions[is_heard])
+                add_gram(total[process, :-1], heard)
             return total
 
         sums: Array = rows.fold(

@@ -21,14 +21,13 @@ from eigenfit._solvers.posterior import leave_out_by_factor
 from eigenfit._types import Array
 
 _SIGNS = np.array([1.0, -1.0])
-_DAMPING = 0.85  # the share of its way that a site moves, since all of them move at once
+_DAMPING = 0.8  # the share of its way that a site moves, since all of them move at once
 _SWEEPS = 3
 _REPEAT_STEPS, _INVERSE_STEPS = 12, 4
 _MOST_LEVERAGE = 0.999
 _SUREST = 5.0  # standard deviations, past which a label's site is as faint as it need be
 _FIRST_ROWS = 500
 _FEW_ROWS = 150  # so few that nothing is worth saving
-_IGNORED = 0.04  # of the labels' pull on the mean, held by the rows that a solve leaves out
 _SINGLE_RANGE = 3e4  # the largest prior variance times a count that float32 can bear
 
 
@@ -141,11 +140,12 @@ def _gather(band: Array, columns: Array, out: Array) -> None:
             out[i, j] = band[i, columns[j]]
 
 
-def propagate(gram: Array, counts: Array, groups: Array | None = None) -> Sweep:
+def propagate(gram: Array, counts: Array, groups: Array | None = None, *, ignored: float) -> Sweep:
     """Sweep the first rows, which are in random order, and then twice as many at a time.
 
     Rows far from the boundary have all but no site. Leaving them out of the factor makes a class
-    cheap where it is rare or plain to see. With groups, the last cavities lack a row's whole group.
+    cheap where it is rare or plain to see. They may hold the share `ignored` of the labels' pull on
+    the mean. With groups, the last cavities lack a row's whole group.
     """
     n, sizes = len(gram), [len(gram)]
     while sizes[0] > _FIRST_ROWS:
@@ -154,31 +154,34 @@ def propagate(gram: Array, counts: Array, groups: Array | None = None) -> Sweep:
     cavities = first_cavities(counts, float(gram.diagonal().mean()))
     sites = np.array(matched(cavities, counts))
     for step, (size, following) in enumerate(pairwise(sizes)):
-        rows = _pulling(cavities.at(slice(size)), counts[:size], n)
+        rows = _pulling(cavities.at(slice(size)), counts[:size], ignored)
         known = cavities.variances if step and size == following else np.full(following, np.nan)
         cavities = sweep(gram[:following, :following], Sites(*sites), rows, known, None).cavities
         new = np.array(matched(cavities, counts[:following]))
         new[:, rows] += (1 - _DAMPING) * (sites[:, rows] - new[:, rows])
         sites[:, :following] = new
-    rows = _pulling(cavities, counts, n) if groups is None else np.arange(n)
+    rows = _pulling(cavities, counts, ignored) if groups is None else np.arange(n)
     return sweep(gram, Sites(*sites), rows, cavities.variances, groups)
 
 
-def first_cavities(counts: Array, prior_variance: float) -> Normal:
-    """A guess, which gives every row the share of labels that are for."""
-    totals, variance = counts.sum(axis=0) + 0.5, math.sqrt(prior_variance)
+def first_cavities(counts: Array, variance: float) -> Normal:
+    """The prior, moved so that every row has the share of labels that are for.
+
+    From a narrower start the sites fade too slowly, and the amplitude is learned too low.
+    """
+    totals = counts.sum(axis=0) + 0.5
     mean = scipy.special.ndtri(totals[0] / totals.sum()) * math.sqrt(1 + variance)
     return Normal(np.full(len(counts), mean), np.full(len(counts), variance))
 
 
-def _pulling(cavities: Normal, counts: Array, n: int) -> Array:
+def _pulling(cavities: Normal, counts: Array, ignored: float) -> Array:
     """All the rows but those whose labels pull least. A small solve keeps them all."""
-    if n <= _FEW_ROWS:
-        return np.arange(n)
+    if len(counts) <= _FEW_ROWS:
+        return np.arange(len(counts))
     z = _SIGNS * (cavities.means / np.sqrt(1 + cavities.variances))[:, None]
     pulls = (counts / scipy.special.erfcx(-z / math.sqrt(2))).sum(axis=1)
     order = np.argsort(pulls, kind="stable")
-    return np.sort(order[np.cumsum(pulls[order]) >= _IGNORED * pulls.sum()])
+    return np.sort(order[np.cumsum(pulls[order]) >= ignored * pulls.sum()])
 
 
 def in_precision(gram: Array, counts: Array) -> Array:
