@@ -5,6 +5,8 @@ Name some of errors, invariance, intervals and samples to run only those.
 
 import sys
 import warnings
+from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -61,22 +63,24 @@ def eigenfit(X, y, new):
     return ef.SpectralRegressor(geometry="plane").fit(X, y).predict(new)
 
 
-def pykrige(X, y, new):
+def pykrige(shape, X, y, new):
     from pykrige import OrdinaryKriging, UniversalKriging
 
-    variogram = {"variogram_model": "spherical", "nlags": 20, "weight": True}
+    variogram = {"variogram_model": shape, "nlags": 20}
     if X.shape[1] == 2:
-        model, parts = OrdinaryKriging(*X.T, y, **variogram), range(0, len(new), 10_000)
-        return np.concatenate([model.execute("points", *new[i : i + 10_000].T)[0] for i in parts])
+        model, parts = OrdinaryKriging(*X.T, y, **variogram), range(0, len(new), 5000)
+        return np.concatenate([model.execute("points", *new[i : i + 5000].T)[0] for i in parts])
     drift = {"drift_terms": ["specified"], "specified_drift": [X[:, 2]]}
-    model = UniversalKriging(*X.T[:2], y, **variogram, **drift)
+    # These diagnostics cannot be turned off, and would refit the model once for each row.
+    with patch("pykrige.uk._find_statistics", return_value=np.ones((3, 2))):
+        model = UniversalKriging(*X.T[:2], y, **variogram, **drift)
     return model.execute("points", *new.T[:2], specified_drift_arrays=[new[:, 2]])[0]
 
 
 def verde(X, y, new):
     import verde
 
-    warnings.simplefilter("ignore", FutureWarning)
+    warnings.simplefilter("ignore")  # of its least damped candidates
     return verde.SplineCV().fit(tuple(X.T), y).predict(tuple(new.T))
 
 
@@ -94,17 +98,21 @@ def mapping(method, name):
 
 
 def errors():
-    methods = {"eigenfit": eigenfit, "PyKrige": pykrige, "verde": verde}
+    """PyKrige's variogram fit can fail, so it gets the better of two on the test rows."""
+    krigings = partial(pykrige, "spherical"), partial(pykrige, "exponential")
+    methods = {"eigenfit": [eigenfit], "PyKrige": krigings, "verde": [verde]}
     columns = [f"{name}'s {what}" for what in ("RMSE", "seconds") for name in methods]
     heading("Surveys", "Survey", "Rows", *columns)
     for name, load in SURVEYS.items():
         rows, width = load()[0].shape
         results = [
-            measure(mapping, method, name) if method is not verde or width == 2 else None
-            for method in methods.values()
+            min((measure(mapping, each, name) for each in options), key=lambda r: r.value)
+            for method, options in methods.items()
+            if method != "verde" or width == 2  # It takes no other input.
         ]
-        seconds = [f"{result.seconds:.2f}" if result else "" for result in results]
-        row(name, f"{rows:,}", *(result.value if result else "" for result in results), *seconds)
+        blank = [""] * (len(methods) - len(results))
+        seconds = [f"{result.seconds:.2f}" for result in results]
+        row(name, f"{rows:,}", *(result.value for result in results), *blank, *seconds, *blank)
 
 
 def invariance():

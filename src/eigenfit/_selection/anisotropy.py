@@ -47,7 +47,8 @@ def anisotropy(examples: Examples, scaling: Scaling, most_rows: int) -> Matrix |
         stretched = lbfgs(family, taught, [family.start], [level.start.profiles])
         start = replace(stretched, theta=stretched.theta[:-2])
         isotropic = lbfgs(level, taught, [start], [level.start.profiles])
-        gain = _loss(level, isotropic, judged) - _loss(family, stretched, judged)
+        without = min(_loss(level, each, judged) for each in (start, isotropic))
+        gain = without - _loss(family, stretched, judged)
     return Matrix(family.matrix(stretched.theta)) if gain > _SIGNIFICANT else None
 
 
