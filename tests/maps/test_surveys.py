@@ -141,6 +141,15 @@ def test_the_drift_carries_an_input_beyond_its_range(kernel):
     assert np.mean(predicted - y) == pytest.approx(-30, rel=0.05)
 
 
+def test_a_calm_region_narrows_the_error_bars_at_its_sites_but_not_beyond_them():
+    X, y = survey(400, 1, noise=0)
+    y += np.where(X[:, 0] < 50, 0.02, 0.5) * np.random.default_rng(1).normal(size=400)
+    model = ef.SpectralRegressor("ard", geometry="plane").fit(X, y)
+    west, east, far_west = model.predict([[20, 50], [80, 50], [-20, 50]], True)[1]
+    assert west < east / 2
+    assert far_west > 0.6 * y.std() > 2 * west
+
+
 def test_a_tables_terms_never_see_the_site():
     X = np.random.default_rng(0).normal(size=(60, 6))
     family = map_family(X, PLANE, lambda X: WarpedFamily.of(X, np.ones(60), np.arange(6)))

@@ -94,7 +94,8 @@ class Predictor:
         total = bars.total(X, raw := bars.latent(X))
         noise = 0 if bars.noise_variance is None else bars.noise_variance
         parts = total, np.maximum(total - noise, 0)
-        variance, noise_free = (self.link.variance(mean, factors * part) for part in parts)
+        gap = 0 if self.noise is None else self.noise.restored(factors, total)
+        variance, noise_free = (self.link.variance(mean, factors * part + gap) for part in parts)
         if self.extent is not None:
             floor = np.maximum(variance, extrapolation_variance(X, self.extent))
             variance, noise_free = floor, noise_free + (floor - variance)

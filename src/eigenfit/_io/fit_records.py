@@ -114,10 +114,10 @@ def _predictor(node: Node, n_inputs: int) -> Predictor:
     return Predictor(scaling, function, variance, is_flat, known, extent, link, noise)
 
 
-@record("noise_model", NoiseModel, "factors level lift")
+@record("noise_model", NoiseModel, "factors level lift usual")
 def _noise_model(node: Node, d: int, targets: int) -> NoiseModel:
-    level, lift = (node[name].floats(targets, low=0) for name in ("level", "lift"))
-    return NoiseModel(node["factors"].each(_factor, d, targets), level, lift)
+    sizes = (node[name].floats(targets, low=0) for name in ("level", "lift", "usual"))
+    return NoiseModel(node["factors"].each(_factor, d, targets), *sizes)
 
 
 @record("noise_factor", Factor, "target columns centres values")

@@ -269,16 +269,11 @@ def learning_rows(data: TrainingSet) -> Sample:
 
 
 def _flexible_family(data: TrainingSet, examples: Examples) -> Family:
-    if not data.scaling.geometry.is_map:
-        return _table_family(data, examples)
-    return map_family(
-        examples.X, data.scaling, lambda X: _table_family(data, replace(examples, X=X))
-    )
+    def warped(X: Array) -> Family:
+        return WarpedFamily.of(X, examples.weights, data.input_index[data.scaling.columns])
 
-
-def _table_family(data: TrainingSet, examples: Examples) -> Family:
-    X = examples.X
-    return WarpedFamily.of(X, examples.weights, data.input_index[data.scaling.columns])
+    is_map = data.scaling.geometry.is_map
+    return map_family(examples.X, data.scaling, warped) if is_map else warped(examples.X)
 
 
 def _folds(examples: Examples, screened: int, wanted: int) -> Array:

@@ -27,6 +27,7 @@ _EVIDENCE = 2.0  # in log likelihood, beyond what the best of many candidates ga
 _PRIOR_ROWS = (3, 12, 48)  # the weight of the prior size, 1, at each centre
 _REGION_ROWS = (6, 24, 96)
 _NEAREST = 8
+_USUAL = 0.9  # a quantile
 _LIFTS = np.linspace(0, 1.5, 7)  # over the lognormal's
 
 
@@ -45,6 +46,7 @@ class NoiseModel:
     factors: tuple[Factor, ...]
     level: Array
     lift: Array  # for a log target: the mean of a noisy row lies this × the factor above its log's
+    usual: Array  # a high variance among the held-out rows, before the factor
 
     def __call__(self, X: Array, predictions: Array) -> Array:
         rows, sizes = np.hstack([X, predictions]), np.ones_like(predictions)
@@ -52,6 +54,10 @@ class NoiseModel:
             nearest, weights = _interpolation(rows[:, factor.columns], factor.centres)
             sizes[:, factor.target] *= (weights * factor.values[nearest]).sum(axis=1)
         return np.asarray(self.level * sizes**_POWER)
+
+    def restored(self, factors: Array, variance: Array) -> Array:
+        """What a gap adds to the usual variance is not narrowed: its calm is known only nearby."""
+        return np.asarray(np.maximum(1 - factors, 0) * np.maximum(variance - self.usual, 0))
 
     def lifted(self, validation: Validation, factors: Array, slope: Array) -> "NoiseModel":
         """With the lift that gives exp(slope · y) the least Poisson deviance, as smearing does."""
@@ -85,7 +91,8 @@ def learn_noise(
             factors.append(Factor(target, columns, centres, values))
             held_out[:, target] *= found**_POWER
     level = (rows.weights @ variances) / (rows.weights @ (variances * held_out))
-    return NoiseModel(tuple(factors), level, np.zeros(targets)), level * held_out
+    usual = np.quantile(variances, _USUAL, axis=0)
+    return NoiseModel(tuple(factors), level, np.zeros(targets), usual), level * held_out
 
 
 class _Partition(NamedTuple):
