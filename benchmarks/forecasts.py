@@ -22,7 +22,10 @@ EARLIER = 3  # cut-offs, each half of the horizon before the next
 def with_calendar(X):
     dates = X.date.dt
     return X.assign(
-        date=X.date.astype("int64"), hour=dates.hour, weekday=dates.weekday, day=dates.dayofyear
+        date=X.date.astype("int64"),
+        hour=dates.hour,
+        weekday=dates.day_of_week,
+        day=dates.day_of_year,
     )
 
 

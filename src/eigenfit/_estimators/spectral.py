@@ -55,10 +55,10 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
         rows. A function gets the scaled rows, and returns the matrix between them.
     trend : "auto", "constant" or "linear"
         What predictions return to, far from the data. "auto" is linear with the "ard" kernel, and
-        in the inputs beside a site.
+        in dates and the inputs beside a site.
     target_transform : "auto", "log" or None
-        "auto" tries the log of a skewed target, if the kernel is left to the data. Predictions
-        are means in the target's own units either way.
+        "auto" tries the log of a target that is skewed, or whose spread grows with its level, if
+        the kernel is left to the data. Predictions are means in the target's own units either way.
     length_scale : float or "auto"
         In standard deviations if the table is standardised.
     filter : "ridge", "gradient_descent" or "cutoff"
