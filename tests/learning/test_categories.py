@@ -131,3 +131,16 @@ def test_a_named_kernel_sees_only_the_median_of_a_blank():
     filled = frame.fillna(frame.median())
     fits = [ef.SpectralRegressor("rbf").fit(X, y).predict(X) for X in (frame, filled)]
     assert_allclose(*fits)
+
+
+@pytest.mark.parametrize("kernel", ["ard", "learned"])
+def test_levels_beside_a_site_and_a_date(kernel, tmp_path):
+    (frame, y), rng = brands(8, count=15), np.random.default_rng(0)
+    frame.insert(1, "north", rng.random(120))
+    frame["day"] = pd.Timestamp("2020") + pd.to_timedelta(rng.integers(2000, size=120), "D")
+    model = ef.SpectralRegressor(kernel, geometry="plane").fit(frame, y)
+    assert model.cv_rmse_ < 0.45
+    ef.save(model, tmp_path / "model")
+    assert_allclose(ef.load(tmp_path / "model").predict(frame), model.predict(frame))
+    samples = model.sample_y(frame[:3], 2000, random_state=0)
+    assert_allclose(samples.std(axis=1), model.predict(frame[:3], return_std=True)[1], rtol=0.15)
