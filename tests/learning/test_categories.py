@@ -15,7 +15,7 @@ from eigenfit._kernels.transforms import Affine
 import oracles
 
 EFFECTS = 2 * np.random.default_rng(0).normal(size=300)
-LEARNABLE = [name for name, profile in PROFILES.items() if profile.with_slope]
+LEARNABLE = [name for name, profile in PROFILES.items() if not profile.is_angular]
 
 
 def brands(each, seed=0, count=300):

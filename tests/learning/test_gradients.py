@@ -91,16 +91,16 @@ def test_the_gradient_in_every_parameter(targets, has_groups, mixed, make, monke
     assert_allclose(gradient, differences, rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize("name", [name for name, p in PROFILES.items() if p.with_slope])
+@pytest.mark.parametrize("name", [name for name, p in PROFILES.items() if not p.is_angular])
 def test_each_slope_belongs_to_its_formula(name):
     profile, distances = PROFILES[name], np.geomspace(0.01, 20, 30)
 
     def formula(values):
-        profile.formula(values := values.copy())
+        profile.formula(values := values.copy(), np.empty(0))
         return values
 
     values, slopes = distances.copy(), np.empty(30)
-    profile.with_slope(values, slopes)
+    profile.formula(values, slopes)
     assert_allclose(values, formula(distances), rtol=1e-14)
     differences = (formula(distances + 1e-6) - formula(distances - 1e-6)) / 2e-6
     assert_allclose(slopes, differences, rtol=1e-5, atol=1e-9)

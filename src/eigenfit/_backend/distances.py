@@ -1,60 +1,134 @@
-"""Tiles of pairwise distances. Equal rows come out at exactly zero."""
+"""Pairwise distances, and their gradient. Equal rows come out at exactly zero.
+
+A distance here is ‖a − b‖₁ or ‖a − b‖₂², by its `norm`. With `categories`, a row ends with a code
+for each and then a gap for each, and a code that differs counts as a difference of its gap.
+"""
 
 import numpy as np
 
+from eigenfit._backend import simd
 from eigenfit._backend.jit import compiled
 from eigenfit._types import Array
 
-_MAX_DIRECT = 16  # past this many coordinates, BLAS is faster
-_STRIP = 512  # columns handled together, so that the partial sums stay in the L1 cache
+LANES = 16  # pairs whose sums are held in registers together
+_BYTES = 8 * LANES
+_MAX_DIRECT = 32  # past this many coordinates, BLAS is faster
 _CANCELLED = 1e-3  # of a squared norm: below it digits were lost, so the differences are summed
 
 
 def squared_euclidean(A: Array, B_columns: Array, out: Array) -> None:
-    """out[i, j] = ‖A[i] − B[j]‖², with B given by column."""
-    if A.shape[1] <= _MAX_DIRECT:
-        _sum_differences(A, B_columns, out, True)
-    else:
+    distances(A, B_columns, out, 2)
+
+
+def distances(A: Array, B_columns: Array, out: Array, norm: int, categories: int = 0) -> None:
+    """out[i, j] is the distance from A[i] to B[j], with B given by column."""
+    n = B_columns.shape[1]
+    if norm == 2 and not categories and A.shape[1] > _MAX_DIRECT:
         np.matmul(A, B_columns, out=out)
         norms = np.einsum("ik,ik->i", A, A), np.einsum("kj,kj->j", B_columns, B_columns)
         _from_inner_products(A, B_columns, *norms, out)
+    elif n < LANES or not out.flags.c_contiguous:
+        whole = np.empty((len(A), max(n, LANES)))
+        distances(A, _padded(B_columns, whole.shape[1]), whole, norm, categories)
+        out[:] = whole[:, :n]
+    else:
+        A, columns = (np.require(part, np.float64, ["C", "W"]) for part in (A, B_columns))
+        starts = np.arange(0, out.size, n)
+        _sum_differences(A, columns, n, norm == 2, categories, False, starts, out.reshape(-1))
 
 
-def manhattan(A: Array, B_columns: Array, out: Array) -> None:
-    """out[i, j] = ‖A[i] − B[j]‖₁, with B given by column."""
-    _sum_differences(A, B_columns, out, False)
+def _padded(columns: Array, width: int) -> Array:
+    padded = np.zeros((len(columns), width))
+    padded[:, : columns.shape[1]] = columns
+    return padded
+
+
+class Triangle:
+    """The pairs i ≤ j of some rows, at starts[i] + j in a flat array: half the work of a square.
+
+    Each row's run is rounded out to whole vectors, and the places that this adds stand for no pair.
+    """
+
+    def __init__(self, rows: int) -> None:
+        self._width, firsts = -(-rows // LANES) * LANES, np.arange(rows) // LANES * LANES
+        ends = np.cumsum(self._width - firsts)
+        self.starts, self.size = ends - self._width, int(ends[-1])
+
+    def columns(self, Z: Array) -> Array:
+        """With some spare width, since columns a power of two apart would share a cache line."""
+        return _padded(Z.T, self._width + LANES // 2)
+
+    def distances(self, Z: Array, columns: Array, out: Array, norm: int, categories: int) -> None:
+        Z = np.ascontiguousarray(Z)
+        _sum_differences(Z, columns, self._width, norm == 2, categories, True, self.starts, out)
+
+    def gradient(self, columns: Array, weights: Array, norm: int, categories: int) -> Array:
+        """That of Σ weights · distances, in the rows. Places that are no pair must weigh 0.
+
+        The L1 distance has none where two numbers are equal. There, one of them gets the weight and
+        the other its negative, which cancel for any parameter that moves both alike.
+        """
+        sums, gaps = np.zeros(columns.shape), slice(len(columns) - categories, None)
+        _weighted_differences(
+            columns, self._width, norm == 2, categories, self.starts, weights, sums
+        )
+        if norm == 2:
+            sums[gaps] *= columns[gaps]
+        return np.multiply(norm, sums.T[: len(self.starts)], order="C")
 
 
 @compiled
-def add_mismatches(codes: Array, gaps: Array, B_codes: Array, out: Array) -> None:
-    """out[i, j] += Σ gaps[i, c] over the c in which A[i] and B[j] differ. B is given by column."""
-    for i in range(len(out)):
-        for c in range(len(B_codes)):
-            code, gap = codes[i, c], gaps[i, c]
-            for j in range(out.shape[1]):
-                out[i, j] += gap if B_codes[c, j] != code else 0.0
+def _sum_differences(
+    A: Array,
+    columns: Array,
+    n: int,
+    square: bool,
+    categories: int,
+    is_triangle: bool,
+    starts: Array,
+    out: Array,
+) -> None:
+    stride, d, zeros = columns.shape[1], A.shape[1] - 2 * categories, simd.zeros(out, _BYTES)
+    for first in range(0, n, LANES):
+        j = first if first + LANES < n else n - LANES  # the last vector may overlap
+        for i in range(j + LANES if is_triangle and j + LANES < len(A) else len(A)):
+            total = zeros
+            for c in range(d):
+                u = simd.subtract(
+                    simd.full(zeros, A[i, c]), simd.load(zeros, columns, c * stride + j)
+                )
+                if square:
+                    total = simd.add_product(total, u, u)
+                else:
+                    total = simd.add(total, simd.times_sign(u, u))
+            for c in range(d, d + categories):
+                code, gap = simd.full(zeros, A[i, c]), A[i, c + categories]
+                others = simd.load(zeros, columns, c * stride + j)
+                step = simd.full(zeros, gap * gap if square else gap)
+                total = simd.add(total, simd.where_unequal(code, others, step))
+            simd.store(out, starts[i] + j, total)
 
 
 @compiled
-def _sum_differences(A: Array, B_columns: Array, out: Array, square: bool) -> None:
-    d, n = B_columns.shape
-    for start in range(0, n, _STRIP):
-        # Unsigned, since an index that may be negative stops a loop from vectorising.
-        strip = range(np.uintp(start), np.uintp(start + _STRIP if start + _STRIP < n else n))
-        for i in range(len(A)):
-            if d % 2:
-                a = A[i, 0]
-                for j in strip:
-                    u = a - B_columns[0, j]
-                    out[i, j] = u * u if square else abs(u)
-            else:
-                for j in strip:
-                    out[i, j] = 0.0
-            for k in range(d % 2, d, 2):
-                a, b = A[i, k], A[i, k + 1]
-                for j in strip:
-                    u, v = a - B_columns[k, j], b - B_columns[k + 1, j]
-                    out[i, j] += u * u + v * v if square else abs(u) + abs(v)
+def _weighted_differences(
+    columns: Array, n: int, square: bool, categories: int, starts: Array, weights: Array, out: Array
+) -> None:
+    stride, d, zeros = columns.shape[1], len(columns) - 2 * categories, simd.zeros(out, _BYTES)
+    for i in range(len(starts)):
+        start, first = starts[i], i // LANES * LANES
+        for c in range(d + categories):
+            z, total = simd.full(zeros, columns[c, i]), zeros
+            for j in range(first, n, LANES):
+                w, at = simd.load(zeros, weights, start + j), c * stride + j
+                others = simd.load(zeros, columns, at)
+                if c >= d:
+                    total = simd.add(total, simd.where_unequal(z, others, w))
+                else:
+                    u = simd.subtract(z, others)
+                    pull = simd.multiply(w, u) if square else simd.times_sign(w, u)
+                    total = simd.add(total, pull)
+                    simd.store(out, at, simd.subtract(simd.load(zeros, out, at), pull))
+            out[c + categories if c >= d else c, i] += simd.lane_sum(total)
 
 
 @compiled

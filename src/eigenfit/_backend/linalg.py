@@ -16,7 +16,7 @@ from numba.extending import get_cython_function_address
 from eigenfit._types import Array
 
 Library = Literal["blas", "lapack"]
-_PRECISIONS = {"float32": ("s", ctypes.c_float), "float64": ("d", ctypes.c_double)}
+_PRECISIONS = {"f": ("s", ctypes.c_float), "d": ("d", ctypes.c_double)}
 _LEAF = 100  # LAPACK's own triangular inverse is slow beyond this order
 _ABOVE = ~np.tri(64, dtype=bool)
 
@@ -27,7 +27,7 @@ def call(library: Library, name: str, *arguments: bytes | int | float | Array) -
     A matrix is column-major, and stands for its address and its leading dimension.
     """
     dtype = next(argument.dtype for argument in arguments if isinstance(argument, np.ndarray))
-    prefix, real = _PRECISIONS[dtype.name]
+    prefix, real = _PRECISIONS[dtype.char]
     integer = _integer()
     status = integer(0)
     pointers: list[object] = []
@@ -48,10 +48,10 @@ def call(library: Library, name: str, *arguments: bytes | int | float | Array) -
 
 
 def _leading_dimension(matrix: Array, dtype: np.dtype[np.generic]) -> int:
-    down, across = (stride // matrix.itemsize for stride in matrix.strides)
-    if matrix.dtype != dtype or (down != 1 and len(matrix) > 1 and matrix.size):
+    (down, across), size = matrix.strides, matrix.itemsize
+    if matrix.dtype != dtype or (down != size and len(matrix) > 1 and matrix.size):
         raise ValueError("BLAS and LAPACK need contiguous columns, all of one precision.")
-    return max(across, len(matrix), 1)
+    return max(across // size, len(matrix), 1)
 
 
 @cache
@@ -86,6 +86,26 @@ def subtract_product(total: Array, left: Array, right: Array) -> None:
     """total −= left @ right."""
     sizes = (*total.T.shape, len(right))
     call("blas", "gemm", b"N", b"N", *sizes, -1.0, right.T, left.T, 1.0, total.T)
+
+
+def add_outer(lower: Array, block: Array, factor: float) -> None:
+    """lower += factor · block @ block.T"""
+    block = np.asfortranarray(block)
+    if block.shape[1] == 1:  # The routines for vectors do not repack the matrix.
+        call("blas", "syr", b"L", len(block), float(factor), block.reshape(1, -1), lower)
+    else:
+        call("blas", "syrk", b"L", b"N", *block.shape, float(factor), block, 1.0, lower)
+
+
+def symmetric_product(lower: Array, block: Array) -> Array:
+    """S @ block, where S is the symmetric matrix with this lower triangle."""
+    block, product = np.asfortranarray(block), np.empty(block.shape, order="F")
+    if block.shape[1] == 1:
+        vector, out = block.reshape(1, -1), product.reshape(1, -1)
+        call("blas", "symv", b"L", len(block), 1.0, lower, vector, 0.0, out)
+    else:
+        call("blas", "symm", b"L", b"L", *block.shape, 1.0, lower, block, 0.0, product)
+    return product
 
 
 def mirror_lower(matrix: Array) -> Array:

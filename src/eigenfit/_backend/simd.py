@@ -71,15 +71,61 @@ def add(_: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
+def subtract(_: Any, left: Any, right: Any) -> Any:
+    return left(left, right), lambda _, builder, __, arguments: builder.fsub(*arguments)
+
+
+@intrinsic
+def multiply(_: Any, left: Any, right: Any) -> Any:
+    return left(left, right), lambda _, builder, __, arguments: builder.fmul(*arguments)
+
+
+def _spread(builder: Any, kind: Any, scalar: Any) -> Any:
+    first = builder.insert_element(kind(None), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), kind.count)(None))
+
+
+@intrinsic
+def full(_: Any, like: Any, scalar: Any) -> Any:
+    """The scalar in every lane."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        return _spread(builder, arguments[0].type, arguments[1])
+
+    return like(like, like.dtype), generate
+
+
+@intrinsic
+def times_sign(_: Any, vector: Any, signs: Any) -> Any:
+    """Negated where `signs` has its sign bit set. A vector times its own sign is its size."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        integers = ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.lanes)
+        values, others = (builder.bitcast(argument, integers) for argument in arguments)
+        bits = builder.and_(others, integers([-(2 ** (vector.dtype.bitwidth - 1))] * vector.lanes))
+        return builder.bitcast(builder.xor(values, bits), arguments[0].type)
+
+    return vector(vector, signs), generate
+
+
+@intrinsic
+def where_unequal(_: Any, left: Any, right: Any, vector: Any) -> Any:
+    """`vector` in the lanes where `left` and `right` differ, and 0 in the others."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        differs = builder.fcmp_unordered("!=", *arguments[:2])
+        return builder.select(differs, arguments[2], arguments[2].type(None))
+
+    return vector(left, right, vector), generate
+
+
+@intrinsic
 def add_scaled(_: Any, total: Any, vector: Any, factor: Any) -> Any:
     """total + vector · factor."""
 
     def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
         start, values, scalar = arguments
-        first = builder.insert_element(values.type(None), scalar, ir.IntType(32)(0))
-        spread = builder.shuffle_vector(
-            first, first, ir.VectorType(ir.IntType(32), total.lanes)(None)
-        )
+        spread = _spread(builder, values.type, scalar)
         return builder.fadd(
             start, builder.fmul(values, spread, flags=["contract"]), flags=["contract"]
         )

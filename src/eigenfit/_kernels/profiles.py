@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from eigenfit._backend.distances import add_mismatches, manhattan, squared_euclidean
+from eigenfit._backend.distances import distances
 from eigenfit._backend.elementary import angle_and_sine, decay
 from eigenfit._backend.jit import compiled
 from eigenfit._backend.threads import thread_each, tiles
@@ -17,6 +17,8 @@ from eigenfit._kernels.kernel import Kernel
 from eigenfit._types import Array
 
 Sampler: TypeAlias = Callable[[int, int, np.random.Generator], FeatureMap]
+
+_NO_SLOPES = np.empty(0)
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,10 @@ class Profile(Kernel):
     """
 
     name: str
-    formula: Callable[[Array], None] = field(repr=False)  # from distances to values, in place
+    # From distances to values, in place. Unless it is angular, it also writes d value / d distance
+    # to a second array, if that is not empty.
+    formula: Callable[[Array, Array], None] = field(repr=False)
     sampler: Sampler | None = field(repr=False)
-    # The formula again, also writing d value / d distance. Only such profiles can be learned.
-    with_slope: Callable[[Array, Array], None] | None = field(default=None, repr=False)
     norm: int = 2  # the formula takes the L1 distance, or the square of the L2 distance
     freedom: int | None = None  # of its spectral density, if that is a multivariate Student's t
     is_angular: bool = False  # defined on unit rows
@@ -44,19 +46,8 @@ class Profile(Kernel):
         thread_each(lambda rows: self.fill_tile(A[rows], columns, out[rows]), tiles(len(A), len(B)))
 
     def fill_tile(self, A: Array, B_columns: Array, out: Array) -> None:
-        self.distances(A, B_columns, out)
-        self.formula(out.reshape(-1))
-
-    def distances(self, A: Array, B_columns: Array, out: Array) -> None:
-        """As the formula takes them."""
-        between_numbers = manhattan if self.norm == 1 else squared_euclidean
-        if not self.categories:
-            between_numbers(A, B_columns, out)
-            return
-        numbers, codes, gaps = self.split(A)
-        d = numbers.shape[1]
-        between_numbers(numbers, B_columns[:d], out)
-        add_mismatches(codes, gaps**self.norm, B_columns[d : d + self.categories], out)
+        distances(A, B_columns, out, self.norm, self.categories)
+        self.formula(out.reshape(-1), _NO_SLOPES)
 
     def split(self, rows: Array) -> list[Array]:
         """Their numbers, codes and gaps."""
@@ -87,98 +78,73 @@ def named_profile(name: str, categories: int) -> Profile:
 
 
 @compiled
-def _rbf(values: Array) -> None:
+def _rbf(values: Array, slopes: Array) -> None:
     """exp(−r²/2)"""
     for i in range(values.size):
-        values[i] = decay(values[i] / 2)
+        values[i] = e = decay(values[i] / 2)
+        if slopes.size:
+            slopes[i] = -e / 2
 
 
 @compiled
-def _rbf_with_slope(values: Array, slopes: Array) -> None:
-    for i in range(values.size):
-        e = decay(values[i] / 2)
-        values[i], slopes[i] = e, -e / 2
-
-
-@compiled
-def _matern52(values: Array) -> None:
+def _matern52(values: Array, slopes: Array) -> None:
     """(1 + s + s²/3) exp(−s), with s = √5 r"""
     for i in range(values.size):
         s = math.sqrt(5 * values[i])
-        values[i] = (1 + s + s * s * (1 / 3)) * decay(s)
-
-
-@compiled
-def _matern52_with_slope(values: Array, slopes: Array) -> None:
-    for i in range(values.size):
-        s = math.sqrt(5 * values[i])
         e = decay(s)
-        values[i], slopes[i] = (1 + s + s * s * (1 / 3)) * e, (-5 / 6) * (1 + s) * e
+        values[i] = (1 + s + s * s * (1 / 3)) * e
+        if slopes.size:
+            slopes[i] = (-5 / 6) * (1 + s) * e
 
 
 @compiled
-def _matern32(values: Array) -> None:
+def _matern32(values: Array, slopes: Array) -> None:
     """(1 + s) exp(−s), with s = √3 r"""
     for i in range(values.size):
         s = math.sqrt(3 * values[i])
-        values[i] = (1 + s) * decay(s)
-
-
-@compiled
-def _matern32_with_slope(values: Array, slopes: Array) -> None:
-    for i in range(values.size):
-        s = math.sqrt(3 * values[i])
         e = decay(s)
-        values[i], slopes[i] = (1 + s) * e, -1.5 * e
+        values[i] = (1 + s) * e
+        if slopes.size:
+            slopes[i] = -1.5 * e
 
 
 @compiled
-def _laplace(values: Array) -> None:
+def _laplace(values: Array, slopes: Array) -> None:
     """exp(−r)"""
     for i in range(values.size):
-        values[i] = decay(math.sqrt(values[i]))
-
-
-@compiled
-def _laplace_with_slope(values: Array, slopes: Array) -> None:
-    for i in range(values.size):
         r = math.sqrt(values[i])
-        e = decay(r)
-        values[i], slopes[i] = e, -e / (2 * r) if r > 0 else 0.0  # equal rows stay equal
+        values[i] = e = decay(r)
+        if slopes.size:
+            slopes[i] = -e / (2 * r) if r > 0 else 0.0  # equal rows stay equal
 
 
 @compiled
-def _laplace_l1(values: Array) -> None:
+def _laplace_l1(values: Array, slopes: Array) -> None:
     """exp(−r), with r the L1 distance"""
     for i in range(values.size):
-        values[i] = decay(values[i])
+        values[i] = e = decay(values[i])
+        if slopes.size:
+            slopes[i] = -e
 
 
 @compiled
-def _laplace_l1_with_slope(values: Array, slopes: Array) -> None:
-    for i in range(values.size):
-        e = decay(values[i])
-        values[i], slopes[i] = e, -e
-
-
-@compiled
-def _ntk(values: Array) -> None:
+def _ntk(values: Array, _: Array) -> None:
     """(1 + cos θ)(π − θ) / 2π, which is equation 2"""
     for i in range(values.size):
-        angle, _ = angle_and_sine(values[i])
+        angle = angle_and_sine(values[i])[0]
         values[i] = max(1 - values[i] / 4, 0.0) * (1 - angle * (1 / math.pi))
 
 
 @compiled
-def _ntk_unaugmented(values: Array) -> None:
+def _ntk_unaugmented(values: Array, _: Array) -> None:
     """cos θ (π − θ) / 2π"""
     for i in range(values.size):
-        angle, _ = angle_and_sine(values[i])
+        angle = angle_and_sine(values[i])[0]
         values[i] = (0.5 - values[i] / 4) * (1 - angle * (1 / math.pi))
 
 
 @compiled
-def _relu(values: Array) -> None:
+def _relu(values: Array, _: Array) -> None:
     """(sin θ + (π − θ) cos θ) / π"""
     for i in range(values.size):
         angle, sine = angle_and_sine(values[i])
@@ -215,18 +181,11 @@ PROFILES = {
     profile.name: profile
     for profile in (
         Profile("ntk", _ntk, _gradients, is_angular=True),
-        Profile("rbf", _rbf, _gaussian, _rbf_with_slope),
-        Profile("matern52", _matern52, partial(_student, 5), _matern52_with_slope, freedom=5),
-        Profile(
-            "matern32",
-            _matern32,
-            partial(_student, 3),
-            _matern32_with_slope,
-            freedom=3,
-            is_named=False,
-        ),
-        Profile("laplace", _laplace, partial(_student, 1), _laplace_with_slope, freedom=1),
-        Profile("laplace_l1", _laplace_l1, _cauchy, _laplace_l1_with_slope, norm=1),
+        Profile("rbf", _rbf, _gaussian),
+        Profile("matern52", _matern52, partial(_student, 5), freedom=5),
+        Profile("matern32", _matern32, partial(_student, 3), freedom=3, is_named=False),
+        Profile("laplace", _laplace, partial(_student, 1), freedom=1),
+        Profile("laplace_l1", _laplace_l1, _cauchy, norm=1),
         Profile("relu", _relu, _neurons, is_angular=True, is_automatic=False),
         Profile("ntk_unaugmented", _ntk_unaugmented, None, is_angular=True, is_named=False),
     )

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
 
 import numpy as np
 import scipy.special
 
-from eigenfit._backend.jit import compiled
+from eigenfit._backend.distances import LANES
 from eigenfit._backend.threads import thread_each, tiles
 from eigenfit._kernels.feature_map import FeatureMap
 from eigenfit._kernels.kernel import Kernel
@@ -67,20 +67,7 @@ class Sum(Kernel):
         self.against(A)(B, out)
 
     def against(self, A: Array) -> Callable[[Array, Array], None]:
-        return partial(self._fill_mapped, [term.rows(A) for term in self.terms])
-
-    def _fill_mapped(self, A: list[Array], B: Array, out: Array) -> None:
-        pairs = zip(self.terms, A, strict=True)
-        mapped = [(term, rows, np.ascontiguousarray(term.rows(B).T)) for term, rows in pairs]
-
-        def fill_tile(part: slice) -> None:
-            total, values = out[part], np.empty(out[part].shape)
-            total[:] = 0
-            for term, rows, columns in mapped:
-                term.profile.fill_tile(rows[part], columns, values)
-                _add_scaled(total, values, term.amplitude)
-
-        thread_each(fill_tile, tiles(*out.shape))
+        return _Against(self.terms, [term.rows(A) for term in self.terms])
 
     def features(self, d: int, count: int, rng: np.random.Generator) -> FeatureMap:
         """By importance sampling: each feature comes from one term, and small terms get extra."""
@@ -106,8 +93,37 @@ def embedding(terms: Iterable[tuple[float, Profile, Array]]) -> Array:
     return np.hstack([math.sqrt(amplitude) * profile.embed(Z) for amplitude, profile, Z in terms])
 
 
-@compiled
-def _add_scaled(total: Array, values: Array, factor: float) -> None:
-    for i in range(len(total)):
-        for j in range(total.shape[1]):
-            total[i, j] += factor * values[i, j]
+@dataclass(frozen=True)
+class _Against:
+    """A sum's `fill`, for rows A that each term has mapped once."""
+
+    terms: tuple[Term, ...]
+    rows: list[Array]
+
+    def __call__(self, B: Array, out: Array) -> None:
+        others = [term.rows(B) for term in self.terms]
+        if len(B) >= min(LANES, len(out)):
+            self._fill(self.rows, _by_column(others), out)
+        else:  # The loops run along the longer side.
+            self._fill(others, self._columns, turned := np.empty(out.shape[::-1]))
+            out[:] = turned.T
+
+    @cached_property
+    def _columns(self) -> list[Array]:
+        return _by_column(self.rows)
+
+    def _fill(self, rows: list[Array], columns: list[Array], out: Array) -> None:
+        def fill_tile(part: slice) -> None:
+            values = np.empty((len(self.terms), *out[part].shape))
+            for term, A, B, own in zip(self.terms, rows, columns, values, strict=True):
+                term.profile.fill_tile(A[part], B, own)
+            out[part] = np.dot(amplitudes, values.reshape(len(values), -1)).reshape(
+                values.shape[1:]
+            )
+
+        amplitudes = np.array([term.amplitude for term in self.terms])
+        thread_each(fill_tile, tiles(*out.shape))
+
+
+def _by_column(rows: list[Array]) -> list[Array]:
+    return [np.ascontiguousarray(each.T) for each in rows]

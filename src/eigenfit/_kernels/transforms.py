@@ -103,30 +103,30 @@ class Warp:
     starts: Array
 
     def __call__(self, X: Array) -> Array:
-        below, fraction = locate(np.ascontiguousarray(X), self.knots, self.starts)
-        return interpolate(self.values, below, fraction)
+        return interpolate(self.values, *locate(X, self.knots, self.starts))
 
 
-@compiled
 def locate(X: Array, knots: Array, starts: Array) -> tuple[Array, Array]:
     """For each cell, the knot at or below it, and its share of the way to the next."""
-    below, fraction = np.empty(X.shape, np.int32), np.zeros(X.shape)
-    for i in range(len(X)):
-        for c in range(X.shape[1]):
-            k, last = starts[c], starts[c + 1] - 1
-            for other in range(k + 1, last + 1):
-                k += knots[other] <= X[i, c]
-            below[i, c] = k
-            if k < last and X[i, c] > knots[k]:
-                fraction[i, c] = (X[i, c] - knots[k]) / (knots[k + 1] - knots[k])
+    below, fraction = np.empty(X.shape, np.intp), np.zeros(X.shape)
+    _locate(np.ascontiguousarray(X), knots, starts, below, fraction)
     return below, fraction
 
 
 @compiled
+def _locate(X: Array, knots: Array, starts: Array, below: Array, fraction: Array) -> None:
+    for c in range(X.shape[1]):
+        first, last = starts[c], starts[c + 1] - 1
+        for i in range(len(X)):
+            k, left, x = first, last - first + 1, X[i, c]
+            while left > 1:  # a binary search, with no branch to mispredict
+                half = left >> 1
+                k, left = k + half * (knots[k + half] <= x), left - half
+            below[i, c] = k
+            if k < last and x > knots[k]:
+                fraction[i, c] = (x - knots[k]) / (knots[k + 1] - knots[k])
+
+
 def interpolate(values: Array, below: Array, fraction: Array) -> Array:
-    out: Array = np.empty(fraction.shape)
-    for i in range(len(out)):
-        for c in range(out.shape[1]):
-            k, t = below[i, c], fraction[i, c]
-            out[i, c] = values[k] + t * (values[k + 1] - values[k]) if t else values[k]
-    return out
+    rises = np.append(values[1:] - values[:-1], 0)
+    return np.asarray(values.take(below) + fraction * rises.take(below))

@@ -8,15 +8,15 @@ where G = K⁻¹ − K⁻¹yyᵀK⁻¹ (Rasmussen and Williams, equations 5.8 an
 
 import numpy as np
 
-from eigenfit._backend.jit import compiled, compiled_sum
+from eigenfit._backend.distances import Triangle
+from eigenfit._backend.jit import compiled
 from eigenfit._backend.linalg import (
+    add_outer,
     factorise,
     invert_factor,
-    mirror_lower,
     square_factor,
-    subtract_product,
+    symmetric_product,
 )
-from eigenfit._kernels.profiles import Profile
 from eigenfit._selection.families import Examples, Family, Parameters
 from eigenfit._types import Array
 
@@ -28,113 +28,69 @@ class MarginalLikelihood:
     """It owns its work arrays, so each thread needs its own."""
 
     def __init__(self, family: Family, size: int) -> None:
-        self.family = family
-        self._values, self._slopes = np.empty((2, len(family.start.profiles), size, size))
-        self._matrix = np.zeros((size, size))
+        self.family, self._pairs = family, Triangle(size)
+        terms = len(family.start.profiles)
+        self._values, self._slopes = np.empty((2, terms, self._pairs.size))
+        self._weights, self._matrix = np.zeros(self._pairs.size), np.zeros((size, size))
 
     def __call__(self, parameters: Parameters, batch: Examples) -> tuple[float, Array]:
         """The loss, and its gradient in `parameters.vector`."""
         embedded, pullback = self.family.embed(parameters.theta, batch.X)
-        amplitudes, variances, G = parameters.amplitudes, parameters.variances, self._matrix
-        terms = list(zip(parameters.profiles, embedded, self._values, self._slopes, strict=True))
-        for profile, Z, values, slopes in terms:
-            profile.distances(Z, np.ascontiguousarray(Z.T), values)
-            assert profile.with_slope is not None
-            profile.with_slope(values.reshape(-1), slopes.reshape(-1))
-        jitter = JITTER * (1 + variances[:-1].sum())
+        amplitudes, variances = parameters.amplitudes, parameters.variances
+        pairs, weights, G = self._pairs, self._weights, self._matrix
+        columns = [pairs.columns(Z) for Z in embedded]
+        terms = list(zip(parameters.profiles, columns, self._values, self._slopes, strict=True))
+        for Z, (profile, own, values, slopes) in zip(embedded, terms, strict=True):
+            pairs.distances(Z, own, values, profile.norm, profile.categories)
+            profile.formula(values, slopes)
+        _copy_pairs(pairs.starts, amplitudes @ self._values + 1, G, True)
         noise = (parameters.noise + batch.pure_error) / batch.weights
-        _assemble(self._values, amplitudes, noise + jitter, G)
+        G.reshape(-1)[:: len(G) + 1] += noise + JITTER * (1 + variances[:-1].sum())
         if batch.basis is not None:
-            subtract_product(G, -parameters.slope_variance * batch.basis, batch.basis.T.copy())
+            add_outer(G.T, batch.basis, parameters.slope_variance)
         same_group = None if batch.groups is None else batch.groups[:, None] == batch.groups
         if same_group is not None:
+            same_group = np.triu(same_group)
             np.add(G, parameters.group_variance, out=G, where=same_group)
         loss = self._differentiate(G, batch)
 
-        in_rows, in_variances = [], np.zeros(len(variances))
-        for t, (profile, Z, values, slopes) in enumerate(terms):
-            in_variances[t] = _weigh(G.reshape(-1), values.reshape(-1), slopes.reshape(-1))
-            in_rows.append(amplitudes[t] / 2 * _distance_gradient(Z, slopes, profile))
+        # A pair stands for both its entries of G, and a row's pair with itself for one.
+        _copy_pairs(pairs.starts, weights, G, False)
+        in_rows, in_variances, trace = [], np.zeros(len(variances)), G.trace()
+        for t, (profile, own, values, slopes) in enumerate(terms):
+            in_variances[t] = 2 * (weights @ values) - trace
+            slopes *= weights
+            in_rows.append(
+                amplitudes[t] * pairs.gradient(own, slopes, profile.norm, profile.categories)
+            )
         if batch.basis is not None:
-            in_variances[-3] = np.vdot(batch.basis, G @ batch.basis)
+            in_variances[-3] = np.vdot(batch.basis, symmetric_product(G.T, batch.basis))
         if same_group is not None:
-            in_variances[-2] = G.sum(where=same_group)
-        in_variances[:-1] += JITTER * G.trace()
+            in_variances[-2] = 2 * G.sum(where=same_group) - trace
+        in_variances[:-1] += JITTER * trace
         in_variances[-1] = G.diagonal() @ (1 / batch.weights)
         return loss, np.append(pullback(in_rows), variances * in_variances / 2)
 
     def _differentiate(self, matrix: Array, batch: Examples) -> float:
-        """Turn K, given by its upper triangle, into G, and return the loss."""
+        """Turn K into G, both given by their upper triangles, and return the loss."""
         y = batch.y
         factorise(matrix.T)
         half_log_det = np.log(matrix.diagonal()).sum()
         invert_factor(matrix.T)
         square_factor(matrix.T)
-        mirror_lower(matrix.T)
-        dual = matrix @ y
-        subtract_product(matrix, dual / y.shape[1], np.ascontiguousarray(dual.T))
+        dual = symmetric_product(matrix.T, y)
+        add_outer(matrix.T, dual, -1 / y.shape[1])
         return float(half_log_det + np.vdot(y, dual) / (2 * y.shape[1]))
 
 
 @compiled
-def _assemble(values: Array, amplitudes: Array, diagonal: Array, out: Array) -> None:
-    for i in range(len(out)):
-        row = out[i, i:]
-        for j in range(row.size):
-            row[j] = 1.0
-        for t in range(len(amplitudes)):
-            amplitude, term = amplitudes[t], values[t, i, i:]
-            for j in range(row.size):
-                row[j] += amplitude * term[j]
-        row[0] += diagonal[i]
-
-
-@compiled_sum
-def _weigh(G: Array, values: Array, slopes: Array) -> float:
-    """slopes ← G ∘ slopes. Returns Σ G ∘ values."""
-    total = 0.0
-    for i in range(G.size):
-        total += G[i] * values[i]
-        slopes[i] *= G[i]
-    return total
-
-
-def _distance_gradient(Z: Array, weights: Array, profile: Profile) -> Array:
-    """The gradient in Z of Σ weights ∘ distances, for symmetric weights.
-
-    Codes are fixed. So are numbers that are zero, with the L1 distance: warps send each column's
-    median there, and most of a one-hot column is skipped.
-    """
-    numbers, codes, gaps = profile.split(Z)
-    in_numbers, in_gaps = np.zeros_like(numbers), np.zeros_like(gaps)
-    if profile.norm == 1:
-        _signed_sums(numbers, np.ascontiguousarray(numbers.T), weights, in_numbers)
-    else:
-        in_numbers = 4 * (weights.sum(axis=1)[:, None] * numbers - weights @ numbers)
-    if not profile.categories:
-        return in_numbers
-    _mismatched_sums(np.ascontiguousarray(codes.T), weights, in_gaps)
-    in_gaps *= profile.norm * gaps ** (profile.norm - 1)
-    return np.hstack([in_numbers, np.zeros_like(codes), in_gaps])
-
-
-@compiled_sum
-def _signed_sums(Z: Array, columns: Array, weights: Array, out: Array) -> None:
-    for i in range(len(Z)):
-        for c in range(Z.shape[1]):
-            z, total = Z[i, c], 0.0
-            if z != 0:
-                for j in range(len(Z)):
-                    w, other = weights[i, j], columns[c, j]
-                    total += (w if z > other else 0.0) - (w if z < other else 0.0)
-                out[i, c] = 2 * total
-
-
-@compiled_sum
-def _mismatched_sums(columns: Array, weights: Array, out: Array) -> None:
-    for i in range(len(out)):
-        for c in range(len(columns)):
-            code, total = columns[c, i], 0.0
-            for j in range(len(out)):
-                total += weights[i, j] if columns[c, j] != code else 0.0
-            out[i, c] = total
+def _copy_pairs(starts: Array, pairs: Array, matrix: Array, into_matrix: bool) -> None:
+    """Between a `Triangle`'s flat array and a matrix's upper triangle, either way."""
+    for i in range(len(matrix)):
+        # Unsigned, since an index that may be negative stops a loop from vectorising.
+        start = np.uintp(starts[i])
+        for j in range(np.uintp(i), np.uintp(len(matrix))):
+            if into_matrix:
+                matrix[i, j] = pairs[start + j]
+            else:
+                pairs[start + j] = matrix[i, j]

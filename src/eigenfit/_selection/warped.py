@@ -15,11 +15,11 @@ summand has a Gaussian prior. Only relevance has a wide one: the rest would over
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse
 
-from eigenfit._backend.jit import compiled
 from eigenfit._kernels.profiles import PROFILES
 from eigenfit._kernels.transforms import Matrix, Transform, Warp, interpolate, locate
 from eigenfit._selection.families import Parameters, Prior, Pullback
@@ -62,11 +62,27 @@ class Ramps:
 
     def values(self, rises: Array) -> Array:
         """The warp at each knot, when each ramp rises by this much."""
-        return _accumulate(rises, self.starts, self.medians)
+        return np.asarray(self._climbs[0] @ rises)
 
     def pull_back(self, gradient: Array, below: Array, fraction: Array) -> Array:
         """From the gradient in the warped cells to the gradient in the rises."""
-        return _pull_back(gradient, below, fraction, self.starts, self.medians)
+        cells, size = below.ravel(), len(self.knots)
+        above = np.bincount(cells, (gradient * fraction).ravel(), size)
+        at_knots = np.bincount(cells, gradient.ravel(), size) - above
+        at_knots[1:] += above[:-1]
+        return np.asarray(self._climbs[1] @ at_knots)
+
+    @cached_property
+    def _climbs(self) -> tuple[scipy.sparse.csr_array, scipy.sparse.csr_array]:
+        """±1 for each ramp between a knot and its column's median, and the transpose."""
+        knots = np.arange(len(self.knots))
+        medians = self.medians[self.columns]
+        counts, firsts = np.abs(knots - medians), np.minimum(knots, medians) + 1
+        ends = np.cumsum(counts)
+        ramps = np.arange(ends[-1]) + np.repeat(firsts - ends + counts, counts)
+        entries = np.repeat(np.sign(knots - medians), counts).astype(float), ramps, np.r_[0, ends]
+        climbs = scipy.sparse.csr_array(entries, shape=(len(knots), len(knots)))
+        return climbs, climbs.T.tocsr()
 
 
 def _column(x: Array, weights: Array) -> tuple[Array, int, Array, Array]:
@@ -104,38 +120,6 @@ def _column(x: Array, weights: Array) -> tuple[Array, int, Array, Array]:
 
 def _spread(values: Array, shares: Array) -> float:
     return float(np.sqrt(shares @ (values - shares @ values) ** 2))
-
-
-@compiled
-def _accumulate(rises: Array, starts: Array, medians: Array) -> Array:
-    values = np.zeros(len(rises))
-    for c in range(len(medians)):
-        for k in range(medians[c] + 1, starts[c + 1]):
-            values[k] = values[k - 1] + rises[k]
-        for k in range(medians[c], starts[c], -1):
-            values[k - 1] = values[k] - rises[k]
-    return values
-
-
-@compiled
-def _pull_back(
-    gradient: Array, below: Array, fraction: Array, starts: Array, medians: Array
-) -> Array:
-    at_knots, at_rises = np.zeros(starts[-1] + 1), np.zeros(starts[-1])
-    for i in range(len(gradient)):
-        for c in range(len(medians)):
-            at_knots[below[i, c]] += (1 - fraction[i, c]) * gradient[i, c]
-            at_knots[below[i, c] + 1] += fraction[i, c] * gradient[i, c]
-    for c in range(len(medians)):
-        total = 0.0
-        for k in range(starts[c + 1] - 1, medians[c], -1):
-            total += at_knots[k]
-            at_rises[k] = total
-        total = 0.0
-        for k in range(starts[c] + 1, medians[c] + 1):
-            total -= at_knots[k - 1]
-            at_rises[k] = total
-    return at_rises
 
 
 _MOST_MIXED = 64  # past this many columns there is no A
@@ -204,7 +188,7 @@ class WarpedFamily:
             if self.mixed:
                 in_metric, in_smooth = smooth.T @ in_smooth, in_smooth @ metric.T
             in_rises = [ramps.pull_back(term, *cells) for term in (in_smooth, *in_rough)]
-            return np.append((rises * in_rises) @ self.design, in_metric)
+            return np.append((self._transposed @ (rises * in_rises).T).T, in_metric)
 
         return [smooth @ metric if self.mixed else smooth, *rough], pullback
 
@@ -212,6 +196,10 @@ class WarpedFamily:
         ramps, (rises, metric) = self.ramps, self._unpack(theta)
         smooth, *rough = (Warp(ramps.knots, ramps.values(term), ramps.starts) for term in rises)
         return [(smooth, Matrix(metric)) if self.mixed else (smooth,), *((w,) for w in rough)]
+
+    @cached_property
+    def _transposed(self) -> scipy.sparse.csr_array:
+        return self.design.T.tocsr()
 
     def _unpack(self, theta: Array) -> tuple[Array, Array]:
         """The (terms, ramps) rises, and I + A."""
