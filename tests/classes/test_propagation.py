@@ -28,7 +28,7 @@ def problem(n, amplitude=4.0, seed=0):
 
 def converged(gram, counts):
     with mock.patch.multiple(propagation, _SWEEPS=25, _FIRST_ROWS=np.inf):
-        return propagate(gram, counts, ignored=0)
+        return propagate(gram, counts)
 
 
 def chances(normal):
@@ -58,13 +58,13 @@ def test_posterior_moments_match_quadrature(repeats):
 def test_cavities_are_close_to_refits_without_each_row():
     gram, counts = problem(40)
     refits = [predicted(gram, counts, np.arange(40) != i)[0] for i in range(40)]
-    assert_allclose(chances(propagate(gram, counts, ignored=0).cavities), refits, atol=0.03)
+    assert_allclose(chances(propagate(gram, counts).cavities), refits, atol=0.03)
 
 
 def test_cavities_are_close_to_refits_without_each_group():
     (gram, counts), groups = problem(60), np.arange(60) // 5
     refits = np.concatenate([predicted(gram, counts, groups != g) for g in range(12)])
-    assert_allclose(chances(propagate(gram, counts, groups, ignored=0).cavities), refits, atol=0.06)
+    assert_allclose(chances(propagate(gram, counts, groups).cavities), refits, atol=0.06)
 
 
 def test_a_count_is_the_row_repeated():
@@ -78,7 +78,7 @@ def test_a_count_is_the_row_repeated():
 
 def test_the_shortcuts_keep_the_held_out_loss():
     """They are float32, growing the rows, and leaving out those that pull least."""
-    gram, counts = problem(700, amplitude=30.0)
+    gram, counts = problem(1100, amplitude=30.0)
     quick = propagate(in_precision(gram, counts), counts, ignored=0.03)
     plain = converged(gram, counts)
     assert len(quick.rows) < 0.8 * len(plain.rows)

@@ -23,21 +23,26 @@ _MOST_OCTAVES = 6
 def tuned(model: Model) -> tuple[Candidate, float]:
     """The kernel and the noise with the lowest held-out loss on some of the rows.
 
-    Even a learned noise is tuned. A batch is sparser than the rows, so its labels look noisier.
+    A learned noise may yet fall: a batch is sparser than the rows, so its labels look noisier. It
+    may rise only with groups, since it was learned within them.
     """
     data = model.likelihood.data
     effort, options = data.resources.effort, candidates(model.kernels, None, data)
     size = effort.screening_rows if options[0].start is None else 2 * effort.first_screen_rows
+    is_screened = model.learned is not None and data.groups is None
     screen = data.head(min(size, exact_rows_within(data.resources)))
 
     @cache
     def loss(candidate: Candidate, noise: float) -> float:
-        validation = solved(screen, candidate.kernel, model.trend, noise).validation
-        return float(validation.losses.values.mean())
+        if model.learned and is_screened and noise == model.noise:
+            solution = model.learned.learned.screened
+        else:
+            solution = solved(screen, candidate.kernel, model.trend, noise)
+        return float(solution.validation.losses.values.mean())
 
     def descended(candidate: Candidate) -> tuple[Candidate, float]:
         best = candidate, model.noise or NOISE
-        moves = [(0, 1 / _NOISE_STEP), (0, _NOISE_STEP)]
+        moves = [(0, 1 / _NOISE_STEP)] + [(0, _NOISE_STEP)] * (not is_screened)
         moves += [(1, 1 / _NOISE_STEP), (1, 1), (-1, 1)] * (candidate.start is not None)
         while True:
             steps = ((best[0].moved(octaves), best[1] * factor) for octaves, factor in moves)

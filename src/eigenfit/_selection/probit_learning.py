@@ -30,7 +30,7 @@ from eigenfit._types import Array
 
 NOISE = 0.1  # the probit's, in the units of a family, whose amplitudes start at about 1
 _BATCH_CLASSES = 2
-_IGNORED = 0.002  # With the share that a solve ignores, the amplitude would be learned far too low.
+_LEAST_NOISE = 2e-4  # over the amplitude, which grows without end where the classes are separable
 
 
 class ProbitMarginalLikelihood(MarginalLikelihood):
@@ -47,8 +47,8 @@ class ProbitMarginalLikelihood(MarginalLikelihood):
         chances, most = counts.sum(axis=1).min(axis=1) + 1e-9, min(_BATCH_CLASSES, len(counts))
         matrix[:] = 0
         for own in self._rng.choice(counts, most, replace=False, p=chances / chances.sum()):
-            last = propagate(gram, own, ignored=_IGNORED)
-            matrix[np.ix_(last.rows, last.rows)] += last.precision().T
+            last = propagate(gram, own)
+            matrix += last.precision().T
             subtract_product(matrix, last.coefficients[:, None], last.coefficients[None])
         matrix /= NOISE
         return math.nan
@@ -73,7 +73,8 @@ class ProbitLearner(Learner):
 
     def _solved(self, parameters: Parameters) -> Learned:
         kernel, trend = kernel_of(self.family, parameters), self._trend(parameters)
-        noise = float(f"{(NOISE + parameters.noise) / parameters.amplitudes.sum():.4g}")
+        noise = (NOISE + parameters.noise) / parameters.amplitudes.sum()
+        noise = max(float(f"{noise:.4g}"), _LEAST_NOISE)
         return Learned(parameters, kernel, trend, noise, solved(self.screen, kernel, trend, noise))
 
 

@@ -21,12 +21,13 @@ from eigenfit._solvers.posterior import leave_out_by_factor
 from eigenfit._types import Array
 
 _SIGNS = np.array([1.0, -1.0])
-_DAMPING = 0.8  # the share of its way that a site moves, since all of them move at once
+_DAMPING = 0.85  # the share of its way that a site moves, since all of them move at once
 _SWEEPS = 3
 _REPEAT_STEPS, _INVERSE_STEPS = 12, 4
 _MOST_LEVERAGE = 0.999
 _SUREST = 5.0  # standard deviations, past which a label's site is as faint as it need be
 _FIRST_ROWS = 500
+_SETTLED = 0.5  # a variance so far below the noise that twice the rows would hardly move the sites
 _FEW_ROWS = 150  # so few that nothing is worth saving
 _SINGLE_RANGE = 3e4  # the largest prior variance times a count that float32 can bear
 
@@ -140,7 +141,9 @@ def _gather(band: Array, columns: Array, out: Array) -> None:
             out[i, j] = band[i, columns[j]]
 
 
-def propagate(gram: Array, counts: Array, groups: Array | None = None, *, ignored: float) -> Sweep:
+def propagate(
+    gram: Array, counts: Array, groups: Array | None = None, ignored: float = 0.0
+) -> Sweep:
     """Sweep the first rows, which are in random order, and then twice as many at a time.
 
     Rows far from the boundary have all but no site. Leaving them out of the factor makes a class
@@ -153,9 +156,12 @@ def propagate(gram: Array, counts: Array, groups: Array | None = None, *, ignore
     sizes = [sizes[0]] * (_SWEEPS - 1) + sizes[1:] + [n] * (1 + (n > _FIRST_ROWS))
     cavities = first_cavities(counts, float(gram.diagonal().mean()))
     sites = np.array(matched(cavities, counts))
-    for step, (size, following) in enumerate(pairwise(sizes)):
+    for size, following in pairwise(sizes):
+        is_repeat = size == following > _FIRST_ROWS
+        if is_repeat and np.median(cavities.variances) < _SETTLED:
+            break
         rows = _pulling(cavities.at(slice(size)), counts[:size], ignored)
-        known = cavities.variances if step and size == following else np.full(following, np.nan)
+        known = cavities.variances if is_repeat else np.full(following, np.nan)
         cavities = sweep(gram[:following, :following], Sites(*sites), rows, known, None).cavities
         new = np.array(matched(cavities, counts[:following]))
         new[:, rows] += (1 - _DAMPING) * (sites[:, rows] - new[:, rows])
@@ -175,8 +181,8 @@ def first_cavities(counts: Array, variance: float) -> Normal:
 
 
 def _pulling(cavities: Normal, counts: Array, ignored: float) -> Array:
-    """All the rows but those whose labels pull least. A small solve keeps them all."""
-    if len(counts) <= _FEW_ROWS:
+    """All the rows but those whose labels pull least. The first sweeps are too rough to tell."""
+    if len(counts) <= _FIRST_ROWS:
         return np.arange(len(counts))
     z = _SIGNS * (cavities.means / np.sqrt(1 + cavities.variances))[:, None]
     pulls = (counts / scipy.special.erfcx(-z / math.sqrt(2))).sum(axis=1)
