@@ -20,6 +20,7 @@ ALL = [
     "maps",
     "forecasts",
     "frames",
+    "prediction",
     "plans",
 ]
 
