@@ -134,14 +134,17 @@ def _rectified(node: Node, targets: int) -> Rectified:
     return Rectified(node["floor"].floats(targets, low=-np.inf), node["shift"].floats(targets))
 
 
-@LINKS.record("softmax", Softmax, "spread matrix bias bend")
+@LINKS.record("softmax", Softmax, "spread matrix bias bend floors")
 def _softmax(node: Node, classes: int) -> Softmax:
     node.require(classes > 1, "be of two classes or more")
+    floors = node["floors"].floats(classes, low=0)
+    node["floors"].require(floors.sum() <= 1, "add up to 1 at most")
     return Softmax(
         node["spread"].number(low=1),
         node["matrix"].floats(classes - (classes == 2), classes),
         node["bias"].floats(classes),
         node["bend"].number(low=0),
+        floors,
     )
 
 

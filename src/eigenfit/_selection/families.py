@@ -1,8 +1,8 @@
 """What training needs to know of a family of kernels, and how two families are joined."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass
-from typing import Protocol, TypeAlias
+from dataclasses import astuple, dataclass, replace
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -22,15 +22,16 @@ class Examples:
     groups: Array | None = None
     basis: Array | None = None  # of the trend's slopes, at each row
     pure_error: float = 0.0  # noise that merged replicates prove, and their means no longer show
+    chances: Array | None = None  # in proportion to which batches draw the rows, if not evenly
 
     def __len__(self) -> int:
         return len(self.X)
 
     def __getitem__(self, rows: Array | slice) -> "Examples":
-        groups, basis = (None if part is None else part[rows] for part in (self.groups, self.basis))
-        return Examples(
-            self.X[rows], self.y[rows], self.weights[rows], groups, basis, self.pure_error
-        )
+        arrays: dict[str, Any] = {
+            name: part[rows] for name, part in vars(self).items() if isinstance(part, np.ndarray)
+        }
+        return replace(self, **arrays)
 
 
 _GAUSSIAN = 1e9  # degrees of freedom

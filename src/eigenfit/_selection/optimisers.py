@@ -163,7 +163,8 @@ def _batches(
     n = len(examples)
     while size == n:
         yield [examples]
+    chances = None if examples.chances is None else examples.chances / examples.chances.sum()
     while True:
-        centres = rng.integers(n, size=_REFRESH)
+        centres = rng.choice(n, _REFRESH, p=chances)
         for near in neighbourhoods(family, current(), examples.X, centres, size):
-            yield [examples[rng.choice(n, size, replace=False)], examples[near]]
+            yield [examples[rng.choice(n, size, replace=False, p=chances)], examples[near]]

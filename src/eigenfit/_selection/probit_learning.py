@@ -30,6 +30,7 @@ from eigenfit._types import Array
 
 NOISE = 0.1  # the probit's, in the units of a family, whose amplitudes start at about 1
 _BATCH_CLASSES = 2
+_FEW_ROWS = 50  # A smaller class is drawn as if it had this many.
 _LEAST_NOISE = 2e-4  # over the amplitude, which grows without end where the classes are separable
 
 
@@ -62,9 +63,11 @@ class ProbitLearner(Learner):
     ) -> Learner:
         learner = super().of(name, likelihood, rows, has_constant, basis)
         counts, ones = rows.weights[:, None] * rows.y, np.ones(len(rows))
-        return replace(
-            learner, examples=replace(learner.examples, y=counts, weights=ones, pure_error=0)
-        )
+        # Batches draw the classes evenly, or a rare one would teach little. As in a case-control
+        # study, that changes mostly the constant.
+        chances = rows.y @ (1 / np.maximum(rows.y.sum(axis=0), _FEW_ROWS))
+        examples = replace(learner.examples, y=counts, weights=ones, pure_error=0, chances=chances)
+        return replace(learner, examples=examples)
 
     def _maximised(
         self, examples: Examples, pilot: Parameters | None, rng: np.random.Generator

@@ -27,6 +27,7 @@ Labelled = TypeVar("Labelled", Block, Sample)
 LEAST_PROBABILITY = 1e-12
 _LOGIT = 1.7  # Φ(z) is close to the logistic function of this times z
 _BIAS, _MIXING = 2.0, 0.5  # the deviations of their priors
+_LAPSE = 2e-3  # the median of its prior
 _DISAGREEING = 0.05  # of repeated inputs: with fewer, the repeats are copies of records
 
 
@@ -50,36 +51,42 @@ class Softmax(Link):
 
     With z = f / spread, the logits are z · matrix + bias + bend · (the log odds of Φ(z)). So a
     class can learn from its rivals' processes, and its tails lie between logistic and Gaussian.
+    A small share of the labels ignore the inputs (the lapse rate), so no class is ever ruled out.
     """
 
     spread: float
     matrix: Array  # (processes, classes)
     bias: Array
     bend: float
+    floors: Array  # the lapse rate, times each class's share
 
     @classmethod
     def of(cls, held_out: Normal, counts: Array) -> "Softmax":
         """The most probable, given each row's counts of each class."""
         spread = math.sqrt(1 + max(np.median(held_out.variances), 0))
         z, classes = held_out.means / spread, counts.shape[1]
-        own, totals = np.eye(classes)[-z.shape[1] :], counts.sum(axis=1, keepdims=True)
-        odds, straight = _log_odds(z) @ own, _LOGIT * z @ own
+        own, shares = np.eye(classes)[-z.shape[1] :], counts.sum(axis=0) + 0.5
+        odds, straight, shares = _log_odds(z) @ own, _LOGIT * z @ own, shares / shares.sum()
 
         def unpacked(point: Array) -> "Softmax":
-            (line, bend), bias = np.exp(point[:2]) / 2, _BIAS * point[2 : 2 + classes]
-            mixing = _MIXING * point[2 + classes :].reshape(own.shape) * (classes > 2)
-            return cls(spread, _LOGIT * line * own + mixing, bias, bend)
+            (line, bend), bias = np.exp(point[:2]) / 2, _BIAS * point[3 : 3 + classes]
+            mixing = _MIXING * point[3 + classes :].reshape(own.shape) * (classes > 2)
+            lapse = scipy.special.expit(math.log(_LAPSE) + point[2])
+            return cls(spread, _LOGIT * line * own + mixing, bias, bend, lapse * shares)
 
         def objective(point: Array) -> tuple[float, Array]:
             link = unpacked(point)
-            logs = scipy.special.log_softmax(z @ link.matrix + link.bias + link.bend * odds, axis=1)
-            misses = totals * np.exp(logs) - counts
+            chances = link._chances(z @ link.matrix + link.bias + link.bend * odds)
+            lapse, heeding = link.floors.sum(), chances - link.floors
+            heeded = counts * heeding / chances  # the labels that were no lapses
+            misses = heeded.sum(axis=1, keepdims=True) / (1 - lapse) * heeding - heeded
             in_slopes = np.exp(point[:2]) / 2 * [np.vdot(misses, each) for each in (straight, odds)]
+            in_lapse = heeded.sum() - (1 - lapse) * counts.sum()
             in_mixing = _MIXING * (classes > 2) * (z.T @ misses).ravel()
-            gradient = np.concatenate([in_slopes, _BIAS * misses.sum(axis=0), in_mixing])
-            return point @ point / 2 - np.vdot(counts, logs), gradient + point
+            gradient = np.r_[in_slopes, in_lapse, _BIAS * misses.sum(axis=0), in_mixing]
+            return point @ point / 2 - np.vdot(counts, np.log(chances)), gradient + point
 
-        start = np.zeros(2 + classes + own.size)
+        start = np.zeros(3 + classes + own.size)
         found = scipy.optimize.minimize(
             objective, start, jac=True, method="L-BFGS-B", options={"maxiter": 100}
         )
@@ -93,7 +100,11 @@ class Softmax(Link):
         z = z / self.spread
         logits = z @ self.matrix + self.bias
         logits[:, -z.shape[1] :] += self.bend * _log_odds(z)
-        return np.asarray(scipy.special.softmax(logits, axis=1))
+        return self._chances(logits)
+
+    def _chances(self, logits: Array) -> Array:
+        heeding = (1 - self.floors.sum()) * scipy.special.softmax(logits, axis=1)
+        return np.asarray(self.floors + heeding)
 
 
 def _log_odds(z: Array) -> Array:
