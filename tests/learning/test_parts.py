@@ -79,6 +79,15 @@ def test_slopes_and_their_random_features():
     assert oracles.rms(total - expected) < 0.05 * oracles.rms(expected)
 
 
+@pytest.mark.parametrize("kernel", [SUM, Trended(SUM, (Matrix(MIXING),)), PROFILES["rbf"]])
+def test_a_triangle_and_a_single_row_are_those_of_the_whole_matrix(kernel):
+    X = oracles.table(263)[0]
+    whole = kernel(X, X)
+    kernel.fill_upper(X, upper := np.zeros_like(whole))
+    assert_allclose(upper, np.triu(whole), atol=1e-13)
+    assert_allclose(kernel(X, X[5:6]), whole[:, 5:6], atol=1e-13)
+
+
 def training_set(n, groups=None):
     (X, y), weights = oracles.table(n), 1 + np.arange(n) % 3
     inputs = training_inputs(None, X, y, weights, groups)

@@ -38,7 +38,7 @@ def distances(A: Array, B_columns: Array, out: Array, norm: int, categories: int
 
 
 def _padded(columns: Array, width: int) -> Array:
-    padded = np.zeros((len(columns), width))
+    padded = simd.aligned(len(columns), width)
     padded[:, : columns.shape[1]] = columns
     return padded
 
@@ -68,7 +68,7 @@ class Triangle:
         The L1 distance has none where two numbers are equal. There, one of them gets the weight and
         the other its negative, which cancel for any parameter that moves both alike.
         """
-        sums, gaps = np.zeros(columns.shape), slice(len(columns) - categories, None)
+        sums, gaps = simd.aligned(*columns.shape), slice(len(columns) - categories, None)
         _weighted_differences(
             columns, self._width, norm == 2, categories, self.starts, weights, sums
         )
@@ -114,21 +114,21 @@ def _weighted_differences(
     columns: Array, n: int, square: bool, categories: int, starts: Array, weights: Array, out: Array
 ) -> None:
     stride, d, zeros = columns.shape[1], len(columns) - 2 * categories, simd.zeros(out, _BYTES)
-    for i in range(len(starts)):
-        start, first = starts[i], i // LANES * LANES
+    for first in range(0, len(starts), LANES):  # These rows' weights stay in the cache.
         for c in range(d + categories):
-            z, total = simd.full(zeros, columns[c, i]), zeros
-            for j in range(first, n, LANES):
-                w, at = simd.load(zeros, weights, start + j), c * stride + j
-                others = simd.load(zeros, columns, at)
-                if c >= d:
-                    total = simd.add(total, simd.where_unequal(z, others, w))
-                else:
-                    u = simd.subtract(z, others)
-                    pull = simd.multiply(w, u) if square else simd.times_sign(w, u)
-                    total = simd.add(total, pull)
-                    simd.store(out, at, simd.subtract(simd.load(zeros, out, at), pull))
-            out[c + categories if c >= d else c, i] += simd.lane_sum(total)
+            for i in range(first, first + LANES if first + LANES < len(starts) else len(starts)):
+                z, total, start = simd.full(zeros, columns[c, i]), zeros, starts[i]
+                for j in range(first, n, LANES):
+                    w, at = simd.load(zeros, weights, start + j), c * stride + j
+                    others = simd.load(zeros, columns, at)
+                    if c >= d:
+                        total = simd.add(total, simd.where_unequal(z, others, w))
+                    else:
+                        u = simd.subtract(z, others)
+                        pull = simd.multiply(w, u) if square else simd.times_sign(w, u)
+                        total = simd.add(total, pull)
+                        simd.store(out, at, simd.subtract(simd.load(zeros, out, at), pull))
+                out[c + categories if c >= d else c, i] += simd.lane_sum(total)
 
 
 @compiled

@@ -4,14 +4,17 @@ LLVM maps a vector onto as many registers as the processor needs, so this is por
 count elements of a contiguous array, and are not checked.
 """
 
+import math
 from collections.abc import Callable
-from functools import reduce
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic as _intrinsic
 from numba.extending import models, register_model
+
+from eigenfit._types import Array
 
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _intrinsic(prefer_literal=True)
 
@@ -29,6 +32,13 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
 
 
 register_model(Vector)(_VectorModel)
+
+
+def aligned(*shape: int) -> Array:
+    """Zeros that start on a cache line. NumPy's need not, and a vector across two is slow."""
+    size = math.prod(shape)
+    spare = np.zeros(size + 8)
+    return spare[-spare.ctypes.data % 64 // 8 :][:size].reshape(shape)
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, vector: Any) -> Any:
@@ -146,9 +156,15 @@ def add_product(_: Any, total: Any, left: Any, right: Any) -> Any:
 
 @intrinsic
 def lane_sum(_: Any, vector: Any) -> Any:
+    """By halves, so the lanes must be a power of two."""
+
     def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        indices = map(ir.IntType(32), range(vector.lanes))
-        return reduce(builder.fadd, [builder.extract_element(arguments[0], i) for i in indices])
+        values = arguments[0]
+        while (half := values.type.count // 2) > 0:
+            kind = ir.VectorType(ir.IntType(32), half)
+            halves = (kind(list(range(first, first + half))) for first in (0, half))
+            values = builder.fadd(*(builder.shuffle_vector(values, values, h) for h in halves))
+        return builder.extract_element(values, ir.IntType(32)(0))
 
     return vector.dtype(vector), generate
 

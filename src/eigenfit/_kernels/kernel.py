@@ -16,6 +16,7 @@ from eigenfit._kernels.transforms import Transform
 from eigenfit._types import Array
 
 _TRANSFORMED_AT_ONCE = 2**18  # floats
+STRIP = 256  # rows
 
 
 class Kernel(ABC):
@@ -48,6 +49,13 @@ class Kernel(ABC):
         out = np.empty((len(A), len(B)))
         self.fill(A, B, out)
         return out
+
+    def fill_upper(self, X: Array, out: Array) -> None:
+        """The upper triangle of the Gram matrix, into zeros."""
+        for rows in spans(len(X), STRIP):
+            out[rows, rows] = np.triu(self.gram(X[rows]))
+            if rows.stop < len(X):
+                out[rows, rows.stop :] = self(X[rows], X[rows.stop :])
 
     def gram(self, X: Array) -> Array:
         gram = self(X, X)

@@ -1,7 +1,7 @@
 """A sum of profiles, each on its own map of the rows. Learned kernels take this form."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,9 +9,9 @@ import numpy as np
 import scipy.special
 
 from eigenfit._backend.distances import LANES
-from eigenfit._backend.threads import thread_each, tiles
+from eigenfit._backend.threads import spans, thread_each, tiles
 from eigenfit._kernels.feature_map import FeatureMap
-from eigenfit._kernels.kernel import Kernel
+from eigenfit._kernels.kernel import STRIP, Kernel
 from eigenfit._kernels.profiles import Profile
 from eigenfit._kernels.transforms import SideBySide, Transform, transformed
 from eigenfit._types import Array
@@ -66,6 +66,18 @@ class Sum(Kernel):
     def fill(self, A: Array, B: Array, out: Array) -> None:
         self.against(A)(B, out)
 
+    def fill_upper(self, X: Array, out: Array) -> None:
+        """The rows are mapped once, and not for each strip."""
+        mapped = [term.rows(X) for term in self.terms]
+        columns = _by_column(mapped)
+
+        def fill_strip(rows: slice) -> None:
+            later = [np.ascontiguousarray(each[:, rows.start :]) for each in columns]
+            _fill(self.terms, [each[rows] for each in mapped], later, out[rows, rows.start :])
+            out[rows, rows] = np.triu(out[rows, rows])
+
+        thread_each(fill_strip, spans(len(X), STRIP // 2))
+
     def against(self, A: Array) -> Callable[[Array, Array], None]:
         return _Against(self.terms, [term.rows(A) for term in self.terms])
 
@@ -103,26 +115,27 @@ class _Against:
     def __call__(self, B: Array, out: Array) -> None:
         others = [term.rows(B) for term in self.terms]
         if len(B) >= min(LANES, len(out)):
-            self._fill(self.rows, _by_column(others), out)
+            _fill(self.terms, self.rows, _by_column(others), out)
         else:  # The loops run along the longer side.
-            self._fill(others, self._columns, turned := np.empty(out.shape[::-1]))
+            _fill(self.terms, others, self._columns, turned := np.empty(out.shape[::-1]))
             out[:] = turned.T
 
     @cached_property
     def _columns(self) -> list[Array]:
         return _by_column(self.rows)
 
-    def _fill(self, rows: list[Array], columns: list[Array], out: Array) -> None:
-        def fill_tile(part: slice) -> None:
-            values = np.empty((len(self.terms), *out[part].shape))
-            for term, A, B, own in zip(self.terms, rows, columns, values, strict=True):
-                term.profile.fill_tile(A[part], B, own)
-            out[part] = np.dot(amplitudes, values.reshape(len(values), -1)).reshape(
-                values.shape[1:]
-            )
 
-        amplitudes = np.array([term.amplitude for term in self.terms])
-        thread_each(fill_tile, tiles(*out.shape))
+def _fill(terms: Sequence[Term], rows: list[Array], columns: list[Array], out: Array) -> None:
+    """From each term's mapped rows, and the others by column."""
+    amplitudes = np.array([term.amplitude for term in terms])
+
+    def fill_tile(part: slice) -> None:
+        values = np.empty((len(terms), *out[part].shape))
+        for term, A, B, own in zip(terms, rows, columns, values, strict=True):
+            term.profile.fill_tile(A[part], B, own)
+        out[part] = np.dot(amplitudes, values.reshape(len(terms), -1)).reshape(values.shape[1:])
+
+    thread_each(fill_tile, tiles(*out.shape))
 
 
 def _by_column(rows: list[Array]) -> list[Array]:

@@ -53,7 +53,7 @@ class Affine:
     shifts: Array
 
     def __call__(self, X: Array) -> Array:
-        return np.ascontiguousarray(X[:, self.columns] * self.factors + self.shifts)
+        return np.ascontiguousarray(X.take(self.columns, axis=1) * self.factors + self.shifts)
 
     def times(self, factors: Array | float) -> "Affine":
         return Affine(self.columns, self.factors * factors, self.shifts * factors)
@@ -109,22 +109,26 @@ class Warp:
 def locate(X: Array, knots: Array, starts: Array) -> tuple[Array, Array]:
     """For each cell, the knot at or below it, and its share of the way to the next."""
     below, fraction = np.empty(X.shape, np.intp), np.zeros(X.shape)
-    _locate(np.ascontiguousarray(X), knots, starts, below, fraction)
+    _locate(np.ascontiguousarray(X.T), knots, starts, np.empty(len(X), np.intp), below, fraction)
     return below, fraction
 
 
 @compiled
-def _locate(X: Array, knots: Array, starts: Array, below: Array, fraction: Array) -> None:
-    for c in range(X.shape[1]):
+def _locate(
+    columns: Array, knots: Array, starts: Array, found: Array, below: Array, fraction: Array
+) -> None:
+    for c in range(len(columns)):
         first, last = starts[c], starts[c + 1] - 1
-        for i in range(len(X)):
-            k, left, x = first, last - first + 1, X[i, c]
-            while left > 1:  # a binary search, with no branch to mispredict
-                half = left >> 1
-                k, left = k + half * (knots[k + half] <= x), left - half
-            below[i, c] = k
-            if k < last and x > knots[k]:
-                fraction[i, c] = (x - knots[k]) / (knots[k + 1] - knots[k])
+        for i in range(len(found)):
+            found[i] = first
+        for k in range(first + 1, last + 1):  # Counting vectorises, which a search would not.
+            knot = knots[k]
+            for i in range(len(found)):
+                found[i] += knot <= columns[c, i]
+        for i in range(len(found)):
+            below[i, c] = k = found[i]
+            if k < last and columns[c, i] > knots[k]:
+                fraction[i, c] = (columns[c, i] - knots[k]) / (knots[k + 1] - knots[k])
 
 
 def interpolate(values: Array, below: Array, fraction: Array) -> Array:

@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from eigenfit._backend.linalg import subtract_product
+from eigenfit._backend.linalg import add_outer, subtract_product
 from eigenfit._kernels.feature_map import FeatureMap
 from eigenfit._kernels.kernel import Kernel
 from eigenfit._kernels.transforms import SideBySide, Transform, transformed
@@ -50,6 +50,10 @@ class Trended(Kernel):
     def fill(self, A: Array, B: Array, out: Array) -> None:
         self.kernel.fill(A, B, out)
         subtract_product(out, -self.basis(A), np.ascontiguousarray(self.basis(B).T))
+
+    def fill_upper(self, X: Array, out: Array) -> None:
+        self.kernel.fill_upper(X, out)
+        add_outer(out.T, self.basis(X), 1)
 
     def against(self, A: Array) -> Callable[[Array, Array], None]:
         return partial(self._fill_against, self.kernel.against(A), -self.basis(A))

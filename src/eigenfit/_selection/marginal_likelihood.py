@@ -17,6 +17,7 @@ from eigenfit._backend.linalg import (
     square_factor,
     symmetric_product,
 )
+from eigenfit._backend.simd import aligned
 from eigenfit._selection.families import Examples, Family, Parameters
 from eigenfit._types import Array
 
@@ -30,8 +31,8 @@ class MarginalLikelihood:
     def __init__(self, family: Family, size: int) -> None:
         self.family, self._pairs = family, Triangle(size)
         terms = len(family.start.profiles)
-        self._values, self._slopes = np.empty((2, terms, self._pairs.size))
-        self._weights, self._matrix = np.zeros(self._pairs.size), np.zeros((size, size))
+        self._values, self._slopes = aligned(2, terms, self._pairs.size)
+        self._weights, self._matrix = aligned(self._pairs.size), np.zeros((size, size))
 
     def __call__(self, parameters: Parameters, batch: Examples) -> tuple[float, Array]:
         """The loss, and its gradient in `parameters.vector`."""

@@ -19,17 +19,15 @@ from eigenfit._backend.basis import combine, evaluate
 from eigenfit._backend.linalg import call, factorise, invert_factor
 from eigenfit._backend.resources import Resources
 from eigenfit._backend.rows import map_array
-from eigenfit._backend.threads import spans
 from eigenfit._backend.tolerances import LEAST_RIDGE
 from eigenfit._kernels.kernel import Kernel, KernelColumns
 from eigenfit._kernels.paths import WAVES, prior_paths
 from eigenfit._solvers.held_out import group_members
 from eigenfit._types import Array
 
-_STRIP = 256
 # Past this many rows, and with noise this large beside K's diagonal, the factor is inverted in
 # float32. That halves its time, and leaves three digits or more in each held-out residual.
-_SINGLE_ROWS, _SINGLE_NOISE = 2000, 1e-5
+_SINGLE_ROWS, _SINGLE_NOISE = 1500, 1e-5
 
 
 class LeftOut(NamedTuple):
@@ -79,11 +77,8 @@ class Posterior(Factorised):
     @cached_property
     def factor(self) -> Array:
         """L, in column-major order."""
-        X, upper = self.X, np.zeros((len(self.X), len(self.X)))
-        for rows in spans(len(X), _STRIP):
-            upper[rows, rows] = np.triu(self.kernel.gram(X[rows]))
-            if rows.stop < len(X):
-                upper[rows, rows.stop :] = self.kernel(X[rows], X[rows.stop :])
+        upper = np.zeros((len(self.X), len(self.X)))
+        self.kernel.fill_upper(self.X, upper)
         diagonal = np.einsum("ii->i", upper)
         diagonal += np.maximum(self.noise, LEAST_RIDGE * diagonal.sum())  # its rounding error
         try:
