@@ -14,6 +14,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 import eigenfit
+from eigenfit._estimators.base import fitted_of
 from eigenfit._report import fit_page, plan_page, plots
 from eigenfit._report.given_rows import MAX_ROWS, Sample
 from eigenfit._report.maps import Window
@@ -148,6 +149,21 @@ def test_a_saved_model_opens_its_page_with_its_warnings_and_ends_with_its_settin
     assert page.within("h2")[:2] == ["Warnings", "How well it predicts"]
     assert page.within("h2")[-1] == "What was chosen, and why"
     assert 84 <= int(page.within("dd")[1].rstrip("%")) <= 96
+
+
+def test_a_series_is_drawn_over_time_and_by_its_cycles():
+    X = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=90)})
+    y = X.index / 9 + 5 * (X.day.dt.day_of_week > 4) + table(90)[1] / 9
+    model = eigenfit.SpectralRegressor("ard").fit(X[:70], y[:70])
+    for rows, lead in ((slice(70), "On training rows"), (slice(70, 90), "On the rows given")):
+        page = Page(fit_page(model, X[rows], y[rows]))
+        assert page.within("p")[0].startswith(lead)
+        assert "Over time" in page.within("h2")
+        assert "A few rows, explained" not in page.within("h2")  # One input explains nothing.
+        assert page.images[-1]["alt"] == "The trend and the cycles of day"
+    explanation = fitted_of(model).explanation
+    monday, sunday = explanation.partial_dependence(0, np.array([[0], [6]]), slice(1, 2))
+    assert sunday - monday == pytest.approx(5, abs=0.5)
 
 
 def test_a_log_target_has_logarithmic_axes_unless_it_has_zeros():

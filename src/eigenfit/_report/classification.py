@@ -125,6 +125,7 @@ def _probabilities(scores: Scores, names: Sequence[str], drawn: Array) -> Iterat
     if len(names) > 2:
         calibrated, separated = "of every class", f"a class against the rest (curve {key})"
     yield (
+        "Log loss is the mean of −log(the probability given to the true class), so less is better. "
         f"The calibration curve sorts the held-out probabilities {calibrated} into bands. On the "
         "diagonal, what is said to have a chance of 70% happens 70% of the time. Bars reach two "
         f"standard errors. The ROC curve is that of {separated}. It shows what is found, and at "

@@ -151,7 +151,9 @@ def _mark_logarithmic(axis: Axis) -> None:
     """With a few plain numbers, whether the axis spans many powers of ten or part of one."""
     low, high = axis.get_view_interval()
     steps = (1,) if high > 300 * low else (1, 3) if high > 30 * low else (1, 2, 5)
-    locator = LogLocator(subs=steps, numticks=6) if high > 8 * low else MaxNLocator(4)
+    locator = (
+        LogLocator(subs=steps, numticks=6) if high > 8 * low else MaxNLocator(5, steps=(1, 2, 5))
+    )
     mark(axis, [tick for tick in locator.tick_values(low, high) if low <= tick <= high])
 
 
@@ -213,8 +215,8 @@ def losses(loss_curve: Array) -> Figure:
 
 
 def _cloud(axes: Axes, x: Array, y: Array) -> None:
-    few = len(x) <= _MARKED_POINTS
-    axes.scatter(x, y, s=18 if few else 6, color=BLUE, alpha=0.8 if few else 0.35, linewidths=0)
+    few = len(x) <= 3 * _MARKED_POINTS
+    axes.scatter(x, y, s=14 if few else 6, color=BLUE, alpha=0.8 if few else 0.35, linewidths=0)
 
 
 def _marker(points: Array) -> str:

@@ -10,12 +10,13 @@ from eigenfit._estimators.base import Regressor, fitted_of
 from eigenfit._estimators.fitted import Filtering, Fitted, Scores
 from eigenfit._estimators.harmonic import HarmonicRegressor, coefficient_errors
 from eigenfit._estimators.intervals import Bounds, calibrations_of
-from eigenfit._report import maps, plots
+from eigenfit._report import dates, maps, plots
 from eigenfit._report.given_rows import Sample
 from eigenfit._report.page import Block, Picture, Section, Table, render, rounded
 from eigenfit._report.plots import png
 from eigenfit._report.sections import (
     drivers_section,
+    leading_date,
     notes_section,
     rows_section,
     settings_section,
@@ -33,10 +34,11 @@ def regressor_page(
 ) -> str:
     fitted, sample = fitted_of(model), Sample.of(model, X, y)
     filtering = fitted.evidence.filtering
-    names = _target_names(target, y, sample.truth.shape[1])
+    names, bounds = _target_names(target, y, sample.truth.shape[1]), _bounds(model, sample)
     sections = [
         warnings_section(fitted),
         Section("How well it predicts", list(_accuracy(fitted, sample, names))),
+        Section("Over time", list(_over_time(model, sample, names[0], bounds))),
         Section("The map", list(maps.maps(model, sample, names[:_DRAWN_TARGETS]))),
         drivers_section(model, names[0]),
         rows_section(model, sample.X, sample.predicted, names[0]),
@@ -46,25 +48,27 @@ def regressor_page(
         notes_section(notes),
         settings_section(fitted),
     ]
-    lead = _lead(fitted.scores, names[0])
-    return render(f"A model of {target}", lead, _headlines(model, sample), sections)
+    lead = _lead(fitted.scores, sample, names[0])
+    return render(f"A model of {target}", lead, _headlines(model, sample, bounds), sections)
 
 
-def _lead(scores: Scores, name: str) -> str:
-    truth, weights = scores.truth[:, 0], scores.weights
-    guess = np.average(truth, weights=weights)
+def _lead(scores: Scores, sample: Sample, name: str) -> str:
+    truth, predicted, weights = scores.truth[:, 0], scores.held_out[:, 0], scores.weights
+    guess, rows = np.average(truth, weights=weights), "training rows that were held out"
+    if not sample.is_training:
+        truth, predicted = sample.truth[:, 0], sample.predicted[:, 0]
+        weights, rows = np.ones(len(truth)), "the rows given to this report"
     own, naive = (
         rounded(np.quantile(np.abs(errors), 0.5, weights=weights, method="inverted_cdf"), 3)
-        for errors in (truth - scores.held_out[:, 0], truth - guess)
+        for errors in (truth - predicted, truth - guess)
     )
     return (
-        f"On training rows that were held out, half of its predictions of {name} are within {own} "
-        f"of the truth. Always guessing the mean, {rounded(guess, 3)}, would be within {naive} as "
-        "often."
+        f"On {rows}, half of its predictions of {name} are within {own} of the truth. Always "
+        f"guessing the mean, {rounded(guess, 3)}, would be within {naive} as often."
     )
 
 
-def _headlines(model: Regressor, sample: Sample) -> dict[str, str]:
+def _headlines(model: Regressor, sample: Sample, bounds: list[Array]) -> dict[str, str]:
     """Figures of the given rows come first, unless they are those of the fit."""
     fitted, headlines = fitted_of(model), {}
     share = f"{len(sample.X):,} of " if len(sample.X) < sample.drawn_from else ""
@@ -73,22 +77,32 @@ def _headlines(model: Regressor, sample: Sample) -> dict[str, str]:
         error = np.sqrt(np.mean((sample.truth - sample.predicted) ** 2))
         headlines[f"Typical error (RMSE) {where}"] = rounded(error)
     headlines["Typical error (RMSE) in validation"] = rounded(fitted.scores.rmse)
-    if (covered := _covered(model, sample)) is not None:
+    if (covered := _covered(model, sample, bounds)) is not None:
         headlines[f"Inside their {_COVERAGE:.0%} interval, {where}"] = f"{covered:.0%}"
     if fitted.predictor.n_targets == 1:
         headlines["Variance explained in validation"] = _held_out_scores(fitted.scores, 0)[1]
     return headlines
 
 
-def _covered(model: Regressor, sample: Sample) -> float | None:
+def _has_intervals(model: Regressor) -> bool:
+    variance = fitted_of(model).predictor.variance
+    return variance is not None and Resources.of(model.max_memory).fits(variance.factor_floats)
+
+
+def _bounds(model: Regressor, sample: Sample) -> list[Array]:
+    """The low and the high ends of new rows' intervals, or nothing."""
+    if sample.is_training or not _has_intervals(model):
+        return []
+    return np.split(Bounds(model, _COVERAGE)(sample.X), 4, axis=1)[2:]
+
+
+def _covered(model: Regressor, sample: Sample, bounds: list[Array]) -> float | None:
     """The share of rows inside their intervals, where the model has any."""
-    fitted = fitted_of(model)
-    scores, variance = fitted.scores, fitted.predictor.variance
-    if variance is None or not Resources.of(model.max_memory).fits(variance.factor_floats):
+    if bounds:
+        return float(np.mean((bounds[0] <= sample.truth) & (sample.truth <= bounds[1])))
+    if not _has_intervals(model):
         return None
-    if not sample.is_training:
-        low, high = np.split(Bounds(model, _COVERAGE)(sample.X), 4, axis=1)[2:]
-        return float(np.mean((low <= sample.truth) & (sample.truth <= high)))
+    scores = (fitted := fitted_of(model)).scores
     # Rows are sure to fit the intervals that they calibrate, so each half is judged by the other's.
     is_odd, inside = np.arange(len(scores.truth)) % 2 == 1, []
     stds = np.zeros_like(scores.truth) if scores.stds is None else scores.stds
@@ -128,13 +142,31 @@ def _accuracy(fitted: Fitted, sample: Sample, names: list[str]) -> Iterator[Bloc
         ["Target", "Validation RMSE", "Variance explained in validation", "RMSE on the given rows"],
         [[name, *_held_out_scores(scores, i), rounded(given[i])] for i, name in enumerate(names)],
     )
+    if len(names) == 1 and _held_out_scores(scores, 0)[0] != rounded(scores.rmse):
+        yield "Those drawn differ from the headline where rows were sampled or outliers discounted."
     sampled = f"a sample of {len(sample.X):,} of " if len(sample.X) < sample.drawn_from else ""
+    trained = "Since" if sample.is_training else "If"
     yield (
-        f"The validation method is {scores.method}. Where rows were sampled, or outliers "
-        "discounted, the error of those drawn differs from the headline. The last column is the "
-        f"unweighted error on {sampled}the {sample.drawn_from:,} rows given to this report. If the "
-        "model was trained on them, it understates the error on new rows."
+        f"Validation leaves out training rows, by {scores.method}. The last column is "
+        f"the unweighted error on {sampled}the {sample.drawn_from:,} rows given to this report. "
+        f"{trained} the model was trained on them, it understates the error on new rows."
     )
+
+
+def _over_time(model: Regressor, sample: Sample, name: str, bounds: list[Array]) -> Iterator[Block]:
+    if (column := leading_date(model)) is None:
+        return
+    X, truth, predicted, scores = sample.X, sample.truth, sample.predicted, fitted_of(model).scores
+    if sample.validated_X is None:
+        yield "These are the rows given to this report. Any after the training rows are forecasts."
+    else:
+        X, truth, predicted = sample.validated_X, scores.truth, scores.held_out
+        yield (
+            "Each training row is predicted here from the rows before and after it. A forecast "
+            "errs by more. To see how much, fit on earlier rows, and report on later ones."
+        )
+    figure = dates.series(X[:, column], truth[:, 0], predicted[:, 0], [b[:, 0] for b in bounds])
+    yield Picture(png(figure), f"Measurements and predictions of {name}, by date")
 
 
 def _held_out_scores(scores: Scores, target: int) -> tuple[str, str]:

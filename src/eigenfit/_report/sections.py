@@ -1,5 +1,6 @@
 """The sections that any model's page may have. One without blocks is left out."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,8 +13,10 @@ from eigenfit._estimators.fitted import Fitted
 from eigenfit._estimators.inputs import input_names
 from eigenfit._estimators.lengths import stated_choices
 from eigenfit._messages import counted, spelled
+from eigenfit._report.dates import placed, times, trend_and_cycles
 from eigenfit._report.page import Bar, Block, Bullets, Picture, Section, Table, rounded
 from eigenfit._report.plots import BLUE, GREY, describe, panels, png
+from eigenfit._tables.calendar import PERIODS
 from eigenfit._tables.encoder import encoded_alone
 from eigenfit._tables.preparation import BLANK, CategoryInput, DateInput, Input
 from eigenfit._types import Array
@@ -21,8 +24,8 @@ from eigenfit._validation.explanation import Explanation
 
 _LISTED, _DRAWN, _LEVELS, _POINTS = 12, 4, 12, 25
 _NEGLIGIBLE = 0.01
-_EXPLAINED = {"A low one": 0.05, "A middling one": 0.5, "A high one": 0.95}
-_EFFECTS_LISTED = 5
+_EXPLAINED = {"Low": 0.05, "Middling": 0.5, "High": 0.95}
+_EFFECTS_LISTED, _MOST_DECIMALS = 5, 8
 _LABELS = {
     "alpha": "Ridge",
     "effective_alpha": "Effective ridge",
@@ -69,13 +72,26 @@ def rows_section(model: Any, X: Array, predicted: Array, quantity: str, output: 
 
 
 def settings_section(fitted: Fitted) -> Section:
-    return Section("What was chosen, and why", list(_settings(fitted)))
+    return Section("What was chosen, and why", list(_settings(fitted)), "settings")
+
+
+def leading_date(model: Any) -> int | None:
+    """The model's column for the date that matters most, if any does."""
+    if (explanation := _explanation(model)) is None:
+        return None
+    kinds, shares = _inputs(model)[1], explanation.importances
+    dates = [i for i, kind in enumerate(kinds) if kind and kind.labels[0].is_time]
+    if not dates or shares[leader := max(dates, key=shares.__getitem__)] < _NEGLIGIBLE:
+        return None
+    return int(np.argmax(explanation.input_index == leader))
 
 
 def _explanation(model: Any) -> Explanation | None:
-    """The coordinates of a sphere mean nothing one at a time."""
-    explanation = fitted_of(model).explanation
-    return None if explanation is None or explanation.geometry.is_sphere else explanation
+    """The coordinates of a sphere, or of a site with nothing beside it, mean little one by one."""
+    if (explanation := fitted_of(model).explanation) is None:
+        return None
+    is_site = explanation.geometry.site_columns == len(explanation.input_index)
+    return None if is_site or explanation.geometry.is_sphere else explanation
 
 
 def _inputs(model: Any) -> tuple[list[str], Sequence[Input | None]]:
@@ -92,21 +108,50 @@ def _drivers(model: Any, quantity: str, output: int) -> Iterator[Block]:
         return
     (names, kinds), shares = _inputs(model), explanation.importances
     ranking = np.argsort(-shares, kind="stable")
+    if len(names) > 1:
+        yield from _importances([names[i] for i in ranking], shares[ranking])
+    sites = explanation.input_index[: explanation.geometry.site_columns]
+    for i in [i for i in ranking if i not in sites and shares[i] > _NEGLIGIBLE][:_DRAWN]:
+        if isinstance(kind := kinds[i], DateInput) and PERIODS.keys() & kind.parts:
+            yield f"The mean predicted {quantity} as one part of {names[i]} moves, and no other:"
+            figure = trend_and_cycles(dict(_calendar_curves(explanation, i, kind, output)))
+            yield Picture(png(figure), f"The trend and the cycles of {names[i]}")
+        else:
+            yield f"The mean predicted {quantity} if every row had the same {names[i]}:"
+            yield _effect(explanation, i, names[i], kind, output)
+
+
+def _importances(names: Sequence[str], shares: Array) -> Iterator[Block]:
     yield (
         "An input is important if the predictions change much when its value is taken from another "
         "row. This describes the model, and does not show cause. Inputs that say the same thing "
         "share their importance in no set way."
     )
     rows: list[list[str | Bar]] = [
-        [names[i], f"{shares[i]:.1%}", Bar(0, shares[i] / shares.max())] for i in ranking
+        [name, f"{share:.1%}", Bar(0, share / shares.max())]
+        for name, share in zip(names, shares, strict=True)
     ]
     yield Table(["Input", "Importance", ""], rows[:_LISTED])
     if rows[_LISTED:]:
         yield Table(["Input", "Importance", ""], rows[_LISTED:], folded_under="The other inputs")
-    sites = explanation.input_index[: explanation.geometry.site_columns]
-    for i in [i for i in ranking if i not in sites and shares[i] > _NEGLIGIBLE][:_DRAWN]:
-        yield f"The mean predicted {quantity} if every row had the same {names[i]}:"
-        yield _effect(explanation, i, names[i], kinds[i], output)
+
+
+def _calendar_curves(
+    explanation: Explanation, index: int, kind: DateInput, output: int
+) -> Iterator[tuple[str | None, tuple[Array, Array]]]:
+    """Evenly spaced dates would each fall anywhere in a cycle, so its parts move separately."""
+    columns = explanation.examples[:, explanation.input_index == index]
+    for k, part in enumerate((None, *kind.parts)):
+        if part != BLANK:
+            grid = _grid(columns[:, k].round(6))
+            means = explanation.partial_dependence(index, grid[:, None], slice(k, k + 1))
+            yield part, (grid, means[:, output])
+
+
+def _grid(seen: Array) -> Array:
+    if len(values := np.unique(seen)) <= _POINTS:
+        return values
+    return np.linspace(np.quantile(seen, 0.01), np.quantile(seen, 0.99), _POINTS)
 
 
 def _effect(
@@ -120,15 +165,12 @@ def _effect(
         heading = name if len(levels) == len(kind.levels) else f"{name} (commonest levels)"
         rows = [[kind.levels[levels[k]] or "(blank)", rounded(means[k])] for k in means.argsort()]
         return Table([heading, "Mean prediction"], rows[::-1])
-    seen = columns[:, 0]
-    grid = np.unique(seen)
-    if len(grid) > _POINTS:
-        grid = np.linspace(np.quantile(seen, 0.01), np.quantile(seen, 0.99), _POINTS)
+    grid = _grid(seen := columns[:, 0])
     encoded = encoded_alone(kind, grid) if kind and kind.parts else grid[:, None]
     means = explanation.partial_dependence(index, encoded)[:, output]
     seen = seen[(grid[0] <= seen) & (seen <= grid[-1])]
     if isinstance(kind, DateInput) and kind.treatment == "value":
-        grid, seen = _times(grid), _times(seen)
+        grid, seen = placed(grid), placed(seen)
     return Picture(png(_curve(grid, means, seen)), f"The mean prediction against {name}")
 
 
@@ -149,14 +191,22 @@ def _curve(grid: Array, means: Array, seen: Array) -> Figure:
 
 
 def _rows(model: Any, X: Array, predicted: Array, quantity: str, output: int) -> Iterator[Block]:
-    if (explanation := _explanation(model)) is None:
+    if (explanation := _explanation(model)) is None or explanation.n_inputs == 1:
         return
     (names, kinds), predicted = _inputs(model), predicted[:, output]
     rows = np.argsort(predicted)[[round(q * (len(X) - 1)) for q in _EXPLAINED.values()]]
     effects = explain_rows(model, X[rows])[:, :, output]
     reach = 2 * max(np.abs(effects).max(), np.abs(effects.sum(axis=1)).max()) or 1
+    decimals = 2 - math.floor(math.log10(reach / 2))
+
+    def shown(value: float) -> str:
+        """All to one precision, so that they can be added up by eye."""
+        if abs(decimals) > _MOST_DECIMALS:
+            return rounded(value)
+        return f"{value:z,.{max(decimals, 0)}f}".replace("-", "−")
+
     yield (
-        f"Each prediction of {quantity} starts from {rounded(explanation.baseline[output])}, the "
+        f"Each prediction of {quantity} starts from {shown(explanation.baseline[output])}, the "
         "mean over some typical training rows. Each input then moves it up or down, by its "
         "Shapley value."
     )
@@ -169,9 +219,9 @@ def _rows(model: Any, X: Array, predicted: Array, quantity: str, output: int) ->
         if len(rest := ranking[_EFFECTS_LISTED:]):
             lines.append((f"The other {counted(len(rest), 'input')}", "", own[rest].sum()))
         yield Table(
-            [f"{title}: {rounded(predicted[row])}", "Value", "Effect", ""],
+            [f"{title}, at {shown(predicted[row])}", "Value", "Effect", ""],
             [
-                [name, value, "+" * int(x > 0) + rounded(x, 3), Bar(0.5, 0.5 + x / reach)]
+                [name, value, "+" * int(x > 0) + shown(x), Bar(0.5, 0.5 + x / reach)]
                 for name, value, x in lines
             ],
         )
@@ -186,15 +236,11 @@ def _value(explanation: Explanation, row: Array, index: int, kind: Input | None)
     if kind and BLANK in kind.parts and columns[1 + kind.parts.index(BLANK)]:
         return "(blank)"
     if isinstance(kind, DateInput) and kind.treatment == "value":
-        return str(np.datetime_as_string(_times(columns[0]), "auto")).replace("T", " ")
+        return str(np.datetime_as_string(times(columns[0]), "auto")).replace("T", " ")
     if explanation.has_degrees and index < 2:
         angle = np.arcsin(columns[0]) if len(columns) == 1 else np.arctan2(*columns[::-1])
         return f"{rounded(np.degrees(angle))}°"
     return f"{columns[0]:.6g}".replace("-", "−")
-
-
-def _times(days: Array) -> Array:
-    return np.asarray(np.rint(86400 * days)).astype("datetime64[s]")
 
 
 def _settings(fitted: Fitted) -> Iterator[Block]:

@@ -102,7 +102,7 @@ def select_model(data: TrainingSet, request: Request) -> Model:
     | Likelihood | The log of the target, if that is skewed and never negative; the target itself |
     |            | For a target that piles up at zero, the other way round, and kept above zero   |
     |            | So too for a positive one whose spread grows with its level. But if it has a   |
-    |            | trend in time, the log comes first, and they are compared as Box and Cox do    |
+    |            | trend in time, the log comes first, and marginal likelihood decides            |
     | Kernel     | "learned" and "ard"; on a short or noise-free table, the other way round.      |
     |            | With a given scale or smoothing, or on another sphere, the named kernels       |
     | Trend      | Linear with "ard" and on a map, and otherwise a constant and a line in time    |
@@ -141,7 +141,7 @@ def select_model(data: TrainingSet, request: Request) -> Model:
 def _best(pilots: list[CrossFit]) -> tuple[CrossFit, str]:
     named = {f"{p.learner.name!r} on {_described(p.learner.likelihood)}": p for p in pilots}
     name, reason = preferred({name: each.losses for name, each in named.items()})
-    return named[name], reason
+    return named[name], f"It is {name}. {reason}"
 
 
 def _learner(family: str, likelihood: Gaussian, request: Request) -> Learner:
@@ -261,7 +261,7 @@ def _named_trend(data: TrainingSet, request: Request) -> Trend:
 
 def _trend_reason(request: Request) -> str:
     is_given = request.trend != "auto" or not request.fit_intercept
-    return GIVEN if is_given else "It is linear with 'ard', beside a site, and in any date"
+    return GIVEN if is_given else "Dates get slopes, and so do inputs with 'ard' or beside a site"
 
 
 def _row_of(pilots: CrossFit) -> dict[str, Any]:

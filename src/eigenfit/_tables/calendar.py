@@ -19,7 +19,7 @@ PERIODS = {HOUR: 24, WEEKDAY: 7, DAY_OF_YEAR: 366}  # in each one's own unit
 _DAYS = {HOUR: 1, WEEKDAY: 7, DAY_OF_YEAR: 365}
 _FEWEST_TURNS = 1.5  # with less, a cycle cannot be told from a trend
 _LONGEST_STEP = 0.75  # of a cycle: monthly rows cannot show a week
-_MONTH_STARTS = np.cumsum([0, 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30])
+MONTH_STARTS = np.cumsum([0, 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30])
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _PYTHON_DAYS = -719_000, 2_932_000  # within the years 1 to 9999
 _PROBES = 200
@@ -35,7 +35,7 @@ def calendar_column(cycle: str, days: Array, zone: str) -> Array:
         return np.asarray((whole + 3) % 7)
     dates = whole.astype(np.int64).astype("M8[D]")
     months = dates.astype("M8[M]")
-    return np.asarray(_MONTH_STARTS[months.astype(int) % 12] + (dates - months).astype(float))
+    return np.asarray(MONTH_STARTS[months.astype(int) % 12] + (dates - months).astype(float))
 
 
 def cycles_shown(days: Array, zone: str) -> tuple[str, ...]:

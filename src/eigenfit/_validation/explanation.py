@@ -117,11 +117,12 @@ class Explanation:
         """Whether a site's x and y are the input for its longitude, and z that for its latitude."""
         return self.geometry.is_round and bool(self.input_index[0] == self.input_index[1])
 
-    def partial_dependence(self, index: int, values: Array) -> Array:
-        """The mean prediction with the input's columns set to each row of `values`."""
+    def partial_dependence(self, index: int, values: Array, parts: slice = slice(None)) -> Array:
+        """The mean prediction with the input's columns, or some, set to each row of `values`."""
         X, means = self.examples[:_AVERAGED_ROWS].copy(), []
+        columns = np.flatnonzero(self.input_index == index)[parts]
         for value in values:
-            X[:, self.input_index == index] = value
+            X[:, columns] = value
             means.append(self.predict(X).mean(axis=0))
         return np.array(means)
 
