@@ -150,6 +150,15 @@ def test_a_calm_region_narrows_the_error_bars_at_its_sites_but_not_beyond_them()
     assert far_west > 0.6 * y.std() > 2 * west
 
 
+def test_a_large_map_is_not_left_to_a_contest_on_sparse_rows(effort):
+    effort(exact_rows=60, short_rows=30, pilot_batch_rows=60, learning_batch_rows=80)
+    X, y = survey(1000, 1)
+    model = ef.SpectralRegressor(geometry="plane", route="local").fit(X, y)
+    assert model.kernel_ == "learned"
+    assert fitted_of(model).choices["kernel"].reason == "It is the only candidate"
+    assert 0.005 < stated(model)["nugget"] < 0.02
+
+
 def test_a_tables_terms_never_see_the_site():
     X = np.random.default_rng(0).normal(size=(60, 6))
     family = map_family(X, PLANE, lambda X: WarpedFamily.of(X, np.ones(60), np.arange(6)))

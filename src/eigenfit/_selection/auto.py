@@ -104,6 +104,7 @@ def select_model(data: TrainingSet, request: Request) -> Model:
     |            | So too for a positive one whose spread grows with its level. But if it has a   |
     |            | trend in time, the log comes first, and marginal likelihood decides            |
     | Kernel     | "learned" and "ard"; on a short or noise-free table, the other way round.      |
+    |            | On a large map that has noise, "learned" alone.                                |
     |            | With a given scale or smoothing, or on another sphere, the named kernels       |
     | Trend      | Linear with "ard" and on a map, and otherwise a constant and a line in time    |
     """
@@ -213,7 +214,11 @@ def _by_preference(pilots: list[CrossFit], data: TrainingSet) -> list[CrossFit]:
     is_short = len(data.sample) <= data.resources.effort.short_rows
     is_quiet = min(each.losses.values.mean() for each in pilots) < _QUIET
     first = ARD if is_short or is_quiet else LEARNED
-    return sorted(pilots, key=lambda each: each.learner.name != first)
+    ordered = sorted(pilots, key=lambda each: each.learner.name != first)
+    if first == LEARNED and data.scaling.geometry.is_map and not data.is_all_sampled:
+        # Pilots are judged on rows too sparse to show the fine scales, which will decide this map.
+        return [each for each in ordered if each.learner.name == ordered[0].learner.name]
+    return ordered
 
 
 def _named_model(likelihoods: list[Gaussian], reason: str, request: Request) -> Model:

@@ -34,7 +34,7 @@ from eigenfit._selection.families import (
 from eigenfit._selection.marginal_likelihood import JITTER, MarginalLikelihood
 from eigenfit._selection.optimisers import adam, lbfgs, neighbourhoods
 from eigenfit._selection.series import WithTime
-from eigenfit._selection.sites import Mapped, map_family
+from eigenfit._selection.sites import Mapped, is_large_map, map_family, patches
 from eigenfit._selection.warped import WarpedFamily
 from eigenfit._solvers.exact import ExactSolver
 from eigenfit._solvers.held_out import Losses, Validation
@@ -111,6 +111,8 @@ class Learner:
     def _maximised(
         self, examples: Examples, pilot: Parameters | None, rng: np.random.Generator
     ) -> Parameters:
+        if pilot and self.name != ARD and is_large_map(data := self.likelihood.data):
+            return lbfgs(self.family, patches(examples, data, rng), [pilot], [pilot.profiles])
         if self.name != ARD:
             return self._on_batches(examples, pilot, rng, MarginalLikelihood)
         family, effort = cast(ArdFamily, self.family), self.likelihood.data.resources.effort

@@ -20,10 +20,11 @@ import scipy.special
 from scipy.spatial import KDTree
 
 from eigenfit._data.scaling import Scaling
+from eigenfit._data.training_set import TrainingSet
 from eigenfit._kernels.profiles import PROFILES, Profile
 from eigenfit._kernels.transforms import Affine, Transform
 from eigenfit._selection.ard import ArdFamily
-from eigenfit._selection.families import Combined, Family, Parameters, Prior, Pullback
+from eigenfit._selection.families import Combined, Examples, Family, Parameters, Prior, Pullback
 from eigenfit._types import Array
 
 _AMPLITUDES = (0.5, 0.2, 0.05, 0.05)  # from the longest term to the shortest
@@ -31,6 +32,7 @@ _NOISE = 0.01
 _OTHER_LENGTH = 3.0  # in standard deviations, for a single other input
 _NEIGHBOUR = 8  # the shortest term starts at the distance to this nearest site
 _PROBES = 500
+_PATCHES, _PATCH_ROWS = 96, 56
 _FEW_OTHERS = 2  # columns beside a site, such as time and depth, that need no warps
 
 
@@ -41,6 +43,27 @@ def map_family(X: Array, scaling: Scaling, for_tables: Callable[[Array], Family]
         return sites
     others = Affine(columns, 1.0 * (columns >= sites.width), np.zeros(len(columns)))
     return Combined(sites, Mapped(for_tables(others(X)), others))
+
+
+def is_large_map(data: TrainingSet) -> bool:
+    """Of sites alone, and more of them than the sample holds."""
+    geometry = data.scaling.geometry
+    return geometry.is_map and data.d == geometry.site_columns and not data.is_all_sampled
+
+
+def patches(examples: Examples, data: TrainingSet, rng: np.random.Generator) -> list[Examples]:
+    """Many small neighbourhoods, among all the rows and then among ever fewer of them.
+
+    A few dozen rows surround a site. But roughness varies much from place to place, so steps on one
+    large neighbourhood at a time would end far from the best kernel for the whole map.
+    """
+    count = min(_PATCHES, data.resources.room_for(32 * _PATCH_ROWS**2))
+    blocks = []
+    while len(examples) > 4 * _PATCH_ROWS:
+        centres = rng.choice(examples.X, min(count, len(examples) // _PATCH_ROWS), replace=False)
+        blocks += [examples[rows] for rows in KDTree(examples.X).query(centres, _PATCH_ROWS)[1]]
+        examples, count = examples[: max(len(examples) // 8, 4 * _PATCH_ROWS)], max(count // 4, 4)
+    return [*blocks, examples]
 
 
 @dataclass(frozen=True)
