@@ -15,7 +15,7 @@ import eigenfit as ef
 
 from harness import data_file, heading, measure, rms, row
 
-PEER_ROWS = 4000  # both peers hold a matrix of all pairs of rows
+PEER_ROWS = 2000  # both peers hold a matrix of all pairs of rows
 SCORED_ROWS = 5000  # of Walker Lake's whole field
 
 warnings.simplefilter("ignore", ef.EigenfitWarning)
