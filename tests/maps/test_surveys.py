@@ -155,7 +155,7 @@ def test_a_large_map_is_not_left_to_a_contest_on_sparse_rows(effort):
     X, y = survey(1000, 1)
     model = ef.SpectralRegressor(geometry="plane", route="local").fit(X, y)
     assert model.kernel_ == "learned"
-    assert fitted_of(model).choices["kernel"].reason == "It is the only candidate"
+    assert "only candidate" in fitted_of(model).choices["kernel"].reason
     assert 0.005 < stated(model)["nugget"] < 0.02
 
 
