@@ -50,6 +50,7 @@ class Effort:
     ard_rows: tuple[int, int] = (200, 500)  # in a block, for a pilot and for the final kernel
     screening_rows: int = 1600  # on which pilots are solved
     screening_group_rows: int = 800  # the same with groups, where the ridge must be tuned
+    warped_rows: int = 32  # the fewest on which "auto" tries the warped kernel
     short_rows: int = 1000  # up to this, the smooth kernel is kept in a tie
     judged_rows: int = 350  # the fewest that some pilot is learned without
 

@@ -25,7 +25,8 @@ from eigenfit._estimators.outcome import (
 from eigenfit._kernels.named import LEARNABLE, KernelName, LearnedKernel
 from eigenfit._kernels.profiles import NAMES
 from eigenfit._messages import InputError, Remedy, warn
-from eigenfit._selection.auto import TARGET_TRANSFORMS, TRENDS, Request, select_model
+from eigenfit._selection.auto import TRENDS, Request, select_model
+from eigenfit._selection.links import TARGET_TRANSFORMS
 from eigenfit._selection.routes import RouteRequest
 from eigenfit._selection.search import Trial, Tried, candidates, is_settled, search
 from eigenfit._solvers.error_bars import KernelBars
