@@ -19,6 +19,7 @@ ALL = [
     "globe",
     "maps",
     "forecasts",
+    "explanations",
     "frames",
     "prediction",
     "plans",

@@ -14,10 +14,12 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 import eigenfit
+from eigenfit._data.geometry import Geometry
+from eigenfit._data.locations import Locations
 from eigenfit._estimators.base import fitted_of
 from eigenfit._report import fit_page, plan_page, plots
 from eigenfit._report.given_rows import MAX_ROWS, Sample
-from eigenfit._report.maps import Window
+from eigenfit._report.maps import _window
 from eigenfit._report.page import rounded
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::eigenfit.EigenfitWarning")
@@ -224,10 +226,13 @@ def test_mismatched_arguments_are_refused():
 
 
 def test_a_regional_map_closes_in_even_across_the_date_line():
-    window = Window.around(np.array([-20.0, -15.0]), np.array([175.0, -175.0]))
+    def around(lat, lon):
+        return _window(Locations.at(Geometry.of("sphere", 3), eigenfit.from_lat_lon(lat, lon)))
+
+    window = around(np.array([-20.0, -15.0]), np.array([175.0, -175.0]))
     assert 170 < window.west < 175
     assert 185 < window.east < 190
-    world = Window.around(np.zeros(6), np.arange(-150.0, 180, 60))
+    world = around(np.zeros(6), np.arange(-150.0, 180, 60))
     assert world.extent == (-180, 180, -90, 90)
 
 
