@@ -27,6 +27,7 @@ _REPEAT_STEPS, _INVERSE_STEPS = 12, 4
 _MOST_LEVERAGE = 0.999
 _SUREST = 5.0  # standard deviations, past which a label's site is as faint as it need be
 _FIRST_ROWS = 500
+_WIDEST = 200.0
 _SETTLED = 0.5  # a variance so far below the noise that twice the rows would hardly move the sites
 _FEW_ROWS = 150  # so few that nothing is worth saving
 _SINGLE_RANGE = 3e4  # the largest prior variance times a count that float32 can bear
@@ -173,9 +174,10 @@ def propagate(
 def first_cavities(counts: Array, variance: float) -> Normal:
     """The prior, moved so that every row has the share of labels that are for.
 
-    From a narrower start the sites fade too slowly, and the amplitude is learned too low.
+    From a narrower start the sites fade too slowly, and the amplitude is learned too low. From a
+    very wide one they stay too faint, and it runs away.
     """
-    totals = counts.sum(axis=0) + 0.5
+    totals, variance = counts.sum(axis=0) + 0.5, min(variance, _WIDEST)
     mean = scipy.special.ndtri(totals[0] / totals.sum()) * math.sqrt(1 + variance)
     return Normal(np.full(len(counts), mean), np.full(len(counts), variance))
 
