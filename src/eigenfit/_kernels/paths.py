@@ -4,13 +4,11 @@ Given many rows, what is left of a prior lies in its rarest and shortest waves. 
 far more often than they occur, and are weighted down to match.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
-import scipy.special
 
 from eigenfit._kernels.feature_map import FeatureMap
 from eigenfit._kernels.kernel import Kernel, Transformed
@@ -22,7 +20,7 @@ from eigenfit._types import Array
 Paths: TypeAlias = Callable[[Array], Array]  # from rows to (rows, paths)
 
 WAVES = 2048  # for each term
-_EMPHASIS = 6  # a wave is drawn at the tail probability uᵏ of a uniform u, with this k
+_EMPHASIS = 6
 
 
 def prior_paths(kernel: Kernel, d: int, count: int, rng: np.random.Generator) -> Paths:
@@ -46,15 +44,6 @@ def prior_paths(kernel: Kernel, d: int, count: int, rng: np.random.Generator) ->
 
 
 def _waves(term: Term, d: int, rng: np.random.Generator) -> FeatureMap:
-    profile, width = term.profile, term.rows(np.ones((1, d))).shape[1]
-    if profile.norm != 2 or profile.categories:
-        return Sum((term,)).features(d, WAVES, rng)
-    u = (np.arange(1, WAVES + 1) - rng.random(WAVES)) / WAVES
-    tails, waves = u**_EMPHASIS, rng.standard_normal((WAVES, width))
-    if profile.freedom is None:  # a normal's length is a χ
-        squares = 2 * scipy.special.gammainccinv(width / 2, tails) / (waves**2).sum(axis=1)
-    else:  # a Student's t is a normal over a χ
-        squares = profile.freedom / (2 * scipy.special.gammaincinv(profile.freedom / 2, tails))
-    features = FeatureMap.fourier(waves * np.sqrt(squares)[:, None], rng)
-    weights = math.sqrt(term.amplitude * _EMPHASIS) * np.sqrt(tails / u)
-    return replace(features, transforms=term.transforms, weights=weights)
+    frequencies, ratios = term.frequencies(d, WAVES, rng, _EMPHASIS)
+    features = FeatureMap.fourier(frequencies, rng)
+    return replace(features, transforms=term.transforms, weights=np.sqrt(term.amplitude * ratios))

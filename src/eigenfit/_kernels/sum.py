@@ -18,6 +18,7 @@ from eigenfit._types import Array
 
 _PROBES = 64
 _USEFUL_PHASE = 1.5  # radians, that a wave should turn across the data
+_WIDENING = 5  # the variance that a Gaussian's frequencies gain, over all columns
 _SHORT_WAVE = 1e6  # radians, for each unit of a code
 
 
@@ -30,12 +31,15 @@ class Term:
     def rows(self, X: Array) -> Array:
         return np.ascontiguousarray(transformed(X, self.transforms))
 
-    def frequencies(self, d: int, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    def frequencies(
+        self, d: int, count: int, rng: np.random.Generator, emphasis: float = 1
+    ) -> tuple[Array, Array]:
         """Draws for Fourier features, and the spectral density over the density they came from.
 
-        A learned Matérn term is often far wider than the data, so that most of its waves are
-        nearly straight there, and a few span them all. Its frequencies are normals over a χ, so
-        the χ is drawn at the quantile uᵏ of a uniform u, which favours shorter waves.
+        A learned term is often far wider than the data, so that most of its waves are nearly
+        straight there, and a few carry the fit. So shorter waves are favoured, the more so with
+        `emphasis`. A Matérn's frequencies are normals over a χ, which is drawn at the quantile uᵏ
+        of a uniform u. A Gaussian's are widened along the columns in which the rows spread.
 
         Across a category, a wave is either flat, or so short that each level has a random phase.
         """
@@ -45,9 +49,15 @@ class Term:
         if freedom is None:
             waves = 2 * math.pi * self.profile.features(width, count + 1, rng).affine[1:, :-1]
             factors = ratios = np.ones(count)
+            if self.profile.norm == 2:
+                variances = numbers.var(axis=0)
+                gains = _WIDENING * math.sqrt(emphasis) * variances / (variances.sum() or 1)
+                ratios = np.exp(np.log1p(gains).sum() / 2 - waves**2 @ gains / 2)
+                waves = waves * np.sqrt(1 + gains)
         else:
             spread = max(float(np.linalg.norm(self.profile.embed(probes).std(axis=0))), 1e-3)
-            k, u = 1 + freedom * max(0, math.log(_USEFUL_PHASE / spread)), 1 - rng.random(count)
+            k = max(1 + freedom * math.log(_USEFUL_PHASE / spread), emphasis)
+            u = 1 - rng.random(count)
             squares = 2 * scipy.special.gammaincinv(freedom / 2, np.maximum(u**k, 1e-30))
             factors, ratios = np.sqrt(freedom / squares), k * u ** (k - 1)
             waves = rng.standard_normal((count, width)) * factors[:, None]
