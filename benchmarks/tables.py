@@ -89,13 +89,19 @@ def run(contestant, X, y, X_test, truth):
         return rms(predict() - truth), seconds, model
 
 
+def interval_score(low, high, truth, coverage):
+    """The mean width, plus Winkler's penalty for each miss. Lower is better."""
+    misses = np.maximum(low - truth, 0) + np.maximum(truth - high, 0)
+    return float(np.mean(high - low + 2 / (1 - coverage) * misses))
+
+
 def compare(tables):
     contestants = {"eigenfit": eigenfit, "CatBoost": catboost, "LightGBM": lightgbm, "xRFM": xrfm}
     others = [name for name in contestants if name != "CatBoost"]
     heading(
         "Test RMSE over CatBoost's",
         *("Table", "CatBoost's RMSE", *others, "Kernel and target", "`cv_rmse_` over test RMSE"),
-        *("90% intervals cover", "eigenfit's seconds", "CatBoost's"),
+        *("90% intervals cover", "Interval score", "eigenfit's seconds", "CatBoost's"),
     )
     results = []
     for name in tables:
@@ -110,7 +116,8 @@ def compare(tables):
         row(
             *(name, errors[1], *(f"{ratio:.2f}" for ratio in np.delete(ratios, 1))),
             model.kernel_ + (", log" if model.target_transform_ else ""),
-            *(f"{honesty:.2f}", f"{covered:.1%}", f"{seconds[0]:.1f}", f"{seconds[1]:.1f}"),
+            *(f"{honesty:.2f}", f"{covered:.1%}", interval_score(low, high, truth, 0.9)),
+            *(f"{seconds[0]:.1f}", f"{seconds[1]:.1f}"),
         )
     summarise(contestants, *map(np.array, zip(*results, strict=True)))
 
@@ -124,7 +131,8 @@ def summarise(names, ratios, seconds, honesty, covered):
         row(name, *(f"{figure:.3f}" for figure in figures), int((own < 1).sum()), *times)
     print(
         f"\nThe median of `cv_rmse_` over test RMSE is {np.median(honesty):.3f}. The 90% intervals "
-        f"cover 85% to 95% on {np.sum(np.abs(covered - 0.9) <= 0.05)} tables."
+        f"cover 85% to 95% on {np.sum(np.abs(covered - 0.9) <= 0.05)} tables. The median of "
+        f"eigenfit's time over CatBoost's is {np.median(seconds[:, 0] / seconds[:, 1]):.2f}."
     )
 
 
