@@ -6,7 +6,9 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, softmax
+from sklearn.base import clone
 from sklearn.metrics import log_loss
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import eigenfit as ef
 
@@ -112,14 +114,19 @@ def test_groups_are_left_out_whole(route):
 
 
 @pytest.mark.parametrize("route", ["landmarks", "local"])
-def test_large_routes_use_every_row(route, effort):
-    effort(exact_rows=100, fewest_landmarks=60, most_landmarks=60, neighbourhood_rows=(300,))
-    X, y, chances = draw(1200, 3)
-    model = ef.SpectralClassifier("rbf", route=route).fit(X, y)
+def test_large_routes_use_every_row_within_the_memory_limit(route, effort):
+    effort(exact_rows=400, fewest_landmarks=100, most_landmarks=100)
+    X, y, chances = draw(2000, 3)
+    few = ef.SpectralClassifier("rbf", route=route, max_memory="10MB").fit(X[:400], y[:400])
+    tracemalloc.start()
+    model = clone(few).fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
     assert model.route_ == route
-    assert excess(model, 3) < 0.6 * excess(ef.SpectralClassifier("rbf").fit(X[:100], y[:100]), 3)
+    assert peak < 10e6
+    assert excess(model, 3) < 0.75 * excess(few, 3)
     rows = model.cv_rows_
-    assert model.cv_log_loss_ == pytest.approx(log_loss(y[rows], chances[rows]), abs=0.12)
+    assert model.cv_log_loss_ == pytest.approx(log_loss(y[rows], chances[rows]), abs=0.06)
 
 
 def test_dask_agrees_with_the_same_landmarks_in_memory(effort):
@@ -135,24 +142,11 @@ def test_dask_agrees_with_the_same_landmarks_in_memory(effort):
     assert_array_equal(there.predict(X_there).compute(), here.predict(X))
 
 
-@pytest.mark.parametrize("route", ["landmarks", "local"])
-def test_max_memory_holds(route):
-    X, y, _ = draw(3000, 4)
-    model = ef.SpectralClassifier("rbf", route=route, max_memory="10MB")
-    model.fit(X[:200], y[:200])  # compiles
-    tracemalloc.start()
-    model.fit(X, y)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 12.5e6
-    assert excess(model, 4) < 0.05
-
-
 def test_frames_dicts_and_sites():
     X, y, _ = draw(120)
-    frame = pd.DataFrame({"lat": 10 * X[:, 0], "lon": 10 * X[:, 1], "soil": ["clay", "sand"] * 60})
-    model = ef.SpectralClassifier(geometry="globe").fit(frame, pl.Series("wet", y == 1))
-    assert model.geometry_ == "globe"
+    frame = pd.DataFrame({"x": 10 * X[:, 0], "y": 10 * X[:, 1], "soil": ["clay", "sand"] * 60})
+    model = ef.SpectralClassifier(geometry="plane").fit(frame, pl.Series("wet", y == 1))
+    assert model.geometry_ == "plane"
     assert model.cv_accuracy_ > 0.75
     assert_allclose(
         model.predict_proba(frame[:3].to_dict("records")), model.predict_proba(frame[:3])
@@ -210,3 +204,10 @@ def test_a_class_of_one_row_fits_with_a_warning():
         model = ef.SpectralClassifier("ard").fit(X, y)
     assert 0 < model.predict_proba(X)[:, 2].mean() < 0.05
     assert model.cv_log_loss_ < 1
+
+
+@parametrize_with_checks([ef.SpectralClassifier()])
+@pytest.mark.filterwarnings("ignore::eigenfit.EigenfitWarning")
+def test_scikit_learn_checks(estimator, check, effort):
+    effort(learning_steps=(2, 2), judged_rows=1)
+    check(estimator)

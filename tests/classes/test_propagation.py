@@ -126,3 +126,13 @@ def test_sites_are_finite_and_no_sharper_than_the_noise(mean, variance, ayes, no
     precisions, shifts = matched(cavity, np.array([[ayes, noes]]))
     assert 0 <= precisions[0] <= (ayes + noes) * (1 + 1e-9)
     assert np.isfinite(shifts).all()
+
+
+def test_the_softmax_recovers_its_slope_and_stray_labels():
+    rng = np.random.default_rng(0)
+    means = 4 * rng.standard_normal((20_000, 1))
+    truth = 0.02 + 0.96 * ndtr(means[:, 0])
+    counts = np.eye(2)[(rng.random(20_000) < truth).astype(int)]
+    link = Softmax.of(Normal(means, np.zeros_like(means)), counts)
+    assert_allclose(link(means)[:, 1], truth, atol=0.03)
+    assert link.floors.sum() == pytest.approx(0.04, rel=0.2)

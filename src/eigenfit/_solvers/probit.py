@@ -28,6 +28,7 @@ LEAST_PROBABILITY = 1e-12
 _LOGIT = 1.7  # Φ(z) is close to the logistic function of this times z
 _BIAS, _MIXING = 2.0, 0.5  # the deviations of their priors
 _LAPSE = 2e-3  # the median of its prior
+_FARTHEST = 5.0  # deviations of a prior, past which a slope could overflow, or every label lapse
 _DISAGREEING = 0.05  # of repeated inputs: with fewer, the repeats are copies of records
 
 
@@ -87,8 +88,9 @@ class Softmax(Link):
             return point @ point / 2 - np.vdot(counts, np.log(chances)), gradient + point
 
         start = np.zeros(3 + classes + own.size)
+        bounds = [(None, _FARTHEST)] * 3 + [(None, None)] * (len(start) - 3)
         found = scipy.optimize.minimize(
-            objective, start, jac=True, method="L-BFGS-B", options={"maxiter": 100}
+            objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 100}
         )
         return unpacked(found.x)
 
