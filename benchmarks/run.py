@@ -16,6 +16,7 @@ ALL = [
     "scenarios",
     "tables",
     "large",
+    "classes",
     "globe",
     "maps",
     "forecasts",
