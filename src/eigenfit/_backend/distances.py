@@ -32,7 +32,10 @@ def distances(A: Array, B_columns: Array, out: Array, norm: int, categories: int
         distances(A, _padded(B_columns, whole.shape[1]), whole, norm, categories)
         out[:] = whole[:, :n]
     else:
-        A, columns = (np.require(part, np.float64, ["C", "W"]) for part in (A, B_columns))
+        A, columns = (
+            np.ascontiguousarray(A, np.float64),
+            np.ascontiguousarray(B_columns, np.float64),
+        )
         starts = np.arange(0, out.size, n)
         _sum_differences(A, columns, n, norm == 2, categories, False, starts, out.reshape(-1))
 
