@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 import eigenfit as ef
 from eigenfit._report import maps
-from eigenfit._report.given_rows import Sample
+from eigenfit._report.given_rows import GivenRows
 from eigenfit._report.maps import World
 
 import oracles
@@ -29,7 +29,7 @@ def test_gaps_are_grey_and_no_colour_bar_hides_an_overshoot(monkeypatch):
     y, figures = np.sign(X[:, 0]), []
     model = ef.HarmonicRegressor(6, alpha=1e-3).fit(X, y)
     monkeypatch.setattr(maps, "png", figures.append)
-    *_, ranges = maps.maps(model, Sample.of(model, X, y), ["y"])
+    *_, ranges = maps.maps(model, GivenRows.of(model, X, y), ["y"])
     panels = {axes.get_title("left"): axes for axes in figures[0].axes}
     image = panels["Predicted"].images[-1]
     values = image.get_array()

@@ -38,7 +38,7 @@ def smooth_examples(targets, has_groups):
     """The same rows under the ARD kernel, with slopes."""
     _, examples, _ = mixed_examples(targets, has_groups)
     rows, inputs = rows_of(examples.X, examples.y, None), np.array([0, 1, 2, 3, 4, 4, 4])
-    data = prepare(rows, Resources.of(None), geometry="table", seed=0, input_index=inputs)
+    data = prepare(rows, Resources.of(None), geometry="table", seed=0, feature_index=inputs)
     family, X = ArdFamily.of(data), data.sample.X
     point = family.start.vector + 0.3 * np.cos(np.arange(len(family.start.vector)))
     return family, replace(examples, X=X, basis=slope_basis(data)(X)), family.start.at(point)

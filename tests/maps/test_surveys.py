@@ -18,7 +18,7 @@ from eigenfit._data.geometry import Geometry
 from eigenfit._estimators.base import fitted_of
 from eigenfit._estimators.lengths import stated_choices
 from eigenfit._report import maps, variogram
-from eigenfit._report.given_rows import Sample
+from eigenfit._report.given_rows import GivenRows
 from eigenfit._selection.anisotropy import _Stretched, anisotropy
 from eigenfit._selection.families import Examples
 from eigenfit._selection.sites import SiteFamily, map_family
@@ -185,11 +185,11 @@ def test_the_report_draws_a_plane_to_scale_with_its_variogram(banded, monkeypatc
     for module in (maps, variogram):
         monkeypatch.setattr(module, "png", figures.append)
     strip = X[:, 1] < 10
-    list(maps.maps(model, Sample.of(model, X[strip], y[strip]), ["y"]))
+    list(maps.maps(model, GivenRows.of(model, X[strip], y[strip]), ["y"]))
     west, east, south, north = (axes := figures[0].axes[0]).axis()
     assert axes.get_box_aspect() == pytest.approx((north - south) / (east - west))
 
-    list(variogram.variogram(fitted_of(model), Sample.of(model, X, y), "y"))
+    list(variogram.variogram(fitted_of(model), GivenRows.of(model, X, y), "y"))
     along, along_fit, across, across_fit = (line.get_ydata() for line in figures[-1].axes[0].lines)
     assert across[:4].mean() > 2 * along[:4].mean()
     assert_allclose(

@@ -18,7 +18,7 @@ from eigenfit._data.geometry import Geometry
 from eigenfit._data.locations import Locations
 from eigenfit._estimators.base import fitted_of
 from eigenfit._report import fit_page, plan_page, plots
-from eigenfit._report.given_rows import MAX_ROWS, Sample
+from eigenfit._report.given_rows import MAX_ROWS, GivenRows
 from eigenfit._report.maps import _window
 from eigenfit._report.page import rounded
 
@@ -208,7 +208,7 @@ def test_the_sample_is_bounded_spread_out_and_aligned(kind, tmp_path):
         array = pytest.importorskip("dask.array")
         X = array.from_array(X, chunks=(3000, 2))
         X = X[X[:, 0] >= 0]  # which leaves the number of rows unknown
-    sample = Sample.of(model, X, y)
+    sample = GivenRows.of(model, X, y)
     assert (len(sample.X), sample.drawn_from) == (MAX_ROWS, n)
     assert np.ptp(sample.X[:, 0]) > 0.99 * n
     assert set(sample.X[:, 1]) == {0, 1, 2, 3}

@@ -1,6 +1,6 @@
 """The commands' signatures. Each imports its work when run, so that --help is quick.
 
-Flags about the file are gathered by name from the context, in `inputs.py`.
+Flags about the file are gathered by name from the context, in `dataset.py`.
 """
 
 import os

@@ -26,7 +26,7 @@ def run() -> None:
         "population projection.\n"
     )
 
-    rivals = {
+    baselines = {
         "Algorithm 1, infinite width": GDPRegressor(
             width=None, projection="ntk", precondition=False, normalize_y=False
         ),
@@ -34,7 +34,7 @@ def run() -> None:
         "Kernel ridge with the same NTK": SpectralRegressor("ntk"),
     }
     models = {f"Population projection, width {network.width_:,}": network} | {
-        name: rival.fit(X, y) for name, rival in rivals.items()
+        name: model.fit(X, y) for name, model in baselines.items()
     }
     floor = _NOISE**2 * projection_rank(_D, _DEGREE) / _ROWS
     errors = {"Minimax rate σ²r/n": floor} | {

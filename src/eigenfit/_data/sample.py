@@ -46,7 +46,7 @@ class Sample:
     def rows(self) -> Rows:
         return grouped(ArrayRows(self.X, self.y, self.weights), self.groups)
 
-    def owners(self, rows: "Sample") -> Array:
+    def index_of(self, rows: "Sample") -> Array:
         """The row of this sample that each of these was merged into."""
         order = np.argsort(identities := self.keys[:, 1])
         return order[np.searchsorted(identities[order], rows.keys[:, 1])]

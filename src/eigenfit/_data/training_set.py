@@ -96,10 +96,10 @@ class TrainingSet:
     scaling: Scaling
     resources: Resources
     sampler: Sampler
-    input_index: Array  # the user's input that each column encodes, constant ones included
+    feature_index: Array  # of each column, constant ones included. A category's levels share one
     most_rows: int  # that may be held with their residuals, within the memory limit
     groups: Array | None = None  # a code from 0 for each position; a group is left out whole
-    labels: Labels | None = None  # of the same columns as `input_index`, if they have names
+    labels: Labels | None = None  # of the same columns as `feature_index`, if they have names
 
     @property
     def d(self) -> int:
@@ -107,7 +107,7 @@ class TrainingSet:
 
     @property
     def width(self) -> int:
-        return len(self.input_index)
+        return len(self.feature_index)
 
     @property
     def level_counts(self) -> Array:
@@ -153,7 +153,7 @@ def prepare(
     geometry: str,
     seed: int,
     groups: Array | None = None,
-    input_index: Array | None = None,
+    feature_index: Array | None = None,
     labels: Labels | None = None,
     sample_size: int = 0,
     standardize: bool = True,
@@ -174,7 +174,7 @@ def prepare(
         resources = beside_sample(resources, scaled, len(sample))
     _require_variety(sample)
     _warn_if_weight_is_concentrated(summary)
-    input_index = np.arange(rows.shape[1]) if input_index is None else input_index
+    feature_index = np.arange(rows.shape[1]) if feature_index is None else feature_index
     data = TrainingSet(
         scaled,
         summary.count,
@@ -182,7 +182,7 @@ def prepare(
         scaling,
         resources,
         sampler,
-        input_index,
+        feature_index,
         most_rows,
         groups,
         labels,

@@ -185,6 +185,6 @@ class Fitted:
         if (examples := self.evidence.examples) is None:
             return None
         preparation, predictor = self.preparation, self.predictor
-        input_index = np.arange(examples.shape[1]) if preparation is None else preparation.owners
+        index = np.arange(examples.shape[1]) if preparation is None else preparation.input_index
         predict = partial(predictor, first_row=0, with_std=False)
-        return Explanation(predict, examples, input_index, predictor.scaling.geometry)
+        return Explanation(predict, examples, index, predictor.scaling.geometry)

@@ -69,7 +69,8 @@ class Inputs:
 
     def prepared(self, resources: Resources, geometry: str, seed: Seed, **rest: Any) -> TrainingSet:
         if self.preparation is not None:
-            rest |= {"input_index": self.preparation.features, "labels": self.preparation.labels}
+            rest["feature_index"] = self.preparation.feature_index
+            rest["labels"] = self.preparation.labels
         rest |= {"geometry": geometry, "seed": sampling_seed(seed), "groups": self.groups}
         return prepare(self.rows, resources, **rest)
 

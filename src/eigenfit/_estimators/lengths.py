@@ -66,7 +66,7 @@ def length_scales(fitted: Fitted) -> Array:
     lengths, preparation = np.array(fitted.choices["length_scales"].value), fitted.preparation
     if preparation is None:
         return lengths
-    lengths = lengths[np.unique(preparation.owners, return_index=True)[1]]
+    lengths = lengths[np.unique(preparation.input_index, return_index=True)[1]]
     if preparation.on_globe:
         lengths[:2] = np.degrees(lengths[:2])
     return np.where(

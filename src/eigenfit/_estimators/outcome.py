@@ -106,7 +106,7 @@ def record_of(outcome: Outcome, inputs: Inputs, *, has_huber: bool) -> Fitted:
     warn_if_groups_are_few(data)
     caveat = ""
     if outcome.discounts is None:
-        sizes = np.sqrt(factors[own.sample.owners(rows.sample)])
+        sizes = np.sqrt(factors[own.sample.index_of(rows.sample)])
         warn_of_outliers(likelihood, solution, rows, sizes, has_huber=has_huber)
     else:
         validation, caveat = without_outliers(data, validation, outcome.discounts)
@@ -139,16 +139,16 @@ def _noise_of(outcome: Outcome, rows: Validation) -> tuple[NoiseModel | None, Ar
     inputs, link = outcome.solution.validation.sample, outcome.likelihood.link
     if outcome.expected is None or not outcome.seeks_noise:
         return None, np.ones_like(inputs.y)
-    sample, owners = rows.sample, inputs.owners(rows.sample)
+    sample, index = rows.sample, inputs.index_of(rows.sample)
     variances = outcome.expected.of_rows(sample, alone=outcome.replicates != "together")
-    units = np.where(is_replicated(inputs)[owners], -1 - np.arange(len(owners)), owners)
+    units = np.where(is_replicated(inputs)[index], -1 - np.arange(len(index)), index)
     units = units if sample.groups is None else sample.groups
     sites = outcome.likelihood.data.scaling.geometry.site_columns
     noise, factors = learn_noise(rows, variances, units, sites)
     if isinstance(link, Exponential):
         noise = noise.lifted(rows, factors, link.slope)
-    sums, counts = np.zeros_like(inputs.y), np.bincount(owners, minlength=len(inputs))[:, None]
-    np.add.at(sums, owners, factors)
+    sums, counts = np.zeros_like(inputs.y), np.bincount(index, minlength=len(inputs))[:, None]
+    np.add.at(sums, index, factors)
     return noise, np.where(counts, sums / np.maximum(counts, 1), 1)
 
 
@@ -168,7 +168,7 @@ def _variances(
     if (expected := outcome.expected) is None:
         return None
     rows, known = validation.sample, predictor.known
-    factors = factors[expected.inputs.owners(rows)]
+    factors = factors[expected.inputs.index_of(rows)]
     latent = factors * expected.of_rows(rows, alone=outcome.replicates != "together")
     variances = predictor.link.variance(rows.y - validation.residuals, latent)
     if known is not None:

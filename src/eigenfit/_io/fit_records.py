@@ -43,9 +43,9 @@ _LABEL_TYPES = r"object|str|bool|(u?int|float)\d+|(datetime|timedelta)64\[\w+\]"
 def read_fitted(node: Node, n_inputs: int) -> Fitted:
     preparation = node["preparation"].optional(read_preparation)
     if preparation is not None:
-        n_given = len(preparation.inputs if preparation.from_frame else preparation.owners)
+        n_given = len(preparation.inputs if preparation.from_frame else preparation.input_index)
         node["preparation"].require(n_given == n_inputs, "agree with n_features_in_")
-        n_inputs = len(preparation.owners)
+        n_inputs = len(preparation.input_index)
     predictor = _predictor(node["predictor"], n_inputs)
     n_named = len(preparation.targets) if preparation else 0
     classes = node["classes"].optional(_classes, predictor.n_targets)

@@ -95,9 +95,9 @@ class Sum(Kernel):
         """By importance sampling: each feature comes from one term, and small terms get extra."""
         amplitudes = np.array([term.amplitude for term in self.terms])
         chances = np.sqrt(amplitudes) / np.sqrt(amplitudes).sum()
-        owners, variances, blocks = rng.choice(len(chances), count, p=chances), np.empty(count), []
+        sources, variances, blocks = rng.choice(len(chances), count, p=chances), np.empty(count), []
         for t, term in enumerate(self.terms):
-            own = np.flatnonzero(owners == t)
+            own = np.flatnonzero(sources == t)
             frequencies, ratios = term.frequencies(d, len(own), rng)
             variances[own] = ratios * amplitudes[t] / chances[t] if len(own) else 0
             blocks.append(np.zeros((count, frequencies.shape[1])))

@@ -11,7 +11,7 @@ from sklearn.metrics import auc, roc_curve
 from eigenfit._estimators.base import Estimator, fitted_of
 from eigenfit._estimators.fitted import Scores
 from eigenfit._estimators.labels import class_names
-from eigenfit._report.given_rows import Sample
+from eigenfit._report.given_rows import GivenRows
 from eigenfit._report.maps import maps
 from eigenfit._report.page import Block, Picture, Section, Table, render, rounded
 from eigenfit._report.plots import BLUE, COLOURS, GREY, describe, panels, png
@@ -32,7 +32,7 @@ _UNFOLDED_CLASSES, _MAPPED_CLASSES = 12, 3
 def classifier_page(
     model: Estimator, X: Any, y: Any, *, target: str = "y", notes: Sequence[str] = ()
 ) -> str:
-    fitted, sample = fitted_of(model), Sample.of(model, X, y)
+    fitted, sample = fitted_of(model), GivenRows.of(model, X, y)
     scores, names = fitted.scores, class_names(fitted)
     shares = np.average(scores.truth, axis=0, weights=scores.weights)
     # With two classes, either tells the whole story, and the second is usually the event.
@@ -58,7 +58,7 @@ def classifier_page(
     return render(f"A classifier of {target}", lead, _headlines(scores, sample, shares), sections)
 
 
-def _headlines(scores: Scores, sample: Sample, shares: Array) -> dict[str, str]:
+def _headlines(scores: Scores, sample: GivenRows, shares: Array) -> dict[str, str]:
     """Figures of the given rows come first, unless they are those of the fit."""
     headlines = {}
     if not sample.is_training:

@@ -17,7 +17,7 @@ MAX_ROWS = 5000
 
 
 @dataclass(frozen=True)
-class Sample:
+class GivenRows:
     X: Array
     truth: Array  # (rows, targets)
     predicted: Array
@@ -29,7 +29,7 @@ class Sample:
         return self.validated_X is not None
 
     @classmethod
-    def of(cls, model: Estimator, X: Any, y: Any) -> "Sample":
+    def of(cls, model: Estimator, X: Any, y: Any) -> "GivenRows":
         X, y = _indexable(X), _indexable(y)
         n = X.shape[0]
         if n != y.shape[0] or not n:

@@ -16,7 +16,7 @@ from eigenfit._data.geometry import Geometry
 from eigenfit._data.locations import Locations
 from eigenfit._estimators.base import Estimator, fitted_of, predict_rows
 from eigenfit._harmonics.synthesis import Field
-from eigenfit._report.given_rows import Sample
+from eigenfit._report.given_rows import GivenRows
 from eigenfit._report.page import Block, Picture, rounded
 from eigenfit._report.plots import INK, describe, mosaic, png
 from eigenfit._report.variogram import variogram
@@ -213,7 +213,7 @@ class _Pixels:
 
 
 def maps(
-    model: Estimator, sample: Sample, names: list[str], outputs: Sequence[int] = ()
+    model: Estimator, sample: GivenRows, names: list[str], outputs: Sequence[int] = ()
 ) -> Iterator[Block]:
     """If the model has a site, a figure for each name: of these outputs, or else of the first."""
     if not fitted_of(model).predictor.scaling.geometry.is_map:
@@ -245,7 +245,7 @@ def _has_room(model: Estimator, variance: ErrorBars) -> bool:
     return resources.fits(variance.factor_floats)
 
 
-def _legend(images: _Images, sample: Sample) -> str:
+def _legend(images: _Images, sample: GivenRows) -> str:
     projection = (
         "The projection is Mollweide's, which keeps areas. It is centred on longitude 0, with a "
         "meridian every 60°. "

@@ -11,7 +11,7 @@ from eigenfit._estimators.fitted import Filtering, Fitted, Scores
 from eigenfit._estimators.harmonic import HarmonicRegressor, coefficient_errors
 from eigenfit._estimators.intervals import Bounds, calibrations_of
 from eigenfit._report import dates, maps, plots
-from eigenfit._report.given_rows import Sample
+from eigenfit._report.given_rows import GivenRows
 from eigenfit._report.page import Block, Picture, Section, Table, render, rounded
 from eigenfit._report.plots import png
 from eigenfit._report.sections import (
@@ -32,7 +32,7 @@ _COVERAGE = 0.9
 def regressor_page(
     model: Regressor, X: Any, y: Any, *, target: str = "y", notes: Sequence[str] = ()
 ) -> str:
-    fitted, sample = fitted_of(model), Sample.of(model, X, y)
+    fitted, sample = fitted_of(model), GivenRows.of(model, X, y)
     filtering = fitted.evidence.filtering
     names, bounds = _target_names(target, y, sample.truth.shape[1]), _bounds(model, sample)
     sections = [
@@ -52,7 +52,7 @@ def regressor_page(
     return render(f"A model of {target}", lead, _headlines(model, sample, bounds), sections)
 
 
-def _lead(scores: Scores, sample: Sample, name: str) -> str:
+def _lead(scores: Scores, sample: GivenRows, name: str) -> str:
     truth, predicted, weights = scores.truth[:, 0], scores.held_out[:, 0], scores.weights
     guess, rows = np.average(truth, weights=weights), "training rows that were held out"
     if not sample.is_training:
@@ -68,7 +68,7 @@ def _lead(scores: Scores, sample: Sample, name: str) -> str:
     )
 
 
-def _headlines(model: Regressor, sample: Sample, bounds: list[Array]) -> dict[str, str]:
+def _headlines(model: Regressor, sample: GivenRows, bounds: list[Array]) -> dict[str, str]:
     """Figures of the given rows come first, unless they are those of the fit."""
     fitted, headlines = fitted_of(model), {}
     share = f"{len(sample.X):,} of " if len(sample.X) < sample.drawn_from else ""
@@ -89,14 +89,14 @@ def _has_intervals(model: Regressor) -> bool:
     return variance is not None and Resources.of(model.max_memory).fits(variance.factor_floats)
 
 
-def _bounds(model: Regressor, sample: Sample) -> list[Array]:
+def _bounds(model: Regressor, sample: GivenRows) -> list[Array]:
     """The low and the high ends of new rows' intervals, or nothing."""
     if sample.is_training or not _has_intervals(model):
         return []
     return np.split(Bounds(model, _COVERAGE)(sample.X), 4, axis=1)[2:]
 
 
-def _covered(model: Regressor, sample: Sample, bounds: list[Array]) -> float | None:
+def _covered(model: Regressor, sample: GivenRows, bounds: list[Array]) -> float | None:
     """The share of rows inside their intervals, where the model has any."""
     if bounds:
         return float(np.mean((bounds[0] <= sample.truth) & (sample.truth <= bounds[1])))
@@ -121,7 +121,7 @@ def _target_names(target: str, y: Any, count: int) -> list[str]:
     return [str(name) for name in getattr(y, "columns", [f"{target}[{i}]" for i in range(count)])]
 
 
-def _accuracy(fitted: Fitted, sample: Sample, names: list[str]) -> Iterator[Block]:
+def _accuracy(fitted: Fitted, sample: GivenRows, names: list[str]) -> Iterator[Block]:
     scores, is_log = fitted.scores, fitted.predictor.link.name == "log"
     yield (
         f"Each point is one of {len(scores.truth):,} training rows, predicted as if it had been "
@@ -153,7 +153,9 @@ def _accuracy(fitted: Fitted, sample: Sample, names: list[str]) -> Iterator[Bloc
     )
 
 
-def _over_time(model: Regressor, sample: Sample, name: str, bounds: list[Array]) -> Iterator[Block]:
+def _over_time(
+    model: Regressor, sample: GivenRows, name: str, bounds: list[Array]
+) -> Iterator[Block]:
     if (column := leading_date(model)) is None:
         return
     X, truth, predicted, scores = sample.X, sample.truth, sample.predicted, fitted_of(model).scores

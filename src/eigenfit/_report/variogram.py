@@ -8,7 +8,7 @@ from scipy.spatial.distance import pdist, squareform
 from eigenfit._estimators.fitted import Fitted
 from eigenfit._estimators.variogram import Structure, variance_unit
 from eigenfit._kernels.trend import Trended
-from eigenfit._report.given_rows import Sample
+from eigenfit._report.given_rows import GivenRows
 from eigenfit._report.page import Block, Picture, rounded
 from eigenfit._report.plots import BLUE, ORANGE, describe, panels, png
 from eigenfit._solvers.error_bars import KernelBars
@@ -18,7 +18,7 @@ _ROWS, _BINS, _FEWEST_PAIRS = 1500, 14, 8
 _SECTOR = np.cos(np.radians(30))  # either side of a direction
 
 
-def variogram(fitted: Fitted, sample: Sample, name: str) -> Iterator[Block]:
+def variogram(fitted: Fitted, sample: GivenRows, name: str) -> Iterator[Block]:
     """Of the first target, if the model has a kernel and error bars to give it a size."""
     predictor, structure = fitted.predictor, Structure.of(fitted)
     if not isinstance(bars := predictor.variance, KernelBars):

@@ -40,7 +40,7 @@ def standardiser(data: TrainingSet, columns: Array) -> Affine:
 
 def _inputs(data: TrainingSet) -> Array:
     """For each column, a code of its input. A site is one input."""
-    inputs = data.input_index[data.scaling.columns] + 1
+    inputs = data.feature_index[data.scaling.columns] + 1
     inputs[: data.scaling.geometry.site_columns] = 0
     return np.unique(inputs, return_inverse=True)[1]
 

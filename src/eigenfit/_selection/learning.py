@@ -272,7 +272,7 @@ def learning_rows(data: TrainingSet) -> Sample:
 
 def _flexible_family(data: TrainingSet, examples: Examples) -> Family:
     def warped(X: Array) -> Family:
-        return WarpedFamily.of(X, examples.weights, data.input_index[data.scaling.columns])
+        return WarpedFamily.of(X, examples.weights, data.feature_index[data.scaling.columns])
 
     is_map = data.scaling.geometry.is_map
     return map_family(examples.X, data.scaling, warped) if is_map else warped(examples.X)

@@ -140,15 +140,15 @@ class WarpedFamily:
     profiles = (PROFILES["matern52"], PROFILES["laplace_l1"], PROFILES["laplace_l1"])
 
     @classmethod
-    def of(cls, X: Array, weights: Array, input_index: Array) -> "WarpedFamily":
-        """`input_index` says which input each column encodes: a category has one for each level."""
+    def of(cls, X: Array, weights: Array, feature_index: Array) -> "WarpedFamily":
+        """`feature_index` is the same for the columns of one input, such as a category's levels."""
         ramps, d = Ramps.of(X, weights), X.shape[1]
-        input_index, columns = np.unique(input_index, return_inverse=True)[1], ramps.columns
-        inputs = int(input_index.max()) + 1
+        feature_index, columns = np.unique(feature_index, return_inverse=True)[1], ramps.columns
+        inputs = int(feature_index.max()) + 1
         design = scipy.sparse.hstack(
             [
                 _indicators(np.zeros_like(columns)),
-                _indicators(input_index[columns]),
+                _indicators(feature_index[columns]),
                 _indicators(columns),
                 _indicators(columns, ramps.bends),
                 _indicators(ramps.leaders),

@@ -102,10 +102,10 @@ class Expected:
 
     def of_rows(self, rows: Sample, *, alone: bool) -> Array:
         """A replicate that is left out alone is still predicted by the others at its input."""
-        owners, unit = self.inputs.owners(rows), self.noise * rows.weights.mean() + _TINY
-        has_others = alone and rows.groups is None and is_replicated(self.inputs)[owners]
-        others = (has_others * np.maximum(self.inputs.weights[owners] - rows.weights, 0))[:, None]
-        latent = self.latent[owners]
+        index, unit = self.inputs.index_of(rows), self.noise * rows.weights.mean() + _TINY
+        has_others = alone and rows.groups is None and is_replicated(self.inputs)[index]
+        others = (has_others * np.maximum(self.inputs.weights[index] - rows.weights, 0))[:, None]
+        latent = self.latent[index]
         return np.asarray(latent * unit / (unit + latent * others) + unit / rows.weights[:, None])
 
 

@@ -197,16 +197,16 @@ class Preparation:
         return (Label(lon.name, "x"), Label(lon.name, "y"), Label(lat.name, "z"), *others)
 
     @property
-    def owners(self) -> Array:
+    def input_index(self) -> Array:
         """For each column that the model sees, the position of the input that it came from."""
         positions = {name: position for position, name in enumerate(self.names)}
         return np.array([positions[label.name] for label in self.labels])
 
     @property
-    def features(self) -> Array:
+    def feature_index(self) -> Array:
         """The same, but that each part is on its own, to have its own length in a kernel."""
         is_part = np.array([label.part is not None for label in self.labels])
-        return np.where(is_part, len(self.inputs) - 1 + np.cumsum(is_part), self.owners)
+        return np.where(is_part, len(self.inputs) - 1 + np.cumsum(is_part), self.input_index)
 
     @property
     def encoded_names(self) -> tuple[str, ...]:

@@ -46,10 +46,10 @@ def _by_row(likelihood: Probit, fit: Processes) -> tuple[Sample, Normal]:
     inputs = fit.sample
     if (inputs.copies == 1).all():
         return inputs, fit.held_out
-    rows, owners = members(likelihood.data, inputs)
-    means, variances = fit.held_out.at(owners)
+    rows, index = members(likelihood.data, inputs)
+    means, variances = fit.held_out.at(index)
     if likelihood.are_replicates and rows.groups is None:
-        counts = (inputs.weights[:, None] * inputs.y)[owners] - likelihood.record(rows)
+        counts = (inputs.weights[:, None] * inputs.y)[index] - likelihood.record(rows)
         for process, others in enumerate(tallied(counts.clip(0))):
             cavities = Normal(means[:, process], variances[:, process])
             means[:, process] = cavities.times(matched(cavities, others)).means

@@ -27,7 +27,7 @@ _EXACT_INPUTS = 6  # with more, orders are sampled
 
 def example_rows(data: TrainingSet) -> Array:
     """Random training rows as the user gave them, with zeros for the columns that were constant."""
-    inputs, scaling = len(np.unique(data.input_index)), data.scaling
+    inputs, scaling = len(np.unique(data.feature_index)), data.scaling
     X = data.sample.X[: min(max(_CHANGED_ROWS // inputs, _FEWEST_ROWS), _MOST_ROWS)]
     rows = np.zeros((len(X), data.width))
     rows[:, scaling.columns] = X * scaling.x_scale + scaling.x_centre

@@ -51,13 +51,13 @@ def by_row(
     inputs = validation.sample
     if (inputs.copies == 1).all():
         return validation, None
-    rows, owners = members(data, inputs)
-    held_out = (inputs.y - validation.residuals)[owners]
+    rows, index = members(data, inputs)
+    held_out = (inputs.y - validation.residuals)[index]
     together = replace(validation, sample=rows, residuals=rows.y - held_out, leverage=None)
     if replicates == "together" or inputs.groups is not None:
         return together, None
 
-    repeats = _Repeats(inputs, rows, owners, validation)
+    repeats = _Repeats(inputs, rows, index, validation)
     is_complete = int(inputs.copies.sum()) == data.count
     nugget = repeats.nugget() if replicates == "nugget" and is_complete else np.zeros(1)
     residuals = rows.y - repeats.held_out(nugget)
@@ -77,19 +77,19 @@ def members(data: TrainingSet, inputs: Sample) -> tuple[Sample, Array]:
         return np.asarray(np.isin(rows.keys[:, 1], identities) & is_drawn)
 
     rows = data.sampler.gather(data.rows, is_wanted)
-    return rows, inputs.owners(rows)
+    return rows, inputs.index_of(rows)
 
 
 class _Repeats:
-    def __init__(self, inputs: Sample, rows: Sample, owners: Array, validation: Validation) -> None:
-        self.inputs, self.rows, self.owners = inputs, rows, owners
+    def __init__(self, inputs: Sample, rows: Sample, index: Array, validation: Validation) -> None:
+        self.inputs, self.rows, self.index = inputs, rows, index
         self.misses, self.weights = validation.residuals, inputs.weights[:, None]
         leverage = np.zeros(len(inputs)) if validation.leverage is None else validation.leverage
         self.leverage = leverage.clip(0, 1 - FULL_LEVERAGE**2)[:, None]
         self.is_replicated = is_replicated(inputs)
         self.is_repeated = self.is_replicated | is_design(inputs)
         # In a file that was duplicated whole, a replicate goes out with its copies.
-        records = np.column_stack([owners, rows.y])[self.is_replicated[owners]]
+        records = np.column_stack([index, rows.y])[self.is_replicated[index]]
         counts = np.unique(records, axis=0, return_counts=True)[1]
         self.multiplicity = max(int(np.gcd.reduce(counts)), 1)
         self.freedom = np.sum(inputs.copies[self.is_replicated] / self.multiplicity - 1)
@@ -115,12 +115,12 @@ class _Repeats:
 
     def held_out(self, nugget: Array) -> Array:
         """Each row's prediction, from the other rows at its input as well as from the rest."""
-        owners, own = self.owners, self.multiplicity * self.rows.weights[:, None]
-        smooth, total = (self.inputs.y - self.misses)[owners], self.weights[owners]
-        others = np.where(self.is_replicated[owners, None], np.maximum(total - own, 0), 0)
-        others_miss = total * self.misses[owners] - own * (self.rows.y - smooth)
+        index, own = self.index, self.multiplicity * self.rows.weights[:, None]
+        smooth, total = (self.inputs.y - self.misses)[index], self.weights[index]
+        others = np.where(self.is_replicated[index, None], np.maximum(total - own, 0), 0)
+        others_miss = total * self.misses[index] - own * (self.rows.y - smooth)
         others_miss /= np.where(others > 0, others, np.inf)
-        return np.asarray(smooth + self._share(nugget, others, owners) * others_miss)
+        return np.asarray(smooth + self._share(nugget, others, index) * others_miss)
 
     def known_inputs(self, nugget: Array) -> KnownInputs:
         chosen = np.flatnonzero(self.is_repeated)
