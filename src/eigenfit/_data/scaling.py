@@ -145,6 +145,11 @@ class Scaling:
         centre, spread = _repeatable(X.centre[columns], spread)
         return cls(geometry, columns, centre, spread, y_centre, y.spread)
 
+    @property
+    def zero(self) -> Array:
+        """Where the user's zero lies among the scaled targets."""
+        return np.asarray(-self.y_centre / self.y_scale)
+
     def inputs(self, X: Array, first_row: int = 0) -> Array:
         X = self.geometry.checked(finite("X", X, first_row), first_row)
         if self.geometry.is_sphere:

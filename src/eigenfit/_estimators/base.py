@@ -151,6 +151,12 @@ def predict_rows(
     return mean, columns[:, 1] if predictor.is_flat else columns[:, targets:]
 
 
+def has_error_bars(model: Estimator) -> bool:
+    """Whether it has any, and room for their factor."""
+    variance = fitted_of(model).predictor.variance
+    return variance is not None and Resources.of(model.max_memory).fits(variance.factor_floats)
+
+
 @blas_within_quota()
 def ready_variance(
     model: Estimator, predictor: Predictor, resources: Resources, *, apart_from_noise: bool = False

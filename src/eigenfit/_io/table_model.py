@@ -37,7 +37,7 @@ class TableEstimator(BaseEstimator):
         self.preparation = preparation
 
     @property
-    def has_site(self) -> bool:
+    def _has_site(self) -> bool:
         if self.preparation.has_site or not self.__sklearn_is_fitted__():
             return self.preparation.has_site
         return fitted_of(self.estimator).predictor.scaling.geometry.is_sphere
@@ -56,7 +56,7 @@ class TableEstimator(BaseEstimator):
         predict, n_outputs = self._predictor(**wanted)
         encoder, values = encoder_of(self.preparation), self._values(X)
         results, usable = np.full((len(values), n_outputs), np.nan), np.ones(len(values), bool)
-        if self.has_site:
+        if self._has_site:
             usable = encoder.whole_sites(values, frames.place, "the data")
         if not usable.all():
             warn("Gave no prediction for rows with a blank coordinate.")
@@ -83,7 +83,7 @@ class TableEstimator(BaseEstimator):
             replace(self.preparation, classes=class_names(fitted_of(self.estimator))),
             predict,
             n_outputs=n_outputs,
-            has_site=self.has_site,
+            has_site=self._has_site,
             outcomes=outcomes,
         )
 
@@ -94,7 +94,7 @@ class TableEstimator(BaseEstimator):
     def matrix(self, frame: Any) -> Array:
         """The rows of a frame as `estimator` takes them."""
         encoder, values = encoder_of(self.preparation), self._values(frame)
-        if self.has_site:
+        if self._has_site:
             encoder.require_whole_sites(values, frames.place)
         return np.asarray(model_inputs(self.preparation, encoder.matrix(values)))
 

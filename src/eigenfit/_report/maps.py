@@ -11,16 +11,14 @@ from matplotlib.colors import CenteredNorm, ListedColormap, LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from eigenfit._backend.resources import Resources
 from eigenfit._data.geometry import Geometry
 from eigenfit._data.locations import Locations
-from eigenfit._estimators.base import Estimator, fitted_of, predict_rows
+from eigenfit._estimators.base import Estimator, fitted_of, has_error_bars, predict_rows
 from eigenfit._harmonics.synthesis import Field
 from eigenfit._report.given_rows import GivenRows
 from eigenfit._report.page import Block, Picture, rounded
 from eigenfit._report.plots import INK, describe, mosaic, png
 from eigenfit._report.variogram import variogram
-from eigenfit._solvers.error_bars import ErrorBars
 from eigenfit._tables.preparation import NumberInput
 from eigenfit._types import Array, Label
 
@@ -182,7 +180,7 @@ class _Images:
         locations, others = Locations.at(geometry, X), _typical(X[:, geometry.site_columns :])
         count = _FINE_PIXELS if isinstance(predictor.function, Field) else _PIXELS
         pixels, errors = _Pixels(view := _window(locations), count, others), None
-        if predictor.variance is not None and _has_room(model, predictor.variance):
+        if predictor.variance is not None and has_error_bars(model):
             quick = max(int(_ERROR_FLOPS / predictor.variance.size**2), _LEAST_PIXELS)
             coarse = _Pixels(view, min(count, quick), others)
             errors = coarse.images(predict_rows(model, coarse.rows, return_std=True)[1])
@@ -238,11 +236,6 @@ def maps(
         yield Picture(png(figure), f"Maps of {name}: predictions, measurements and errors")
         yield _ranges(images, k, sample.truth[:, k])
     yield from variogram(fitted_of(model), sample, names[0])
-
-
-def _has_room(model: Estimator, variance: ErrorBars) -> bool:
-    resources = Resources.of(model.max_memory)
-    return resources.fits(variance.factor_floats)
 
 
 def _legend(images: _Images, sample: GivenRows) -> str:

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenfit._backend.resources import Resources
-from eigenfit._estimators.base import Regressor, fitted_of
+from eigenfit._estimators.base import Regressor, fitted_of, has_error_bars
 from eigenfit._estimators.fitted import Filtering, Fitted, Scores
 from eigenfit._estimators.harmonic import HarmonicRegressor, coefficient_errors
 from eigenfit._estimators.intervals import Bounds, calibrations_of
@@ -84,14 +83,9 @@ def _headlines(model: Regressor, sample: GivenRows, bounds: list[Array]) -> dict
     return headlines
 
 
-def _has_intervals(model: Regressor) -> bool:
-    variance = fitted_of(model).predictor.variance
-    return variance is not None and Resources.of(model.max_memory).fits(variance.factor_floats)
-
-
 def _bounds(model: Regressor, sample: GivenRows) -> list[Array]:
     """The low and the high ends of new rows' intervals, or nothing."""
-    if sample.is_training or not _has_intervals(model):
+    if sample.is_training or not has_error_bars(model):
         return []
     return np.split(Bounds(model, _COVERAGE)(sample.X), 4, axis=1)[2:]
 
@@ -100,7 +94,7 @@ def _covered(model: Regressor, sample: GivenRows, bounds: list[Array]) -> float 
     """The share of rows inside their intervals, where the model has any."""
     if bounds:
         return float(np.mean((bounds[0] <= sample.truth) & (sample.truth <= bounds[1])))
-    if not _has_intervals(model):
+    if not has_error_bars(model):
         return None
     scores = (fitted := fitted_of(model)).scores
     # Rows are sure to fit the intervals that they calibrate, so each half is judged by the other's.

@@ -23,7 +23,6 @@ from eigenfit._selection.learning import CrossFit, Learned
 from eigenfit._selection.series import is_trending
 from eigenfit._solvers.likelihoods import Exponential, Gaussian, Rectified, is_skewed
 from eigenfit._solvers.posterior import Posterior
-from eigenfit._types import Array
 
 TARGET_TRANSFORMS = ("auto", "log", None)
 _NO_TAIL = "The target has no long upper tail, and no spread that grows with its level"
@@ -86,7 +85,7 @@ def described(likelihood: Gaussian) -> str:
 
 
 def _is_positive(data: TrainingSet) -> bool:
-    return bool((data.sample.y - _zero(data) > _ROUNDING).all())
+    return bool((data.sample.y - data.scaling.zero > _ROUNDING).all())
 
 
 def _is_growth(data: TrainingSet) -> bool:
@@ -98,7 +97,7 @@ def _spread_grows(plain: CrossFit) -> bool:
     data, even = plain.learner.likelihood.original, plain.validation
     if not _is_positive(data):
         return False
-    truth = even.sample.y - _zero(data)
+    truth = even.sample.y - data.scaling.zero
     levels = truth - np.minimum(even.residuals, truth) / 2  # halfway to the prediction
     typical = np.exp(np.average(np.log(levels), axis=0, weights=even.sample.weights))
     growing = even.with_residuals(even.residuals * typical / levels)
@@ -126,7 +125,3 @@ def _evidence(fit: CrossFit, pilot: Learned) -> float:
     if isinstance(link, Exponential):  # its Jacobian
         losses += (np.log(link.slope) + link.intercept + link.slope * rows.y).sum(axis=0)
     return -float(losses.sum())
-
-
-def _zero(data: TrainingSet) -> Array:
-    return -data.scaling.y_centre / data.scaling.y_scale

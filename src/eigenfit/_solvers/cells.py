@@ -181,6 +181,11 @@ class Blending:
         weights = weights[rows, ranks]
         return [Share(int(c), rows[p], weights[p]) for c, p in zip(used, pairs, strict=True)]
 
+    def every_share(self, points: Array) -> list[Share]:
+        """One for each cell in turn, even if it has no weight on these points."""
+        used, none = {share.cell: share for share in self.shares(points)}, np.empty(0, np.intp)
+        return [used.get(c, Share(c, none, np.empty(0))) for c in range(len(self.centres))]
+
     @cached_property
     def _tree(self) -> KDTree:
         return KDTree(self.centres)

@@ -1,6 +1,6 @@
 """Likelihoods: what a Gaussian process is fitted to, and the way back to the user's target.
 
-Everything here is in scaled units, where the user's zero lies at −centre / scale.
+Everything here is in scaled units, where the user's zero lies at `Scaling.zero`.
 """
 
 from dataclasses import dataclass, replace
@@ -70,7 +70,7 @@ class Rectified(Link):
 
     @classmethod
     def of(cls, data: TrainingSet) -> "Rectified | None":
-        sample, zero = data.sample, -data.scaling.y_centre / data.scaling.y_scale
+        sample, zero = data.sample, data.scaling.zero
         zeros = sample.copies @ (np.abs(sample.y - zero) <= _ZERO)
         is_piled = zeros >= max(_PILED * sample.copies.sum(), 3)
         if not is_piled.any() or not (is_piled := is_piled & (_extremes(data)[0] >= zero)).any():
@@ -111,7 +111,7 @@ class Exponential(Link):
     @classmethod
     def of(cls, data: TrainingSet) -> "Exponential | None":
         """None unless every target is at least zero, and some are above it."""
-        sample, zero = data.sample, -data.scaling.y_centre / data.scaling.y_scale
+        sample, zero = data.sample, data.scaling.zero
         least, most = _extremes(data)
         mean = np.average(sample.y, axis=0, weights=sample.weights) - zero
         mean = np.maximum(mean, 1e-6 * (most - zero))  # if weights all but leave only zeros

@@ -212,9 +212,7 @@ def fit_cells(
     sites: Posterior, y: Array, folds: Array, cells: Cells, *, scored: int, workers: int
 ) -> LocalFit:
     blending = Blending(cells.centres)
-    shares = [Share(cell, np.empty(0, np.intp), np.empty(0)) for cell in range(len(cells))]
-    for share in blending.shares(sites.kernel.embed(sites.X[:scored])):
-        shares[share.cell] = share
+    shares = blending.every_share(sites.kernel.embed(sites.X[:scored]))
 
     def fit(share: Share) -> CellFit:
         rows = np.append(share.rows, cells.rows(share.cell))
@@ -270,30 +268,30 @@ class LocalSolver:
 
     def shrunk(self, size: int) -> ExactSolver:
         """A few patches at the full density of the rows, which is what the cells will see."""
-        rows, is_taken = self._rows, np.zeros(len(self._rows), dtype=bool)
-        size = min(size, exact_rows_within(self._spare), len(rows))
+        rows, is_taken = self.rows, np.zeros(len(self.rows), dtype=bool)
+        size = min(size, exact_rows_within(self.spare), len(rows))
         for patch in range(_PATCHES):
             far = np.where(is_taken, np.inf, distances(rows.X, rows.X[is_taken.argmin()]))
             wanted = size * (patch + 1) // _PATCHES - int(is_taken.sum())
             is_taken[np.argpartition(far, wanted - 1)[:wanted]] = True
-        data = replace(self.data, sample=rows[is_taken], resources=self._spare).head(size)
+        data = replace(self.data, sample=rows[is_taken], resources=self.spare).head(size)
         return ExactSolver(data, self.choice, replace(self.trend, has_constant=False))
 
     def fixed(self, filter: Filter, data: TrainingSet) -> "LocalSolver":
         return replace(self, data=data, choice=replace(self.choice, setting=filter.setting))
 
     def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
-        rows, resources, alpha = self._rows, self.data.resources, self._ridge(kernel)
+        rows, resources, alpha = self.rows, self.data.resources, self._ridge(kernel)
         slopes, kernel = self._slopes(kernel, alpha)
         centre = np.average(rows.X, axis=0, weights=rows.weights)
         y = rows.y if slopes is None else rows.y - (rows.X - centre) @ slopes
         sites, points = Posterior(kernel, rows.X, alpha / rows.weights), kernel.embed(rows.X)
         folds = np.arange(len(rows)) if rows.groups is None else rows.groups
-        workers = self._spare.workers(_MATRICES * self.size**2)
+        workers = self.spare.workers(_MATRICES * self.size**2)
         cells = Cells.of(points, neighbourhood_size(sites, points, folds, self._sizes, workers))
         del points  # the cells have their own copy
         scored = rows[np.arange(min(len(rows), resources.effort.exact_rows))]
-        workers = self._spare.workers(_MATRICES * cells.size**2)
+        workers = self.spare.workers(_MATRICES * cells.size**2)
         fit = fit_cells(sites, y, folds, cells, scored=len(scored), workers=workers)
         validation = _validation(rows, scored, fit)
         function: Function = (
@@ -312,7 +310,7 @@ class LocalSolver:
         """Their mean given a sample, and the kernel with the uncertainty that is left in them."""
         if not self.trend.slopes:
             return None, kernel
-        size = min(self.data.resources.effort.variance_rows, exact_rows_within(self._spare))
+        size = min(self.data.resources.effort.variance_rows, exact_rows_within(self.spare))
         sample, trended = self.data.sample[:size], Trended(kernel, self.trend.slopes)
         basis = trended.basis(sample.X)
         solved = Posterior(kernel, sample.X, alpha / sample.weights).solve(basis)
@@ -331,12 +329,13 @@ class LocalSolver:
         return patches.solve(kernel).filter.setting
 
     @cached_property
-    def _rows(self) -> Sample:
+    def rows(self) -> Sample:
         data = self.data
         return data.sample if data.is_all_sampled else data.sampler.everything(data.rows)
 
     @property
-    def _spare(self) -> Resources:
+    def spare(self) -> Resources:
+        """What is left for the cells."""
         return self.data.resources.holding(self.floats)
 
     @property
@@ -345,7 +344,7 @@ class LocalSolver:
         effort = self.data.resources.effort
         free, quick = (math.sqrt(flops / self.data.distinct) for flops in effort.local_flops)
         least, *others = effort.neighbourhood_rows
-        fitting = [size for size in others if self._spare.fits(_MATRICES * size**2)]
+        fitting = [size for size in others if self.spare.fits(_MATRICES * size**2)]
         sizes = [least, *(size for size in fitting if size <= max(quick, effort.ample_rows))]
         return sizes[max(bisect_right(sizes, free) - 1, 0) :]
 

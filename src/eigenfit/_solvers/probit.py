@@ -163,9 +163,6 @@ class Probit(Gaussian):
             else self.multiplicity * rows.weights[:, None] * rows.y
         )
 
-    def validated(self, latent: Validation, link: Link | None = None) -> Validation:
-        return ClassValidation(**vars(latent))
-
 
 class ClassValidation(Validation):
     """Its residuals are a row's shares of the classes, less their held-out probabilities."""

@@ -100,13 +100,11 @@ def _on_rows(rows: Sample, kernel: Kernel, amplitude: float, resources: Resource
 
 
 def _local(solver: LocalSolver, kernel: Kernel, amplitude: float) -> Processes:
-    rows, resources = solver._rows, solver._spare
+    rows, resources = solver.rows, solver.spare
     size = min(solver.size, resources.effort.ample_rows)
     cells = Cells.of(kernel.embed(rows.X), size)
     blending, scored = Blending(cells.centres), rows[: resources.effort.exact_rows]
-    shares = [Share(cell, np.empty(0, np.intp), np.empty(0)) for cell in range(len(cells))]
-    for share in blending.shares(kernel.embed(scored.X)):
-        shares[share.cell] = share
+    shares = blending.every_share(kernel.embed(scored.X))
 
     def solve(share: Share) -> tuple[Array, Array, Array]:
         members = np.sort(cells.neighbourhood(share.cell))

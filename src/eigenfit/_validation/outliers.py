@@ -164,7 +164,7 @@ def warn_of_outliers(
         _standardised(residuals / sizes.clip(1), is_piled),
         _among_like_rows(predictions[:, 0], residuals, is_piled),
     ]
-    zero = -data.scaling.y_centre / data.scaling.y_scale
+    zero = data.scaling.zero
     if likelihood.link.name is None and is_skewed(data) and (data.sample.y >= zero).all():
         # Noise that grows with the target, as a price's does, is ordinary in logs.
         shift = _SHIFT * np.maximum(np.mean(data.sample.y - zero, axis=0), _LEAST_SCALE)
