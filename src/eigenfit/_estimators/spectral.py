@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from eigenfit._arguments import choice, integer_or_auto, number_or_auto
 from eigenfit._backend.resources import Resources
 from eigenfit._data.training_set import TrainingSet
-from eigenfit._estimators.base import fitted_of, ready_variance
+from eigenfit._estimators.base import fitted_of
 from eigenfit._estimators.explaining import ExplainingMixin
 from eigenfit._estimators.fitted import Choice, Evidence
 from eigenfit._estimators.inputs import Inputs
@@ -153,7 +153,6 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
     @property
     def noise_std_(self) -> Any:
         fitted = fitted_of(self)
-        ready_variance(self, fitted.predictor, Resources.of(self.max_memory))
         stds = fitted.predictor.noise_std(np.median(fitted.scores.truth, axis=0))
         return float(stds[0]) if fitted.predictor.is_flat else stds
 

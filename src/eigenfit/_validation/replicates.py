@@ -7,6 +7,7 @@ that noise, the best prediction there keeps the share v / (v + σ²/W) of the mi
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -17,6 +18,7 @@ from eigenfit._backend.tolerances import FULL_LEVERAGE, SAME_INPUT
 from eigenfit._data.sample import Sample, hash_rows
 from eigenfit._data.training_set import TrainingSet, is_design, is_replicated
 from eigenfit._solvers.held_out import Validation
+from eigenfit._solvers.posterior import Factorised
 from eigenfit._types import Array
 
 # Left out "together"; left out alone, as "rows"; or that, with a "nugget" in the predictions.
@@ -26,7 +28,7 @@ _SIGNIFICANCE = 0.01
 
 
 @dataclass(frozen=True)
-class KnownInputs:
+class KnownInputs(Factorised):
     """Inputs that were measured repeatedly, where these values replace the smooth fit's."""
 
     X: Array
@@ -36,12 +38,16 @@ class KnownInputs:
 
     def find(self, X: Array) -> tuple[Array, Array]:
         """Which rows of X are at a known input, and at which."""
-        span = np.ptp(self.X, axis=0)
-        span[span == 0] = 1
-        tree = KDTree(self.X / span)
+        tree, span = self._index
         distances, nearest = tree.query(X / span, p=np.inf, distance_upper_bound=SAME_INPUT)
         rows = np.flatnonzero(np.isfinite(distances))
         return rows, nearest[rows]
+
+    @cached_property
+    def _index(self) -> tuple[KDTree, Array]:
+        span = np.ptp(self.X, axis=0)
+        span[span == 0] = 1
+        return KDTree(self.X / span), span
 
 
 def by_row(
