@@ -17,6 +17,7 @@ from eigenfit._data.geometry import Geometry
 from eigenfit._data.locations import Locations
 from eigenfit._estimators.base import Estimator, fitted_of, predict_rows
 from eigenfit._estimators.joint import samples_at
+from eigenfit._estimators.labels import class_names
 from eigenfit._io.rasters import Raster, common_system, geo_module, is_raster
 from eigenfit._io.table_model import TableEstimator
 from eigenfit._messages import InputError, Remedy, holding_warnings, issue, listed, quoted, warn
@@ -266,7 +267,7 @@ class Map:
         """Each layer's name, and its description. A target's own name may not be a valid one."""
         fitted = fitted_of(self.model)
         if fitted.classes is not None:
-            return {f"probability_{name}": f"probability of {name}" for name in fitted.classes}
+            return {f"probability_{name}": f"probability of {name}" for name in class_names(fitted)}
         count = fitted.predictor.n_targets
         unnamed = [fitted.target or "y"] if count == 1 else [f"y[{k}]" for k in range(count)]
         targets = (fitted.preparation and fitted.preparation.targets) or unnamed

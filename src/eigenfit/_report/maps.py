@@ -169,17 +169,18 @@ class _Images:
     view: Window
     predictions: Array
     errors: Array | None
-    reach: float  # how far from a site a place is far
+    reach: float  # how far from every training site a place is far
     is_far: Array  # (rows, columns)
     others: Array  # the columns after the site, which every pixel shares
 
     @classmethod
     def of(cls, model: Estimator, X: Array) -> "_Images":
-        predictor = fitted_of(model).predictor
+        predictor, trained = fitted_of(model).predictor, fitted_of(model).locations
         geometry = predictor.scaling.geometry
-        locations, others = Locations.at(geometry, X), _typical(X[:, geometry.site_columns :])
+        given, others = Locations.at(geometry, X), _typical(X[:, geometry.site_columns :])
+        locations = trained or given  # Formats 1 and 2 hold no sites.
         count = _FINE_PIXELS if isinstance(predictor.function, Field) else _PIXELS
-        pixels, errors = _Pixels(view := _window(locations), count, others), None
+        pixels, errors = _Pixels(view := _window(given), count, others), None
         if predictor.variance is not None and has_error_bars(model):
             quick = max(int(_ERROR_FLOPS / predictor.variance.size**2), _LEAST_PIXELS)
             coarse = _Pixels(view, min(count, quick), others)
@@ -249,7 +250,7 @@ def _legend(images: _Images, sample: GivenRows) -> str:
     reach = rounded(images.reach, 2) + " km" * images.view.geometry.is_round
     return (
         f"{projection * isinstance(images.view, World)}The sites shown are {count} given to this "
-        f"report. Grey marks any place over {reach} from all of them, where a prediction is an "
+        f"report. Grey marks any place over {reach} from the data, where a prediction is an "
         "extrapolation that validation has not tested. Each colour bar is in the target's units, "
         "and spans every value that is drawn."
     )
