@@ -15,7 +15,7 @@ from eigenfit._backend.rows import ArrayRows, Block, MappedRows, Rows
 from eigenfit._backend.tolerances import ORTHONORMAL_FROM_GRAM
 from eigenfit._gdp.eigenvectors import kernel_product, top_spectrum
 from eigenfit._gdp.sphere_data import SphereData, sum_blocks
-from eigenfit._kernels.named import LEARNED, KernelName, named_family
+from eigenfit._kernels.named import LEARNABLE, KernelName, named_family
 from eigenfit._kernels.profiles import NAMES, PROFILES
 from eigenfit._messages import Remedy, warn
 from eigenfit._solvers.nystrom import Landmarks
@@ -211,7 +211,7 @@ def spectral_projection(
     a name that `kernel_matrix` takes, at length scale 1, or a function k(X, Y). "harmonic" spans
     the harmonics at the rows instead, with the NTK's eigenvalues on that span.
     """
-    if isinstance(kernel, str) and kernel != LEARNED:
+    if isinstance(kernel, str) and kernel not in LEARNABLE:
         choice("kernel", kernel, (*NAMES, "harmonic"))
     family = named_family("ntk" if kernel == "harmonic" else kernel)
     X, resources = family.checked_rows("X", X), Resources.of(None)
@@ -220,8 +220,8 @@ def spectral_projection(
         Q, spectrum = _harmonic_span(X, whole_degree(X.shape[1], rank), resources)
         vectors = Q @ spectrum.eigenvectors
     else:
-        remedy = "use fewer rows"
-        spectrum = top_spectrum(family.at(1), X, np.ones(len(X)), rank, resources, EXACT, remedy)
+        whole, remedy = family.with_trend(1), "use fewer rows"
+        spectrum = top_spectrum(whole, X, np.ones(len(X)), rank, resources, EXACT, remedy)
         vectors = spectrum.eigenvectors
     found = spectrum.rank
     if not found:
