@@ -39,3 +39,10 @@ def test_gaps_are_grey_and_no_colour_bar_hides_an_overshoot(monkeypatch):
     residuals = panels["Residuals, held out"].collections[0]
     assert_allclose(residuals.get_array(), y - model.cv_predictions_)
     assert panels["Error bar"].images[0].colorbar.ax.get_xlabel().startswith("Standard deviation")
+
+
+def test_a_gap_in_the_given_rows_is_not_grey_if_training_covered_it():
+    X = oracles.sites(600, 3)
+    model = ef.HarmonicRegressor(2, alpha=1e-3).fit(X, X[:, 0])
+    images = maps._Images.of(model, X[X[:, 2] < 0.5])
+    assert images.is_far[-len(images.is_far) // 6 :].mean() < 0.05
