@@ -23,9 +23,10 @@ def test_scikit_learns_checks():
     estimator_checks.check_set_output_transform_pandas("RandomFeatures", features)
 
 
-def test_a_learned_kernel_serves_the_papers_objects(tmp_path):
+@pytest.mark.parametrize("name", ["learned", "ard"])
+def test_a_learned_kernel_serves_the_papers_objects(name, tmp_path):
     X, y = oracles.table(60)
-    kernel = ef.SpectralRegressor("learned").fit(X, y).kernel_
+    kernel = ef.SpectralRegressor(name).fit(X, y).kernel_
     K = ef.kernel_matrix(X, kernel=kernel)
     F = ef.RandomFeatures(kernel, n_components=20_000, random_state=0).fit_transform(X)
     assert_allclose(F @ F.T, K, atol=0.05 * K.max())

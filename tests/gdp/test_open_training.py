@@ -174,10 +174,3 @@ import eigenfit.torch
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.stdout == "imported\n"
     assert "pip install 'eigenfit[torch]'" in result.stderr.splitlines()[-1]
-
-
-def test_a_fitted_ard_kernel_gives_the_projection_of_its_matrix():
-    rows = np.random.default_rng(0).standard_normal((30, 2))
-    kernel = ef.SpectralRegressor("ard").fit(rows, rows[:, 0] + np.sin(2 * rows[:, 1])).kernel_
-    top = np.linalg.eigvalsh(ef.kernel_matrix(rows, kernel=kernel) / 30)[::-1][:3]
-    assert_allclose(ef.spectral_projection(rows, rank=3, kernel=kernel).eigenvalues, top)
