@@ -81,6 +81,7 @@ def examples(folder):
         "rare_landmarks": (ef.SpectralRegressor("ntk", route="landmarks").fit(T, t), T),
         "frame": (ef.SpectralRegressor("learned").fit(inputs, frame["y"]), inputs),
         "site_and_table": (ef.SpectralRegressor("learned", geometry="globe").fit(XT, y), XT),
+        "plane": (ef.SpectralRegressor("ard", geometry="plane").fit(T, t), T),
         "local": (ef.SpectralRegressor("laplace", route="local").fit(T, t), T),
         "learned": (ef.SpectralRegressor("learned", target_transform="log").fit(T, np.exp(t)), T),
         "chosen_for_log": (

@@ -9,12 +9,12 @@ import time
 
 from eigenfit._atomic import remove_all
 
-_UNWINDING_SECONDS = 1.0
+_UNWINDING_SECONDS = 0.5
 _SHOW_CURSOR = b"\x1b[?25h\n"
 
 
 def end_promptly_on_signals() -> None:
-    """Unwind as for an exception, or if that has not ended the process in a second, end it.
+    """Unwind as for an exception, or if that has not ended the process soon, end it.
 
     Python handles a signal only between bytecodes, and one decomposition can take a minute. It
     does write the signal's number to the wakeup socket at once, where another thread sees it.
