@@ -94,8 +94,9 @@ def test_repeated_inputs_and_their_counts_give_the_frequencies():
 
 def test_class_weight_multiplies_the_odds_and_the_weights():
     X, y, _ = draw(200)
+    kernel = ef.SpectralClassifier("ard").fit(X, y).kernel_
     plain, by_class, by_row = (
-        ef.SpectralClassifier("rbf", class_weight=own).fit(X, y, weights).predict_proba(X)
+        ef.SpectralClassifier(kernel, class_weight=own).fit(X, y, weights).predict_proba(X)
         for own, weights in [(None, None), ({1: 4}, None), (None, 1 + 3 * y)]
     )
     assert np.abs(by_class - by_row).mean() < 0.4 * np.abs(by_class - plain).mean()
