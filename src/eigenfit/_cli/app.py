@@ -59,7 +59,7 @@ def _eigenfit(
         bool, typer.Option("--version", help="Print the version.", callback=_print_version)
     ] = False,
 ) -> None:
-    """Regression with wide networks, kernels and random features, with nothing to tune."""
+    """Regression, classification and maps by Gaussian processes, with nothing to tune."""
 
 
 @command

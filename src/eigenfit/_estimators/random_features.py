@@ -130,7 +130,7 @@ class RandomFeatureRidge(Regressor):
         The ridge, on features scaled by 1/√n_components.
     n_estimators : int
         The number of independent draws whose predictions are averaged.
-    geometry : "sphere", "table" or "auto"
+    geometry : as for `SpectralRegressor`
     standardize, fit_intercept : bool
     max_memory : bytes, a size such as "2GB", or None for half of the machine's
     random_state : int, generator or None

@@ -1,1 +1,1 @@
-"""Grids, coefficients and model files, which are zips of JSON and arrays, and hold no code."""
+"""Model files, which hold no code; the command line's table models; grids and coefficients."""

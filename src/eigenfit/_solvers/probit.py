@@ -51,7 +51,7 @@ class Softmax(Link):
     """From the processes' means f to each class's probability.
 
     With z = f / spread, the logits are z · matrix + bias + bend · (the log odds of Φ(z)). So a
-    class can learn from its rivals' processes, and its tails lie between logistic and Gaussian.
+    class can learn from the others' processes, and its tails lie between logistic and Gaussian.
     A small share of the labels ignore the inputs (the lapse rate), so no class is ever ruled out.
     """
 
