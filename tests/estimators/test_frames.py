@@ -392,3 +392,15 @@ def test_an_empty_selection_is_refused_as_one(make):
     frame = make({"size": [1.0, 2.0], "kind": ["a", "b"]})
     with pytest.raises(ValueError, match=r"has no rows\. Check the selection"):
         clone(KERNEL).fit(frame[:0], Y[:0])
+
+
+def test_a_blank_in_a_site_on_the_globe_is_never_filled():
+    """In a small region, the median would leave the row close enough to the sphere to pass."""
+    lat, lon, depth = np.random.default_rng(0).uniform(10, 10.01, (3, 30))
+    frame = pd.DataFrame(ef.from_lat_lon(lat, lon), columns=["a", "b", "c"]).assign(depth=depth)
+    frame.loc[0, "depth"] = np.nan
+    model = ef.SpectralRegressor("rbf", length_scale=1, geometry="globe").fit(frame, lat)
+    frame.loc[3, "b"] = np.nan
+    for call in (model.predict, lambda X: model.fit(X, lat)):
+        with pytest.raises(ValueError, match="'b' has a blank coordinate on row 3"):
+            call(frame)

@@ -170,6 +170,8 @@ def encode(X: Any, preparation: Preparation, geometry: str, *, is_training: bool
     may_be_sites = geometry == "auto" and preparation.is_numeric
     if geometry == "sphere" or preparation.has_site or (may_be_sites and _are_sites(values)):
         encoder.require_whole_sites(values, place)
+    elif geometry == "globe":
+        encoder.require_whole_sites(values[:, :3], place)
     if not is_training:
         encoder.warn(values)
     if len(values) <= batch_rows(encoder.width):
