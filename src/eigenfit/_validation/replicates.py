@@ -59,7 +59,9 @@ def by_row(
         return validation, None
     rows, index = members(data, inputs)
     held_out = (inputs.y - validation.residuals)[index]
-    together = replace(validation, sample=rows, residuals=rows.y - held_out, leverage=None)
+    shares = rows.weights / inputs.weights[index]
+    leverage = None if validation.leverage is None else shares * validation.leverage[index]
+    together = replace(validation, sample=rows, residuals=rows.y - held_out, leverage=leverage)
     if replicates == "together" or inputs.groups is not None:
         return together, None
 
