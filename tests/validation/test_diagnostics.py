@@ -60,6 +60,14 @@ def test_dependent_rows_get_a_warning_with_both_figures(kind, model):
     assert on_new > 0.8 * clone(model).fit(X, y, groups=groups).cv_rmse_ > 2 * reported
 
 
+@pytest.mark.parametrize("step", ["h", "B"])
+def test_a_dated_series_is_told_to_test_on_later_rows(step):
+    X = pd.DataFrame({"time": pd.date_range("2020", periods=150, freq=step)})
+    (message,) = warnings_of(ef.SpectralRegressor().fit, X, dependent("hourly")[1][:150])
+    assert "test on the later ones" in message
+    assert "groups" not in message
+
+
 @pytest.mark.parametrize("d", [1, 2, 6])
 @pytest.mark.parametrize("frequency", [1, 8])
 def test_sorted_independent_rows_get_none(d, frequency):
@@ -91,6 +99,19 @@ def test_a_gross_outlier_is_named(model):
     y[123] += 30
     with pytest.warns(ef.EigenfitWarning, match="gross.* rows? 123.*loss='huber'"):
         clone(model).fit(X, y)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_repeated_input_does_not_make_outliers_of_remote_rows(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(size=(150, 2))
+    X[:3], X[-1] = [[4, 0], [0, 4], [-4, -4]], X[-2]
+    y = np.sin(4 * X[:, 0]) + np.cos(3 * X[:, 1]) + 0.02 * rng.standard_normal(150)
+    y[:3] = 3, -3, 3
+    assert not warnings_of(ef.SpectralRegressor("rbf", length_scale=1).fit, X, y)
+    y[50] += 30
+    with pytest.warns(ef.EigenfitWarning, match="gross.* rows? 50"):
+        ef.SpectralRegressor("rbf", length_scale=1).fit(X, y)
 
 
 def test_an_outlier_is_named_though_the_sample_missed_it(effort):

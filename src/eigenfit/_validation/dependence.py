@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import squareform
 
 from eigenfit._backend.distances import squared_euclidean
-from eigenfit._backend.resources import FLOAT_BYTES, Resources
+from eigenfit._backend.resources import FLOAT_BYTES
 from eigenfit._backend.rows import ArrayRows, Rows, read
 from eigenfit._backend.threads import spans
 from eigenfit._data.training_set import TrainingSet
@@ -28,12 +28,15 @@ _FEWEST_GROUPS = 5
 _RUNS, _RUN_ROWS = 10, (100, 500)
 _JUMP = 5  # a step this many times the usual one starts a new track
 _CLUSTER_GAP = 3  # between clusters, over the longest link within one
+_GROUPS = Remedy("give {} to choose and score the model for new ones", "groups")
+_LATER_ROWS = "to measure a forecast, fit on the earlier rows and test on the later ones"
 
 
 class Structure(NamedTuple):
     description: str  # of the rows
     unit: str  # what one group is
     groups: Array
+    is_series: bool = False  # one unbroken run, or a few
 
 
 def warn_if_dependent(
@@ -42,7 +45,7 @@ def warn_if_dependent(
     """Where the user's rows look dependent, validate the model again with whole groups left out."""
     if data.groups is not None or not isinstance(rows, ArrayRows):
         return
-    for structure in _structures(rows.X, data.resources):
+    for structure in _structures(rows.X, data):
         if not np.ptp(structure.groups[data.sample.positions]):
             continue
         with holding_warnings():
@@ -53,9 +56,18 @@ def warn_if_dependent(
                 f"The rows {structure.description}, so a row that is left out still has its "
                 f"neighbours. The validation RMSE of {own:.3g} holds only among them: with whole "
                 f"{structure.unit} left out, it is {other:.3g}.",
-                Remedy("give {} to choose and score the model for new ones", "groups"),
+                *_remedies(structure, data),
             )
             return
+
+
+def _remedies(structure: Structure, data: TrainingSet) -> tuple[Remedy | str, ...]:
+    """A run that is left out still has later rows beside it, so groups cannot score a forecast."""
+    if not structure.is_series:
+        return (_GROUPS,)
+    is_dated = any(label.is_time for label in data.labels or ())
+    is_forecast = is_dated and not data.scaling.geometry.is_map
+    return (_LATER_ROWS,) if is_forecast else (_GROUPS, _LATER_ROWS)
 
 
 def _typical_score(validation: Validation) -> float:
@@ -66,13 +78,14 @@ def _typical_score(validation: Validation) -> float:
     return float(np.median(np.bincount(codes, squares)[weights > 0] / weights[weights > 0]))
 
 
-def _structures(X: Array, resources: Resources) -> Iterator[Structure]:
-    """From the user's rows, in the user's order."""
+def _structures(X: Array, data: TrainingSet) -> Iterator[Structure]:
+    """From the user's rows, in the user's order. A calendar's columns would only add jumps."""
+    resources, is_own = data.resources, [label.part is None for label in data.labels or ()]
     most = min(resources.effort.examined_rows, math.isqrt(resources.memory // (8 * FLOAT_BYTES)))
     size = min(len(X), most, resources.room_for(8 * X.shape[1]))
     chosen = np.sort(np.random.default_rng(0).choice(len(X), size, replace=False))
     scattered = np.concatenate([read(X, slice(row, row + 1)) for row in chosen])
-    columns = np.flatnonzero(np.ptp(scattered, axis=0) > 0)
+    columns = np.flatnonzero((np.ptp(scattered, axis=0) > 0) & (is_own or True))
     if size >= _FEWEST_ROWS and len(columns):
         signs = (sign(X, scattered, columns) for sign in (_stations, _runs, _clusters))
         yield from filter(None, signs)
@@ -107,12 +120,14 @@ def _runs(X: Array, scattered: Array, columns: Array) -> Structure | None:
     squares = np.concatenate([((step / spread) ** 2).sum(axis=1) for step in steps])
     tracks = np.append(0, np.cumsum(squares > _JUMP**2 * np.median(squares[squares > 0])))
     sizes, length = np.bincount(tracks), -(-len(X) // _RUNS)
-    if len(sizes) >= _FEWEST_GROUPS and sizes.max() <= len(X) / 3:
+    has_tracks = len(sizes) >= _FEWEST_GROUPS and sizes.max() <= len(X) / 3
+    if has_tracks:
         # Whole tracks, with short ones joined to their successors.
         groups = (np.cumsum(sizes) - sizes)[tracks] // min(length, _RUN_ROWS[0])
     else:
         groups = np.arange(len(X)) // min(length, _RUN_ROWS[1])
-    return Structure("follow each other along tracks or in time", "runs of rows", groups)
+    description = "follow each other along tracks or in time"
+    return Structure(description, "runs of rows", groups, is_series=not has_tracks)
 
 
 def _follows_a_track(rows: Array) -> bool:
