@@ -58,7 +58,12 @@ def tuned(model: Model) -> tuple[Candidate, float]:
             best = better
 
     workers = data.resources.workers(WORKSPACE * len(screen.sample) ** 2)
-    return min(thread_map(descended, options, workers=workers), key=lambda best: loss(*best))
+    kernel, noise = min(thread_map(descended, options, workers=workers), key=lambda b: loss(*b))
+    # A long table bears less noise than these few rows, so there a tie goes to the lower one.
+    lower = max(noise / _NOISE_STEP, min(noise, _NOISES[0]))
+    if not data.is_all_sampled and loss(kernel, lower) < (1 + _PLATEAU) * loss(kernel, noise):
+        return kernel, lower
+    return kernel, noise
 
 
 def optimism_of(model: Model) -> float:
