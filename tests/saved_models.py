@@ -123,7 +123,8 @@ def examples(folder):
         "theory": (ef.RandomFeatureTheory("laplace").fit(T[:10], t[:10]), T),
         "spherical_harmonics": (ef.SphericalHarmonics(2).fit(X), X),
     }
-    for name, rows in {"table": frame, "globe": globe}.items():
+    labelled = frame.assign(y=np.where(frame["y"] > frame["y"].median(), "high", "low"))
+    for name, rows in {"table": frame, "globe": globe, "table_classifier": labelled}.items():
         rows.to_csv(folder / "rows.csv", index=False)
         app(
             ["fit", str(folder / "rows.csv"), "--target", "y", "--out", str(folder / name)],
