@@ -162,3 +162,9 @@ def test_the_page_counts_held_out_rows_and_labels_stay_text():
     assert set(predictions()["prediction"]) == {"<b>", "'=1+1", "c"}
     with pytest.raises(ValueError, match="'d', which is none of the model's classes"):
         ef.write_report(model, frame, frame["label"].replace("c", "d"), "page.html")
+
+
+def test_labels_that_are_dates_are_saved_as_dates():
+    X, days = np.linspace(0, 1, 20)[:, None], pd.date_range("2024-01-01", periods=2).date
+    ef.save(ef.SpectralClassifier("rbf").fit(X, days.repeat(10)), "model")
+    assert ef.load("model").predict([[0], [1]]).tolist() == days.tolist()

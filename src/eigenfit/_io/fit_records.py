@@ -1,6 +1,7 @@
 """The record of a fit: its predictor, its scores, its choices and their evidence."""
 
 import re
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ from eigenfit._types import Array
 from eigenfit._validation.replicates import KnownInputs
 
 _MOST_CONSTANT_COLUMNS = 10**7  # no array vouches for these, since none is stored for them
-_LABEL_TYPES = r"object|str|bool|(u?int|float)\d+|(datetime|timedelta)64\[\w+\]"
+_LABEL_TYPES = r"object|date|str|bool|(u?int|float)\d+|(datetime|timedelta)64\[\w+\]"
 
 
 @record(
@@ -78,6 +79,8 @@ def _locations(node: Node, geometry: Geometry) -> Locations:
 
 
 def _labels(classes: Array) -> dict[str, Any]:
+    if all(type(label) is date for label in classes):
+        return _labels(classes.astype("datetime64[D]")) | {"dtype": "date"}
     dtype = "str" if classes.dtype.kind in "UT" else classes.dtype.name
     is_time = classes.dtype.kind in "mM"
     return {"dtype": dtype, "labels": (classes.astype(np.int64) if is_time else classes).tolist()}
@@ -89,6 +92,8 @@ def _classes(node: Node, count: int) -> Array:
     node["labels"].require(is_plain and len(set(labels)) == count, "be different texts or numbers")
     is_known = re.fullmatch(_LABEL_TYPES, node["dtype"].text())
     node["dtype"].require(is_known, "be a type that labels can have")
+    if node["dtype"].text() == "date":
+        return np.array(labels, dtype="datetime64[D]").astype(object)
     return np.array(labels, dtype=node["dtype"].text())
 
 
