@@ -137,3 +137,12 @@ sys.exit("polars" in sys.modules)
 """
     output = subprocess.check_output([sys.executable, "-c", code, tmp_path / "model"])
     assert float(output) == pytest.approx(model.predict(pd.DataFrame([ROW]))[0])
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+@pytest.mark.parametrize("kernel", ["rbf", "ard"])
+def test_a_category_of_numbers_may_come_in_an_array(kernel):
+    frame = pd.DataFrame({"area": HOUSES.area, "postcode": pd.Categorical(np.arange(N) % 14)})
+    model = clone(KERNEL).set_params(kernel=kernel).fit(frame, PRICE)
+    rows = frame.dropna()
+    assert_array_equal(model.predict(rows.to_numpy(float)), model.predict(rows))

@@ -126,6 +126,25 @@ def test_a_blank_is_seen_and_counts_with_its_column(kernel):
     assert effects[0, 0] > 1
 
 
+@pytest.mark.parametrize("name", ["ard", "learned"])
+def test_a_kernel_that_saw_blanks_takes_an_array_without_any(name, tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.uniform(size=(60, 2)), columns=["a", "b"])
+    y = np.sin(4 * frame.a) + frame.b + 0.05 * rng.standard_normal(60)
+    gaps = frame.assign(b=frame.b.where(frame.index % 5 > 0))
+    kernel, X = ef.SpectralRegressor(name).fit(gaps, y).kernel_, frame.to_numpy()
+    on_frame, on_array = (ef.SpectralRegressor(kernel).fit(rows, y) for rows in (frame, X))
+    assert_allclose(on_array.predict(X), on_frame.predict(frame), atol=1e-6)
+
+    filled = gaps.fillna(gaps.median())
+    scaled = ((frame - filled.mean()) / filled.std(ddof=0)).to_numpy()
+    matrix = ef.kernel_matrix(frame, kernel=kernel)
+    assert_allclose(ef.kernel_matrix(scaled, kernel=kernel), matrix, atol=1e-6)
+    ef.save(ef.RandomFeatures(kernel, n_components=4000, random_state=0).fit(X), tmp_path / "map")
+    features = ef.load(tmp_path / "map").transform(scaled)
+    assert np.abs(features @ features.T - matrix).mean() < 0.1 * matrix.mean()
+
+
 def test_a_named_kernel_sees_only_the_median_of_a_blank():
     frame, y = gappy(0)
     filled = frame.fillna(frame.median())

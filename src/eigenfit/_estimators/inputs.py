@@ -30,7 +30,7 @@ from eigenfit._tables.frames import (
     names_of,
     with_geometry,
 )
-from eigenfit._tables.preparation import Preparation
+from eigenfit._tables.preparation import CategoryInput, Input, NumberInput, Preparation
 from eigenfit._tables.table import spaced
 from eigenfit._types import Array, Seed
 
@@ -130,7 +130,7 @@ def prediction_rows(estimator: BaseEstimator, X: Any, fitted: Fitted) -> Any:
         if is_frame(X):
             _check_columns(estimator, X, preparation)
         elif not is_dicts(X):
-            if not preparation.is_numeric:
+            if not all(map(_is_of_numbers, preparation.inputs)):
                 raise ValueError(
                     "This model was fitted on columns of text or dates, so X must be a pandas or "
                     "Polars data frame with the same columns, a dict or a list of dicts; got "
@@ -148,6 +148,13 @@ def prediction_rows(estimator: BaseEstimator, X: Any, fitted: Fitted) -> Any:
     if is_frame(X):
         _checked_names(X, "Column")
     return _checked_rows(estimator, X)
+
+
+def _is_of_numbers(column: Input) -> bool:
+    """A category of numbers, such as postcodes, can come in an array too."""
+    if isinstance(column, CategoryInput):
+        return not _first_word(np.array([*filter(None, column.levels)]))
+    return isinstance(column, NumberInput)
 
 
 def _checked_rows(estimator: BaseEstimator, X: Any) -> Any:

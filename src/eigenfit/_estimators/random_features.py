@@ -78,7 +78,7 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         """Draw the features. Of X, only the number of columns matters."""
         kernel = named_family(self.kernel).with_trend(number("length_scale", self.length_scale))
         count = integer("n_components", self.n_components, 1)
-        d = validate_data(self, unmasked(X)).shape[1]
+        d = named_family(self.kernel).checked_width(validate_data(self, unmasked(X)).shape[1])
         Resources.of(None).require(4 * count * d, f"{count:,} features", "lower n_components")
         adopt_features(self, kernel.features(d, count, generator(self.random_state, "features")))
         return self

@@ -294,18 +294,20 @@ def _kernel_data(node: Node, d: int) -> KernelData:
     return KernelData(KERNELS.read(node["kernel"], d), X, y, _spectrum(node["spectrum"], len(X)))
 
 
+def _kernel_width(model: RandomFeatures | RandomFeatureTheory) -> int:
+    return named_family(model.kernel).checked_width(model.n_features_in_)
+
+
 @MODELS.record("random_feature_theory", RandomFeatureTheory, **ESTIMATOR, data=data_of)
 def _theory(node: Node) -> RandomFeatureTheory:
     model = restored(node, RandomFeatureTheory)
-    named_family(model.kernel)
-    adopt_data(model, _kernel_data(node["data"], model.n_features_in_))
+    adopt_data(model, _kernel_data(node["data"], _kernel_width(model)))
     return model
 
 
 @MODELS.record("feature_transformer", RandomFeatures, **ESTIMATOR, features=features_of)
 def _transformer(node: Node) -> RandomFeatures:
     model = restored(node, RandomFeatures)
-    named_family(model.kernel)
     node["features"]["kind"].one_of(["feature_map"])
-    adopt_features(model, cast(FeatureMap, BASES.read(node["features"], model.n_features_in_)))
+    adopt_features(model, cast(FeatureMap, BASES.read(node["features"], _kernel_width(model))))
     return model

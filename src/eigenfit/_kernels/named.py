@@ -21,7 +21,7 @@ from eigenfit._messages import InputError, Remedy, warn
 from eigenfit._tables.encoder import encoder_of
 from eigenfit._tables.encodings import Encoding, for_learning, inherited, plain
 from eigenfit._tables.frames import by_name, infer_inputs, is_frame, read
-from eigenfit._tables.preparation import Preparation
+from eigenfit._tables.preparation import BLANK, Preparation
 from eigenfit._types import Array, Label, Labels
 
 LEARNED, ARD = "learned", "ard"
@@ -56,15 +56,24 @@ class LearnedKernel(str):
         """Whether its columns are more than the user's own numbers."""
         return any(label != Label(label.name) for label in self.labels or ())
 
+    @property
+    def _marks(self) -> int:
+        """The last columns, if they only mark blanks. An array has none, so it may lack them."""
+        parts = [label.part for label in self.labels or () if label.part is not None]
+        return len(parts) if set(parts) == {BLANK} else 0
+
     def at(self, length_scale: float) -> Sum:
         return self.kernel if length_scale == 1 else self._between((), (Scale(length_scale),))
 
     def used_columns(self, name: str, X: Array) -> Array:
         """From scaled rows, with or without the columns that were constant."""
-        if X.shape[1] == len(self.scaling.columns):
+        scaling, width = self.scaling, X.shape[1]
+        if width == len(scaling.columns):
             return X
-        self._require_width(name, X.shape[1])
-        return X[:, self.scaling.columns]
+        self._require_width(name, width)
+        is_given = scaling.columns < width
+        unmarked = (-scaling.x_centre / scaling.x_scale)[~is_given]
+        return np.hstack([X[:, scaling.columns[is_given]], np.tile(unmarked, (len(X), 1))])
 
     def encoded(self, frames: Sequence[Any]) -> list[Array]:
         """The scaled rows of data frames. The first one's medians fill the blanks."""
@@ -97,10 +106,10 @@ class LearnedKernel(str):
         )
 
     def _sources(self, width: int, labels: Labels | None) -> Array:
-        """Where each of its columns stands in the new rows, or −1 for a level that they lack."""
+        """Where each of its columns stands in the new rows, or −1 for one that they lack."""
         if labels is None or self.labels is None:
             self._require_width("X", width)
-            return np.arange(width)
+            return np.append(np.arange(width), np.full(self.width - width, -1))
         own, given = (
             {(name, level is None, part, bool(levels)) for name, level, part, levels, _ in each}
             for each in (self.labels, labels)
@@ -120,7 +129,7 @@ class LearnedKernel(str):
         return Sum(tuple(replace(t, transforms=(*before, *t.transforms, *after)) for t in terms))
 
     def _require_width(self, name: str, width: int) -> None:
-        if width != self.width:
+        if width not in (self.width, self.width - self._marks):
             raise InputError(
                 f"The kernel was learned on {self.width:,} columns, once its categories and blanks "
                 f"were encoded, but {name} has {width:,}.",
@@ -173,6 +182,12 @@ class KernelFamily:
         """The whole covariance: with the slopes that a learned kernel may carry."""
         slopes = self.name.slopes if isinstance(self.name, LearnedKernel) else ()
         return Trend(has_constant=False, slopes=slopes).added_to(self.at(length_scale))
+
+    def checked_width(self, width: int) -> int:
+        """That of `checked_rows`, given rows of this width."""
+        if isinstance(self.name, LearnedKernel):
+            return int(self.name.used_columns("X", np.empty((0, width))).shape[1])
+        return width
 
     def checked_rows(self, name: str, X: ArrayLike) -> Array:
         """A user's rows as they are, or normalised if the kernel is angular."""
