@@ -193,6 +193,20 @@ def test_bad_labels_are_refused(y, settings, message):
         ef.SpectralClassifier(**settings).fit(draw(120)[0], y)
 
 
+def test_two_groups_are_too_few():
+    X, y, _ = draw(40)
+    with pytest.warns(ef.EigenfitWarning, match="only 2 groups"):
+        ef.SpectralClassifier("rbf").fit(X, y, groups=np.arange(40) % 2)
+
+
+def test_labels_that_no_file_holds_are_refused_with_a_remedy(tmp_path):
+    X = draw(40)[0]
+    model = ef.SpectralClassifier("rbf").fit(X, pd.qcut(X[:, 0], 2))
+    assert isinstance(model.predict(X)[0], pd.Interval)
+    with pytest.raises(ValueError, match=r"classes of type Interval.*astype\(str\)"):
+        ef.save(model, tmp_path / "model")
+
+
 def test_the_regressor_names_the_classifier():
     with pytest.raises(ValueError, match="SpectralClassifier"):
         ef.SpectralRegressor().fit(draw(20)[0], ["a", "b"] * 10)

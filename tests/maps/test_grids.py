@@ -125,6 +125,7 @@ def test_a_classifiers_grid_holds_its_probabilities(rows):
     run("grid model --spacing 200 --out map.nc")
     assert_allclose(xr.load_dataset("map.nc").probability_red_clay.values.ravel(), expected[:, 0])
     assert "no std or samples" in run("grid model --spacing 200 --std --out map.nc", 2)
+    assert "Leave out --units" in run("grid model --spacing 200 --units m --out map.nc", 2)
 
 
 def test_samples_are_joint_and_follow_their_seed(model):

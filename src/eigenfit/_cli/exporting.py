@@ -32,6 +32,8 @@ def grid(path: Path, out: Path, flags: Mapping[str, Any]) -> None:
     if flags["max_distance"] is not None:
         number("--max-distance", flags["max_distance"])
     model, at = load_estimator(path), _inputs(flags["at"] or ())
+    if flags["units"] is not None and fitted_of(model).classes is not None:
+        raise ValueError("A classifier's grid holds probabilities. Leave out --units.")
     if flags["region"] is None and fitted_of(model).predictor.scaling.geometry.is_round:
         region = GLOBE
     rasters = {name: value for name, value in at.items() if isinstance(value, Path)}

@@ -29,6 +29,7 @@ from eigenfit._solvers.probit import Probit
 from eigenfit._solvers.tuning import FilterChoice
 from eigenfit._types import Array, Seed
 from eigenfit._validation.calibration import calibrated
+from eigenfit._validation.dependence import warn_if_groups_are_few
 from eigenfit._validation.explanation import example_rows
 
 
@@ -121,6 +122,7 @@ class SpectralClassifier(ExplainingMixin, ClassifierMixin, Estimator):
         routes = request.routes(likelihood.data, FilterChoice("ridge", noise), model.trend)
         fit, why_route = on_best_route(routes, best.kernel)
         link, validation = calibrated(likelihood, fit, optimism_of(model), class_weights)
+        warn_if_groups_are_few(data)
 
         choices = {
             "geometry": geometry_choice(data),

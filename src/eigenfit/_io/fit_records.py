@@ -83,7 +83,13 @@ def _labels(classes: Array) -> dict[str, Any]:
         return _labels(classes.astype("datetime64[D]")) | {"dtype": "date"}
     dtype = "str" if classes.dtype.kind in "UT" else classes.dtype.name
     is_time = classes.dtype.kind in "mM"
-    return {"dtype": dtype, "labels": (classes.astype(np.int64) if is_time else classes).tolist()}
+    labels = (classes.astype(np.int64) if is_time else classes).tolist()
+    if odd := [label for label in labels if not isinstance(label, str | int | float | np.number)]:
+        raise ValueError(
+            f"A model file cannot hold classes of type {type(odd[0]).__name__}. Fit on their text, "
+            "as y.astype(str) gives it, or use pickle."
+        )
+    return {"dtype": dtype, "labels": labels}
 
 
 def _classes(node: Node, count: int) -> Array:

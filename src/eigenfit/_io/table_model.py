@@ -68,8 +68,9 @@ class TableEstimator(BaseEstimator):
     def _whole(self, X: Any) -> Array:
         """For a result from which no row can be left out."""
         check_is_fitted(self)
+        matrix = self.matrix(X)  # first, since a blank coordinate is an error and is not filled
         encoder_of(self.preparation).warn(self._values(X), in_full=True)
-        return self.matrix(X)
+        return matrix
 
     def _values(self, X: Any) -> Array:
         return frames.read(frames.by_name(X, self.preparation), self.preparation)

@@ -193,6 +193,6 @@ def warn_if_groups_are_few(data: TrainingSet) -> None:
     if data.groups is not None and (count := int(data.groups.max()) + 1) < _FEWEST_GROUPS:
         warn(
             f"There are only {count} groups, too few to tell how a new one will differ. The "
-            "validation error, the standard deviations and the intervals may all be far off.",
+            "validation, and how sure the model says it is, may both be far off.",
             Remedy("give more and smaller {}", "groups"),
         )
