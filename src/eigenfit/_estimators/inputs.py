@@ -193,8 +193,10 @@ def _quantities(y: Any) -> Any:
         y = y.cast(float) if all(dtype.is_numeric() for dtype in types) else y
     values = np.asarray(y)
     if word := _first_word(values):
+        name = getattr(y, "name", None)
+        target = f"target {name!r}" if name and isinstance(name, str) else "target"
         raise InputError(
-            f"The target must hold numbers, but it holds the text {quoted(word)}.",
+            f"The {target} must hold numbers, but it holds the text {quoted(word)}.",
             "correct that cell",
             Remedy("fit classes with {}", "SpectralClassifier"),
         )
