@@ -23,8 +23,9 @@ _GRID = 2.0**-10  # results are rounded to this, so that rounding in the data do
 _BLOCK_FLOATS = 2**16
 _MOST_STEPS, _CONVERGED = 40, 1e-3  # L-BFGS stops at this gain for each row, over three steps
 _FARTHEST = 40  # from the prior's mean, past which a variance could overflow
-# The priors of the log variances. That of the noise gives a fair chance to there being none.
-_AMPLITUDE_DEVIATION, _NOISE_MEAN, _NOISE_DEVIATION = 2.5, math.log(1e-8), 8
+# The priors of the log variances, by their means and deviations
+_AMPLITUDE_DEVIATION, _GROUP_DEVIATION = 2.5, 8
+_PERHAPS_NO_NOISE, _SOME_NOISE = (math.log(1e-8), 8), (math.log(0.02), 3)
 
 
 def adam(
@@ -42,7 +43,8 @@ def adam(
 
     The rate is held for the first half of the steps, and then falls to zero.
     """
-    current, point, prior = start, start.vector, _whole_prior(family)
+    prior = _whole_prior(family, is_gaussian=objective is MarginalLikelihood)
+    current, point = start, start.vector
     size = min(batch_rows, len(examples))
     likelihoods = [objective(family, size) for _ in range(1 + (size < len(examples)))]
     batches = _batches(family, examples, size, rng, lambda: current)
@@ -119,13 +121,18 @@ def _summed(
     return float(total[0]), total[1:]
 
 
-def _whole_prior(family: Family) -> Prior:
-    """Of theta, and then of the logs of the variances."""
+def _whole_prior(family: Family, *, is_gaussian: bool = True) -> Prior:
+    """Of theta, and then of the logs of the variances.
+
+    Among several terms, a rough one can pass for noise, so the prior must not push that to zero.
+    """
     *amplitudes, group_variance, _ = np.log(family.start.variances)
+    noise = _SOME_NOISE if is_gaussian and len(family.start.profiles) > 1 else _PERHAPS_NO_NOISE
     return Prior.joined(
         family.prior,
         Prior.block(len(amplitudes), np.array(amplitudes), _AMPLITUDE_DEVIATION),
-        Prior.block(2, np.array([group_variance, _NOISE_MEAN]), _NOISE_DEVIATION, rate=1.5),
+        Prior.block(1, group_variance, _GROUP_DEVIATION, rate=1.5),
+        Prior.block(1, *noise, rate=1.5),
     )
 
 
