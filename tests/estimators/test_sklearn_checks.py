@@ -32,7 +32,7 @@ def test_estimators_for_the_sphere(estimator, check, monkeypatch):
     def onto_sphere(X, first_row=0):
         return oracles.unit(np.where(X.any(axis=1, keepdims=True), X, 1.0))
 
-    monkeypatch.setattr("eigenfit._data.scaling.on_sphere", onto_sphere)
+    monkeypatch.setattr("eigenfit._data.geometry.on_sphere", onto_sphere)
     monkeypatch.setattr("eigenfit._estimators.harmonic.on_sphere", onto_sphere)
     check(estimator)
 

@@ -9,6 +9,7 @@ import pytest
 
 import eigenfit as ef
 from eigenfit._backend.resources import Resources
+from eigenfit._data.geometry import Geometry
 from eigenfit._kernels.named import KernelFamily
 from eigenfit._selection import search as searching
 from eigenfit._selection.search import Candidate
@@ -36,7 +37,7 @@ class FormulaSolver:
             sample=range(self.size),
             d=3,
             is_all_sampled=True,
-            scaling=SimpleNamespace(geometry="table"),
+            scaling=SimpleNamespace(geometry=Geometry.of("table", 3)),
             resources=Resources.of(None),
         )
 

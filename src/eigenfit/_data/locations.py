@@ -13,6 +13,7 @@ from eigenfit._types import Array
 
 _EXACT_ROWS = 50_000  # past this, one site stands for each small square
 _SQUARES = 512  # along the longer side
+_SLOTS = 2 * _SQUARES
 _PROBES, _NEIGHBOUR = 500, 32
 
 
@@ -44,7 +45,9 @@ class Locations:
             return points if data.count <= _EXACT_ROWS else points[one_per_square(points, side)]
 
         def add_block(total: Array | None, block: Block) -> Array:
-            points = cls.at(geometry, scaling.sites(block.X)).coordinates
+            # On the globe, float32 is good to a metre or two, and keeps harmonic models small.
+            sites = scaling.sites(block.X).astype(np.float32 if geometry.is_round else float)
+            points = cls.at(geometry, sites).coordinates
             return merge(points) if total is None else merge(total, points)
 
         size = data.resources.block_rows(data.row_floats + 12)
@@ -52,7 +55,7 @@ class Locations:
 
     @cached_property
     def sites(self) -> Array:
-        return self.geometry.sites(*self.coordinates.T)
+        return self.geometry.sites(*self.coordinates.T.astype(float))
 
     @property
     def extent(self) -> tuple[float, float, float, float]:
@@ -97,5 +100,13 @@ class Locations:
 
 
 def one_per_square(points: Array, side: float) -> Array:
-    """The positions of the first points in the squares of a lattice, in order."""
-    return np.sort(np.unique(np.floor(points / side) @ [1, 1j], return_index=True)[1])
+    """The positions of the first points in the squares of a lattice, in order.
+
+    A table that wraps around finds them with no sort. Squares that share a slot lose no points.
+    """
+    east, north = np.floor(points.T / side).astype(np.int64)
+    slots, positions = (east & _SLOTS - 1) * _SLOTS + (north & _SLOTS - 1), np.arange(len(points))
+    table = np.empty(_SLOTS**2, np.int32)
+    table[slots[::-1]] = positions[::-1]
+    first = table[slots]
+    return positions[(first == positions) | (east != east[first]) | (north != north[first])]

@@ -72,7 +72,7 @@ def read_fitted(node: Node, n_inputs: int) -> Fitted:
 
 
 def _locations(node: Node, geometry: Geometry) -> Locations:
-    coordinates = node.floats(None, 2)
+    coordinates = node.floats(None, 2, single=True)
     node.require(geometry.is_map and len(coordinates), "hold sites of a map")
     node.require(not geometry.is_round or np.abs(coordinates[:, 1]).max() <= 90, "hold latitudes")
     return Locations(geometry, coordinates)
