@@ -58,7 +58,7 @@ class Effort:
     landmark_flops: float = 3e11
     fewest_landmarks: int = 1000
     most_landmarks: int = 4000
-    whitened_flops: float = 5e10  # up to this, full whitening costs under a second
+    whitened_flops: float = 1e10  # up to this, full whitening costs too little to save
 
     # The local route
     neighbourhood_rows: tuple[int, ...] = (192, 256, 384, 512, 768, 1024, 1536, 2048)

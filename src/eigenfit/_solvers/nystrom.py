@@ -114,21 +114,22 @@ def covering_landmarks(kernel: Kernel, data: TrainingSet, outlying: Sample, size
     """
     random = data.sample[: size - size // _RARE_SHARE]
     others = Sample.joined([outlying, data.sample[len(random) : size]])
-    blocks = spans(len(others), data.resources.block_rows(size))
-    far = np.concatenate([_nearest(kernel, others.X[rows], random.X) for rows in blocks])
+    columns, own = KernelColumns(kernel, others.X), kernel.diagonal(others.X)
+
+    def nearest(X: Array) -> Array:
+        """Each other row's squared distance from these, in the kernel's feature space."""
+        halves = kernel.diagonal(X) / 2 - evaluate(columns, X)
+        return np.asarray(own + 2 * halves.min(axis=1))
+
+    blocks = spans(len(random), data.resources.block_rows(len(others)))
+    far = np.min([nearest(random.X[rows]) for rows in blocks], axis=0)
     picks: list[int] = []
     while len(random) + len(picks) < size and far.max(initial=0) > 0:
         picks.append(int(far.astype(np.float32).argmax()))
-        far = np.minimum(far, _nearest(kernel, others.X, others.X[picks[-1:]]))
+        far = np.minimum(far, nearest(others.X[picks[-1:]]))
     landmarks = Sample.joined([random, others[np.array(picks, dtype=int)]])
     landmarks.weights[: len(random)] *= data.distinct / len(random)
     return landmarks
-
-
-def _nearest(kernel: Kernel, X: Array, landmarks: Array) -> Array:
-    """The squared distance to the nearest landmark, in the kernel's feature space."""
-    halves = kernel.diagonal(landmarks) / 2 - kernel(X, landmarks)
-    return np.asarray(kernel.diagonal(X) + 2 * halves.min(axis=1))
 
 
 def _expected_variances(posterior: Posterior, landmarks: Sample, scored: Sample) -> Array:

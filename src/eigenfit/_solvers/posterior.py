@@ -13,7 +13,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 from eigenfit._backend.basis import combine, evaluate
 from eigenfit._backend.linalg import call, factorise, invert_factor
@@ -96,7 +95,10 @@ class Posterior(Factorised):
 
     def solve(self, values: Array) -> Array:
         """P @ values."""
-        return np.asarray(scipy.linalg.lapack.dpotrs(self.factor, values, lower=True)[0])
+        solved = np.array(values, dtype=np.float64, order="F")
+        columns = solved.reshape(len(solved), -1, order="F")
+        call("lapack", "potrs", b"L", *columns.shape, self.factor, columns)
+        return solved
 
     def whitened(self, X: Array) -> Array:
         """L⁻¹ k(rows, X). A column's sum of squares is the variance that the rows explain."""
