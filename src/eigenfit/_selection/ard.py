@@ -8,12 +8,12 @@ heavy tails. So the kernel is isotropic where the rows say little, and yet can d
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from eigenfit._data.training_set import TrainingSet
-from eigenfit._kernels.profiles import PROFILES
+from eigenfit._kernels.profiles import PROFILES, Profile
 from eigenfit._kernels.transforms import Affine, Transform
 from eigenfit._selection.families import Parameters, Prior, Pullback
 from eigenfit._types import Array
@@ -61,7 +61,6 @@ class ArdFamily:
     standardise: Affine
     inputs: Array
     prior: Prior
-    smoothnesses = tuple((PROFILES[name],) for name in ("rbf", "matern52", "matern32", "laplace"))
 
     @classmethod
     def of(cls, data: TrainingSet) -> "ArdFamily":
@@ -73,13 +72,7 @@ class ArdFamily:
 
     @property
     def start(self) -> Parameters:
-        return Parameters(self.smoothnesses[1], self.prior.means, np.ones(1), noise=0.1)
-
-    @property
-    def starts(self) -> list[Parameters]:
-        """The likelihood often has two peaks: a noisy one, and one that interpolates."""
-        longer = self.prior.means - 0.5 * np.eye(1, len(self.prior.means))[0]
-        return [self.start, Parameters(self.smoothnesses[0], longer, np.array([30.0]), noise=1e-4)]
+        return Parameters((PROFILES["matern52"],), self.prior.means, np.ones(1), noise=0.1)
 
     def embed(self, theta: Array, X: Array) -> tuple[list[Array], Pullback]:
         Z = self.transforms(theta)[0][0](X)
@@ -92,3 +85,21 @@ class ArdFamily:
 
     def transforms(self, theta: Array) -> list[tuple[Transform, ...]]:
         return [(self.standardise.times(np.exp(theta[0] + theta[1:])[self.inputs]),)]
+
+
+def smoothnesses(start: Parameters) -> list[tuple[Profile, ...]]:
+    """The profiles to try, from the smoothest. Any terms after the first were added by wrappers."""
+    own, *others = start.profiles
+    names = "rbf", "matern52", "matern32", "laplace"
+    return [(replace(PROFILES[name], categories=own.categories), *others) for name in names]
+
+
+def interpolating(start: Parameters) -> Parameters:
+    """A second start: the likelihood often has a noisy peak, and one that interpolates."""
+    return replace(
+        start,
+        profiles=smoothnesses(start)[0],
+        theta=np.append(start.theta[0] - 0.5, start.theta[1:]),
+        amplitudes=np.append(30.0, start.amplitudes[1:]),
+        noise=1e-4,
+    )

@@ -7,14 +7,12 @@ a level with few rows is shrunk towards the rest, as a random effect is.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import cast
 
 import numpy as np
 
 from eigenfit._data.training_set import TrainingSet
-from eigenfit._kernels.profiles import PROFILES, Profile
+from eigenfit._kernels.profiles import PROFILES
 from eigenfit._kernels.transforms import Affine, Matrix, Rounded, SideBySide, Transform, transformed
-from eigenfit._selection.ard import ArdFamily
 from eigenfit._selection.families import Family, Parameters, Prior, Pullback
 from eigenfit._types import Array
 
@@ -102,27 +100,14 @@ class WithCategories:
 
     @property
     def start(self) -> Parameters:
-        return self._extended(self.numbers.start)
-
-    @property
-    def starts(self) -> list[Parameters]:
-        return list(map(self._extended, cast(ArdFamily, self.numbers).starts))
-
-    @property
-    def smoothnesses(self) -> list[tuple[Profile, ...]]:
-        return list(map(self._comparing, cast(ArdFamily, self.numbers).smoothnesses))
-
-    def _extended(self, start: Parameters) -> Parameters:
+        start, count = self.numbers.start, self.categories.count
+        profiles = *start.profiles, PROFILES["laplace_l1"]
         return replace(
             start,
-            profiles=self._comparing(start.profiles),
+            profiles=tuple(replace(profile, categories=count) for profile in profiles),
             theta=np.append(start.theta, self.prior.means[len(start.theta) :]),
             amplitudes=np.append(start.amplitudes, _OFFSETS),
         )
-
-    def _comparing(self, profiles: Sequence[Profile]) -> tuple[Profile, ...]:
-        count = self.categories.count
-        return tuple(replace(p, categories=count) for p in (*profiles, PROFILES["laplace_l1"]))
 
     def embed(self, theta: Array, X: Array) -> tuple[list[Array], Pullback]:
         (own, gaps), codes = self._split(theta), transformed(X, self.categories.transforms)

@@ -8,7 +8,6 @@ one, one fold is enough to measure the optimism by which the other residuals are
 
 import math
 from dataclasses import dataclass, replace
-from typing import cast
 
 import numpy as np
 
@@ -23,14 +22,9 @@ from eigenfit._kernels.sum import Sum
 from eigenfit._kernels.transforms import Affine
 from eigenfit._kernels.trend import Trend
 from eigenfit._selection.anisotropy import anisotropy
-from eigenfit._selection.ard import ArdFamily
+from eigenfit._selection.ard import ArdFamily, interpolating, smoothnesses
 from eigenfit._selection.categories import Categories, WithCategories
-from eigenfit._selection.families import (
-    Examples,
-    Family,
-    Parameters,
-    kernel_of,
-)
+from eigenfit._selection.families import Examples, Family, Parameters, kernel_of
 from eigenfit._selection.marginal_likelihood import JITTER, MarginalLikelihood
 from eigenfit._selection.optimisers import adam, lbfgs, neighbourhoods
 from eigenfit._selection.series import WithTime
@@ -115,14 +109,16 @@ class Learner:
             return lbfgs(self.family, patches(examples, data, rng), [pilot], [pilot.profiles])
         if self.name != ARD:
             return self._on_batches(examples, pilot, rng, MarginalLikelihood)
-        family, effort = cast(ArdFamily, self.family), self.likelihood.data.resources.effort
+        family, effort = self.family, self.likelihood.data.resources.effort
         size = self._within_memory(effort.ard_rows[pilot is not None])
         blocks = [examples[:size]]
         if pilot and len(examples) > 2 * size:  # Only near rows show the fine scales.
             (near,) = neighbourhoods(family, pilot, examples.X, np.array([size]), size)
             blocks.append(examples[near])
-        starts = [pilot] if pilot and len(examples) > effort.ard_rows[0] else family.starts
-        return lbfgs(family, blocks, starts, family.smoothnesses)
+        starts = [family.start, interpolating(family.start)]
+        if pilot and len(examples) > effort.ard_rows[0]:
+            starts = [pilot]
+        return lbfgs(family, blocks, starts, smoothnesses(family.start))
 
     def _on_batches(
         self,

@@ -11,14 +11,13 @@ sure. The family has the calendar's columns too, and finds holidays and the effe
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import cast
 
 import numpy as np
 
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._kernels.profiles import PROFILES, Profile
 from eigenfit._kernels.transforms import Affine, Circle, SideBySide, Transform, transformed
-from eigenfit._selection.ard import ArdFamily, standardiser
+from eigenfit._selection.ard import standardiser
 from eigenfit._selection.families import Family, Parameters, Prior, Pullback
 from eigenfit._tables.calendar import PERIODS
 from eigenfit._types import Array, Label
@@ -84,27 +83,17 @@ class WithTime:
 
     @property
     def start(self) -> Parameters:
-        return self._extended(self.family.start)
-
-    @property
-    def starts(self) -> list[Parameters]:
-        return list(map(self._extended, cast(ArdFamily, self.family).starts))
-
-    @property
-    def smoothnesses(self) -> list[tuple[Profile, ...]]:
-        return [each + self._profiles for each in cast(ArdFamily, self.family).smoothnesses]
-
-    @property
-    def _profiles(self) -> tuple[Profile, ...]:
-        return _PROFILES if len(self.phases.columns) else _PROFILES[:-1]
-
-    def _extended(self, start: Parameters) -> Parameters:
+        start = self.family.start
         return replace(
             start,
             profiles=start.profiles + self._profiles,
             theta=np.append(start.theta, self.prior.means[len(start.theta) :]),
             amplitudes=np.append(start.amplitudes, _AMPLITUDES[: len(self._profiles)]),
         )
+
+    @property
+    def _profiles(self) -> tuple[Profile, ...]:
+        return _PROFILES if len(self.phases.columns) else _PROFILES[:-1]
 
     def embed(self, theta: Array, X: Array) -> tuple[list[Array], Pullback]:
         others, chains = self._split(theta)

@@ -13,7 +13,6 @@ alone. That leaves their broad effect to the linear drift, which carries it beyo
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 import scipy.special
@@ -21,9 +20,8 @@ from scipy.spatial import KDTree
 
 from eigenfit._data.scaling import Scaling
 from eigenfit._data.training_set import TrainingSet
-from eigenfit._kernels.profiles import PROFILES, Profile
+from eigenfit._kernels.profiles import PROFILES
 from eigenfit._kernels.transforms import Affine, Transform
-from eigenfit._selection.ard import ArdFamily
 from eigenfit._selection.families import Combined, Examples, Family, Parameters, Prior, Pullback
 from eigenfit._types import Array
 
@@ -130,14 +128,6 @@ class Mapped:
     @property
     def start(self) -> Parameters:
         return self.family.start
-
-    @property
-    def starts(self) -> list[Parameters]:
-        return cast(ArdFamily, self.family).starts
-
-    @property
-    def smoothnesses(self) -> Sequence[tuple[Profile, ...]]:
-        return cast(ArdFamily, self.family).smoothnesses
 
     def embed(self, theta: Array, X: Array) -> tuple[list[Array], Pullback]:
         return self.family.embed(theta, self.transform(X))
