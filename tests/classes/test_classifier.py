@@ -226,3 +226,9 @@ def test_a_class_of_one_row_fits_with_a_warning():
 def test_scikit_learn_checks(estimator, check, effort):
     effort(learning_steps=(2, 2), judged_rows=1)
     check(estimator)
+
+
+def test_a_refused_route_names_only_the_classifiers_settings():
+    X, y, _ = draw(2000, 2)
+    with pytest.raises(ValueError, match="Leave route at 'auto', or raise max_memory"):
+        ef.SpectralClassifier(route="exact", max_memory="10MB").fit(X, y)

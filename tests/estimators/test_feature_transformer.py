@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.utils import estimator_checks
@@ -55,3 +56,9 @@ def test_unseeded_features_survive_saving(tmp_path):
 def test_bad_input_names_its_cause(settings, message):
     with pytest.raises(ValueError, match=message):
         ef.RandomFeatures(**settings).fit_transform(np.zeros((2, 3)))
+
+
+def test_dates_are_refused_with_a_remedy():
+    frame = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=3), "x": [1.0, 2.0, 3.0]})
+    with pytest.raises(TypeError, match="Encode any dates and text first"):
+        ef.RandomFeatures().fit(frame)

@@ -78,7 +78,7 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         """Draw the features. Of X, only the number of columns matters."""
         kernel = named_family(self.kernel).with_trend(number("length_scale", self.length_scale))
         count = integer("n_components", self.n_components, 1)
-        d = named_family(self.kernel).checked_width(validate_data(self, unmasked(X)).shape[1])
+        d = named_family(self.kernel).checked_width(self._numbers(X, reset=True).shape[1])
         Resources.of(None).require(4 * count * d, f"{count:,} features", "lower n_components")
         adopt_features(self, kernel.features(d, count, generator(self.random_state, "features")))
         return self
@@ -86,7 +86,7 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def transform(self, X: Any) -> Array:
         """The features at each row, scaled by 1/√n_components."""
         features, resources = features_of(self), Resources.of(None)
-        X = validate_data(self, unmasked(X), reset=False, dtype=np.float64)
+        X = self._numbers(X, reset=False)
         resources.require(
             len(X) * features.size,
             f"An array of {len(X):,} rows and {features.size:,} features",
@@ -104,6 +104,15 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_features")
+
+    def _numbers(self, X: Any, *, reset: bool) -> Array:
+        try:
+            return np.asarray(validate_data(self, unmasked(X), reset=reset, dtype=np.float64))
+        except TypeError as error:
+            raise TypeError(
+                "RandomFeatures takes rows of numbers as they are. Encode any dates and text "
+                f"first, or use RandomFeatureRidge, which does. ({error})"
+            ) from None
 
 
 def features_of(transformer: RandomFeatures) -> FeatureMap:

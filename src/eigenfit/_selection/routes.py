@@ -59,6 +59,7 @@ class RouteRequest:
 
     route: str
     landmarks: int | None  # None leaves their number open
+    undo: Remedy = _AUTOMATIC  # names the setting that asked for the route
 
     @classmethod
     def of(cls, route: str, n_landmarks: int | str | None) -> "RouteRequest":
@@ -75,12 +76,12 @@ class RouteRequest:
                 Remedy("leave {} at 'auto'", "n_landmarks"),
                 Remedy("change {}", "route"),
             )
-        return cls(implied, count)
+        return cls(implied, count, Remedy("leave route and {} at 'auto'", "n_landmarks"))
 
     def kept_rows(self, n: int, resources: Resources) -> int:
         """The sample must hold the rows that the model keeps. Refuse before drawing too many."""
         if self.route == "exact":
-            require_exact(resources, n, Remedy("leave route and {} at 'auto'", "n_landmarks"))
+            require_exact(resources, n, self.undo)
             return n
         if self.landmarks is None:
             return 0
