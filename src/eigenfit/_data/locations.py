@@ -109,4 +109,4 @@ def one_per_square(points: Array, side: float) -> Array:
     table = np.empty(_SLOTS**2, np.int32)
     table[slots[::-1]] = positions[::-1]
     first = table[slots]
-    return positions[(first == positions) | (east != east[first]) | (north != north[first])]
+    return np.flatnonzero((first == positions) | (east != east[first]) | (north != north[first]))
