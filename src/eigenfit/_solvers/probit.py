@@ -14,6 +14,7 @@ import scipy.optimize
 import scipy.special
 
 from eigenfit._backend.rows import Block, MappedRows
+from eigenfit._backend.threads import serial_blas
 from eigenfit._data.sample import Sample
 from eigenfit._data.scaling import Scaling
 from eigenfit._data.training_set import TrainingSet, is_design
@@ -29,6 +30,7 @@ _LOGIT = 1.7  # Φ(z) is close to the logistic function of this times z
 _BIAS, _MIXING = 2.0, 0.5  # the deviations of their priors
 _LAPSE = 2e-3  # the median of its prior
 _FARTHEST = 5.0  # deviations of a prior, past which a slope could overflow, or every label lapse
+_STEPS = {"maxiter": 100}
 _DISAGREEING = 0.05  # of repeated inputs: with fewer, the repeats are copies of records
 
 
@@ -89,9 +91,10 @@ class Softmax(Link):
 
         start = np.zeros(3 + classes + own.size)
         bounds = [(None, _FARTHEST)] * 3 + [(None, None)] * (len(start) - 3)
-        found = scipy.optimize.minimize(
-            objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 100}
-        )
+        with serial_blas():  # NumPy's and SciPy's idle threads would spin against each other.
+            found = scipy.optimize.minimize(
+                objective, start, method="L-BFGS-B", jac=True, bounds=bounds, options=_STEPS
+            )
         return unpacked(found.x)
 
     @property

@@ -6,10 +6,12 @@ softmax is fitted again without the row's fold.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import scipy.optimize
 
+from eigenfit._backend.threads import thread_map
 from eigenfit._data.sample import Sample
 from eigenfit._solvers.probit import ClassValidation, Probit, Softmax, tallied
 from eigenfit._solvers.probit_routes import Processes
@@ -34,12 +36,13 @@ def calibrated(
     counts = rows.weights[:, None] * rows.y
 
     folds = (rows.keys[:, 0] if rows.groups is None else rows.groups) % _FOLDS
+    held = [folds == fold for fold in np.unique(folds)]
+    kept = [counts, *(counts * ~is_held[:, None] for is_held in held)]
+    whole, *links = thread_map(partial(Softmax.of, held_out), kept)
     probabilities = np.empty(counts.shape)
-    for is_held in (folds == fold for fold in np.unique(folds)):
-        link = Softmax.of(held_out, counts * ~is_held[:, None])
+    for is_held, link in zip(held, links, strict=True):
         probabilities[is_held] = link(held_out.means[is_held])
-    validation = replace(ClassValidation.of(rows, probabilities), folds=fit.folds)
-    return Softmax.of(held_out, counts), validation
+    return whole, replace(ClassValidation.of(rows, probabilities), folds=fit.folds)
 
 
 def _by_row(likelihood: Probit, fit: Processes) -> tuple[Sample, Normal]:
