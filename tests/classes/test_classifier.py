@@ -110,8 +110,22 @@ def test_groups_are_left_out_whole(route):
     rng, groups = np.random.default_rng(0), np.arange(240) // 4
     X = rng.standard_normal((60, 3))[groups] + 0.01 * rng.standard_normal((240, 3))
     y, model = (rng.random(60) < 0.5)[groups], ef.SpectralClassifier("laplace", route=route)
-    assert model.fit(X, y).cv_log_loss_ < 0.2
+    with pytest.warns(
+        ef.EigenfitWarning, match=r"tight clusters.*log loss of 0\.[01].*Give groups"
+    ):
+        assert model.fit(X, y).cv_log_loss_ < 0.2
     assert model.fit(X, y, groups=groups).cv_log_loss_ > 0.6
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("clusters", [6, 60])
+def test_clusters_that_are_the_classes_or_foretell_them_draw_no_warning(clusters):
+    rng, groups = np.random.default_rng(0), np.arange(240) % clusters
+    centres = rng.standard_normal((clusters, 3))
+    centres[:, 0] += 3 * np.sign(centres[:, 0])
+    X = centres[groups] + 0.01 * rng.standard_normal((240, 3))
+    y = groups if clusters == 6 else X[:, 0] > 0
+    assert ef.SpectralClassifier("laplace").fit(X, y).cv_accuracy_ == 1
 
 
 @pytest.mark.parametrize("route", ["landmarks", "local"])

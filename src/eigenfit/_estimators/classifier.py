@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -23,13 +24,13 @@ from eigenfit._kernels.named import LEARNABLE, KernelName
 from eigenfit._kernels.profiles import NAMES
 from eigenfit._messages import listed
 from eigenfit._selection.auto import Request, select_model
-from eigenfit._selection.classification import on_best_route, optimism_of, tuned
+from eigenfit._selection.classification import on_best_route, optimism_of, screened, tuned
 from eigenfit._selection.routes import RouteRequest
 from eigenfit._solvers.probit import Probit
 from eigenfit._solvers.tuning import FilterChoice
 from eigenfit._types import Array, Seed
 from eigenfit._validation.calibration import calibrated
-from eigenfit._validation.dependence import warn_if_groups_are_few
+from eigenfit._validation.dependence import warn_if_dependent, warn_if_groups_are_few
 from eigenfit._validation.explanation import example_rows
 
 
@@ -99,10 +100,10 @@ class SpectralClassifier(ExplainingMixin, ClassifierMixin, Estimator):
         self._forget()
         with self._progress():
             classes, codes = class_codes(y)
-            inputs = training_inputs(self, X, codes, sample_weight, groups)
-            inputs = replace(_named(inputs, y), rows=OneHot.of(inputs.rows, len(classes)))
+            inputs = _named(training_inputs(self, X, codes, sample_weight, groups), y)
+            one_hot = replace(inputs, rows=OneHot.of(inputs.rows, len(classes)))
             kept = request.kept_rows(inputs.rows.shape[0], resources)
-            data = inputs.prepared(resources, self.geometry, self.random_state, sample_size=kept)
+            data = one_hot.prepared(resources, self.geometry, self.random_state, sample_size=kept)
             return self._classify(inputs, data, classes, request)
 
     def _classify(
@@ -122,6 +123,7 @@ class SpectralClassifier(ExplainingMixin, ClassifierMixin, Estimator):
         routes = request.routes(likelihood.data, FilterChoice("ridge", noise), model.trend)
         fit, why_route = on_best_route(routes, best.kernel)
         link, validation = calibrated(likelihood, fit, optimism_of(model), class_weights)
+        warn_if_dependent(inputs.rows, data, partial(screened, model, best.kernel, noise))
         warn_if_groups_are_few(data)
 
         choices = {

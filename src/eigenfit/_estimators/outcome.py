@@ -98,11 +98,13 @@ def record_of(outcome: Outcome, inputs: Inputs, *, has_huber: bool) -> Fitted:
     reported = likelihood.validated(lifted(outcome.reported or own), link)
     validation, known = by_row(data, reported, outcome.replicates)
 
-    def regrouped(groups: Array) -> Validation:
+    def validate(groups: Array | None) -> Validation:
+        if groups is None:
+            return validation
         grouped = likelihood.on(data.regrouped(groups))
         return grouped.validated(outcome.refit(grouped.data).validation)
 
-    warn_if_dependent(inputs.rows, data, validation, regrouped)
+    warn_if_dependent(inputs.rows, data, validate)
     warn_if_groups_are_few(data)
     caveat = ""
     if outcome.discounts is None:

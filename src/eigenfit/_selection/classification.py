@@ -11,8 +11,10 @@ from eigenfit._selection.learning import absolute_errors
 from eigenfit._selection.probit_learning import NOISE, solved
 from eigenfit._selection.routes import Routes
 from eigenfit._selection.search import Candidate, candidates
+from eigenfit._solvers.held_out import Validation
 from eigenfit._solvers.probit_routes import Processes, conditioned
 from eigenfit._solvers.spectrum import WORKSPACE, exact_rows_within
+from eigenfit._types import Array
 
 _NOISE_STEP = 4.0
 _NOISES = 1e-3, 100  # the least and the most, over the kernel's variance
@@ -64,6 +66,14 @@ def tuned(model: Model) -> tuple[Candidate, float]:
     if not data.is_all_sampled and loss(kernel, lower) < (1 + _PLATEAU) * loss(kernel, noise):
         return kernel, lower
     return kernel, noise
+
+
+def screened(model: Model, kernel: Kernel, noise: float, groups: Array | None) -> Validation:
+    """Of a few of the rows, under these groups: all of them would take as long as the fit."""
+    data = model.likelihood.data
+    data = data if groups is None else data.regrouped(groups)
+    rows = data.head(min(data.resources.effort.screening_rows, exact_rows_within(data.resources)))
+    return solved(rows, kernel, model.trend, noise).validation
 
 
 def optimism_of(model: Model) -> float:

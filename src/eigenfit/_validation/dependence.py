@@ -19,6 +19,7 @@ from eigenfit._backend.threads import spans
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._messages import Remedy, holding_warnings, warn
 from eigenfit._solvers.held_out import Validation
+from eigenfit._solvers.probit import ClassValidation
 from eigenfit._types import Array
 
 _MUCH_LARGER = 1.5
@@ -40,25 +41,31 @@ class Structure(NamedTuple):
 
 
 def warn_if_dependent(
-    rows: Rows, data: TrainingSet, validation: Validation, regrouped: Callable[[Array], Validation]
+    rows: Rows, data: TrainingSet, validate: Callable[[Array | None], Validation]
 ) -> None:
-    """Where the user's rows look dependent, validate the model again with whole groups left out."""
+    """Where the user's rows look dependent, validate the model with and without such groups."""
     if data.groups is not None or not isinstance(rows, ArrayRows):
         return
     for structure in _structures(rows.X, data):
         if not np.ptp(structure.groups[data.sample.positions]):
             continue
         with holding_warnings():
-            grouped = regrouped(structure.groups)
-        if _typical_score(grouped) > max(_MUCH_LARGER**2 * validation.score, _MATERIAL**2):
-            own, other = (data.scaling.rmse(each.mean_square) for each in (validation, grouped))
+            own, grouped = validate(None), validate(structure.groups)
+        if _typical_score(grouped) > max(_MUCH_LARGER**2 * own.score, _MATERIAL**2):
+            name, figure = _reported(own, data)
             warn(
                 f"The rows {structure.description}, so a row that is left out still has its "
-                f"neighbours. The validation RMSE of {own:.3g} holds only among them: with whole "
-                f"{structure.unit} left out, it is {other:.3g}.",
+                f"neighbours. The validation {name} of {figure:.3g} holds only among them: with "
+                f"whole {structure.unit} left out, it is {_reported(grouped, data)[1]:.3g}.",
                 *_remedies(structure, data),
             )
             return
+
+
+def _reported(validation: Validation, data: TrainingSet) -> tuple[str, float]:
+    if isinstance(validation, ClassValidation):
+        return "log loss", float(validation.losses.values.mean())
+    return "RMSE", data.scaling.rmse(validation.mean_square)
 
 
 def _remedies(structure: Structure, data: TrainingSet) -> tuple[Remedy | str, ...]:
@@ -75,7 +82,12 @@ def _typical_score(validation: Validation) -> float:
     sample, codes = validation.sample, np.asarray(validation.sample.groups)
     weights = np.bincount(codes, sample.weights)
     squares = (sample.weights[:, None] * validation.residuals**2 + sample.scatter).mean(axis=1)
-    return float(np.median(np.bincount(codes, squares)[weights > 0] / weights[weights > 0]))
+    is_scored = weights > 0
+    if isinstance(validation, ClassValidation):  # A group that is a class cannot be left out.
+        for counts in sample.weights * sample.y.T:
+            is_scored &= np.bincount(codes, counts) <= counts.sum() / 3
+    scores = np.bincount(codes, squares)[is_scored] / weights[is_scored]
+    return float(np.median(scores)) if len(scores) else 0.0
 
 
 def _structures(X: Array, data: TrainingSet) -> Iterator[Structure]:
