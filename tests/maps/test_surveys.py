@@ -15,6 +15,7 @@ import eigenfit as ef
 from eigenfit._cli.app import app
 from eigenfit._data import locations
 from eigenfit._data.geometry import Geometry
+from eigenfit._data.locations import one_per_square
 from eigenfit._estimators.base import fitted_of
 from eigenfit._estimators.lengths import stated_choices
 from eigenfit._report import maps, variogram
@@ -235,3 +236,10 @@ def test_real_surveys(name, most):
     train, test = frame[frame.set == "train"], frame[frame.set == "test"]
     model = ef.SpectralRegressor(geometry="plane").fit(train[["x", "y"]], train.iloc[:, -1])
     assert oracles.rms(model.predict(test[["x", "y"]]) - test.iloc[:, -1]) < most
+
+
+@pytest.mark.parametrize("d", [2, 3])
+def test_one_site_stands_for_each_square(d):
+    points = np.random.default_rng(0).normal(size=(3000, d))
+    firsts = np.unique(np.floor(points / 0.3), axis=0, return_index=True)[1]
+    assert one_per_square(points, 0.3).tolist() == sorted(firsts)

@@ -1,11 +1,13 @@
 """Where a map's rows were measured: its extent, its spacing, and how far any place is from it."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
 
+from eigenfit._backend.jit import compiled
 from eigenfit._backend.rows import Block
 from eigenfit._data.geometry import Geometry, normalised
 from eigenfit._data.training_set import TrainingSet
@@ -13,7 +15,7 @@ from eigenfit._types import Array
 
 _EXACT_ROWS = 50_000  # past this, one site stands for each small square
 _SQUARES = 512  # along the longer side
-_SLOTS = 2 * _SQUARES
+_SCATTER = 0x1E3779B97F4A7C15  # odd, with its bits well mixed
 _PROBES, _NEIGHBOUR = 500, 32
 
 
@@ -39,19 +41,21 @@ class Locations:
             return sampled
         west, east, south, north = sampled.extent
         side = (max(east - west, north - south) or 1) / _SQUARES
+        side = math.radians(side) if geometry.is_round else side
 
         def merge(*parts: Array) -> Array:
-            points = np.vstack(parts)
-            return points if data.count <= _EXACT_ROWS else points[one_per_square(points, side)]
+            sites = np.vstack(parts)
+            is_exact = data.count <= _EXACT_ROWS
+            return sites if is_exact else sites.take(one_per_square(sites, side), axis=0)
 
         def add_block(total: Array | None, block: Block) -> Array:
-            # On the globe, float32 is good to a metre or two, and keeps harmonic models small.
-            sites = scaling.sites(block.X).astype(np.float32 if geometry.is_round else float)
-            points = cls.at(geometry, sites).coordinates
-            return merge(points) if total is None else merge(total, points)
+            sites = scaling.sites(block.X)
+            return merge(sites) if total is None else merge(total, sites)
 
-        size = data.resources.block_rows(data.row_floats + 12)
-        return cls(geometry, data.rows.fold(add_block, merge, label="Mapping", block_rows=size))
+        size = data.resources.block_rows(data.row_floats + 4)
+        sites = data.rows.fold(add_block, merge, label="Mapping", block_rows=size)
+        # On the globe, float32 is good to a metre or two, and keeps harmonic models small.
+        return cls.at(geometry, sites.astype(np.float32 if geometry.is_round else float))
 
     @cached_property
     def sites(self) -> Array:
@@ -99,14 +103,20 @@ class Locations:
         return np.asarray(np.random.default_rng(0).permutation(self._tree.data)[:_PROBES])
 
 
+@compiled
 def one_per_square(points: Array, side: float) -> Array:
-    """The positions of the first points in the squares of a lattice, in order.
+    """The positions of the first points in the squares, or the cubes, of a lattice, in order.
 
-    A table that wraps around finds them with no sort. Squares that share a slot lose no points.
+    A hash table finds them, since a sort would slow a harmonic fit by half.
     """
-    east, north = np.floor(points.T / side).astype(np.int64)
-    slots, positions = (east & _SLOTS - 1) * _SLOTS + (north & _SLOTS - 1), np.arange(len(points))
-    table = np.empty(_SLOTS**2, np.int32)
-    table[slots[::-1]] = positions[::-1]
-    first = table[slots]
-    return np.flatnonzero((first == positions) | (east != east[first]) | (north != north[first]))
+    size = 2 ** int(np.log2(len(points) + 1) + 1.2)
+    keys, is_first = np.zeros(size, np.int64), np.zeros(len(points), np.bool_)
+    for i in range(len(points)):
+        key = 1
+        for value in points[i]:
+            key = key * _SCATTER + int(np.floor(value / side))
+        slot = key & size - 1
+        while keys[slot] not in (0, key):
+            slot = slot + _SCATTER & size - 1
+        keys[slot], is_first[i] = key, keys[slot] != key
+    return np.flatnonzero(is_first)

@@ -79,6 +79,10 @@ class Sampler:
                 new = new[new.keys[:, 0] <= total.keys[-1, 0]]
                 if not len(new):
                     return total
+            elif len(new) > 4 * self.size:  # Sorting the hashes alone is far quicker.
+                orders = np.sort(new.keys[:, 0])
+                lowest = orders[np.append(True, orders[1:] != orders[:-1])][: self.size]
+                new = new[new.keys[:, 0] <= lowest[-1]]
             return _smallest(self.size, new, *([] if total is None else [total]))
 
         merge = partial(_smallest, self.size)

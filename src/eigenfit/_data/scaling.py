@@ -158,6 +158,8 @@ class Scaling:
 
     def sites(self, X: Array) -> Array:
         """Those of scaled rows, as the user gave them."""
+        if self.geometry.is_sphere:
+            return X
         site = slice(self.geometry.site_columns)
         return np.asarray(X[:, site] * self.x_scale[site] + self.x_centre[site])
 
