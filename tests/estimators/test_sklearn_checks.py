@@ -21,9 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::eigenfit.EigenfitWarning")
         ef.RandomFeatureRidge(n_components=200),
     ]
 )
-def test_estimators_for_any_rows(estimator, check, effort):
-    if "weight" not in check.func.__name__:
-        effort(judged_rows=1)  # one pilot for each kernel, where there would be four
+def test_estimators_for_any_rows(estimator, check):
     check(estimator)
 
 

@@ -94,9 +94,7 @@ def test_every_format_version_has_fixtures():
 
 
 @pytest.mark.parametrize("path", SAVED, ids=label)
-def test_released_files_still_open(path, tmp_path, monkeypatch):
-    # Every figure is made. Turning them into pixels is slow, and left to the report's own tests.
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+def test_released_files_still_open(path, tmp_path):
     (rows, expected), model = promised(path), ef.load(path)
     assert_allclose(outputs(model, rows), expected, rtol=1e-5, atol=1e-6)
     if is_regressor(model):
