@@ -15,7 +15,6 @@ import eigenfit as ef
 from eigenfit._cli.app import app
 from eigenfit._data import locations
 from eigenfit._data.geometry import Geometry
-from eigenfit._data.locations import one_per_square
 from eigenfit._estimators.base import fitted_of
 from eigenfit._estimators.lengths import stated_choices
 from eigenfit._report import maps, variogram
@@ -242,4 +241,4 @@ def test_real_surveys(name, most):
 def test_one_site_stands_for_each_square(d):
     points = np.random.default_rng(0).normal(size=(3000, d))
     firsts = np.unique(np.floor(points / 0.3), axis=0, return_index=True)[1]
-    assert one_per_square(points, 0.3).tolist() == sorted(firsts)
+    assert locations.one_per_square(points, 0.3).tolist() == sorted(firsts)

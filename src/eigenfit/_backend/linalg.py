@@ -124,6 +124,14 @@ def factorise(matrix: Array) -> None:
         raise np.linalg.LinAlgError("The matrix is not positive definite.")
 
 
+def solve_by_factor(lower: Array, values: Array) -> Array:
+    """(L Lᵀ)⁻¹ @ values, in the factor's precision. SciPy's own wrapper would hold the GIL."""
+    solved = np.array(values, dtype=lower.dtype, order="F")
+    columns = solved.reshape(len(solved), -1, order="F")
+    call("lapack", "potrs", b"L", *columns.shape, lower, columns)
+    return solved
+
+
 def invert_factor(lower: Array) -> None:
     """L ← L⁻¹, by halves: [A 0; B C]⁻¹ = [A⁻¹ 0; −C⁻¹ B A⁻¹ C⁻¹]."""
     if len(lower) <= _LEAF:

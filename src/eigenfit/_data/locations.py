@@ -109,7 +109,7 @@ def one_per_square(points: Array, side: float) -> Array:
 
     A hash table finds them, since a sort would slow a harmonic fit by half.
     """
-    size = 2 ** int(np.log2(len(points) + 1) + 1.2)
+    size = 2 ** int(np.log2(len(points) + 1) + 1.2)  # so that over a tenth of the slots stay free
     keys, is_first = np.zeros(size, np.int64), np.zeros(len(points), np.bool_)
     for i in range(len(points)):
         key = 1

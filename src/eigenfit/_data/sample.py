@@ -79,10 +79,6 @@ class Sampler:
                 new = new[new.keys[:, 0] <= total.keys[-1, 0]]
                 if not len(new):
                     return total
-            elif len(new) > 4 * self.size:  # Sorting the hashes alone is far quicker.
-                orders = np.sort(new.keys[:, 0])
-                lowest = orders[np.append(True, orders[1:] != orders[:-1])][: self.size]
-                new = new[new.keys[:, 0] <= lowest[-1]]
             return _smallest(self.size, new, *([] if total is None else [total]))
 
         merge = partial(_smallest, self.size)
@@ -119,6 +115,10 @@ def _smallest(size: int, *samples: Sample) -> Sample:
     rows = Sample.joined(samples)
     if not len(rows):
         return rows
+    if len(rows) > 4 * size:  # Sorting the hashes alone is far quicker, and rules out most rows.
+        hashes = np.sort(rows.keys[:, 0])
+        lowest = hashes[np.append(True, hashes[1:] != hashes[:-1])][:size]
+        rows = rows[rows.keys[:, 0] <= lowest[-1]]
     order = np.lexsort((rows.keys[:, 1], rows.keys[:, 0]))
     is_first = np.append(True, np.diff(rows.keys[order], axis=0).any(axis=1))
     is_kept = np.cumsum(is_first) <= size

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eigenfit._backend.basis import combine, evaluate
-from eigenfit._backend.linalg import call, factorise, invert_factor
+from eigenfit._backend.linalg import call, factorise, invert_factor, solve_by_factor
 from eigenfit._backend.resources import Resources
 from eigenfit._backend.rows import map_array
 from eigenfit._backend.tolerances import LEAST_RIDGE
@@ -95,10 +95,7 @@ class Posterior(Factorised):
 
     def solve(self, values: Array) -> Array:
         """P @ values."""
-        solved = np.array(values, dtype=np.float64, order="F")
-        columns = solved.reshape(len(solved), -1, order="F")
-        call("lapack", "potrs", b"L", *columns.shape, self.factor, columns)
-        return solved
+        return solve_by_factor(self.factor, values)
 
     def whitened(self, X: Array) -> Array:
         """L⁻¹ k(rows, X). A column's sum of squares is the variance that the rows explain."""

@@ -30,7 +30,6 @@ _LOGIT = 1.7  # Φ(z) is close to the logistic function of this times z
 _BIAS, _MIXING = 2.0, 0.5  # the deviations of their priors
 _LAPSE = 2e-3  # the median of its prior
 _FARTHEST = 5.0  # deviations of a prior, past which a slope could overflow, or every label lapse
-_STEPS = {"maxiter": 100}
 _DISAGREEING = 0.05  # of repeated inputs: with fewer, the repeats are copies of records
 
 
@@ -93,7 +92,12 @@ class Softmax(Link):
         bounds = [(None, _FARTHEST)] * 3 + [(None, None)] * (len(start) - 3)
         with serial_blas():  # NumPy's and SciPy's idle threads would spin against each other.
             found = scipy.optimize.minimize(
-                objective, start, method="L-BFGS-B", jac=True, bounds=bounds, options=_STEPS
+                objective,
+                start,
+                method="L-BFGS-B",
+                jac=True,
+                bounds=bounds,
+                options={"maxiter": 100},
             )
         return unpacked(found.x)
 

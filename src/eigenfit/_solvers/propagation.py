@@ -16,7 +16,7 @@ import numpy as np
 import scipy.special
 
 from eigenfit._backend.jit import compiled
-from eigenfit._backend.linalg import call, factorise, mirror_lower, square_factor
+from eigenfit._backend.linalg import call, factorise, mirror_lower, solve_by_factor, square_factor
 from eigenfit._solvers.posterior import leave_out_by_factor
 from eigenfit._types import Array
 
@@ -114,8 +114,7 @@ def sweep(gram: Array, sites: Sites, rows: Array, variances: Array, groups: Arra
     y, band = noise * sites.shifts[rows], gram if len(rows) == len(gram) else gram[rows]
     factor = _upper_triangle(band, rows, noise).T
     factorise(factor)
-    solved = np.array(y[:, None], dtype=gram.dtype, order="F")
-    call("lapack", "potrs", b"L", len(rows), 1, factor, solved)
+    solved = solve_by_factor(factor, y[:, None])
     residuals, spreads = leave_out_by_factor(factor, solved, groups, np.zeros(len(rows)))
 
     coefficients, means = np.zeros(len(gram)), (solved[:, 0] @ band).astype(np.float64)
