@@ -5,6 +5,7 @@ from ._estimators.gdp import select_degree_by_threshold as select_degree_by_thre
 from ._estimators.harmonic import HarmonicRegressor as HarmonicRegressor
 from ._estimators.harmonic import SphericalHarmonics as SphericalHarmonics
 from ._estimators.harmonic import select_degree as select_degree
+from ._estimators.kernel_matrix import kernel_matrix as kernel_matrix
 from ._estimators.random_features import RandomFeatureRidge as RandomFeatureRidge
 from ._estimators.random_features import RandomFeatures as RandomFeatures
 from ._estimators.random_features import plan_random_features as plan_random_features
@@ -14,8 +15,7 @@ from ._gdp.projection import Projection as Projection
 from ._gdp.projection import spectral_projection as spectral_projection
 from ._io.archive import load as load
 from ._io.archive import save as save
-from ._io.grids import predict_grid as predict_grid
-from ._kernels.named import kernel_matrix as kernel_matrix
+from ._maps.grids import predict_grid as predict_grid
 from ._messages import EigenfitWarning as EigenfitWarning
 from ._random_features.effective_ridge import effective_ridge as effective_ridge
 from ._random_features.effective_ridge import (

@@ -1,5 +1,6 @@
 """Type aliases shared by every layer."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -7,6 +8,8 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+Missing: TypeAlias = Sequence[float | str] | None  # the codes that mean a blank
+BLANK = "blank"  # the `part` of a column that is 1 where its input is blank
 
 
 class Label(NamedTuple):

@@ -90,7 +90,7 @@ def test_xarray_opens_a_grid(model):
 
 
 def test_a_csv_grid_of_any_model_may_cross_the_date_line(data, monkeypatch):
-    monkeypatch.setattr("eigenfit._io.grids._BAND_POINTS", 8)
+    monkeypatch.setattr("eigenfit._maps.grids._BAND_POINTS", 8)
     model = ef.SpectralRegressor("rbf").fit(data[0], np.c_[data[1], -data[1]])
     ef.save(model, "model")
     run("grid", "model", "--spacing", 0.1, "--region", "179.8,-179.9,-0.1,0.2", "--out", "grid.csv")

@@ -239,7 +239,7 @@ def test_running_out_of_memory_names_a_flag_that_grid_has(monkeypatch):
     def exhaust(*_, **__):
         raise MemoryError
 
-    monkeypatch.setattr("eigenfit._io.grids.predict_rows", exhaust)
+    monkeypatch.setattr("eigenfit._maps.grids.predict_rows", exhaust)
     said = run("grid model --spacing 100 --at elev=1 --out map.nc", 2)
     assert "--spacing" in said
     assert "--max-memory" not in said

@@ -16,8 +16,8 @@ from eigenfit._estimators.base import Estimator, fitted_of
 from eigenfit._estimators.explaining import explanation_of
 from eigenfit._estimators.intervals import checked_coverage
 from eigenfit._estimators.labels import class_names
+from eigenfit._estimators.table_model import TableClassifier, TableEstimator, table_model
 from eigenfit._io.archive import load
-from eigenfit._io.table_model import TableClassifier, TableEstimator, table_model
 from eigenfit._messages import counted, listed, quoted, spelled
 from eigenfit._solvers.probit import log_losses
 from eigenfit._tables.predictions import Predictions, write_predictions

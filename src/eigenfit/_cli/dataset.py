@@ -19,8 +19,8 @@ from eigenfit._cli.console import collecting_warnings, tell
 from eigenfit._data.geometry import Geometry
 from eigenfit._data.scaling import Summary, summarise
 from eigenfit._estimators.labels import labels_at
-from eigenfit._io.rasters import coordinate_system
-from eigenfit._io.table_model import model_inputs
+from eigenfit._estimators.table_model import model_inputs
+from eigenfit._maps.rasters import coordinate_system
 from eigenfit._tables.classes import typed
 from eigenfit._tables.columns import Roles, infer_preparation
 from eigenfit._tables.encodings import Encoding, plain

@@ -13,10 +13,10 @@ from eigenfit._cli.dataset import writing
 from eigenfit._estimators.base import fitted_of
 from eigenfit._estimators.harmonic import HarmonicRegressor
 from eigenfit._harmonics.dense import Normalization
-from eigenfit._io.coefficients import write_coefficients
-from eigenfit._io.grid_files import WRITERS
-from eigenfit._io.grids import GLOBE, Map, region_of
-from eigenfit._io.rasters import open_raster
+from eigenfit._maps.coefficients import write_coefficients
+from eigenfit._maps.grid_files import WRITERS
+from eigenfit._maps.grids import GLOBE, Map, region_of
+from eigenfit._maps.rasters import open_raster
 from eigenfit._messages import quoted
 
 _RASTERS = (".tif", ".tiff", ".nc", ".nc4", ".grd", ".vrt", ".asc", ".img")

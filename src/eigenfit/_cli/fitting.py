@@ -15,17 +15,16 @@ from eigenfit._estimators.classifier import SpectralClassifier
 from eigenfit._estimators.fitted import Choice, Fitted
 from eigenfit._estimators.gdp import GDPRegressor
 from eigenfit._estimators.harmonic import HarmonicRegressor
-from eigenfit._estimators.inputs import Prepared, input_names
+from eigenfit._estimators.inputs import Prepared, encoding_of, input_names
 from eigenfit._estimators.lengths import stated_choices
 from eigenfit._estimators.random_features import RandomFeatureRidge, plan_random_features
 from eigenfit._estimators.spectral import SpectralRegressor
+from eigenfit._estimators.table_model import table_model
 from eigenfit._io.archive import write_model
-from eigenfit._io.table_model import table_model
-from eigenfit._kernels.named import LEARNABLE, encoding_of
+from eigenfit._kernels.named import LEARNABLE
 from eigenfit._kernels.profiles import NAMES
 from eigenfit._selection.auto import TRENDS
 from eigenfit._selection.comparison import preferred
-from eigenfit._tables.encodings import Encoding
 
 KINDS: dict[str, Any] = {
     "harmonic": HarmonicRegressor,
@@ -126,10 +125,6 @@ class Request:
         """Whether the model can take a site on the globe beside other inputs."""
         return "kernel" in self._kinds and self.kernel in (None, *LEARNABLE)
 
-    @property
-    def encoding(self) -> Encoding:
-        return encoding_of(self.kernel or ("auto" if "kernel" in self._kinds else None))
-
     def candidates(self, geometry: str, *, has_classes: bool) -> dict[str, Estimator]:
         if has_classes:
             return {"classifier": self._build("classifier", geometry)}
@@ -209,7 +204,7 @@ def fit(source: Source, request: Request, out: Path, report: Path | None, *, as_
                     request.scheduler,
                     site_may_share=request.takes_globe,
                     classify=request.classifies,
-                    encoding=request.encoding,
+                    encoding=encoding_of(request.kernel),
                 )
             )
             candidates = request.candidates(

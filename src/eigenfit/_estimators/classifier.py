@@ -28,7 +28,7 @@ from eigenfit._selection.classification import on_best_route, optimism_of, scree
 from eigenfit._selection.routes import RouteRequest
 from eigenfit._solvers.probit import Probit
 from eigenfit._solvers.tuning import FilterChoice
-from eigenfit._types import Array, Seed
+from eigenfit._types import Array, Missing, Seed
 from eigenfit._validation.calibration import calibrated
 from eigenfit._validation.dependence import warn_if_dependent, warn_if_groups_are_few
 from eigenfit._validation.explanation import example_rows
@@ -47,6 +47,8 @@ class SpectralClassifier(ExplainingMixin, ClassifierMixin, Estimator):
     class_weight : None, "balanced", or a dict from class to weight
         It multiplies the rows' weights. The probabilities are then those of a world with that mix
         of classes, and so are not calibrated for this one.
+    missing : a list of codes, or None
+        Values that mean a blank, beside the usual codes such as −999. () says that there are none.
     max_memory : bytes, a size such as "2GB", or None for half of the machine's
     random_state : int, generator or None
         Picks the rows for learning, screening and landmarks. None picks the same ones every time.
@@ -75,6 +77,7 @@ class SpectralClassifier(ExplainingMixin, ClassifierMixin, Estimator):
         max_memory: int | str | None = None,
         random_state: Seed = None,
         verbose: bool = False,
+        missing: Missing = None,
     ) -> None:
         self.kernel = kernel
         self.route = route
@@ -83,6 +86,7 @@ class SpectralClassifier(ExplainingMixin, ClassifierMixin, Estimator):
         self.max_memory = max_memory
         self.random_state = random_state
         self.verbose = verbose
+        self.missing = missing
 
     def predict_proba(self, X: Any) -> Any:
         """Each row's probability of each of `classes_`."""

@@ -41,7 +41,7 @@ from eigenfit._solvers.likelihoods import Gaussian
 from eigenfit._solvers.solution import Composed, Solution
 from eigenfit._solvers.spectrum import GradientDescent
 from eigenfit._sphere.harmonics import Harmonics
-from eigenfit._types import Array, Seed
+from eigenfit._types import Array, Missing, Seed
 
 
 class HarmonicRegression:
@@ -164,6 +164,8 @@ class GDPRegressor(Regressor):
     geometry : "sphere", "table" or "auto"
     dtype : "float64" or "float32"
         Of the network's passes. Solves are always in float64.
+    missing : a list of codes, or None
+        Values that mean a blank, beside the usual codes such as −999. () says that there are none.
     max_memory : bytes, a size such as "2GB", or None for half of the machine's
     random_state : int, generator or None
     verbose : bool
@@ -203,6 +205,7 @@ class GDPRegressor(Regressor):
         max_memory: int | str | None = None,
         random_state: Seed = None,
         verbose: bool = False,
+        missing: Missing = None,
     ) -> None:
         self.degree = degree
         self.rank = rank
@@ -219,6 +222,7 @@ class GDPRegressor(Regressor):
         self.max_memory = max_memory
         self.random_state = random_state
         self.verbose = verbose
+        self.missing = missing
 
     def fit(
         self,

@@ -40,7 +40,7 @@ from eigenfit._solvers.likelihoods import Gaussian
 from eigenfit._solvers.solution import Expansion
 from eigenfit._sphere.degrees import column_degrees, harmonic_dimension
 from eigenfit._sphere.harmonics import Harmonics
-from eigenfit._types import Array
+from eigenfit._types import Array, Missing
 
 
 class HarmonicRegressor(IntervalRegressor):
@@ -61,6 +61,8 @@ class HarmonicRegressor(IntervalRegressor):
         The highest degree that "auto" tries. At d = 3, None is 720.
     loss : "squared" or "huber"
         "huber" discounts outliers, in choosing the settings too, and leaves them out of `cv_rmse_`.
+    missing : a list of codes, or None
+        Values that mean a blank, beside the usual codes such as −999. () says that there are none.
     max_memory : bytes, a size such as "2GB", or None for half of the machine's
     verbose : bool
         Show progress and the time remaining on standard error.
@@ -86,6 +88,7 @@ class HarmonicRegressor(IntervalRegressor):
         loss: Literal["squared", "huber"] = "squared",
         max_memory: int | str | None = None,
         verbose: bool = False,
+        missing: Missing = None,
     ) -> None:
         self.degree = degree
         self.alpha = alpha
@@ -93,6 +96,7 @@ class HarmonicRegressor(IntervalRegressor):
         self.loss = loss
         self.max_memory = max_memory
         self.verbose = verbose
+        self.missing = missing
 
     def coefficients(self, normalization: Normalization = "4pi", return_std: bool = False) -> Any:
         """The coefficients at d = 3, as `pyshtools.SHCoeffs.from_array` takes them.

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,16 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, check_X_y, column_or_1d, get_tags
 from sklearn.utils.validation import validate_data
 
-from eigenfit._arguments import finite, is_auto, sampling_seed, unmasked
+from eigenfit._arguments import finite, sampling_seed, unmasked
 from eigenfit._backend.arrays import is_dask, rows_of
 from eigenfit._backend.resources import Resources
 from eigenfit._backend.rows import Rows
 from eigenfit._data.training_set import TrainingSet, group_codes, prepare
 from eigenfit._estimators.fitted import Fitted
-from eigenfit._kernels.named import encoding_of
+from eigenfit._kernels.named import LearnedKernel
 from eigenfit._messages import InputError, Remedy, listed, quoted
 from eigenfit._tables.encoder import encoder_of
-from eigenfit._tables.encodings import Encoding
+from eigenfit._tables.encodings import Encoding, for_learning, inherited
 from eigenfit._tables.frames import (
     columns_of,
     encode,
@@ -66,6 +67,7 @@ class Inputs:
     is_flat: bool  # y had one dimension
     target: str | None  # its name
     preparation: Preparation | None = None  # of a frame or a file
+    exposure: int | None = None  # the column of the rows that holds the exposure
 
     def prepared(self, resources: Resources, geometry: str, seed: Seed, **rest: Any) -> TrainingSet:
         if self.preparation is not None:
@@ -91,7 +93,7 @@ def training_inputs(
     if isinstance(X, Prepared):
         X, preparation, targets = X.X, X.preparation, list(X.preparation.targets)
     elif is_frame(X):
-        geometry, encoding = "auto", encoding or encoding_for(estimator)
+        geometry, encoding = "auto", encoding or encoding_of(getattr(estimator, "kernel", None))
         if estimator is not None:  # One without this setting works only on the sphere.
             validate_data(estimator, X, y, skip_check_array=True)
             if _has_text_names(X):  # scikit-learn before 1.9 does not see those of Polars.
@@ -114,12 +116,11 @@ def training_inputs(
     )
 
 
-def encoding_for(estimator: BaseEstimator | None) -> Encoding:
-    """That of its kernel. A given scale or smoothing binds "auto" to the named ones."""
-    kernel = getattr(estimator, "kernel", None)
-    settings = "length_scale", "alpha", "n_steps", "rank"
-    is_bound = not all(is_auto(getattr(estimator, name, "auto")) for name in settings)
-    return encoding_of(None if is_bound and is_auto(kernel) else kernel)
+def encoding_of(kernel: object) -> Encoding:
+    """Return the encoding of a table. A learned kernel needs the columns that it was learned on."""
+    if isinstance(kernel, LearnedKernel):
+        return partial(inherited, kernel.labels or ())
+    return for_learning
 
 
 @_explaining_text()

@@ -24,7 +24,7 @@ from eigenfit._backend.resources import Resources
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.base import Regressor
 from eigenfit._estimators.fitted import Choice, Evidence
-from eigenfit._estimators.inputs import Inputs, training_inputs
+from eigenfit._estimators.inputs import Inputs, encoding_of, training_inputs
 from eigenfit._estimators.outcome import (
     Outcome,
     chosen,
@@ -33,7 +33,7 @@ from eigenfit._estimators.outcome import (
     scale_choice,
 )
 from eigenfit._kernels.feature_map import FeatureMap
-from eigenfit._kernels.named import LEARNABLE, LearnedKernel, encoding_of, named_family
+from eigenfit._kernels.named import LEARNABLE, LearnedKernel, named_family
 from eigenfit._kernels.profiles import NAMES
 from eigenfit._messages import Remedy, warn
 from eigenfit._random_features.feature_solver import FeatureSolver
@@ -43,7 +43,7 @@ from eigenfit._selection.search import candidates, is_settled, search
 from eigenfit._solvers.exact import ExactSolver
 from eigenfit._solvers.spectrum import exact_rows_within, require_basis
 from eigenfit._solvers.tuning import FilterChoice
-from eigenfit._types import Array, Seed
+from eigenfit._types import Array, Missing, Seed
 
 
 class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -141,6 +141,8 @@ class RandomFeatureRidge(Regressor):
         The number of independent draws whose predictions are averaged.
     geometry : as for `SpectralRegressor`
     standardize, fit_intercept : bool
+    missing : a list of codes, or None
+        Values that mean a blank, beside the usual codes such as −999. () says that there are none.
     max_memory : bytes, a size such as "2GB", or None for half of the machine's
     random_state : int, generator or None
     verbose : bool
@@ -171,6 +173,7 @@ class RandomFeatureRidge(Regressor):
         max_memory: int | str | None = None,
         random_state: Seed = None,
         verbose: bool = False,
+        missing: Missing = None,
     ) -> None:
         self.kernel = kernel
         self.length_scale = length_scale
@@ -183,6 +186,7 @@ class RandomFeatureRidge(Regressor):
         self.max_memory = max_memory
         self.random_state = random_state
         self.verbose = verbose
+        self.missing = missing
 
     def predict(self, X: Any) -> Any:
         """Predict. On a Dask array the result is lazy."""

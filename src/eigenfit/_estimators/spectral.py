@@ -33,7 +33,7 @@ from eigenfit._solvers.error_bars import KernelBars
 from eigenfit._solvers.local import Neighbourhoods
 from eigenfit._solvers.solution import Route, Solution
 from eigenfit._solvers.tuning import FilterChoice
-from eigenfit._types import Array, Seed
+from eigenfit._types import Array, Missing, Seed
 from eigenfit._validation.explanation import example_rows
 
 _SETTINGS = {"ridge": "alpha", "gradient_descent": "n_steps", "cutoff": "rank"}
@@ -76,6 +76,8 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
     standardize, fit_intercept : bool
     loss : "squared" or "huber"
         "huber" discounts outliers, in choosing the settings too, and leaves them out of `cv_rmse_`.
+    missing : a list of codes, or None
+        Values that mean a blank, beside the usual codes such as −999. () says that there are none.
     max_memory : bytes, a size such as "2GB", or None for half of the machine's
     random_state : int, generator or None
         Picks the rows for learning, screening and landmarks. None picks the same ones every time.
@@ -127,6 +129,8 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
         route: str = "auto",
         target_transform: Literal["auto", "log"] | None = "auto",
         trend: Literal["auto", "constant", "linear"] = "auto",
+        missing: Missing = None,
+        exposure: str | int | None = None,
     ) -> None:
         self.kernel = kernel
         self.length_scale = length_scale
@@ -142,6 +146,8 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
         self.max_memory = max_memory
         self.random_state = random_state
         self.verbose = verbose
+        self.missing = missing
+        self.exposure = exposure
         self.route = route
         self.target_transform = target_transform
         self.trend = trend

@@ -12,7 +12,7 @@ from eigenfit._backend.rows import ArrayRows, Block, MappedRows, Rows
 from eigenfit._data.sample import Sample
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._gdp.network import Network, NetworkFunction
-from eigenfit._kernels.transforms import Lift, Scale, Transform, transformed
+from eigenfit._kernels.transforms import Transform, transformed
 from eigenfit._selection.search import Candidate, candidates
 from eigenfit._solvers.solution import Composed, Expansion
 
@@ -40,11 +40,11 @@ class SphereData:
 
     @property
     def lift(self) -> tuple[Transform, ...]:
-        return (Scale(self.ntk.length_scale), Lift()) if self.ntk.family.lifts else ()
+        return self.ntk.family.transforms(self.ntk.length_scale)
 
-    @property
+    @cached_property
     def d(self) -> int:
-        return self.source.d + bool(self.lift)
+        return int(transformed(self.source.sample.X[:1], self.lift).shape[1])
 
     @cached_property
     def rows(self) -> Rows:

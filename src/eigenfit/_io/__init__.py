@@ -1,1 +1,1 @@
-"""Model files, which hold no code; the command line's table models; grids and coefficients."""
+"""Model files: the archive, the record of each part of a model, and older formats."""

@@ -7,13 +7,13 @@ from typing import Any
 from eigenfit._io.schema import Family, Node, record
 from eigenfit._tables.calendar import PERIODS, is_zone
 from eigenfit._tables.preparation import (
-    BLANK,
     CategoryInput,
     DateInput,
     Input,
     NumberInput,
     Preparation,
 )
+from eigenfit._types import BLANK
 
 INPUTS: Family[[], Input] = Family()
 _QUANTITY = "name median minimum maximum had_blanks treatment parts"

@@ -19,6 +19,7 @@ from eigenfit._estimators.random_features import (
     features_of,
 )
 from eigenfit._estimators.spectral import SpectralRegressor
+from eigenfit._estimators.table_model import TableClassifier, TableModel
 from eigenfit._estimators.theory import RandomFeatureTheory, adopt_data, data_of
 from eigenfit._harmonics.covariance import ExactPosterior, Posterior, SampledPosterior
 from eigenfit._harmonics.dense import HarmonicVariance
@@ -38,7 +39,6 @@ from eigenfit._io.schema import (
     record,
     tagged_by_name,
 )
-from eigenfit._io.table_model import TableClassifier, TableModel
 from eigenfit._kernels.feature_map import FeatureMap
 from eigenfit._kernels.named import named_family
 from eigenfit._random_features.moments import KernelData

@@ -30,6 +30,7 @@ from eigenfit._kernels.transforms import (
     Affine,
     Circle,
     Lift,
+    Lookup,
     Matrix,
     Rounded,
     Scale,
@@ -75,6 +76,13 @@ def _circle(node: Node, d: int) -> Circle:
 @TRANSFORMS.record("rounded", Rounded)
 def _rounded(node: Node, d: int) -> Rounded:
     return Rounded()
+
+
+@TRANSFORMS.record("lookup", Lookup, "table")
+def _lookup(node: Node, d: int) -> Lookup:
+    table = node["table"].floats(None, None)
+    node["table"].require(len(table), "have a row")
+    return Lookup(table)
 
 
 @TRANSFORMS.record("matrix", Matrix, "matrix")

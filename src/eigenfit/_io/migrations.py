@@ -245,4 +245,12 @@ def _from_version_2(model: JSON) -> JSON:
     return model
 
 
-MIGRATIONS = {1: _from_version_1, 2: _from_version_2}  # each to the next version
+def _from_version_3(model: JSON) -> JSON:
+    return model
+
+
+MIGRATIONS = {
+    1: _from_version_1,
+    2: _from_version_2,
+    3: _from_version_3,
+}  # each to the next version

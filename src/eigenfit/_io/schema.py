@@ -195,7 +195,7 @@ Reader: TypeAlias = Callable[Concatenate[Node, P], T]
 Getter: TypeAlias = Callable[[Any], Any]
 
 FORMAT = "eigenfit-model"
-VERSION = 3
+VERSION = 4
 
 
 @dataclass(frozen=True)

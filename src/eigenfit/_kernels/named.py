@@ -1,15 +1,15 @@
 """Kernels as users name them: by a name, a function or a fitted `kernel_`, and a length scale."""
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eigenfit._arguments import choice, matrix, number
+from eigenfit._arguments import choice, matrix
 from eigenfit._data.geometry import lengths, normalised, off_sphere
 from eigenfit._data.scaling import Scaling
 from eigenfit._kernels.kernel import Kernel, Transformed, UserKernel
@@ -18,11 +18,7 @@ from eigenfit._kernels.sum import Sum
 from eigenfit._kernels.transforms import Affine, Lift, Scale, Transform
 from eigenfit._kernels.trend import Trend
 from eigenfit._messages import InputError, Remedy, warn
-from eigenfit._tables.encoder import encoder_of
-from eigenfit._tables.encodings import Encoding, for_learning, inherited, plain
-from eigenfit._tables.frames import by_name, infer_inputs, is_frame, read
-from eigenfit._tables.preparation import BLANK, Preparation
-from eigenfit._types import Array, Label, Labels
+from eigenfit._types import BLANK, Array, Label, Labels
 
 LEARNED, ARD = "learned", "ard"
 LEARNABLE = (LEARNED, ARD)
@@ -75,20 +71,9 @@ class LearnedKernel(str):
         unmarked = (-scaling.x_centre / scaling.x_scale)[~is_given]
         return np.hstack([X[:, scaling.columns[is_given]], np.tile(unmarked, (len(X), 1))])
 
-    def encoded(self, frames: Sequence[Any]) -> list[Array]:
-        """The scaled rows of data frames. The first one's medians fill the blanks."""
-        inputs = infer_inputs(frames[0], encoding_of(self))
-        preparation = Preparation(None, inputs, from_frame=True)
-        sources = self._sources(len(preparation.labels), preparation.labels)
-        matrices = (
-            encoder_of(preparation).matrix(read(by_name(X, preparation), preparation))
-            for X in frames
-        )
-        return [self.scaling.inputs(np.where(sources < 0, 0, X[:, sources])) for X in matrices]
-
     def rescaled(self, new: Scaling, width: int, labels: Labels | None) -> "LearnedKernel":
         """The same function of the user's rows, for a fit that encodes or scales them otherwise."""
-        old, sources = self.scaling, self._sources(width, labels)[self.scaling.columns]
+        old, sources = self.scaling, self.sources(width, labels)[self.scaling.columns]
         places = np.searchsorted(new.columns, sources).clip(max=len(new.columns) - 1)
         varies = new.columns[places] == sources
         factors = varies * new.x_scale[places] / old.x_scale
@@ -105,7 +90,7 @@ class LearnedKernel(str):
             self, **vars(self) | changed | {"scaling": new, "width": width, "labels": labels}
         )
 
-    def _sources(self, width: int, labels: Labels | None) -> Array:
+    def sources(self, width: int, labels: Labels | None) -> Array:
         """Where each of its columns stands in the new rows, or −1 for one that they lack."""
         if labels is None or self.labels is None:
             self._require_width("X", width)
@@ -154,6 +139,7 @@ class KernelFamily:
 
     name: KernelName
     lifts: bool = False  # the rows are a table, which an angular kernel needs put on a sphere
+    to_numbers: tuple[Transform, ...] = ()  # replaces the codes of categories by vectors
 
     @property
     def profile(self) -> Profile | None:
@@ -172,11 +158,13 @@ class KernelFamily:
         if isinstance(self.name, LearnedKernel):
             return self.name.at(length_scale)
         kernel = PROFILES[self.name] if isinstance(self.name, str) else UserKernel(self.name)
+        return reduce(Transformed, reversed(self.transforms(length_scale)), kernel)
+
+    def transforms(self, length_scale: float) -> tuple[Transform, ...]:
+        """The maps that take scaled rows to those that a named kernel or a function compares."""
         if not self.is_angular:
-            return Transformed(kernel, Scale(length_scale))
-        if not self.lifts:
-            return kernel
-        return Transformed(Transformed(kernel, Lift()), Scale(length_scale))
+            return (*self.to_numbers, Scale(length_scale))
+        return (*self.to_numbers, Scale(length_scale), Lift()) if self.lifts else ()
 
     def with_trend(self, length_scale: float) -> Kernel:
         """The whole covariance: with the slopes that a learned kernel may carry."""
@@ -209,13 +197,6 @@ class KernelFamily:
         return normalised(X)
 
 
-def encoding_of(kernel: object) -> Encoding:
-    """Of a table, for this kernel. "auto" must be free to learn one."""
-    if isinstance(kernel, LearnedKernel):
-        return partial(inherited, kernel.labels or ())
-    return for_learning if kernel in ("auto", *LEARNABLE) else plain
-
-
 def named_family(name: KernelName) -> KernelFamily:
     if isinstance(name, LearnedKernel):
         return KernelFamily(name)
@@ -227,27 +208,3 @@ def named_family(name: KernelName) -> KernelFamily:
     if not callable(name):
         choice("kernel", name, NAMES)
     return KernelFamily(name)
-
-
-def kernel_matrix(
-    X: ArrayLike, Y: ArrayLike | None = None, *, kernel: KernelName, length_scale: float = 1.0
-) -> Array:
-    """The kernel between each row of X and each row of Y, which defaults to X.
-
-    With r = distance / length_scale: "rbf" is exp(−r²/2), "matern52" is Matérn 5/2, "laplace" is
-    exp(−r), and "laplace_l1" is the same with the L1 distance. "ntk" and "relu" depend only on the
-    angle between unit rows, and have no scale. `kernel` may also be a function k(X, Y), or a
-    fitted model's learned `kernel_`. As that model did, standardise the rows first; but if
-    it was fitted on a data frame with text or blanks, give such frames as they are.
-    """
-    family = named_family(kernel)
-    function = family.with_trend(number("length_scale", length_scale))
-    if isinstance(kernel, LearnedKernel) and kernel.is_of_table and is_frame(X):
-        X, Y = kernel.encoded([X, X if Y is None else Y])
-    X = family.checked_rows("X", X)
-    Y = X if Y is None else family.checked_rows("Y", Y)
-    if X.shape[1] != Y.shape[1]:
-        raise ValueError(
-            f"A kernel compares rows of one length; got {X.shape[1]} and {Y.shape[1]} columns."
-        )
-    return np.asarray(function(X, Y))

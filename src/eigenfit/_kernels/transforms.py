@@ -76,6 +76,18 @@ class Rounded:
 
 
 @dataclass(frozen=True)
+class Lookup:
+    """The row of `table` that a column of codes selects. An unknown code gives zeros."""
+
+    table: Array
+
+    def __call__(self, X: Array) -> Array:
+        codes = np.rint(X[:, 0]).clip(-1, len(self.table)).astype(np.intp)
+        is_known = (codes >= 0) & (codes < len(self.table))
+        return np.asarray(self.table.take(codes, axis=0, mode="clip") * is_known[:, None])
+
+
+@dataclass(frozen=True)
 class SideBySide:
     """The results of several chains of transforms, as one row."""
 

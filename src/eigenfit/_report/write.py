@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 from eigenfit._atomic import atomic_write
 from eigenfit._estimators.base import Estimator, Regressor
 from eigenfit._estimators.random_features import RandomFeaturePlan
-from eigenfit._io.table_model import TableEstimator
+from eigenfit._estimators.table_model import TableEstimator
 from eigenfit._report.classification import classifier_page
 from eigenfit._report.plan import plan_page
 from eigenfit._report.regression import regressor_page

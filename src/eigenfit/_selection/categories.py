@@ -12,7 +12,15 @@ import numpy as np
 
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._kernels.profiles import PROFILES
-from eigenfit._kernels.transforms import Affine, Matrix, Rounded, SideBySide, Transform, transformed
+from eigenfit._kernels.transforms import (
+    Affine,
+    Lookup,
+    Matrix,
+    Rounded,
+    SideBySide,
+    Transform,
+    transformed,
+)
 from eigenfit._selection.families import Family, Parameters, Prior, Pullback
 from eigenfit._types import Array
 
@@ -20,6 +28,7 @@ _GAP = 2.0  # the prior's standard deviation, of its log
 _OFFSETS, _APART = 0.3, 3.0  # the first amplitude of their term, and the sum of its gaps
 _INTERACTION = 0.05  # the first gaps in the other terms, over the spread of a typical number
 _RARE = 0.005  # a share of the rows
+_VECTOR_SIZE = 128  # the most columns that stand for one category in `level_vectors`
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,27 @@ class Categories:
         return cls(
             (Matrix(matrix), Affine(every, ones, shifts), Rounded(), spacing), mask, len(found)
         )
+
+
+def level_vectors(data: TrainingSet) -> tuple[Transform, ...]:
+    """Return the map that replaces each coded category by a unit vector for its level.
+
+    It serves the kernels and networks that cannot compare codes. The vectors are orthogonal, as
+    indicators are, or for many levels random and so nearly orthogonal.
+    """
+    counts, scaling, rng = data.level_counts, data.scaling, np.random.default_rng(0)
+    if not counts.any():
+        return ()
+    numbers = np.flatnonzero(counts == 0)
+    chains: list[tuple[Transform, ...]] = [(Affine(numbers, 1.0 + 0 * numbers, 0.0 * numbers),)]
+    for column in np.flatnonzero(counts)[:, None]:
+        code = Affine(column, scaling.x_scale[column], scaling.x_centre[column])
+        if (levels := counts[column].item()) <= _VECTOR_SIZE:
+            table = np.eye(levels)
+        else:
+            table = rng.choice([-1, 1], (levels, _VECTOR_SIZE)) / np.sqrt(_VECTOR_SIZE)
+        chains.append((code, Lookup(table)))
+    return (SideBySide(tuple(chains if len(numbers) else chains[1:])),)
 
 
 def _rare_levels(X: Array) -> Iterator[tuple[Array, float, int]]:

@@ -16,7 +16,9 @@ from eigenfit._backend.threads import thread_map
 from eigenfit._data.training_set import TrainingSet, footprint
 from eigenfit._kernels.kernel import Kernel
 from eigenfit._kernels.named import KernelFamily, KernelName, LearnedKernel
+from eigenfit._kernels.transforms import transformed
 from eigenfit._messages import Remedy, warn
+from eigenfit._selection.categories import level_vectors
 from eigenfit._solvers.solution import Solution, Solver
 from eigenfit._solvers.spectrum import WORKSPACE, Filter
 from eigenfit._types import Array
@@ -76,14 +78,15 @@ def candidates(
     names: Iterable[KernelName], length_scale: float | None, data: TrainingSet
 ) -> list[Candidate]:
     """Each kernel at the given scale, or at the typical size of a centred row."""
-    sample = data.sample
-    centred = sample.X - np.average(sample.X, axis=0, weights=sample.weights)
+    sample, to_numbers = data.sample, level_vectors(data)
+    X = transformed(sample.X, to_numbers)
+    centred = X - np.average(X, axis=0, weights=sample.weights)
     spreads = np.sqrt(np.average(centred**2, axis=0, weights=sample.weights))
     found = []
     for name in names:
         if isinstance(name, LearnedKernel):
             name = name.rescaled(data.scaling, data.width, data.labels)
-        family = KernelFamily(name, lifts=not data.scaling.geometry.is_sphere)
+        family = KernelFamily(name, not data.scaling.geometry.is_sphere, to_numbers)
         if length_scale is None and family.has_scale and family.profile:
             start = _on_grid(float(np.linalg.norm(spreads, ord=family.profile.norm)))
             found.append(Candidate(family, start, start))

@@ -9,9 +9,7 @@ import numpy as np
 from eigenfit._messages import counted
 from eigenfit._tables.calendar import calendar_column, cycles_shown
 from eigenfit._tables.table import find_name
-from eigenfit._types import Array, Label, Labels
-
-BLANK = "blank"
+from eigenfit._types import BLANK, Array, Label, Labels
 
 
 @dataclass(frozen=True)

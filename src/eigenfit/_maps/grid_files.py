@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 from scipy.io import netcdf_file
 
-from eigenfit._io.grids import Map
-from eigenfit._io.rasters import geo_module
+from eigenfit._maps.grids import Map
+from eigenfit._maps.rasters import geo_module
 from eigenfit._types import Array
 
 # Spelt out, so that the globe needs no extra.

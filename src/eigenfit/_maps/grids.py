@@ -18,8 +18,8 @@ from eigenfit._data.locations import Locations
 from eigenfit._estimators.base import Estimator, fitted_of, predict_rows
 from eigenfit._estimators.joint import samples_at
 from eigenfit._estimators.labels import class_names
-from eigenfit._io.rasters import Raster, common_system, geo_module, is_raster
-from eigenfit._io.table_model import TableEstimator
+from eigenfit._estimators.table_model import TableEstimator
+from eigenfit._maps.rasters import Raster, common_system, geo_module, is_raster
 from eigenfit._messages import InputError, Remedy, holding_warnings, issue, listed, quoted, warn
 from eigenfit._tables import frames
 from eigenfit._tables.encoder import Encoder

@@ -1,0 +1,1 @@
+"""Maps: predictions on a grid, the rasters that feed them, and harmonic coefficients as text."""
