@@ -76,7 +76,7 @@ def demo(context: typer.Context) -> None:
 def fit(
     context: typer.Context,
     file: flags.File,
-    target: flags.Target,
+    target: flags.Targets,
     out: Annotated[Path, typer.Option(help="Where to save the model.", metavar="MODEL")],
     model: Annotated[Model, typer.Option(help="The kind of model.")] = Model.auto,
     degree: Annotated[
@@ -89,9 +89,23 @@ def fit(
     components: Annotated[
         int | None, typer.Option(help="The number of random features.", min=1, metavar="P")
     ] = None,
+    loss: Annotated[
+        str | None,
+        typer.Option(help="auto, squared, huber, poisson or tweedie.", metavar="KIND"),
+    ] = None,
     robust: Annotated[
-        bool, typer.Option("--robust", help="Give outliers less weight, by the Huber loss.")
+        bool, typer.Option("--robust", help="Give outliers less weight: short for --loss huber.")
     ] = False,
+    bounds: Annotated[
+        str | None,
+        typer.Option(
+            help="The target's limits. Either may be left out, as in 0,", metavar="LOW,HIGH|none"
+        ),
+    ] = None,
+    horizon: Annotated[
+        str | None,
+        typer.Option(help="How far ahead to score forecasts, such as 28D.", metavar="DURATION"),
+    ] = None,
     max_memory: Annotated[
         str | None, typer.Option(help="A limit on working memory, such as 2GB.", metavar="SIZE")
     ] = None,
@@ -104,6 +118,7 @@ def fit(
     quiet: flags.Quiet = False,
     weights: flags.Weights = None,
     sigma: flags.Sigma = None,
+    exposure: flags.Exposure = None,
     groups: flags.Groups = None,
     trend: Annotated[
         str | None, typer.Option(help="Far from the data: constant or linear.", metavar="KIND")

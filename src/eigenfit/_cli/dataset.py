@@ -182,7 +182,8 @@ class Source:
                 arrays = cluster_arrays if scheduler else training_arrays
                 X, y, weights, groups = arrays(table, preparation)
                 X = model_inputs(preparation, X)
-                summary = summarise(rows_of(X, y[:, None], weights), Resources.of(None))
+                # Several targets may have blanks, and only the inputs' statistics are needed.
+                summary = summarise(rows_of(X, X[:, :1], weights), Resources.of(None))
                 if preparation.classes:
                     y = labels_at(typed(preparation.classes), y)
                 data = Dataset(
@@ -200,9 +201,11 @@ class Source:
             return tuple(name for names in lists for name in names if name.strip())
 
         lists = {flag: names(flag) for flag in ("inputs", "ignore", "categorical")}
-        single = ("weights", "lat", "lon", "x", "y", "groups", "sigma")
+        single = ("weights", "lat", "lon", "x", "y", "groups", "sigma", "exposure")
         given: dict[str, Any] = lists | {flag: self.flags.get(flag) for flag in single}
-        return Roles(self.flags["target"], **given)
+        targets = self.flags["target"]
+        target, *others = [targets] if isinstance(targets, str) else targets
+        return Roles(target, other_targets=tuple(others), **given)
 
 
 def writing(

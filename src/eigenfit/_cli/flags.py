@@ -87,6 +87,10 @@ Quiet = Annotated[
 ]
 
 Target = Annotated[str, _column("The column to predict.")]
+Targets = Annotated[list[str], _column("The column to predict. May be repeated.")]
+Exposure = Annotated[
+    str | None, _column("The time or size to which each row's target is in proportion.")
+]
 Weights = Annotated[str | None, _column("The weight of each row.")]
 Sigma = Annotated[str | None, _column("The standard error of each row's target.")]
 Groups = Annotated[

@@ -1,10 +1,11 @@
 """From whatever a user passes to arrays of the right shape."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -29,10 +30,11 @@ from eigenfit._tables.frames import (
     is_dicts,
     is_frame,
     names_of,
+    with_exposure,
     with_geometry,
 )
 from eigenfit._tables.preparation import CategoryInput, Input, NumberInput, Preparation
-from eigenfit._tables.table import spaced
+from eigenfit._tables.table import find_name, spaced
 from eigenfit._types import Array, Seed
 
 # Keeping the type and skipping the scan for NaN leaves a memory-mapped array where it is.
@@ -68,6 +70,7 @@ class Inputs:
     target: str | None  # its name
     preparation: Preparation | None = None  # of a frame or a file
     exposure: int | None = None  # the column of the rows that holds the exposure
+    target_names: tuple[str, ...] = ()  # of all the targets, if they have names
 
     def prepared(self, resources: Resources, geometry: str, seed: Seed, **rest: Any) -> TrainingSet:
         if self.preparation is not None:
@@ -89,7 +92,9 @@ def training_inputs(
     """`estimator` keeps the columns' names. Without one, there is a single target."""
     multi_output = estimator is not None and get_tags(estimator).target_tags.multi_output
     X, y, preparation = _accepted(X), _quantities(unmasked(y)), None
-    targets = _checked_names(y, "The target")
+    may_be_blank = getattr(estimator, "_takes_blank_targets", False) and _has_several_columns(y)
+    targets = _checked_names(y, "The target", may_be_blank=may_be_blank)
+    exposure = getattr(estimator, "exposure", None)
     if isinstance(X, Prepared):
         X, preparation, targets = X.X, X.preparation, list(X.preparation.targets)
     elif is_frame(X):
@@ -103,9 +108,14 @@ def training_inputs(
         preparation = Preparation(
             target, infer_inputs(X, encoding), other_targets=others, from_frame=True
         )
-        preparation = with_geometry(preparation, geometry)
+        position = _exposure_position(exposure, X.shape[1], preparation.names)
+        preparation = with_exposure(with_geometry(preparation, geometry), position)
         X = encode(X, preparation, geometry, is_training=True)
-    X, y = _checked(estimator, X, y, multi_output=multi_output)
+    if may_be_blank:
+        y = _with_blanks(y, targets)
+        X, _ = _checked(estimator, X, np.broadcast_to(0.0, y.shape), multi_output=True)
+    else:
+        X, y = _checked(estimator, X, y, multi_output=multi_output)
     weights = None if sample_weight is None else _weights(sample_weight, len(X))
     return Inputs(
         rows_of(_unboxed(X), y[:, None] if y.ndim == 1 else y, weights),
@@ -113,7 +123,48 @@ def training_inputs(
         is_flat=y.ndim == 1,
         target=targets[0] if len(targets) == 1 else None,
         preparation=preparation,
+        exposure=(
+            _exposure_position(exposure, X.shape[1])
+            if preparation is None
+            else preparation.exposure_column
+        ),
+        target_names=tuple(targets),
     )
+
+
+def _exposure_position(exposure: object, width: int, names: Sequence[str] = ()) -> int | None:
+    """Return the position of the user's column that `exposure` names."""
+    if exposure is None:
+        return None
+    if isinstance(exposure, str) and names:
+        return names.index(find_name(exposure, names, "X"))
+    if isinstance(exposure, str):
+        raise ValueError(
+            f"exposure names the column {quoted(exposure)}, but X has no names. Give X as a data "
+            "frame, or give the column's position."
+        )
+    if isinstance(exposure, bool) or not isinstance(exposure, Integral):
+        raise ValueError(
+            "exposure must be the name or the position of a column of X; got "
+            f"{type(exposure).__name__}. Put the exposures in X, as one more column."
+        )
+    if not -width <= int(exposure) < width:
+        raise ValueError(f"exposure is the position {exposure}, but X has {width:,} columns.")
+    return int(exposure) % width
+
+
+def _has_several_columns(y: Any) -> bool:
+    shape = getattr(y, "shape", None) or np.asarray(y).shape
+    return len(shape) == 2 and shape[1] > 1
+
+
+def _with_blanks(y: Any, names: Sequence[str]) -> Any:
+    """Return several targets as an array in which NaN is a blank. Each must have some value."""
+    y = _with_known_rows(y) if is_dask(y) else _unboxed(check_array(y, input_name="y", **_IN_PLACE))
+    if (empty := np.flatnonzero(np.asarray(np.isnan(y).all(axis=0)))).size:
+        name = quoted(names[empty[0]]) if names else f"in column {empty[0]} of y"
+        raise ValueError(f"The target {name} has no value in any row. Leave it out.")
+    return y
 
 
 def encoding_of(kernel: object) -> Encoding:
@@ -221,7 +272,7 @@ def _first_word(values: Array) -> str | None:
     return None
 
 
-def _checked_names(data: Any, noun: str) -> list[str]:
+def _checked_names(data: Any, noun: str, *, may_be_blank: bool = False) -> list[str]:
     """The names of a series or a frame's columns, if it has any. A bad value is refused by name."""
     columns = columns_of(data) if is_frame(data) else [data]
     names = [getattr(column, "name", None) for column in columns]
@@ -232,7 +283,7 @@ def _checked_names(data: Any, noun: str) -> list[str]:
             values = np.asarray(column, dtype=np.float64)
         except (TypeError, ValueError) as error:
             raise ValueError(f"{noun} {name!r} must hold numbers: {error}.") from None
-        finite(f"{noun} {name!r}", values)
+        finite(f"{noun} {name!r}", np.where(may_be_blank & np.isnan(values), 0, values))
     return [str(name) for name in names]
 
 

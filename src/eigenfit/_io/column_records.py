@@ -62,7 +62,7 @@ def _category_input(node: Node) -> CategoryInput:
     "preparation",
     Preparation,
     "target inputs weights missing_codes on_globe n_unnamed_columns groups sigma other_targets "
-    "from_frame on_plane crs classes",
+    "from_frame on_plane crs classes exposure",
 )
 def read_preparation(node: Node) -> Preparation:
     inputs, on_globe = node["inputs"].each(INPUTS.read), node["on_globe"].flag()
@@ -75,6 +75,9 @@ def read_preparation(node: Node) -> Preparation:
         node["inputs"].require(kinds == [NumberInput] * 2, "start with the coordinates of a site")
     classes = node["classes"].optional(Node.each, Node.text) or ()
     node["classes"].require(len(classes) == len(set(classes)), "be different labels")
+    exposure = node["exposure"].optional(Node.text)
+    numbers = [column.name for column in inputs[2 * on_globe :] if isinstance(column, NumberInput)]
+    node["exposure"].require(exposure in (None, *numbers), "name an input of numbers")
     return Preparation(
         target=node["target"].optional(Node.text),
         inputs=inputs,
@@ -89,4 +92,5 @@ def read_preparation(node: Node) -> Preparation:
         on_plane=on_plane,
         crs=node["crs"].optional(Node.text),
         classes=classes,
+        exposure=exposure,
     )

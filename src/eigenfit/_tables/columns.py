@@ -21,6 +21,7 @@ from eigenfit._tables.inference import (
     are_codes,
     clashing_labels,
     draw_sample,
+    has_any,
     kind_of,
     quantities_of,
     survey_table,
@@ -28,7 +29,6 @@ from eigenfit._tables.inference import (
 from eigenfit._tables.labels import category, folded, label_counts, merged
 from eigenfit._tables.matrices import has_unit_rows
 from eigenfit._tables.preparation import (
-    BLANK,
     CategoryInput,
     DateInput,
     Extent,
@@ -38,7 +38,7 @@ from eigenfit._tables.preparation import (
     Quantity,
 )
 from eigenfit._tables.table import Batch, Table, check_encoded_width, site_among, words
-from eigenfit._types import Array
+from eigenfit._types import BLANK, Array
 
 _IDENTIFIER_NAME = re.compile(
     r"(.* )?(id|uid|uuid|guid|identifier|no|nr)|id .*|index|idx|key|unnamed \d+|index level \d+"
@@ -74,6 +74,8 @@ class Roles:
     sigma: str | None = None
     x: str | None = None
     y: str | None = None
+    exposure: str | None = None
+    other_targets: tuple[str, ...] = ()  # Those after the first --target.
 
     def __post_init__(self) -> None:
         if (self.lat is None) != (self.lon is None):
@@ -86,9 +88,13 @@ class Roles:
             raise ValueError("--sigma sets the weights, to 1/σ². Give it or --weights, not both.")
 
     @property
+    def targets(self) -> tuple[str, ...]:
+        return (self.target, *self.other_targets)
+
+    @property
     def outcomes(self) -> list[str]:
-        """The target, and any column that weighs it."""
-        return [name for name in (self.target, self.weights, self.sigma) if name is not None]
+        """The targets, and any column that weighs them."""
+        return [name for name in (*self.targets, self.weights, self.sigma) if name is not None]
 
     @property
     def site(self) -> tuple[str, ...]:
@@ -109,14 +115,17 @@ class Roles:
     def candidates(self, table: Table) -> tuple[str, ...]:
         """The columns that may become inputs."""
         if self.inputs or self.site:
-            return tuple(dict.fromkeys((*self.inputs, *self.site)))
+            return tuple(dict.fromkeys(filter(None, (*self.inputs, *self.site, self.exposure))))
         taken = {*self.outcomes, self.groups, *self.ignore}
         return tuple(name for name in table.columns if name not in taken)
 
     def _check_no_overlap(self) -> None:
         given = {role: [v] if isinstance(v, str) else v or () for role, v in vars(self).items()}
-        given["inputs"] = [name for name in self.inputs if name not in self.site]
-        single = ("target", "weights", "sigma", "lat", "lon", "x", "y")
+        if self.target in self.other_targets:
+            raise ValueError(f"{quoted(self.target)} is given to --target twice. Give it once.")
+        given["target"] = self.targets
+        given["inputs"] = [name for name in self.inputs if name not in (*self.site, self.exposure)]
+        single = ("target", "weights", "sigma", "exposure", "lat", "lon", "x", "y")
         exclusive = (*single, "inputs", "ignore"), (*single, "categorical"), ("target", "groups")
         for group in exclusive:
             roles: dict[str, str] = {}
@@ -148,6 +157,7 @@ def infer_preparation(
     site = roles.site if site_may_share or on_plane or is_alone else ()
     inputs = selector.select(site)
     numbers = {column.name: column for column in inputs if isinstance(column, NumberInput)}
+    numbers.pop(roles.exposure or "", None)
     named = roles.site or site_among(list(numbers))
     if not named and site_may_share:
         named = site_among(list(numbers), on_plane=True)
@@ -169,7 +179,9 @@ def infer_preparation(
         n_unnamed_columns=None if table.has_header else len(table.columns),
         groups=roles.groups,
         sigma=roles.sigma,
+        other_targets=roles.other_targets,
         classes=selector.classes,
+        exposure=roles.exposure,
     )
     check_encoded_width(len(preparation.columns), table.name)
     has_blanks = any(isinstance(column, NumberInput) and column.had_blanks for column in inputs)
@@ -199,7 +211,7 @@ class _Selector:
         self.candidates = roles.candidates(table)
         table.require_readable([*roles.outcomes, *self.candidates, *filter(None, [roles.groups])])
         self.sample, self.positions = draw_sample(table, [*roles.outcomes, *self.candidates])
-        self.chosen = {*roles.inputs, *roles.site, *roles.categorical}
+        self.chosen = {*roles.inputs, *roles.site, *roles.categorical, roles.exposure}
         self.identifiers = {
             name
             for name in self.candidates
@@ -229,10 +241,12 @@ class _Selector:
     def _kind(self, name: str) -> Kind:
         cells = self.sample.column(name)
         kind = kind_of(cells, self.missing)
-        is_target = name == self.roles.target
+        is_target = (name,) == self.roles.targets
+        if self.classify and self.roles.other_targets:
+            raise ValueError("A classifier has one target. Give --target once with --classify.")
         if is_target and (self.classify or (self.classify is None and kind is Kind.TEXT)):
             return Kind.TEXT
-        if name in self.roles.outcomes or name in self.roles.site:
+        if name in (*self.roles.outcomes, *self.roles.site, self.roles.exposure):
             if kind not in (Kind.NUMBER, Kind.EMPTY):
                 raise InputError(
                     f"Column {quoted(name)} must hold numbers, but has the likes of "
@@ -249,7 +263,8 @@ class _Selector:
         """The inputs, inferred from the rows that have a target, a weight and any `site`."""
         has_commas = any(getattr(c, "decimal", None) == "," for c in self.quantities.values())
         self.notices = [*[DECIMAL_COMMA] * has_commas, *unit_notices(self.quantities.values())]
-        self._keep_rows_with([*self.roles.outcomes, *site])
+        others = [name for name in self.roles.outcomes if name not in self.roles.targets]
+        self._keep_rows_with([self.roles.targets, *((name,) for name in (*others, *site))])
         if self.classes:
             self.notices.append(
                 f"Read {quoted(self.roles.target)} as {len(self.classes)} "
@@ -259,7 +274,7 @@ class _Selector:
         kept = [*site] if alone else [*site, *others]
         inputs = tuple(map(self._fitted, kept))
         inputs = self.encoding(inputs)
-        numbers = [n for n in (self.roles.target, *kept) if self.kinds[n] is Kind.NUMBER]
+        numbers = [n for n in (*self.roles.targets, *kept) if self.kinds[n] is Kind.NUMBER]
         self.notices += _codes_notices({n: self.values[n] for n in numbers}, self.extents)
         self.notices += _clash_notices([n for n in others if n in numbers], self.sample)
         self.notices += _dates_notices(inputs, self.sample)
@@ -272,21 +287,26 @@ class _Selector:
             return category(name, self.levels[name])
         if isinstance(column, DateInput):
             column = replace(column, zone=zone_of(self.sample.column(name), self.values[name]))
-        return column.fitted(self.values[name], self.extents[name])
+        column = column.fitted(self.values[name], self.extents[name])
+        # A blank exposure is refused, with its line, when the rows are encoded.
+        return replace(column, treatment="value") if name == self.roles.exposure else column
 
-    def _keep_rows_with(self, required: Sequence[str]) -> None:
+    def _keep_rows_with(self, required: Sequence[tuple[str, ...]]) -> None:
         survey = survey_table(self.table, self.quantities, required)
-        if not survey.n_rows:
-            raise ValueError(
-                f"No row of {self.table.name} has a value for {' and '.join(map(quoted, required))}"
-                ". Check the choice of columns, and any --missing codes."
-            )
         self.extents = survey.extents
-        for name, count in (+survey.n_dropped).items():
-            self.notices.append(f"Dropped {counted(count, 'row')} with no {quoted(name)}.")
+        either = {names: " or ".join(map(quoted, names)) for names in required}
+        empty = [quoted(name) for name in self.roles.targets if self.extents[name].is_empty]
+        if empty:
+            lacking = empty[0] if survey.n_rows else " and ".join(either.values())
+            raise ValueError(
+                f"No row of {self.table.name} has a value for {lacking}. Check the choice of "
+                "columns, and any --missing codes."
+            )
+        for names, count in (+survey.n_dropped).items():
+            self.notices.append(f"Dropped {counted(count, 'row')} with no {either[names]}.")
         columns, sample = self.quantities, self.sample
-        blanks = [np.isnan(read_values(columns[name], sample, self.missing)) for name in required]
-        usable = ~np.any(blanks, axis=0)
+        groups = ([columns[name] for name in names] for names in required)
+        usable = np.all([has_any(group, sample, self.missing) for group in groups], axis=0)
         self.sample, self.positions = sample.where(usable), self.positions[usable]
         self.values = {n: read_values(c, self.sample, self.missing) for n, c in columns.items()}
         texts = [name for name, kind in self.kinds.items() if kind is Kind.TEXT]
@@ -297,7 +317,9 @@ class _Selector:
 
     def _worth_keeping(self, site: Sequence[str]) -> Sequence[str]:
         reasons = {
-            name: None if name in site else self._objection(name) for name in self.candidates
+            name: None if name in site else self._objection(name)
+            for name in self.candidates
+            if name != self.roles.exposure
         }
         if all(reasons.values()):  # With nothing else to go on, the rows' labels are the input.
             reasons = {n: None if why in (_COUNTER, _INDEX) else why for n, why in reasons.items()}
@@ -306,12 +328,11 @@ class _Selector:
             if reason:
                 set_aside[reason].append(name)
         asides = [f"Set aside {listed(names)}: {reason}." for reason, names in set_aside.items()]
-        kept = [name for name, reason in reasons.items() if not reason]
-        if not kept:
+        if all(reasons.values()):
             why = " ".join(asides) or "Check --ignore and --delimiter."
             raise ValueError(f"{self.table.name} has no column left to use as an input. {why}")
         self.notices += asides
-        return kept
+        return [name for name in self.candidates if not reasons.get(name)]
 
     def _objection(self, name: str) -> str | None:
         """Why a column should not be an input, if there is a reason."""

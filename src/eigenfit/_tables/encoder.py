@@ -51,6 +51,7 @@ class Encoder:
             [(c.median, c.minimum, c.maximum) for c in quantities]
         )
         self._had_blanks = np.array([c.had_blanks for c in quantities])
+        self._is_exposure = np.array([name == preparation.exposure for name in self.names])
         # An empty column of text has the one level of a blank.
         self._constants = self._starts[[c.name in self.levels for c in inputs] & ~self._is_level]
 
@@ -96,7 +97,8 @@ class Encoder:
         offsets = values - (low + high)
         if self.preparation.on_globe:
             offsets[:, 1] = (offsets[:, 1] + 180) % 360 - 180
-        return np.asarray((np.abs(offsets) / (1 + 2 * _FAR) > high - low) & self._is_value)
+        is_far = np.abs(offsets) / (1 + 2 * _FAR) > high - low
+        return np.asarray(is_far & self._is_value & ~self._is_exposure)
 
     def warn(self, values: Array, *, in_full: bool = False) -> None:
         """Warn of what is new since training, or `in_full` of every blank and extrapolation too.
@@ -110,6 +112,16 @@ class Encoder:
         for text, found in findings.items():
             if found.any():
                 warn(text.format(listed([self.names[j] for j in np.flatnonzero(found.any(0))])))
+
+    def require_exposures(self, values: Array, place: Place) -> None:
+        """Refuse a blank or negative exposure, which nothing can stand in for."""
+        for j in np.flatnonzero(self._is_exposure):
+            if (rows := np.flatnonzero(~(values[:, j] >= 0))).size:
+                problem = "blank" if np.isnan(values[rows[0], j]) else "negative"
+                raise ValueError(
+                    f"The exposure {quoted(self.names[j])} is {problem} on {place(rows[0])}. "
+                    "Give it a value of zero or more, or drop that row."
+                )
 
     def require_whole_sites(self, values: Array, place: Place) -> None:
         if (blanks := np.isnan(values[:, self.preparation.coordinates])).any():

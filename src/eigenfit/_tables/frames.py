@@ -151,10 +151,31 @@ def with_geometry(preparation: Preparation, geometry: str) -> Preparation:
     return replace(preparation, on_plane=True)
 
 
+def with_exposure(preparation: Preparation, position: int | None) -> Preparation:
+    """Return the preparation with the input at `position` as its exposure."""
+    if position is None:
+        return preparation
+    column = preparation.inputs[position]
+    if not isinstance(column, NumberInput):
+        raise ValueError(
+            f"The exposure {quoted(column.name)} must hold numbers. Convert it to numbers in a "
+            "unit of your choice, such as years."
+        )
+    if preparation.has_site and position < 2:
+        raise ValueError(
+            f"The exposure {quoted(column.name)} is one of the first two columns, which on a plane "
+            "are x and y. Put the coordinates first."
+        )
+    inputs = list(preparation.inputs)
+    inputs[position] = replace(column, treatment="value", parts=())
+    return replace(preparation, inputs=tuple(inputs), exposure=column.name)
+
+
 def encode(X: Any, preparation: Preparation, geometry: str, *, is_training: bool = False) -> Array:
     """The matrix of dicts, or of a frame whose columns are the inputs in order."""
     encoder, are_dicts = encoder_of(preparation), is_dicts(X)
     if encoder.is_identity and not are_dicts and (numbers := _finite_numbers(X)) is not None:
+        encoder.require_exposures(numbers, place)
         return numbers
     if is_training and not preparation.is_numeric:
         check_encoded_width(encoder.width, SOURCE)
@@ -251,6 +272,7 @@ def read(columns: Sequence[Any], preparation: Preparation) -> Array:
             is_single = str(getattr(cells, "dtype", "")).lower() == "float32"
             codes = numeric_codes(missing, column.decimal or ".", single=is_single)
             out[(out[:, None] == codes).any(axis=1)] = np.nan
+    encoder_of(preparation).require_exposures(values, place)
     return values
 
 

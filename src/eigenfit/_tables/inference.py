@@ -135,16 +135,23 @@ class Survey:
 
     extents: dict[str, Extent]
     n_rows: int = 0
-    n_dropped: Counter[str] = field(default_factory=Counter)  # By the first column lacking.
+    n_dropped: Counter[tuple[str, ...]] = field(default_factory=Counter)  # By what they lacked.
 
 
-def survey_table(table: Table, columns: Mapping[str, Quantity], required: Sequence[str]) -> Survey:
+def has_any(columns: Sequence[Quantity], batch: Batch, missing: tuple[str, ...]) -> Array:
+    """Return which rows have a value in at least one of the columns."""
+    return np.asarray(~np.isnan([read_values(c, batch, missing) for c in columns]).all(axis=0))
+
+
+def survey_table(
+    table: Table, columns: Mapping[str, Quantity], required: Sequence[tuple[str, ...]]
+) -> Survey:
     """Read every cell, so that a bad one is found before any fitting starts."""
     survey, missing = Survey(dict.fromkeys(columns, Extent())), table.options.missing
     for batch in table.batches(list(columns), "Checking columns"):
-        for name in required:
-            is_filled = ~np.isnan(read_values(columns[name], batch, missing))
-            survey.n_dropped[name] += len(batch) - int(is_filled.sum())
+        for names in required:
+            is_filled = has_any([columns[name] for name in names], batch, missing)
+            survey.n_dropped[names] += len(batch) - int(is_filled.sum())
             batch = batch.where(is_filled)
         survey.n_rows += len(batch)
         for name, column in columns.items():

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,6 +69,7 @@ class TableReader:
                 out[:] = coded(self.texts(column.name, batch), levels[column.name].position)
             elif column.treatment != "ignored":
                 out[:] = self.quantity(column.name, batch)
+        encoder_of(self.preparation).require_exposures(values, batch.place)
         return values
 
 
@@ -120,7 +122,10 @@ def cluster_arrays(table: Table, preparation: Preparation) -> TrainingArrays:
         ]
         return da.concatenate(chunks)
 
-    return rows.arrays(gather("X", width), {role: gather(role) for role in rows.roles})
+    n_targets = len(preparation.targets)
+    shapes = {"y": (n_targets,) if n_targets > 1 else ()}
+    vectors = {role: gather(role, *shapes.get(role, ())) for role in rows.roles}
+    return rows.arrays(gather("X", width), vectors)
 
 
 def require_parquet(table: Table) -> SliceReader:
@@ -165,7 +170,7 @@ class _TrainingRows:
 
     reader: TableReader
     roles: dict[str, str]  # The column of each of y, weights, sigma and groups that there is.
-    required: list[str]  # The columns without which a row is of no use.
+    required: list[tuple[str, ...]]  # A row is used if it has a value in one column of each.
 
     @classmethod
     def of(
@@ -180,9 +185,11 @@ class _TrainingRows:
             "groups": preparation.groups,
         }
         roles = {role: name for role, name in named.items() if name is not None}
-        outcomes = [name for role, name in roles.items() if role != "groups"]
-        required = [*outcomes, *(preparation.names[preparation.coordinates] if has_site else ())]
-        return cls(TableReader.of(preparation, table, outcomes), roles, required)
+        weights = [roles[role] for role in ("weights", "sigma") if role in roles]
+        site = preparation.names[preparation.coordinates] if has_site else ()
+        required = [preparation.targets, *((name,) for name in (*weights, *site))]
+        reader = TableReader.of(preparation, table, [*preparation.targets, *weights])
+        return cls(reader, roles, required)
 
     @property
     def columns(self) -> list[str]:
@@ -191,15 +198,20 @@ class _TrainingRows:
     def columns_for(self, role: str) -> list[str]:
         if role == "X":
             return self.columns
-        return list(dict.fromkeys([*self.required, self.roles[role]]))
+        return list(dict.fromkeys([*chain(*self.required), self.roles[role]]))
 
     def usable(self, batch: Batch) -> Batch:
-        blanks = [np.isnan(self.reader.quantity(name, batch)) for name in self.required]
+        blanks = [np.isnan(self._numbers(names, batch)).all(axis=1) for names in self.required]
         return batch.where(~np.any(blanks, axis=0))
+
+    def _numbers(self, names: Sequence[str], batch: Batch) -> Array:
+        return np.column_stack([self.reader.quantity(name, batch) for name in names])
 
     def read(self, role: str, batch: Batch) -> Array:
         if role == "X":
             return encoder_of(self.reader.preparation).matrix(self.reader.values(batch))
+        if role == "y" and self.reader.preparation.other_targets:
+            return self._numbers(self.reader.preparation.targets, batch)
         name = self.roles[role]
         if role == "groups":
             return coded(as_text(batch.column(name)).to_list(), self._group).astype(np.int64)

@@ -155,6 +155,7 @@ class Preparation:
     on_plane: bool = False  # The first two inputs are x and y,
     crs: str | None = None  # in this coordinate system, if it is known.
     classes: tuple[str, ...] = ()  # Those of a file's target, if it holds classes.
+    exposure: str | None = None  # The input that holds each row's exposure.
 
     @property
     def has_site(self) -> bool:
@@ -199,6 +200,11 @@ class Preparation:
         """For each column that the model sees, the position of the input that it came from."""
         positions = {name: position for position, name in enumerate(self.names)}
         return np.array([positions[label.name] for label in self.labels])
+
+    @property
+    def exposure_column(self) -> int | None:
+        """The position of the exposure among the columns that the model sees."""
+        return None if self.exposure is None else self.labels.index(Label(self.exposure))
 
     @property
     def feature_index(self) -> Array:
