@@ -96,6 +96,142 @@ def test_the_map_is_blank_off_a_raster_in_its_holes_and_far_from_the_data(model,
         ef.predict_grid(model, 1, region=(0, 3, 0, 3), at={"elev": raster()})
 
 
+def assert_has_true_heights(model, table):
+    new = table[["x", "y"]].assign(elev=height(table.x, table.y))
+    assert_allclose(table.prediction, model.predict(new))
+
+
+def in_kilometres(array, unit="km"):
+    return array.assign_coords({k: (k, array[k].values / 1000, {"units": unit}) for k in "xy"})
+
+
+def packed(**codes):
+    """Integers with a scale and an offset, and the codes in the first pixels of the top row."""
+    array = ((raster() - 900) * 2).round().astype("int16")
+    array[0, : len(codes)] = list(codes.values())
+    return array.assign_attrs(scale_factor=0.5, add_offset=900.0, **codes)
+
+
+def with_bounds(array):
+    file = array.to_dataset()
+    for k in "xy":
+        file[f"{k}_bnds"] = (k, "ends"), array[k].values[:, None] + [-50, 50]
+        file[k].attrs["bounds"] = f"{k}_bnds"
+    return file
+
+
+def with_cf_names(array):
+    array.x.attrs["standard_name"], array.y.attrs["axis"] = "projection_x_coordinate", "Y"
+    return array.rename(x="i", y="j").T
+
+
+MONTH = xr.DataArray([3], dims="time", attrs={"units": "months since 2000-01-01"})
+NETCDF_FORMS = {
+    "as xarray writes it": lambda array: array,
+    "x before y": lambda array: array.T,
+    "one time": lambda array: array.expand_dims("time").assign_coords(time=MONTH),
+    "bounds": with_bounds,
+    "axes known by their attributes": with_cf_names,
+    "km": in_kilometres,
+    "kilometers": lambda array: in_kilometres(array, "kilometers"),
+    "1000 metre": lambda array: in_kilometres(array, "1000 metre"),
+    "another name": lambda array: array.rename("z"),
+}
+
+
+@pytest.mark.parametrize("form", NETCDF_FORMS)
+def test_netcdf_is_read_as_the_cf_conventions_say(model, form):
+    NETCDF_FORMS[form](raster()).to_netcdf("dem.nc")
+    run("grid model --spacing 100 --at elev=dem.nc --out map.nc")
+    grid = xr.load_dataset("map.nc")
+    assert grid.rio.crs.to_epsg() == 32735
+    assert_has_true_heights(model, points(grid))
+
+
+def test_netcdf_on_the_globe_may_store_longitude_first():
+    lat, lon, elev = np.random.default_rng(0).uniform([10, 12, 0], [14, 16, 200], (30, 3)).T
+    X = np.c_[ef.from_lat_lon(lat, lon), elev]
+    ef.save(model := ef.SpectralRegressor(**FIXED, geometry="globe").fit(X, elev), "model")
+    axis = np.arange(8.0, 19)
+    dem = xr.DataArray(np.add.outer(10 * axis, axis), {"lon": axis, "lat": axis}, name="elev")
+    dem.to_netcdf("dem.nc", engine="scipy")
+    run("grid model --spacing 1 --at 3=dem.nc --out map.csv")
+    table = pd.read_csv("map.csv")
+    new = np.c_[ef.from_lat_lon(table.lat, table.lon), 10 * table.lon + table.lat]
+    assert_allclose(table.prediction, model.predict(new))
+
+
+@pytest.mark.filterwarnings("error::xarray.SerializationWarning")
+@pytest.mark.parametrize("source", ["array", "nodata", "tif", "raw tif", "masked tif", "nc"])
+def test_no_data_values_scales_and_offsets_are_applied_once(model, source):
+    codes = {"nodata" if source == "nodata" else "_FillValue": -9999}
+    array = packed(**codes, **({"missing_value": -8888} if source in ("array", "nc") else {}))
+    if "tif" in source:
+        array.rio.to_raster("dem.tif")
+        array = rioxarray.open_rasterio("dem.tif", mask_and_scale=source == "masked tif")
+    elif source == "nc":
+        array.to_netcdf("dem.nc")
+    region = WEST, WEST + 1000, SOUTH, SOUTH + 1000
+    if source in ("tif", "nc"):
+        edges = ",".join(map(str, region))
+        run(f"grid model --spacing 100 --region {edges} --at elev=dem.{source} --out map.csv")
+        table = pd.read_csv("map.csv")
+    else:
+        table = points(ef.predict_grid(model, 100, region=region, at={"elev": array}))
+    blanks = [110, 111] if source in ("array", "nc") else [110]
+    assert list(np.flatnonzero(table.prediction.isna())) == blanks
+    assert_has_true_heights(model, table.dropna())
+
+
+def test_a_files_layer_is_found_by_the_inputs_name(model):
+    file = xr.Dataset({"slope": 0 * raster(), "elev": raster()})
+    file.rio.to_raster("dem.tif"), file.to_netcdf("dem.nc")
+    for suffix in ("tif", "nc"):
+        run(f"grid model --spacing 100 --at elev=dem.{suffix} --out map.csv")
+        assert_has_true_heights(model, pd.read_csv("map.csv"))
+    file.rename(elev="z").to_netcdf("other.nc")
+    assert "'slope', 'z'" in run("grid model --spacing 100 --at elev=other.nc --out map.csv", 2)
+
+
+def test_a_fill_value_that_is_not_declared_is_blank(model):
+    holed = raster().where(raster().x != WEST, 9.969209968386869e36)
+    table = points(ef.predict_grid(model, 100, at={"elev": holed}))
+    assert (table.prediction.isna() == (table.x == WEST)).all()
+
+
+def test_kilometres_without_a_system_must_suit_the_sites(model, rows):
+    at = {"elev": in_kilometres(raster(None))}
+    with pytest.raises(ValueError, match="axes in 'km'"):
+        ef.predict_grid(model, 100, at=at)
+    expected = ef.predict_grid(model, 100, at=at, crs=UTM)
+    assert_has_true_heights(model, points(expected))
+    model.fit(rows.iloc[:, :3] / [1000, 1000, 1], rows.ore)
+    assert_allclose(ef.predict_grid(model, 0.1, at=at).prediction, expected.prediction)
+
+
+def test_several_targets_have_numbered_layers(model, rows):
+    model.fit(rows.iloc[:, :3], np.c_[rows.ore, 1000 - rows.ore])
+    table = points(ef.predict_grid(model, 200, at={"elev": 1000}, std=True, samples=2))
+    mean, std = model.predict(table[["x", "y"]].assign(elev=1000), return_std=True)
+    assert_allclose(table[["prediction_1", "prediction_2", "std_1", "std_2"]], np.c_[mean, std])
+    assert (abs(table[["sample_2_1", "sample_2_2"]] - mean) < 6 * std).all(axis=None)
+
+
+@pytest.mark.parametrize("spacing", [100, 10_000])
+def test_too_many_samples_are_refused_before_any_layer_is_named(model, monkeypatch, spacing):
+    monkeypatch.setattr("eigenfit._maps.grids._labels", None)
+    with pytest.raises(ValueError, match="fewer samples"):
+        ef.predict_grid(model, spacing, at={"elev": 1000}, samples=10**7)
+
+
+@pytest.mark.parametrize(("south", "shape"), [(-60, (19, 36)), (60, (3, 36))])
+def test_only_a_worldwide_survey_gets_the_whole_globe(south, shape):
+    lat, lon = np.random.default_rng(0).uniform([south, -180], [80, 180], (200, 2)).T
+    model = ef.SpectralRegressor(**FIXED).fit(ef.from_lat_lon(lat, lon), lat)
+    assert ef.predict_grid(model, 10).prediction.shape == shape
+    assert ef.predict_grid(model, 10, region="data").lat[0] == south
+
+
 def test_inputs_may_be_dates_and_categories_as_values_or_rasters(rows):
     days = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(80), "D")
     X = rows[["x", "y"]].assign(day=days, soil=pd.Categorical([1, 2] * 40))
@@ -164,8 +300,7 @@ def test_a_region_of_the_globe_across_the_date_line():
     expected = model.predict(np.c_[sites, table.lon / 400 + table.lat / 200])
     assert_allclose(table.prediction, np.where(is_near, expected, np.nan))
     ef.save(model, "model")
-    assert "--region data" in run("grid model --spacing 30 --at 3=0.5 --out map.csv")
-    assert "--region" not in run("grid model --spacing 1 --at 3=0.5 --region data --out map.csv")
+    run("grid model --spacing 1 --at 3=0.5 --out map.csv")
     assert len(pd.read_csv("map.csv")) == len(table)
     assert "another coordinate system" in run("grid model --spacing 1 --at 3=dem.tif --out a.nc", 2)
 

@@ -1,4 +1,4 @@
-"""What reaches the terminal: results, and the library's messages with their remedies as flags."""
+"""Printing results, and the library's messages with their remedies worded as flags."""
 
 import errno
 import io
@@ -30,6 +30,9 @@ _FLAGS = {
     "spacing": "--spacing",
     "region": "--region",
     "at": "--at",
+    "crs": "--crs",
+    "missing": "--missing",
+    "missing=()": "--missing none",
     "max_distance": "--max-distance",
     "samples": "--samples",
     "loss='huber'": "--robust",
@@ -52,7 +55,7 @@ def worded(
     parameters: Collection[str],
     place: Callable[[Sequence[int]], str] | None = None,
 ) -> str:
-    """Offer only those remedies that a command with these `parameters` can take."""
+    """Return the message, with only the remedies that a command with `parameters` can take."""
 
     def spell(setting: str) -> str | None:
         flag = _FLAGS.get(setting, setting)
@@ -68,7 +71,7 @@ def worded(
 def collecting_warnings(
     parameters: Collection[str], place: Callable[[Sequence[int]], str] | None = None
 ) -> Iterator[list[str]]:
-    """Yield a list that holds the block's warnings, each once, when it ends."""
+    """Yield a list that is filled with the block's distinct warnings when the block ends."""
     messages: list[str] = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", EigenfitWarning)
@@ -78,7 +81,7 @@ def collecting_warnings(
 
 @contextmanager
 def running(context: typer.Context) -> Iterator[None]:
-    """Show progress, and end with one message for bad input and none for an interruption."""
+    """Run a command with a progress display. Bad input ends it with one line, and no traceback."""
     from eigenfit._terminal import showing_progress
 
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -91,7 +94,7 @@ def running(context: typer.Context) -> Iterator[None]:
         raise typer.Exit(_INTERRUPTED) from None
     except (ValueError, OSError) as error:
         if _is_closed_pipe(error):
-            # Or the last flush would fail too.
+            # Otherwise Python's flush at exit would fail on the same pipe.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             raise typer.Exit(_PIPE_CLOSED) from None
         tell([f"Error: {worded(error, context.params)}"])
@@ -102,7 +105,7 @@ def running(context: typer.Context) -> Iterator[None]:
 
 
 def _is_closed_pipe(error: Exception) -> bool:
-    """Windows calls it an invalid argument, as it does a bad path, but then names the file."""
+    """Return whether the reader has gone. Windows reports that as EINVAL with no file name."""
     is_invalid = isinstance(error, OSError) and error.errno == errno.EINVAL and not error.filename
     return isinstance(error, BrokenPipeError) or (is_invalid and sys.platform == "win32")
 
@@ -113,13 +116,13 @@ def tell(notices: Iterable[str]) -> None:
 
 
 def _fits_a_line(value: object) -> bool:
-    """Lists of numbers do. Lists of names may be very long."""
+    """Return whether to print a value. A list of names may be very long, and is left out."""
     is_numbers = isinstance(value, list) and bool(value) and not isinstance(value[0], str)
     return is_numbers or isinstance(value, str | int | float)
 
 
 def show(result: dict[str, Any], *, as_json: bool, remarks: Mapping[str, str] = {}) -> None:
-    """Print a result as JSON, or as aligned lines without what does not apply."""
+    """Print a result as JSON, or as aligned lines of the entries that have a short value."""
     if as_json:
         print(json.dumps(result, default=str))
         return

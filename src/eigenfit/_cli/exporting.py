@@ -15,16 +15,17 @@ from eigenfit._estimators.harmonic import HarmonicRegressor
 from eigenfit._harmonics.dense import Normalization
 from eigenfit._maps.coefficients import write_coefficients
 from eigenfit._maps.grid_files import WRITERS
-from eigenfit._maps.grids import GLOBE, Map, region_of
+from eigenfit._maps.grid_points import parse_region
+from eigenfit._maps.grids import Map
 from eigenfit._maps.rasters import open_raster
 from eigenfit._messages import quoted
 
 _RASTERS = (".tif", ".tiff", ".nc", ".nc4", ".grd", ".vrt", ".asc", ".img")
-_NOTABLE = 0.01  # a share of the map
+_NOTABLE = 0.01  # A notice is given if this share of the map is far from the data.
 
 
 def grid(path: Path, out: Path, flags: Mapping[str, Any]) -> None:
-    region, suffix = region_of(flags["region"], "--region"), out.suffix.lower()
+    region, suffix = parse_region(flags["region"], "--region"), out.suffix.lower()
     if suffix not in WRITERS:
         raise ValueError("A grid is netCDF, GeoTIFF or CSV. End --out in .nc, .tif or .csv.")
     if flags["units"] is not None and suffix == ".csv":
@@ -32,10 +33,6 @@ def grid(path: Path, out: Path, flags: Mapping[str, Any]) -> None:
     if flags["max_distance"] is not None:
         number("--max-distance", flags["max_distance"])
     model, at = load_estimator(path), _inputs(flags["at"] or ())
-    if flags["units"] is not None and fitted_of(model).classes is not None:
-        raise ValueError("A classifier's grid holds probabilities. Leave out --units.")
-    if flags["region"] is None and fitted_of(model).predictor.scaling.geometry.is_round:
-        region = GLOBE
     rasters = {name: value for name, value in at.items() if isinstance(value, Path)}
     with (
         writing(out, sparing=[path, *rasters.values()]) as file,
@@ -44,17 +41,19 @@ def grid(path: Path, out: Path, flags: Mapping[str, Any]) -> None:
         wanted = Map.of(
             *(model, flags["spacing"], region),
             at=at | {name: open_raster(raster, name) for name, raster in rasters.items()},
+            units=flags["units"],
             is_closed=flags["closed"],
             **{name: flags[name] for name in ("std", "max_distance", "crs", "samples", "seed")},
         )
         assert file
-        WRITERS[suffix](wanted, file, flags["units"])
+        WRITERS[suffix](wanted, file)
     if not flags["quiet"]:
-        tell(_notices(wanted, suffix, is_default=flags["region"] is None))
+        tell(_notices(wanted, suffix))
     tell(warnings)
 
 
 def _inputs(pairs: Sequence[str]) -> dict[str, str | Path]:
+    """Return what each --at gives: a value as text, or the path of a raster."""
     found: dict[str, str | Path] = {}
     for pair in pairs:
         name, _, value = pair.partition("=")
@@ -69,22 +68,15 @@ def _inputs(pairs: Sequence[str]) -> dict[str, str | Path]:
     return found
 
 
-def _notices(wanted: Map, suffix: str, *, is_default: bool) -> Iterator[str]:
+def _notices(wanted: Map, suffix: str) -> Iterator[str]:
     grid, locations = wanted.grid, fitted_of(wanted.model).locations
     is_round = grid.geometry.is_round
-    if locations is not None:
-        west, east, south, north = locations.extent
-        if is_default and is_round and (east - west) * (north - south) < 360 * 180 / 3:
-            yield (
-                f"This is the whole globe, but the data cover only {west:.4g},{east:.4g},"
-                f"{south:.4g},{north:.4g}. To map just them, pass --region data."
-            )
-        if wanted.max_distance is None and (share := wanted.far_share()) >= _NOTABLE:
-            reach = f"{float(f'{locations.spacing:.2g}'):.10g}"
-            yield (
-                f"{share:.0%} of the map is over {reach}{' km' * is_round} from every site, too "
-                f"far from the data to trust. To leave it blank, pass --max-distance {reach}."
-            )
+    if locations and wanted.max_distance is None and (share := wanted.far_share()) >= _NOTABLE:
+        reach = f"{float(f'{locations.spacing:.2g}'):.10g}"
+        yield (
+            f"{share:.0%} of the map is over {reach}{' km' * is_round} from every site, too far "
+            f"from the data to trust. To leave it blank, pass --max-distance {reach}."
+        )
     if not is_round and wanted.system is None and suffix != ".csv":
         yield "The file has no coordinate system. To place it on other maps, name one with --crs."
     if is_round and suffix == ".nc" and np.isclose(len(grid.east) * grid.spacing, 360):

@@ -1,4 +1,4 @@
-"""Harmonic coefficients as lines of text, in the layout that SHTOOLS and NumPy both read."""
+"""Writing harmonic coefficients as text, in the layout that SHTOOLS and NumPy both read."""
 
 from typing import BinaryIO
 
