@@ -67,9 +67,9 @@ def test_a_signal_ends_compiled_code_and_leaves_nothing(folder, name):
 @pytest.mark.parametrize(("threads", "limit"), [("0", None), ("", None), ("3,2", "3")])
 def test_the_environment_is_tamed_and_arguments_stay_as_typed(monkeypatch, threads, limit):
     monkeypatch.setattr(os, "environ", {"OMP_NUM_THREADS": threads, "MPLBACKEND": "module://no"})
-    module, calls = sys.modules[main.__module__], []
-    monkeypatch.setattr(module, "end_promptly_on_signals", lambda: None)
-    monkeypatch.setattr(module, "app", lambda **options: calls.append(options))
+    calls = []
+    monkeypatch.setattr("eigenfit._cli.signals.end_promptly_on_signals", lambda: None)
+    monkeypatch.setattr("eigenfit._cli.app.app", lambda **options: calls.append(options))
     main()
     assert os.environ.get("POLARS_MAX_THREADS") == limit
     assert "MPLBACKEND" not in os.environ
@@ -160,6 +160,30 @@ def test_a_scheduler_that_dies_gives_one_message(scheduler, monkeypatch, capfd):
     with pytest.raises(ValueError, match="Lost the Dask scheduler"):
         work()
     assert "Traceback" not in capfd.readouterr().err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize(
+    ("module", "caught"), [("socket", "()"), ("typer", "()"), ("rich.progress", "BaseException")]
+)
+def test_ctrl_c_during_an_import_ends_quietly(module, caught):
+    code = f"""
+import runpy, signal, sys
+
+class Interrupting:
+    def find_spec(self, name, *_):
+        if name == "{module}":
+            try:
+                signal.raise_signal(signal.SIGINT)
+            except {caught}:
+                raise ImportError("as a compiled extension may")
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.meta_path.insert(0, Interrupting())
+runpy.run_module("eigenfit", run_name="__main__")
+"""
+    result = subprocess.run([sys.executable, "-c", code, "show", "model"], capture_output=True)
+    assert (result.returncode, result.stderr) == (130, b"")
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
