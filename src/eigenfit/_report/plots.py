@@ -104,7 +104,11 @@ def png(figure: Figure) -> bytes:
             formatter.set_usetex(False)
     with rc_context({"text.usetex": False}):
         figure.savefig(
-            buffer, format="png", dpi=_DOTS_PER_INCH, facecolor="white", metadata={"Software": None}
+            buffer,
+            format="png",
+            dpi=_DOTS_PER_INCH,
+            facecolor="white",
+            metadata={"Software": "eigenfit"},
         )
     return buffer.getvalue()
 

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +23,10 @@ _ON_FIGURES = (
     "rows of d coordinates, r harmonics up to the target's degree, and P random features; μ is an "
     "eigenvalue of the neural tangent kernel (NTK)."
 )
+_TITLE = "Do the papers hold?"
+_COLUMNS = ("quantity", "series", "variable", "x", "mean", "standard_error", "seeds")
+# Text near the start of each kind of file, by which one from an earlier run is recognised.
+_MARKS = {".csv": ",".join(_COLUMNS), ".png": "Software\0eigenfit", ".html": f"<title>{_TITLE}<"}
 
 
 class Written(NamedTuple):
@@ -30,13 +34,16 @@ class Written(NamedTuple):
     picture: Picture
 
 
-def make_folder(out: Path) -> None:
+def make_folder(out: Path, studies: Iterable[str] = ()) -> None:
+    """Create the folder, and refuse it if the files of these studies would replace the user's."""
     try:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise ValueError(
             f"Cannot make the folder {out}: {error.strerror or error}. Choose another place for it."
         ) from error
+    for name in ("index.html", *(study + end for study in studies for end in (".csv", ".png"))):
+        _require_replaceable(out / name)
 
 
 def write_study(out: Path, study: Study) -> Written:
@@ -63,7 +70,7 @@ def write_page(out: Path, written: Sequence[Written], *, quick: bool) -> Path:
     if quick:
         lead += " This is the quick run: its sizes are small, so a close verdict may change."
     page = render(
-        "Do the papers hold?",
+        _TITLE,
         lead,
         {
             "Studies": str(len(written)),
@@ -94,7 +101,7 @@ def _verdict(claim: Claim) -> Badge:
 def _csv(curves: Sequence[Curve]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["quantity", "series", "variable", "x", "mean", "standard_error", "seeds"])
+    writer.writerow(_COLUMNS)
     for curve in curves:
         seeds = "" if curve.is_exact else f"0..{len(curve.samples) - 1}"
         for point in zip(curve.x, curve.mean, curve.error, strict=True):
@@ -103,7 +110,19 @@ def _csv(curves: Sequence[Curve]) -> str:
     return text.getvalue()
 
 
+def _require_replaceable(path: Path) -> None:
+    if not path.is_file():
+        return
+    with path.open("rb") as file:
+        if _MARKS[path.suffix].encode() not in file.read(1000):
+            raise ValueError(
+                f"The results would replace {path}, which is not from an earlier run. Move it, or "
+                "give --out a new folder."
+            )
+
+
 def _write(path: Path, content: bytes) -> Path:
+    _require_replaceable(path)
     with atomic_write(path) as file:
         file.write(content)
     return path
