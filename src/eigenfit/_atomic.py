@@ -1,4 +1,4 @@
-"""Writing a file so that nobody ever finds half of it, nor a temporary one left behind."""
+"""Writing a file atomically: it appears whole or not at all, and no temporary file remains."""
 
 import errno
 import io
@@ -16,6 +16,7 @@ _in_use: set[Path] = set()
 
 @contextmanager
 def removed_afterwards(path: Path) -> Iterator[Path]:
+    """Delete a temporary file or folder when the block ends, or when `remove_all` is called."""
     _in_use.add(path)
     try:
         yield path
@@ -25,6 +26,7 @@ def removed_afterwards(path: Path) -> Iterator[Path]:
 
 
 def remove_all() -> None:
+    """Delete every temporary file in use. It is called just before a signal forces an exit."""
     for path in _in_use.copy():
         _remove(path)
 
@@ -44,7 +46,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     A device or a pipe, such as /dev/stdout, cannot be replaced and is written directly.
     """
     path = Path(path)
-    with _explained(path):
+    with _naming_errors(path):
         direct = _is_stream(path)
         target = path if direct else Path(os.path.realpath(path))
         if target.is_dir():
@@ -56,8 +58,8 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         if target.exists() and not os.access(target, os.W_OK):
             raise ValueError(f"Cannot write {path}: it is read-only. Choose another name.")
     if direct:
-        with _explained(path):
-            stream = io.BufferedWriter(_Named(path, "ab", path))
+        with _naming_errors(path):
+            stream = io.BufferedWriter(_FileWithNamedErrors(path, "ab", path))
         with stream:
             yield stream
         return
@@ -65,21 +67,21 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     # Unlike tempfile's, a file opened plainly gets the permissions that the umask allows.
     draft = target.with_name(f".eigenfit-{secrets.token_hex(8)}.tmp")
     with removed_afterwards(draft):
-        with _explained(path):
-            stream = io.BufferedWriter(_Named(draft, "xb", path))
+        with _naming_errors(path):
+            stream = io.BufferedWriter(_FileWithNamedErrors(draft, "xb", path))
         with stream:
             with suppress(OSError):  # No old file, or a file system without permissions.
                 shutil.copymode(target, draft)
             yield stream
-            with _explained(path):
+            with _naming_errors(path):
                 stream.flush()
                 os.fsync(stream.fileno())
-        with _explained(path):
+        with _naming_errors(path):
             draft.replace(target)
 
 
-class _Named(io.FileIO):
-    """A write that fails, as on a full disk, names the file that it was for."""
+class _FileWithNamedErrors(io.FileIO):
+    """A file whose failed writes, as on a full disk, name the user's path and not the draft's."""
 
     def __init__(self, file: Path, mode: str, purpose: Path) -> None:
         super().__init__(file, mode)
@@ -89,14 +91,14 @@ class _Named(io.FileIO):
         try:
             return super().write(data)
         except OSError as error:
-            if error.errno in (errno.EPIPE, errno.EINVAL):  # The reader left, which is no fault.
+            if error.errno in (errno.EPIPE, errno.EINVAL):  # A pipe's reader has closed it.
                 raise
-            with _explained(self._purpose):
+            with _naming_errors(self._purpose):
                 raise
 
 
 def _is_stream(path: Path) -> bool:
-    # Standard output is a regular file when the shell redirects it, and still is not ours.
+    # Standard output is a regular file when the shell redirects it, and must not be replaced.
     if path.as_posix().startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/")):
         return True
     try:
@@ -107,7 +109,7 @@ def _is_stream(path: Path) -> bool:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _naming_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

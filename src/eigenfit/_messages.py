@@ -1,4 +1,4 @@
-"""Errors and warnings. Their remedies are data, so Python and the command line each word them."""
+"""Errors and warnings, whose remedies name an argument in Python and a flag in a command."""
 
 import inspect
 import unicodedata
@@ -10,17 +10,18 @@ from dataclasses import dataclass
 
 
 def quoted(text: str) -> str:
-    """The user's text, cut short and with control characters made visible."""
+    """Return the user's text in quotes, cut short and with control characters made visible."""
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
 def listed(texts: Sequence[str], most: int = 8) -> str:
+    """Return the first few texts in quotes, and a count of the rest."""
     shown = ", ".join(map(quoted, texts[:most]))
     return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
 
 
 def spelled(value: object) -> str:
-    """A setting's value in words, without Python's brackets."""
+    """Return a setting's value as text, without Python's brackets."""
     if isinstance(value, dict):
         return "; ".join(f"{name}: {spelled(item)}" for name, item in value.items())
     if isinstance(value, list):
@@ -33,7 +34,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def summarised(notices: Mapping[str, str], summary: str) -> list[str]:
-    """The notice on each of a few columns, or for many, `summary` followed by their names."""
+    """Return each column's notice, or for many columns, `summary` followed by their names."""
     if len(notices) <= 3:
         return list(notices.values())
     return [f"{summary} {counted(len(notices), 'column')}: {listed(list(notices))}."]
@@ -41,10 +42,12 @@ def summarised(notices: Mapping[str, str], summary: str) -> list[str]:
 
 def printable(text: str) -> str:
     """Spell out control characters, so that a file's text cannot drive the terminal."""
+    if text.isprintable():
+        return text
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf") else c for c in text)
 
 
-GIVEN = "Set by the caller, or left at its default"  # the reason for a setting
+GIVEN = "Set by the caller, or left at its default"  # the reason that is shown for such a setting
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ def _by_position(rows: Sequence[int]) -> str:
 
 
 class Advice(Exception):
-    """A cause, and what to do about it. In the cause, {rows} stands for the places of `rows`."""
+    """A problem and its remedies. In `cause`, {rows} stands for the numbers of `rows`."""
 
     def __init__(self, cause: str = "", *remedies: Remedy | str, rows: Sequence[int] = ()) -> None:
         self.cause, self.remedies, self.rows = cause, remedies, rows
@@ -78,7 +81,7 @@ class Advice(Exception):
         spell: Callable[[str], str | None] = _in_python,
         place: Callable[[Sequence[int]], str] = _by_position,
     ) -> str:
-        """The message, less any remedy whose setting `spell` has no name for."""
+        """Return the message, without any remedy whose setting `spell` has no name for."""
         cause = self.cause.replace("{rows}", place(self.rows)) if self.rows else self.cause
         clauses = [
             remedy if isinstance(remedy, str) else remedy.text.replace("{}", name)
@@ -105,7 +108,7 @@ _held: ContextVar[list[EigenfitWarning] | None] = ContextVar("held", default=Non
 
 @contextmanager
 def holding_warnings() -> Iterator[list[EigenfitWarning]]:
-    """Collect the warnings of a fit that may not be the one kept. It affects no other thread."""
+    """Collect this thread's warnings in a list instead of giving them, as for a trial fit."""
     held: list[EigenfitWarning] = []
     token = _held.set(held)
     try:
@@ -116,7 +119,7 @@ def holding_warnings() -> Iterator[list[EigenfitWarning]]:
 
 @contextmanager
 def noting_warnings() -> Iterator[list[str]]:
-    """Give the block's warnings when it ends, and yield a list that then holds their texts."""
+    """Delay the block's warnings until it ends, and yield a list that then holds their texts."""
     texts: list[str] = []
     try:
         with holding_warnings() as held:

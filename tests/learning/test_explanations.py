@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -120,6 +121,19 @@ def test_many_columns_get_exact_values_where_they_interact_in_pairs():
     rows, bases = X[:4, None], explanation.background
     exact = ((rows - bases) * ((rows + bases) / 2 @ (pairs + pairs.T))).mean(axis=1)
     assert_allclose(explanation.contributions(X[:4], 1000)[:, :, 0], exact, atol=1e-9)
+    assert_allclose(explanation.contributions(X[:4], 10)[:, :, 0], exact, atol=1e-9)
+
+
+def test_a_wide_row_is_explained_within_max_memory():
+    X = np.random.default_rng(0).normal(size=(20, 500))
+    model = ef.SpectralRegressor("rbf", length_scale=20, alpha=0.1).fit(X, X[:, 0])
+    prediction = model.set_params(max_memory="10MB").predict(X[:1])
+    tracemalloc.start()
+    effects = model.explain(X[:1])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10e6
+    assert_allclose(model.baseline_ + effects.sum(), prediction)
 
 
 def test_effects_add_up_are_by_the_users_columns_and_are_repeatable(model, tmp_path):

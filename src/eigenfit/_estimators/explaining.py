@@ -17,7 +17,7 @@ _BLOCK_ROWS = 64  # since a row takes hundreds of predictions
 
 class ExplainingMixin:
     def explain(self: Any, X: Any) -> Any:
-        """What each of X's columns adds to each prediction, as Shapley values.
+        """Return what each of X's columns adds to each prediction, as Shapley values.
 
         A row's values add up to its prediction less `baseline_`. The shape is (rows, columns), with
         a last axis for several targets, or for a classifier's probability of each class.
@@ -29,15 +29,18 @@ class ExplainingMixin:
 
     @property
     def baseline_(self: Any) -> Any:
-        baseline = _kept(self, "baseline").baseline
+        """The prediction that the values of `explain` start from."""
+        baseline = _for_attribute(self, "baseline").baseline
         return float(baseline[0]) if fitted_of(self).predictor.is_flat else baseline.copy()
 
     @property
     def feature_importances_(self) -> Array:
-        return _kept(self, "importances").importances.copy()
+        """Each column's share of the variation in the predictions. They add up to 1."""
+        return _for_attribute(self, "importances").importances.copy()
 
 
-def _kept(model: Any, noun: str) -> Explanation:
+def _for_attribute(model: Any, noun: str) -> Explanation:
+    """Return the model's explanation, or raise AttributeError, so that `hasattr` works."""
     if (explanation := fitted_of(model).explanation) is None:
         raise AttributeError(f"A model from a version 1 file has no {noun}. Fit it again.")
     return explanation
@@ -55,15 +58,15 @@ def explanation_of(model: Any) -> Explanation:
 
 
 def explain_rows(model: Any, X: Any) -> Any:
-    """(rows, inputs, outputs), from a matrix whose columns are known to be the right ones."""
+    """Return Shapley values as (rows, inputs, outputs), for rows that are already encoded."""
     explanation, predictor = explanation_of(model), fitted_of(model).predictor
     shape, resources = (
         (explanation.n_inputs, len(explanation.baseline)),
         Resources.of(model.max_memory),
     )
-    at_once = resources.block_rows(2 * predictor.floats_per_row(with_std=False))
+    batch_rows = resources.block_rows(2 * predictor.floats_per_row(with_std=False))
     columns = map_rows(
-        partial(_explained, explanation, predictor.scaling, at_once),
+        partial(_explain_block, explanation, predictor.scaling, batch_rows),
         X,
         columns=shape[0] * shape[1],
         block_rows=_BLOCK_ROWS,
@@ -72,8 +75,8 @@ def explain_rows(model: Any, X: Any) -> Any:
     return columns.reshape(-1, *shape)
 
 
-def _explained(
-    explanation: Explanation, scaling: Scaling, at_once: int, X: Array, first_row: int
+def _explain_block(
+    explanation: Explanation, scaling: Scaling, batch_rows: int, X: Array, first_row: int
 ) -> Array:
-    scaling.inputs(X, first_row)  # A bad row is refused by its own position.
-    return explanation.contributions(X, at_once).reshape(len(X), -1)
+    scaling.inputs(X, first_row)  # Checked first, so that an error names the user's row.
+    return explanation.contributions(X, batch_rows).reshape(len(X), -1)

@@ -17,10 +17,11 @@ from eigenfit._selection.sites import SiteFamily
 from eigenfit._tables.preparation import CategoryInput
 from eigenfit._types import Array
 
-_UNUSED = 1e90  # the length of a column that is only compared
+_UNUSED = 1e90  # A column that a term does not measure, such as a category, has a longer length.
 
 
 def length_choices(candidate: Candidate, data: TrainingSet) -> dict[str, Choice]:
+    """Return the fitted kernel's lengths, as settings to record with their reasons."""
     kernel, family, scaling = candidate.kernel, candidate.family, data.scaling
     geometry = scaling.geometry
     if family.name == ARD and isinstance(kernel, Sum):
@@ -60,7 +61,7 @@ def length_choices(candidate: Candidate, data: TrainingSet) -> dict[str, Choice]
 
 
 def length_scales(fitted: Fitted) -> Array:
-    """One for each of the user's columns: NaN for text, and infinite for a constant."""
+    """Return a length for each of the user's columns: NaN for text, and inf for a constant."""
     if "length_scales" not in fitted.choices:
         raise AttributeError("Only a model whose kernel_ is 'ard' has length_scales_.")
     lengths, preparation = np.array(fitted.choices["length_scales"].value), fitted.preparation
@@ -75,7 +76,7 @@ def length_scales(fitted: Fitted) -> Array:
 
 
 def stated_choices(fitted: Fitted) -> dict[str, Choice]:
-    """The choices that apply, with the other columns' lengths under their names."""
+    """Return the settings that `show` and the report print, with lengths under inputs' names."""
     choices = {name: choice for name, choice in fitted.choices.items() if choice.value is not None}
     choices |= variogram_choices(fitted)
     if "length_scales" in choices:
@@ -88,18 +89,20 @@ def stated_choices(fitted: Fitted) -> dict[str, Choice]:
     if (others := choices.get("other_lengths")) and isinstance(others.value, list):
         preparation, scaling = fitted.preparation, fitted.predictor.scaling
         columns = scaling.columns[scaling.geometry.site_columns :]
-        names = [f"column {column}" for column in columns]
-        if preparation is not None:
-            # A latitude and a longitude have two names for the site's three columns.
-            names = [preparation.encoded_names[c - preparation.on_globe] for c in columns]
-        pairs = zip(names, others.value, strict=False)
-        named = {name: lengths for name, lengths in pairs if min(lengths) < _UNUSED}
+        named = {}
+        for column, lengths in zip(columns, others.value, strict=False):
+            if preparation is None:
+                named[f"column {column}"] = lengths
+            elif preparation.labels[column].level is None:  # A level may name a person.
+                # A latitude and a longitude have two names for the site's three columns.
+                named[preparation.encoded_names[column - preparation.on_globe]] = lengths
+        named = {name: lengths for name, lengths in named.items() if min(lengths) < _UNUSED}
         choices["other_lengths"] = Choice(named, others.reason)
     return choices
 
 
 def _lengths(term: Term, scaling: Scaling) -> Array:
-    """How far each column must move for the term's rows to move by 1."""
+    """Return how far each column must move, in its own unit, for the term's rows to move by 1."""
     d = len(scaling.columns)
     numbers = term.profile.split(term.rows(np.eye(d + 1, d)))[0]
     moves = np.linalg.norm(numbers[:-1] - numbers[-1], axis=1)
@@ -107,7 +110,11 @@ def _lengths(term: Term, scaling: Scaling) -> Array:
 
 
 def _kilometres(terms: Sequence[Term], scaling: Scaling) -> list[float]:
-    """The middle one of a site's three lengths: round the equator, or between a survey's two."""
+    """Return each term's length for the site, in kilometres.
+
+    A site has three columns, and so three lengths. The middle one is that along the equator, or
+    for an anisotropic survey, one between its longest and its shortest.
+    """
     steps = np.eye(4, len(scaling.columns)) * [[1], [1], [1], [0]]
     rates = [np.linalg.svd((rows := t.rows(steps))[:3] - rows[3])[1][1] for t in terms]
     return significant(scaling.geometry.unit * scaling.x_scale[0] / np.maximum(rates, 1e-100))

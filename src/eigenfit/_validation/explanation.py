@@ -1,4 +1,4 @@
-"""What a fitted function does with each input, found by changing it in some training rows.
+"""Shapley values, importances and partial dependence, from predictions at altered rows.
 
 An input's contribution to one prediction is its Shapley value: the change that it makes as the
 inputs of a background row are replaced by those of the row, averaged over the orders of replacing
@@ -18,7 +18,7 @@ from eigenfit._data.geometry import Geometry, normalised
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._types import Array
 
-_CHANGED_ROWS = 8000  # over all the inputs, unless that leaves too few for each
+_CHANGED_ROWS = 8000  # example rows × inputs, within the limits on the rows below
 _FEWEST_ROWS, _MOST_ROWS = 64, 400
 _AVERAGED_ROWS = 100
 _BACKGROUND_ROWS, _BACKGROUND_DRAWS = 16, 200
@@ -26,7 +26,7 @@ _EXACT_INPUTS = 6  # with more, orders are sampled
 
 
 def example_rows(data: TrainingSet) -> Array:
-    """Random training rows as the user gave them, with zeros for the columns that were constant."""
+    """Return random training rows in the user's units, with zeros in any constant column."""
     inputs, scaling = len(np.unique(data.feature_index)), data.scaling
     X = data.sample.X[: min(max(_CHANGED_ROWS // inputs, _FEWEST_ROWS), _MOST_ROWS)]
     rows = np.zeros((len(X), data.width))
@@ -36,6 +36,8 @@ def example_rows(data: TrainingSet) -> Array:
 
 @dataclass(frozen=True)
 class Explanation:
+    """A fitted function, and the training rows against which it is explained."""
+
     predict: Callable[[Array], Array]  # from rows like the examples to (rows, targets)
     examples: Array
     input_index: Array  # the user's input that each column encodes
@@ -47,7 +49,10 @@ class Explanation:
 
     @cached_property
     def background(self) -> Array:
-        """An example from each band of the predictions, drawn so as to keep the examples' means."""
+        """The rows that Shapley values start from: one example from each band of predictions.
+
+        Of many such draws, this is the one whose means are nearest to those of all the examples.
+        """
         X, rng = self.examples, np.random.default_rng(0)
         predicted = self.predict(X)
         bands = np.array_split(np.argsort(predicted[:, 0]), min(_BACKGROUND_ROWS, len(X)))
@@ -59,26 +64,29 @@ class Explanation:
     def baseline(self) -> Array:
         return np.asarray(self.predict(self.background).mean(axis=0))
 
-    def contributions(self, X: Array, at_once: int) -> Array:
-        """(rows, inputs, targets). A row's add up to its prediction less the baseline.
+    def contributions(self, X: Array, batch_rows: int) -> Array:
+        """Return Shapley values as (rows, inputs, targets).
 
-        About `at_once` mixed rows are predicted at a time.
+        A row's values add up to its prediction less the baseline. About `batch_rows` altered rows
+        are held and predicted at a time.
         """
         predicted, starts = self.predict(X), self.predict(self.background)
         total = np.zeros((len(X), self.n_inputs, predicted.shape[1]))
-        games = zip(self.background, starts, _coalitions(self.n_inputs), strict=False)
-        for base, start, (coalitions, weights) in games:
-            for rows in spans(len(X), max(at_once // len(coalitions), 1)):
-                gains = self._gains(X[rows], predicted[rows], base, start, coalitions)
-                total[rows] += weights @ gains
+        rng = np.random.default_rng(0)
+        for base, start in zip(self.background, starts, strict=True):
+            for coalitions, weights in _coalitions(self.n_inputs, batch_rows, rng):
+                for rows in spans(len(X), max(batch_rows // len(coalitions), 1)):
+                    gains = self._gains(X[rows], predicted[rows], base, start, coalitions)
+                    total[rows] += weights @ gains
         return total / len(starts)
 
     def _gains(
         self, X: Array, predicted: Array, base: Array, start: Array, coalitions: Array
     ) -> Array:
-        """(rows, coalitions, targets): what each coalition of a row's inputs adds to `start`.
+        """Return how the prediction changes when `base` takes a set of inputs from a row of X.
 
-        Inputs that a row shares with `base` change nothing, so many coalitions are the same row.
+        The shape is (rows, coalitions, targets), and `start` is the prediction at `base`. Inputs
+        that a row shares with `base` change nothing, so equal altered rows are predicted only once.
         """
         differs = np.zeros((self.n_inputs, len(X)), bool)
         np.logical_or.at(differs, self.input_index, (base != X).T)
@@ -114,11 +122,11 @@ class Explanation:
 
     @property
     def has_degrees(self) -> bool:
-        """Whether a site's x and y are the input for its longitude, and z that for its latitude."""
+        """Whether the user gave the site as a latitude and a longitude, and not as a vector."""
         return self.geometry.is_round and bool(self.input_index[0] == self.input_index[1])
 
     def partial_dependence(self, index: int, values: Array, parts: slice = slice(None)) -> Array:
-        """The mean prediction with the input's columns, or some, set to each row of `values`."""
+        """Return the mean prediction with an input's columns, or `parts`, set to each value."""
         X, means = self.examples[:_AVERAGED_ROWS].copy(), []
         columns = np.flatnonzero(self.input_index == index)[parts]
         for value in values:
@@ -127,6 +135,7 @@ class Explanation:
         return np.array(means)
 
     def _on_sphere(self, changed: Array, original: Array) -> Array:
+        """Return altered rows with each site made a unit vector again."""
         if not self.geometry.is_round:
             return changed
         sites = changed[:, : self.geometry.site_columns]
@@ -141,24 +150,25 @@ class Explanation:
 
 
 def _imbalance(values: Array, draws: Array) -> Array:
-    """How far each draw's means are from those of all the rows, in variances."""
-    errors = values[draws.T].mean(axis=0) - values.mean(axis=0)
+    """Return each draw's mean squared distance from the means of all the rows, standardised."""
+    errors = np.array([values[draw].mean(axis=0) for draw in draws]) - values.mean(axis=0)
     return np.asarray((errors**2 / np.where(np.ptp(values, axis=0), values.var(axis=0), 1)).mean(1))
 
 
-def _coalitions(d: int) -> Iterator[tuple[Array, Array]]:
-    """For each background row: sets of the d inputs, and each input's weight on their values.
+def _coalitions(d: int, batch_rows: int, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
+    """Yield batches of sets of the d inputs, and each input's weight on each set's prediction.
 
-    A few inputs get every set, and so exact values. More get a random order and its reverse, which
-    is still exact where inputs interact only in pairs.
+    A few inputs get every set, and so exact values. More get the sets along one random order and
+    its reverse, which is still exact where inputs interact only in pairs.
     """
-    rng = np.random.default_rng(0)
-    while True:
-        if d <= _EXACT_INPUTS:
-            sets = (np.arange(2**d)[:, None] >> np.arange(d) & 1).astype(bool)
-            others = sets.sum(axis=1) - sets.T
-            yield sets, np.where(sets.T, 1, -1) / (d * scipy.special.comb(d - 1, others))
-        else:
-            ranks = rng.permutation(d)
-            sets, steps = ranks < np.arange(d + 1)[:, None], np.diff(np.eye(d + 1), axis=0)[ranks]
-            yield np.vstack([sets, ~sets]), np.hstack([steps, -steps]) / 2
+    if d <= _EXACT_INPUTS:
+        sets = (np.arange(2**d)[:, None] >> np.arange(d) & 1).astype(bool)
+        others = sets.sum(axis=1) - sets.T
+        yield sets, np.where(sets.T, 1, -1) / (d * scipy.special.comb(d - 1, others))
+        return
+    ranks = rng.permutation(d)[:, None]
+    for batch in spans(d + 1, max(batch_rows // 2, 1)):
+        sizes = np.arange(batch.start, batch.stop)
+        # An input's step is from the set that ends just before it to the one that ends with it.
+        sets, steps = (ranks < sizes).T, 1.0 * (ranks + 1 == sizes) - (ranks == sizes)
+        yield np.vstack([sets, ~sets]), np.hstack([steps, -steps]) / 2
