@@ -26,7 +26,7 @@ pytestmark = pytest.mark.filterwarnings("error", "ignore::eigenfit.EigenfitWarni
 
 AWKWARD = '<script>alert("x")</script><img src=x> $\\frac{$ {{ 7 * 7 }} 温度 🌡'
 ALWAYS = {"What was chosen, and why", "How well it predicts", "What the filter keeps"}
-INPUTS = {"What drives the prediction", "A few rows, explained"}
+INPUTS = {"What drives the prediction"}
 
 
 class Page(HTMLParser):
@@ -153,6 +153,25 @@ def test_a_saved_model_opens_its_page_with_its_warnings_and_ends_with_its_settin
     assert 84 <= int(page.within("dd")[1].rstrip("%")) <= 96
 
 
+def test_control_characters_are_spelt_out():
+    X, y = table()
+    frame = pd.DataFrame(
+        {"a\x1b[2J": X[:, 0], "kind": np.where(X[:, 1] > 0, "up\x1b", "\u202edown")}
+    )
+    html = fit_page(quick_kernel().fit(frame, y), frame, y, target="y\x07", notes=["\x00"])
+    assert html.replace("\n", "").isprintable()
+    assert {r"a\x1b[2J", r"up\x1b", r"\u202edown"} <= set(Page(html).within("td"))
+
+
+def test_blank_targets_are_left_out():
+    X, y = table(160)
+    model, Y = quick_kernel().fit(X[:80], np.c_[y, -y][:80]), np.c_[y, -y][80:]
+    Y[::2, 0] = Y[1::3, 1] = np.nan
+    page = Page(fit_page(model, X[80:], Y))
+    assert page.within("dd")[0] == rounded(np.sqrt(np.nanmean((model.predict(X[80:]) - Y) ** 2)))
+    assert "nan" not in " ".join(page.within("dd") + page.within("td") + page.within("p")).split()
+
+
 def test_a_series_is_drawn_over_time_and_by_its_cycles():
     X = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=90)})
     y = X.index / 9 + 5 * (X.day.dt.day_of_week > 4) + table(90)[1] / 9
@@ -161,7 +180,6 @@ def test_a_series_is_drawn_over_time_and_by_its_cycles():
         page = Page(fit_page(model, X[rows], y[rows]))
         assert page.within("p")[0].startswith(lead)
         assert "Over time" in page.within("h2")
-        assert "A few rows, explained" not in page.within("h2")  # One input explains nothing.
         assert page.images[-1]["alt"] == "The trend and the cycles of day"
     explanation = fitted_of(model).explanation
     monday, sunday = explanation.partial_dependence(0, np.array([[0], [6]]), slice(1, 2))

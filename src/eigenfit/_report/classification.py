@@ -1,6 +1,7 @@
 """The page of a fitted classifier."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,17 +9,18 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from sklearn.metrics import auc, roc_curve
 
+from eigenfit._data.training_set import blanks_among
 from eigenfit._estimators.base import Estimator, fitted_of
 from eigenfit._estimators.fitted import Scores
-from eigenfit._estimators.labels import class_names
+from eigenfit._messages import listed, quoted
 from eigenfit._report.given_rows import GivenRows
 from eigenfit._report.maps import maps
 from eigenfit._report.page import Block, Picture, Section, Table, render, rounded
 from eigenfit._report.plots import BLUE, COLOURS, GREY, describe, panels, png
+from eigenfit._report.privacy import public_class_names
 from eigenfit._report.sections import (
     drivers_section,
     notes_section,
-    rows_section,
     settings_section,
     warnings_section,
 )
@@ -32,10 +34,11 @@ _UNFOLDED_CLASSES, _MAPPED_CLASSES = 12, 3
 def classifier_page(
     model: Estimator, X: Any, y: Any, *, target: str = "y", notes: Sequence[str] = ()
 ) -> str:
-    fitted, sample = fitted_of(model), GivenRows.of(model, X, y)
-    scores, names = fitted.scores, class_names(fitted)
+    fitted = fitted_of(model)
+    sample = GivenRows.of(model, X, y, partial(_one_hot, np.asarray(fitted.classes)))
+    scores, names = fitted.scores, public_class_names(fitted)
     shares = np.average(scores.truth, axis=0, weights=scores.weights)
-    # With two classes, either tells the whole story, and the second is usually the event.
+    # Two classes' probabilities add up to 1, so only the second, usually the event, is drawn.
     drawn = np.array([1]) if len(names) == 2 else np.argsort(-shares, kind="stable")[: len(COLOURS)]
     first, quantity = int(drawn[0]), f"probability of {names[drawn[0]]}"
     mapped = drawn[:_MAPPED_CLASSES].tolist()
@@ -45,9 +48,8 @@ def classifier_page(
         Section("How well it classifies", list(_accuracy(scores, names))),
         Section("How good its probabilities are", list(_probabilities(scores, names, drawn))),
         Section("The map", list(maps(model, sample, chances, mapped))),
-        drivers_section(model, quantity, first),
-        rows_section(model, sample.X, sample.predicted, f"the {quantity}", first),
-        notes_section(notes),
+        drivers_section(model, sample, quantity, first),
+        notes_section(fitted, notes),
         settings_section(fitted),
     ]
     lead = (
@@ -58,8 +60,22 @@ def classifier_page(
     return render(f"A classifier of {target}", lead, _headlines(scores, sample, shares), sections)
 
 
+def _one_hot(classes: Array, y: Any) -> Array:
+    """Return (rows, classes), with a 1 in each row's class."""
+    labels = np.asarray(y).reshape(len(y))
+    is_blank = blanks_among(labels, labels)
+    truth = np.zeros((len(labels), len(classes)))
+    truth[~is_blank] = labels[~is_blank, None].astype(object) == classes.astype(object)
+    if len(odd := labels[~truth.any(axis=1)]):
+        raise ValueError(
+            f"y holds {quoted(str(odd[0]))}, which is none of the model's classes, "
+            f"{listed([*map(str, classes)])}. Leave those rows out of the report."
+        )
+    return truth
+
+
 def _headlines(scores: Scores, sample: GivenRows, shares: Array) -> dict[str, str]:
-    """Figures of the given rows come first, unless they are those of the fit."""
+    """Return the main scores. Those of the given rows come first, unless the fit used them."""
     headlines = {}
     if not sample.is_training:
         share = f"{len(sample.X):,} of " if len(sample.X) < sample.drawn_from else ""

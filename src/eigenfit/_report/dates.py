@@ -8,6 +8,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from eigenfit._report.plots import BLUE, INK, describe, panels
+from eigenfit._report.privacy import GROUP_ROWS, group_means
 from eigenfit._tables.calendar import DAY_OF_YEAR, HOUR, MONTH_STARTS, WEEKDAY
 from eigenfit._types import Array
 
@@ -18,28 +19,27 @@ _CYCLES: dict[str, tuple[str, Array, Sequence[str]]] = {
 }
 
 
-def times(days: Array) -> Array:
-    return np.asarray(np.rint(86400 * days)).astype("datetime64[s]")
-
-
 def placed(days: Array) -> Array:
-    """On an axis, whose margins must stay within the years 1 to 9999."""
-    return times(np.clip(days, -500_000, 2_000_000))
+    """Return days since 1970 as times, clipped so that an axis stays within the years 1 to 9999."""
+    return np.asarray(np.rint(86400 * np.clip(days, -500_000, 2_000_000))).astype("datetime64[s]")
 
 
 def series(days: Array, truth: Array, predicted: Array, bounds: Sequence[Array]) -> Figure:
-    """Rows of one date are averaged, and then have no interval."""
+    """Draw the predictions by date, and the means of a few measurements at a time.
+
+    The predictions for rows of one date are averaged, and then have no interval.
+    """
+    centres, measured = group_means(days[:, None], truth)
     days, places, counts = np.unique(days, return_inverse=True, return_counts=True)
-    truth, predicted, *bounds = (
-        np.bincount(places, values) / counts for values in (truth, predicted, *bounds)
-    )
+    predicted, *bounds = (np.bincount(places, values) / counts for values in (predicted, *bounds))
     figure, (axes,) = panels(1, height=3.2)
     if bounds and counts.max() == 1:
         low, high = bounds
         axes.fill_between(placed(days), low, high, color=BLUE, alpha=0.2, lw=0, label="Interval")
     weight = min(1.4, 30 / len(days) ** 0.5)
     axes.plot(placed(days), predicted, color=BLUE, lw=weight, label="Predicted")
-    axes.plot(placed(days), truth, ".", color=INK, markersize=3 * weight, label="Measured")
+    label = f"Measured: the mean of about {GROUP_ROWS} rows"
+    axes.plot(placed(centres[:, 0]), measured, ".", color=INK, markersize=5 * weight, label=label)
     _along_dates(axes, 9)
     quantity = "Value" if counts.max() == 1 else "Mean of each date's rows"
     describe(axes, "Measured and predicted", "", quantity)
@@ -47,7 +47,7 @@ def series(days: Array, truth: Array, predicted: Array, bounds: Sequence[Array])
 
 
 def trend_and_cycles(curves: dict[str | None, tuple[Array, Array]]) -> Figure:
-    """The mean predictions along the date itself, under None, and along each of its cycles."""
+    """Draw the mean prediction along the date itself, whose key is None, and along each cycle."""
     figure, every = panels(len(curves), height=2.6, share_y=True)
     for axes, (cycle, (grid, means)) in zip(every, curves.items(), strict=True):
         axes.plot(grid if cycle else placed(grid), means, color=BLUE, marker="o", markersize=3)

@@ -14,15 +14,17 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from eigenfit._data.geometry import Geometry
 from eigenfit._data.locations import Locations
 from eigenfit._estimators.base import Estimator, fitted_of, has_error_bars, predict_rows
+from eigenfit._estimators.fitted import Fitted
 from eigenfit._harmonics.synthesis import Field
 from eigenfit._report.given_rows import GivenRows
 from eigenfit._report.page import Block, Picture, rounded
 from eigenfit._report.plots import INK, describe, mosaic, png
+from eigenfit._report.privacy import GROUP_ROWS, group_means
 from eigenfit._report.variogram import variogram
-from eigenfit._tables.preparation import NumberInput
-from eigenfit._types import Array, Label
+from eigenfit._tables.preparation import CategoryInput
+from eigenfit._types import Array
 
-_FAINT = 0.3
+_FAINT = 0.3  # the opacity of meridians and parallels
 _REGIONAL_SPAN = 200  # degrees of longitude; sites that cover more get a map of the world
 _ASPECTS = 0.5, 3  # a narrower or a flatter survey gets more margin
 
@@ -43,7 +45,7 @@ class Window:
 
     @property
     def aspect(self) -> float:
-        """Width over height on the ground."""
+        """The width over the height, as distances on the ground."""
         return (self.east - self.west) / (self.north - self.south)
 
     def padded(self) -> Self:
@@ -58,7 +60,7 @@ class Window:
         return type(self)(*edges.tolist())
 
     def pixels(self, count: int) -> tuple[Array, Array]:
-        """The northing and easting of each pixel of an image, or NaN where it is off the map."""
+        """Return the northing and easting of about `count` pixels, with NaN for any off the map."""
         rows = round(np.sqrt(count / self.aspect))
         x, y = np.meshgrid(
             np.linspace(self.west, self.east, 2 * (count // rows) + 1)[1::2],
@@ -156,20 +158,19 @@ def _longitude(east: float) -> str:
 
 
 _PIXELS, _FINE_PIXELS, _LEAST_PIXELS = 40_000, 400_000, 2000
-_ERROR_FLOPS = 5e10
+_ERROR_FLOPS = 5e10  # the most that the map of error bars may cost
 _ALWAYS_FAR = 3200  # km
-_NAMED_INPUTS = 4
 _GREY = "#c9ced4"
 
 
 @dataclass(frozen=True)
 class _Images:
-    """Each is (targets, rows, columns), with NaN off the map."""
+    """The model's values at a window's pixels, as (targets, rows, columns), NaN off the map."""
 
     view: Window
     predictions: Array
     errors: Array | None
-    reach: float  # how far from every training site a place is far
+    reach: float  # A place beyond this distance from every training site is drawn grey.
     is_far: Array  # (rows, columns)
     others: Array  # the columns after the site, which every pixel shares
 
@@ -177,7 +178,7 @@ class _Images:
     def of(cls, model: Estimator, X: Array) -> "_Images":
         predictor, trained = fitted_of(model).predictor, fitted_of(model).locations
         geometry = predictor.scaling.geometry
-        given, others = Locations.at(geometry, X), _typical(X[:, geometry.site_columns :])
+        given, others = Locations.at(geometry, X), _typical_inputs(fitted_of(model), X)
         locations = trained or given  # Formats 1 and 2 hold no sites.
         count = _FINE_PIXELS if isinstance(predictor.function, Field) else _PIXELS
         pixels, errors = _Pixels(view := _window(given), count, others), None
@@ -191,10 +192,16 @@ class _Images:
         return cls(view, predictions, errors, reach, is_far, others)
 
 
-def _typical(X: Array) -> Array:
-    """The row that is nearest to the median. A real one keeps a category's columns consistent."""
-    deviations = np.abs(X - np.median(X, axis=0))
-    return np.asarray(X[(deviations @ (1 / (deviations.mean(axis=0) + 1e-300))).argmin()])
+def _typical_inputs(fitted: Fitted, X: Array) -> Array:
+    """Return the columns after the site, with a number at its median and a category at its mode."""
+    typical, preparation = np.median(X, axis=0), fitted.preparation
+    if preparation is not None:
+        for i, column in enumerate(preparation.inputs):
+            if isinstance(column, CategoryInput):
+                own = preparation.input_index == i
+                levels, counts = np.unique(X[:, own], axis=0, return_counts=True)
+                typical[own] = levels[counts.argmax()]
+    return np.asarray(typical[fitted.predictor.scaling.geometry.site_columns :])
 
 
 class _Pixels:
@@ -214,28 +221,31 @@ class _Pixels:
 def maps(
     model: Estimator, sample: GivenRows, names: list[str], outputs: Sequence[int] = ()
 ) -> Iterator[Block]:
-    """If the model has a site, a figure for each name: of these outputs, or else of the first."""
+    """Yield the maps of a model with a site: of `outputs`, or the first few, called `names`."""
     if not fitted_of(model).predictor.scaling.geometry.is_map:
         return
     images, scores = _Images.of(model, sample.X), fitted_of(model).scores
     sites, residuals, kind = sample.X, sample.truth - sample.predicted, "on the given rows"
     if sample.validated_X is not None:
         sites, residuals, kind = sample.validated_X, scores.truth - scores.held_out, "held out"
-    yield _legend(images, sample) + _held(model, images.others)
+    yield _legend(images, sample)
+    width = images.view.geometry.site_columns
     for k, name in zip(outputs or range(len(names)), names, strict=True):
         if len(names) > 1 or outputs:
             yield f"Target: {name}"
         figure, axes = _layout(images.view, has_errors=images.errors is not None)
-        scale = _draw_predictions(axes["predicted"], images, k, sample.truth[:, k])
-        _draw_sites(axes["measured"], images.view, sample.X, sample.truth[:, k], "viridis", scale)
-        _finish(axes["measured"], images.view, "Measured, at the sites", "Measurement")
-        balanced = CenteredNorm(halfrange=np.abs(residuals[:, k]).max() or 1)
-        _draw_sites(axes["residuals"], images.view, sites, residuals[:, k], "coolwarm", balanced)
+        centres, measured = group_means(sample.X[:, :width], sample.truth[:, k])
+        scale = _draw_predictions(axes["predicted"], images, k, measured)
+        _draw_sites(axes["measured"], images.view, centres, measured, "viridis", scale)
+        _finish(axes["measured"], images.view, "Measured", "Measurement")
+        centres, errors = group_means(sites[:, :width], residuals[:, k])
+        balanced = CenteredNorm(halfrange=np.abs(errors).max(initial=0) or 1)
+        _draw_sites(axes["residuals"], images.view, centres, errors, "coolwarm", balanced)
         _finish(axes["residuals"], images.view, f"Residuals, {kind}", "Measured − predicted")
         if images.errors is not None:
             _draw_errors(axes["errors"], images.view, images.errors[k])
         yield Picture(png(figure), f"Maps of {name}: predictions, measurements and errors")
-        yield _ranges(images, k, sample.truth[:, k])
+        yield _ranges(images, k, measured)
     yield from variogram(fitted_of(model), sample, names[0])
 
 
@@ -249,23 +259,13 @@ def _legend(images: _Images, sample: GivenRows) -> str:
         count = f"{len(sample.X):,} sampled from {count}"
     reach = rounded(images.reach, 2) + " km" * images.view.geometry.is_round
     return (
-        f"{projection * isinstance(images.view, World)}The sites shown are {count} given to this "
-        f"report. Grey marks any place over {reach} from the data, where a prediction is an "
-        "extrapolation that validation has not tested. Each colour bar is in the target's units, "
-        "and spans every value that is drawn."
+        f"{projection * isinstance(images.view, World)}Each dot is the mean of about {GROUP_ROWS} "
+        f"neighbouring rows, among {count} given to this report. Grey marks any place over {reach} "
+        "from the data, where a prediction is an extrapolation that validation has not tested. "
+        "Each colour bar is in the target's units, and spans every value that is drawn."
+        + " The other inputs are held at their median or commonest value."
+        * bool(len(images.others))
     )
-
-
-def _held(model: Estimator, others: Array) -> str:
-    if not len(others):
-        return ""
-    named, preparation = [], fitted_of(model).preparation
-    if preparation is not None:
-        numbers = [Label(each.name) for each in preparation.inputs if isinstance(each, NumberInput)]
-        pairs = zip(preparation.labels[-len(others) :], others, strict=True)
-        named = [f"{label.name} {rounded(value)}" for label, value in pairs if label in numbers]
-    values = f", with {', '.join(named[:_NAMED_INPUTS])}" if named else ""
-    return f" The other inputs are those of one typical row{values}. A grid takes rasters of them."
 
 
 def _ranges(images: _Images, target: int, measured: Array) -> str:
@@ -273,7 +273,7 @@ def _ranges(images: _Images, target: int, measured: Array) -> str:
         return f"from {rounded(np.nanmin(values))} to {rounded(np.nanmax(values))}"
 
     predictions = images.predictions[target]
-    text = f"The measurements shown run {span(measured)}, and the whole map {span(predictions)}."
+    text = f"The measured dots run {span(measured)}, and the whole map {span(predictions)}."
     if images.is_far.any():
         text += f" Under the grey, it runs {span(predictions[images.is_far])}."
     return text
@@ -317,7 +317,7 @@ def _image(
 def _draw_sites(
     axes: Axes, view: Window, sites: Array, values: Array, colours: str, scale: Normalize
 ) -> None:
-    size = float(np.clip(20_000 / len(sites), 4, 30))
+    size = float(np.clip(20_000 / max(len(sites), 1), 4, 45))
     east, north = view.geometry.coordinates(sites)
     axes.scatter(*view.project(north, east), size, values, cmap=colours, norm=scale, lw=0)
 

@@ -8,6 +8,7 @@ from typing import ClassVar, Literal, TypeAlias
 
 import jinja2
 
+from eigenfit._messages import printable
 from eigenfit._version import __version__
 
 
@@ -27,10 +28,9 @@ class Link:
 
 @dataclass(frozen=True)
 class Bar:
-    """Drawn between these shares of a cell's width, in another colour if it points left."""
+    """A bar that fills this share of a table's cell."""
 
-    start: float
-    end: float
+    share: float
     kind: ClassVar[str] = "bar"
 
 
@@ -70,7 +70,7 @@ class Section:
 
 
 def render(title: str, lead: str, headlines: dict[str, str], sections: Sequence[Section]) -> str:
-    """The page. `headlines` maps a label to a figure that is set large, under the lead."""
+    """Return the page's HTML. `headlines` are labelled numbers, set large under the lead."""
     html = _template().render(
         title=title,
         lead=lead,
@@ -82,9 +82,14 @@ def render(title: str, lead: str, headlines: dict[str, str], sections: Sequence[
 
 
 def rounded(value: float, digits: int = 4) -> str:
-    """A number for reading: significant digits, with no exponent where grouping is clearer."""
+    """Return a number to this many significant digits, or in full if it is large."""
     grouped = 10 ** (digits - 1) <= abs(value) < 1e9
     return (f"{value:,.0f}" if grouped else f"{value:.{digits}g}").replace("-", "−")
+
+
+def _visible(value: object) -> object:
+    """Spell out control characters in text. The template's own markup is left as it is."""
+    return printable(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
 
 
 @cache
@@ -92,6 +97,7 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("eigenfit._report"),
         autoescape=True,
+        finalize=_visible,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -8,13 +8,14 @@ from matplotlib.figure import Figure
 from eigenfit._estimators.random_features import RandomFeaturePlan
 from eigenfit._report.page import Block, Bullets, Picture, Section, Table, render, rounded
 from eigenfit._report.plots import BLUE, GREEN, GREY, ORANGE, describe, panels, png
+from eigenfit._report.privacy import without_days
 
 _GAPS_SHOWN = 20
 _LISTED_COUNTS = 12
 
 
 def plan_page(plan: RandomFeaturePlan, *, target: str = "y", notes: Sequence[str] = ()) -> str:
-    """The HTML that explains `plan`."""
+    """Return the HTML that explains `plan`."""
     goal = f"within {rounded(100 * plan.tolerance)}% of the best kernel ridge's mean squared error"
     if plan.reached:
         lead = f"The fewest features that are predicted to come {goal}."
@@ -31,7 +32,7 @@ def plan_page(plan: RandomFeaturePlan, *, target: str = "y", notes: Sequence[str
                 ["Length scale", rounded(plan.length_scale), "That of the best kernel ridge"],
             ],
         ),
-        *([Bullets(notes)] if notes else []),
+        *([Bullets(without_days(notes))] if notes else []),
     ]
     curve: list[Block] = [
         f"The curve was worked out from the kernel matrix of {plan.planned_rows:,} rows, with no "

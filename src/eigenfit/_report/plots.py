@@ -25,6 +25,7 @@ from matplotlib.ticker import (
 )
 
 from eigenfit._harmonics.degree import DegreeSelection
+from eigenfit._report.privacy import GROUP_ROWS, groups_of
 from eigenfit._types import Array
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
@@ -43,14 +44,14 @@ _WIDTH, _DOTS_PER_INCH = 10, 120
 def panels(
     columns: int, rows: int = 1, *, height: float = 3.8, share_y: bool = False
 ) -> tuple[Figure, list[Axes]]:
-    """A figure as wide as the page, and its panels in reading order. `height` is in inches."""
+    """Return a figure as wide as the page and `height` inches tall, and its panels in order."""
     figure = _figure(height)
     grid = figure.subplots(rows, columns, squeeze=False, sharey="row" if share_y else False)
     return figure, [_styled(axes) for axes in grid.flat]
 
 
 def mosaic(names: list[list[str]], heights: list[float]) -> tuple[Figure, dict[str, Axes]]:
-    """The same with named panels. One that is named twice spans both places, and "." is a gap."""
+    """Return a figure and its panels by name. A repeated name spans places, and "." is a gap."""
     figure = _figure(sum(heights))
     grid = figure.subplot_mosaic(cast(Any, names), height_ratios=heights)
     return figure, {name: _styled(axes) for name, axes in grid.items()}
@@ -113,27 +114,27 @@ def png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
+_BANDS = 20
 _BINS = 41  # odd, so that one is centred on zero
 _MARKED_POINTS = 100  # a longer curve is drawn without markers
 _SMALLEST_P_VALUE = 1e-30
 
 
 def errors(truth: Array, held_out: Array, *, is_log: bool = False) -> Figure:
-    """Held-out predictions of one target against the truth, and their residuals.
+    """Draw one target's measurements and errors in bands of held-out prediction, and a histogram.
 
     A log target's errors are ratios, on logarithmic axes, unless it has zeros.
     """
-    finite = np.isfinite(held_out)
+    finite = np.isfinite(held_out) & np.isfinite(truth)
     truth, held_out = truth[finite], held_out[finite]
     is_log = is_log and len(truth) > 0 and min(truth.min(), held_out.min()) > 0
     residuals = truth / held_out if is_log else truth - held_out
     name = "Measured / predicted" if is_log else "Measured − predicted"
     figure, (agreement, trend, spread) = panels(3, height=3.4)
-    _cloud(agreement, truth, held_out)
-    ends = [truth.min(), truth.max()] if len(truth) else []
-    agreement.plot(ends, ends, color=INK, lw=1)
-    describe(agreement, "Predicted against measured", "Measured", "Held-out prediction")
-    _cloud(trend, held_out, residuals)
+    centres = _draw_bands(agreement, held_out, truth, is_log=is_log)
+    agreement.plot(centres, centres, color=INK, lw=1)
+    describe(agreement, "Measured against predicted", "Held-out prediction", "Measured")
+    _draw_bands(trend, held_out, residuals, is_log=is_log)
     trend.axhline(int(is_log), color=INK, lw=1)
     describe(trend, "Errors", "Held-out prediction", name)
     reach = np.abs(np.log(residuals) if is_log else residuals).max(initial=0) or 1
@@ -152,7 +153,7 @@ def errors(truth: Array, held_out: Array, *, is_log: bool = False) -> Figure:
 
 
 def _mark_logarithmic(axis: Axis) -> None:
-    """With a few plain numbers, whether the axis spans many powers of ten or part of one."""
+    """Tick a logarithmic axis with a few plain numbers, however many powers of ten it spans."""
     low, high = axis.get_view_interval()
     steps = (1,) if high > 300 * low else (1, 3) if high > 30 * low else (1, 2, 5)
     locator = (
@@ -162,7 +163,7 @@ def _mark_logarithmic(axis: Axis) -> None:
 
 
 def spectrum(eigenvalues: Array, passed: Array) -> Figure:
-    """Positive eigenvalues, largest first, and the share of each that the filter passes."""
+    """Draw positive eigenvalues, largest first, and the share of each that the filter passes."""
     figure, (axes,) = panels(1, height=3.4)
     order = np.arange(1, len(eigenvalues) + 1)
     axes.loglog(order, eigenvalues, color=BLUE, marker=_marker(order), markersize=4)
@@ -218,9 +219,17 @@ def losses(loss_curve: Array) -> Figure:
     return figure
 
 
-def _cloud(axes: Axes, x: Array, y: Array) -> None:
-    few = len(x) <= 3 * _MARKED_POINTS
-    axes.scatter(x, y, s=14 if few else 6, color=BLUE, alpha=0.8 if few else 0.35, linewidths=0)
+def _draw_bands(axes: Axes, x: Array, y: Array, *, is_log: bool) -> Array:
+    """Draw the mean of y, ± one standard deviation, in bands of x. Return each band's mean x."""
+    bands = groups_of(x[:, None], max(GROUP_ROWS, len(x) // _BANDS))
+    x, y = np.log([x, y]) if is_log else (x, y)
+    moments = [(x[rows].mean(), y[rows].mean(), y[rows].std()) for rows in bands]
+    centres, means, stds = np.reshape(moments, (-1, 3)).T
+    marks = np.array([centres, means - stds, means, means + stds])
+    centres, low, means, high = np.exp(marks) if is_log else marks
+    axes.vlines(centres, low, high, color=BLUE, alpha=0.5, lw=2)
+    axes.plot(centres, means, "o", color=BLUE, markersize=4)
+    return np.asarray(centres)
 
 
 def _marker(points: Array) -> str:

@@ -17,7 +17,6 @@ from eigenfit._report.sections import (
     drivers_section,
     leading_date,
     notes_section,
-    rows_section,
     settings_section,
     warnings_section,
 )
@@ -39,24 +38,29 @@ def regressor_page(
         Section("How well it predicts", list(_accuracy(fitted, sample, names))),
         Section("Over time", list(_over_time(model, sample, names[0], bounds))),
         Section("The map", list(maps.maps(model, sample, names[:_DRAWN_TARGETS]))),
-        drivers_section(model, names[0]),
-        rows_section(model, sample.X, sample.predicted, names[0]),
+        drivers_section(model, sample, names[0]),
         Section("The degree", list(_degree(model))),
         Section("Training", list(_training(fitted.evidence.losses))),
         Section("What the filter keeps", list(_filter(filtering)) if filtering else []),
-        notes_section(notes),
+        notes_section(fitted, notes),
         settings_section(fitted),
     ]
     lead = _lead(fitted.scores, sample, names[0])
     return render(f"A model of {target}", lead, _headlines(model, sample, bounds), sections)
 
 
+def _measured(truth: Array, predicted: Array, weights: Array, target: int) -> list[Array]:
+    """Return one target's truth, predictions and weights, in the rows where it is not blank."""
+    rows = ~np.isnan(truth[:, target])
+    return [truth[rows, target], predicted[rows, target], weights[rows]]
+
+
 def _lead(scores: Scores, sample: GivenRows, name: str) -> str:
-    truth, predicted, weights = scores.truth[:, 0], scores.held_out[:, 0], scores.weights
+    truth, predicted, weights = _measured(scores.truth, scores.held_out, scores.weights, 0)
     guess, rows = np.average(truth, weights=weights), "training rows that were held out"
     if not sample.is_training:
-        truth, predicted = sample.truth[:, 0], sample.predicted[:, 0]
-        weights, rows = np.ones(len(truth)), "the rows given to this report"
+        ones, rows = np.ones(len(sample.X)), "the rows given to this report"
+        truth, predicted, weights = _measured(sample.truth, sample.predicted, ones, 0)
     own, naive = (
         rounded(np.quantile(np.abs(errors), 0.5, weights=weights, method="inverted_cdf"), 3)
         for errors in (truth - predicted, truth - guess)
@@ -68,12 +72,12 @@ def _lead(scores: Scores, sample: GivenRows, name: str) -> str:
 
 
 def _headlines(model: Regressor, sample: GivenRows, bounds: list[Array]) -> dict[str, str]:
-    """Figures of the given rows come first, unless they are those of the fit."""
+    """Return the main scores. Those of the given rows come first, unless the fit used them."""
     fitted, headlines = fitted_of(model), {}
     share = f"{len(sample.X):,} of " if len(sample.X) < sample.drawn_from else ""
     where = "in validation" if sample.is_training else f"on {share}the given rows"
     if not sample.is_training:
-        error = np.sqrt(np.mean((sample.truth - sample.predicted) ** 2))
+        error = np.sqrt(np.nanmean((sample.truth - sample.predicted) ** 2))
         headlines[f"Typical error (RMSE) {where}"] = rounded(error)
     headlines["Typical error (RMSE) in validation"] = rounded(fitted.scores.rmse)
     if (covered := _covered(model, sample, bounds)) is not None:
@@ -84,20 +88,21 @@ def _headlines(model: Regressor, sample: GivenRows, bounds: list[Array]) -> dict
 
 
 def _bounds(model: Regressor, sample: GivenRows) -> list[Array]:
-    """The low and the high ends of new rows' intervals, or nothing."""
+    """Return the low and high ends of the intervals of new rows, if the model has error bars."""
     if sample.is_training or not has_error_bars(model):
         return []
     return np.split(Bounds(model, _COVERAGE)(sample.X), 4, axis=1)[2:]
 
 
 def _covered(model: Regressor, sample: GivenRows, bounds: list[Array]) -> float | None:
-    """The share of rows inside their intervals, where the model has any."""
+    """Return the share of measurements inside their intervals, or None without error bars."""
     if bounds:
-        return float(np.mean((bounds[0] <= sample.truth) & (sample.truth <= bounds[1])))
+        is_inside = (bounds[0] <= sample.truth) & (sample.truth <= bounds[1])
+        return float(is_inside[~np.isnan(sample.truth)].mean())
     if not has_error_bars(model):
         return None
     scores = (fitted := fitted_of(model)).scores
-    # Rows are sure to fit the intervals that they calibrate, so each half is judged by the other's.
+    # Intervals always cover the rows that calibrated them, so each half is scored on the other's.
     is_odd, inside = np.arange(len(scores.truth)) % 2 == 1, []
     stds = np.zeros_like(scores.truth) if scores.stds is None else scores.stds
     for half in (is_odd, ~is_odd):
@@ -105,7 +110,8 @@ def _covered(model: Regressor, sample: GivenRows, bounds: list[Array]) -> float 
             return None
         for i, calibration in enumerate(calibrations_of(fitted, _COVERAGE, ~half)):
             low, high = calibration(scores.held_out[half, i], stds[half, i])
-            inside.append((low <= scores.truth[half, i]) & (scores.truth[half, i] <= high))
+            truth = scores.truth[half, i]
+            inside.append(((low <= truth) & (truth <= high))[~np.isnan(truth)])
     return float(np.concatenate(inside).mean())
 
 
@@ -118,9 +124,10 @@ def _target_names(target: str, y: Any, count: int) -> list[str]:
 def _accuracy(fitted: Fitted, sample: GivenRows, names: list[str]) -> Iterator[Block]:
     scores, is_log = fitted.scores, fitted.predictor.link.name == "log"
     yield (
-        f"Each point is one of {len(scores.truth):,} training rows, predicted as if it had been "
-        "left out of the fit. The nearer the line, the better. RMSE is the root of the mean "
-        "squared error, so large errors count for more in it."
+        f"Each of {len(scores.truth):,} training rows was predicted as if it had been left out of "
+        "the fit. They are drawn in bands of similar prediction: a point is a band's mean, and its "
+        "bar reaches one standard deviation either way. The nearer the line and the shorter the "
+        "bars, the better. RMSE is the root mean squared error, in which large errors count more."
     )
     if len(names) > _DRAWN_TARGETS:
         yield f"The first {_DRAWN_TARGETS} of the {len(names):,} targets are drawn."
@@ -131,13 +138,13 @@ def _accuracy(fitted: Fitted, sample: GivenRows, names: list[str]) -> Iterator[B
             png(plots.errors(scores.truth[:, i], scores.held_out[:, i], is_log=is_log)),
             f"Held-out predictions of {name} against its measurements, and their residuals",
         )
-    given = np.sqrt(np.mean((sample.truth - sample.predicted) ** 2, axis=0))
+    given = np.sqrt(np.nanmean((sample.truth - sample.predicted) ** 2, axis=0))
     yield Table(
         ["Target", "Validation RMSE", "Variance explained in validation", "RMSE on the given rows"],
         [[name, *_held_out_scores(scores, i), rounded(given[i])] for i, name in enumerate(names)],
     )
     if len(names) == 1 and _held_out_scores(scores, 0)[0] != rounded(scores.rmse):
-        yield "Those drawn differ from the headline where rows were sampled or outliers discounted."
+        yield "This RMSE differs from the headline, since rows were sampled or outliers discounted."
     sampled = f"a sample of {len(sample.X):,} of " if len(sample.X) < sample.drawn_from else ""
     trained = "Since" if sample.is_training else "If"
     yield (
@@ -166,9 +173,9 @@ def _over_time(
 
 
 def _held_out_scores(scores: Scores, target: int) -> tuple[str, str]:
-    """The root mean squared error, and the share of the variance explained."""
-    truth, weights = scores.truth[:, target], scores.weights
-    error = np.average((truth - scores.held_out[:, target]) ** 2, weights=weights)
+    """Return one target's root mean squared error and its share of variance explained, as text."""
+    truth, held_out, weights = _measured(scores.truth, scores.held_out, scores.weights, target)
+    error = np.average((truth - held_out) ** 2, weights=weights)
     variance = np.average((truth - np.average(truth, weights=weights)) ** 2, weights=weights)
     if not np.ptp(truth) or not variance:
         return rounded(np.sqrt(error)), "none to explain"

@@ -1,31 +1,29 @@
 """The sections that any model's page may have. One without blocks is left out."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from eigenfit._estimators.base import fitted_of
-from eigenfit._estimators.explaining import explain_rows
 from eigenfit._estimators.fitted import Fitted
 from eigenfit._estimators.inputs import input_names
 from eigenfit._estimators.lengths import stated_choices
-from eigenfit._messages import counted, spelled
-from eigenfit._report.dates import placed, times, trend_and_cycles
+from eigenfit._messages import spelled
+from eigenfit._report.dates import placed, trend_and_cycles
+from eigenfit._report.given_rows import GivenRows
 from eigenfit._report.page import Bar, Block, Bullets, Picture, Section, Table, rounded
-from eigenfit._report.plots import BLUE, GREY, describe, panels, png
+from eigenfit._report.plots import BLUE, describe, panels, png
+from eigenfit._report.privacy import GROUP_ROWS, NAMED_ROWS, without_days, without_labels
 from eigenfit._tables.calendar import PERIODS
 from eigenfit._tables.encoder import encoded_alone
-from eigenfit._tables.preparation import BLANK, CategoryInput, DateInput, Input
-from eigenfit._types import Array
+from eigenfit._tables.preparation import CategoryInput, DateInput, Input
+from eigenfit._types import BLANK, Array
 from eigenfit._validation.explanation import Explanation
 
-_LISTED, _DRAWN, _LEVELS, _POINTS = 12, 4, 12, 25
-_NEGLIGIBLE = 0.01
-_EXPLAINED = {"Low": 0.05, "Middling": 0.5, "High": 0.95}
-_EFFECTS_LISTED, _MOST_DECIMALS = 5, 8
+_LISTED, _DRAWN = 12, 4  # inputs in the table of importances, and those whose effects are drawn
+_LEVELS, _POINTS = 12, 25  # the most in one input's table of effects, and along its curve
+_NEGLIGIBLE = 0.01  # an importance
 _LABELS = {
     "alpha": "Ridge",
     "effective_alpha": "Effective ridge",
@@ -54,21 +52,21 @@ def cell(value: object) -> str:
 
 
 def warnings_section(fitted: Fitted) -> Section:
-    return Section("Warnings", [Bullets(fitted.warnings)] if fitted.warnings else [], "warnings")
+    lines = without_labels(fitted.warnings, fitted)
+    return Section("Warnings", [Bullets(lines)] if lines else [], "warnings")
 
 
-def notes_section(notes: Sequence[str]) -> Section:
-    return Section("How the file was read", [Bullets(notes)] if notes else [])
+def notes_section(fitted: Fitted, notes: Sequence[str]) -> Section:
+    lines = without_days(without_labels(notes, fitted))
+    return Section("How the file was read", [Bullets(lines)] if lines else [])
 
 
-def drivers_section(model: Any, quantity: str, output: int = 0) -> Section:
-    """`quantity` names the model's column `output`, whose effects are drawn."""
-    return Section("What drives the prediction", list(_drivers(model, quantity, output)))
+def drivers_section(model: Any, sample: GivenRows, quantity: str, output: int = 0) -> Section:
+    """Return the inputs' importances, and their effects on the column `output` of the predictions.
 
-
-def rows_section(model: Any, X: Array, predicted: Array, quantity: str, output: int = 0) -> Section:
-    """X has the model's columns, and `predicted` its outputs."""
-    return Section("A few rows, explained", list(_rows(model, X, predicted, quantity, output)))
+    `quantity` is what the page calls that column.
+    """
+    return Section("What drives the prediction", list(_drivers(model, sample, quantity, output)))
 
 
 def settings_section(fitted: Fitted) -> Section:
@@ -76,7 +74,7 @@ def settings_section(fitted: Fitted) -> Section:
 
 
 def leading_date(model: Any) -> int | None:
-    """The model's column for the date that matters most, if any does."""
+    """Return the model's column for the most important date, or None if no date matters."""
     if (explanation := _explanation(model)) is None:
         return None
     kinds, shares = _inputs(model)[1], explanation.importances
@@ -87,7 +85,7 @@ def leading_date(model: Any) -> int | None:
 
 
 def _explanation(model: Any) -> Explanation | None:
-    """The coordinates of a sphere, or of a site with nothing beside it, mean little one by one."""
+    """Return None if the inputs are only a site, whose coordinates mean little one by one."""
     if (explanation := fitted_of(model).explanation) is None:
         return None
     is_site = explanation.geometry.site_columns == len(explanation.input_index)
@@ -103,7 +101,7 @@ def _inputs(model: Any) -> tuple[list[str], Sequence[Input | None]]:
     return [prefix + name for name in names], [None] * len(names)
 
 
-def _drivers(model: Any, quantity: str, output: int) -> Iterator[Block]:
+def _drivers(model: Any, sample: GivenRows, quantity: str, output: int) -> Iterator[Block]:
     if (explanation := _explanation(model)) is None:
         return
     (names, kinds), shares = _inputs(model), explanation.importances
@@ -116,9 +114,13 @@ def _drivers(model: Any, quantity: str, output: int) -> Iterator[Block]:
             yield f"The mean predicted {quantity} as one part of {names[i]} moves, and no other:"
             figure = trend_and_cycles(dict(_calendar_curves(explanation, i, kind, output)))
             yield Picture(png(figure), f"The trend and the cycles of {names[i]}")
+            continue
+        yield f"The mean predicted {quantity} if every row had the same {names[i]}:"
+        if isinstance(kind, CategoryInput):
+            rows = sample.X if sample.is_training else explanation.examples
+            yield from _level_effects(explanation, rows, i, kind, output)
         else:
-            yield f"The mean predicted {quantity} if every row had the same {names[i]}:"
-            yield _effect(explanation, i, names[i], kind, output)
+            yield _effect_curve(explanation, i, names[i], kind, output)
 
 
 def _importances(names: Sequence[str], shares: Array) -> Iterator[Block]:
@@ -128,7 +130,7 @@ def _importances(names: Sequence[str], shares: Array) -> Iterator[Block]:
         "share their importance in no set way."
     )
     rows: list[list[str | Bar]] = [
-        [name, f"{share:.1%}", Bar(0, share / shares.max())]
+        [name, f"{share:.1%}", Bar(share / shares.max())]
         for name, share in zip(names, shares, strict=True)
     ]
     yield Table(["Input", "Importance", ""], rows[:_LISTED])
@@ -139,7 +141,7 @@ def _importances(names: Sequence[str], shares: Array) -> Iterator[Block]:
 def _calendar_curves(
     explanation: Explanation, index: int, kind: DateInput, output: int
 ) -> Iterator[tuple[str | None, tuple[Array, Array]]]:
-    """Evenly spaced dates would each fall anywhere in a cycle, so its parts move separately."""
+    """Yield the partial dependence on the date itself, and on each of its cycles, separately."""
     columns = explanation.examples[:, explanation.input_index == index]
     for k, part in enumerate((None, *kind.parts)):
         if part != BLANK:
@@ -149,98 +151,48 @@ def _calendar_curves(
 
 
 def _grid(seen: Array) -> Array:
-    if len(values := np.unique(seen)) <= _POINTS:
-        return values
+    """Return where to draw a curve: at a discrete input's common values, or else evenly spaced."""
+    values, counts = np.unique(seen, return_counts=True)
+    if len(values) <= _POINTS and len(common := values[counts >= GROUP_ROWS]) > len(values) / 2:
+        return np.asarray(common)
     return np.linspace(np.quantile(seen, 0.01), np.quantile(seen, 0.99), _POINTS)
 
 
-def _effect(
+def _level_effects(
+    explanation: Explanation, training_rows: Array, index: int, kind: CategoryInput, output: int
+) -> Iterator[Block]:
+    """Yield a table of the mean prediction at each of a category's commonest levels."""
+    codes = _levels(kind, training_rows[:, explanation.input_index == index])
+    counts = np.bincount(codes + 1, minlength=len(kind.levels) + 1)[1:]
+    levels = np.argsort(-counts, kind="stable")[: min(_LEVELS, np.sum(counts >= NAMED_ROWS))]
+    if not len(levels):
+        yield "No level is listed, since each has so few rows that it could identify them."
+        return
+    means = explanation.partial_dependence(index, encoded_alone(kind, levels))[:, output]
+    heading = kind.name if len(levels) == len(kind.levels) else f"{kind.name} (commonest levels)"
+    rows = [[kind.levels[levels[k]] or "(blank)", rounded(means[k])] for k in means.argsort()]
+    yield Table([heading, "Mean prediction"], rows[::-1])
+
+
+def _effect_curve(
     explanation: Explanation, index: int, name: str, kind: Input | None, output: int
-) -> Block:
-    columns = explanation.examples[:, explanation.input_index == index]
-    if isinstance(kind, CategoryInput):
-        counts = np.bincount(_levels(kind, columns) + 1, minlength=len(kind.levels) + 1)[1:]
-        levels = np.argsort(-counts, kind="stable")[:_LEVELS]
-        means = explanation.partial_dependence(index, encoded_alone(kind, levels))[:, output]
-        heading = name if len(levels) == len(kind.levels) else f"{name} (commonest levels)"
-        rows = [[kind.levels[levels[k]] or "(blank)", rounded(means[k])] for k in means.argsort()]
-        return Table([heading, "Mean prediction"], rows[::-1])
-    grid = _grid(seen := columns[:, 0])
+) -> Picture:
+    grid = _grid(explanation.examples[:, np.argmax(explanation.input_index == index)])
     encoded = encoded_alone(kind, grid) if kind and kind.parts else grid[:, None]
     means = explanation.partial_dependence(index, encoded)[:, output]
-    seen = seen[(grid[0] <= seen) & (seen <= grid[-1])]
     if isinstance(kind, DateInput) and kind.treatment == "value":
-        grid, seen = placed(grid), placed(seen)
-    return Picture(png(_curve(grid, means, seen)), f"The mean prediction against {name}")
+        grid = placed(grid)
+    figure, (axes,) = panels(1, height=2.4)
+    axes.plot(grid, means, color=BLUE, marker="o", markersize=3)
+    describe(axes, "Partial dependence", "Value", "Mean prediction")
+    return Picture(png(figure), f"The mean prediction against {name}")
 
 
 def _levels(kind: CategoryInput, columns: Array) -> Array:
-    """The position of each row's level, or −1."""
+    """Return the position of each row's level, or −1 for none."""
     if kind.is_coded:
         return np.asarray(np.rint(columns[:, 0]).astype(int))
     return np.where(columns.max(axis=1) > 0.5, columns.argmax(axis=1), -1)
-
-
-def _curve(grid: Array, means: Array, seen: Array) -> Figure:
-    figure, (axes,) = panels(1, height=2.4)
-    axes.plot(grid, means, color=BLUE, marker="o", markersize=3)
-    ticks = np.full(len(seen), 0.02)
-    axes.plot(seen, ticks, "|", color=GREY, alpha=0.4, transform=axes.get_xaxis_transform())
-    describe(axes, "Partial dependence", "Value (ticks mark training rows)", "Mean prediction")
-    return figure
-
-
-def _rows(model: Any, X: Array, predicted: Array, quantity: str, output: int) -> Iterator[Block]:
-    if (explanation := _explanation(model)) is None or explanation.n_inputs == 1:
-        return
-    (names, kinds), predicted = _inputs(model), predicted[:, output]
-    rows = np.argsort(predicted)[[round(q * (len(X) - 1)) for q in _EXPLAINED.values()]]
-    effects = explain_rows(model, X[rows])[:, :, output]
-    reach = 2 * max(np.abs(effects).max(), np.abs(effects.sum(axis=1)).max()) or 1
-    decimals = 2 - math.floor(math.log10(reach / 2))
-
-    def shown(value: float) -> str:
-        """All to one precision, so that they can be added up by eye."""
-        if abs(decimals) > _MOST_DECIMALS:
-            return rounded(value)
-        return f"{value:z,.{max(decimals, 0)}f}".replace("-", "−")
-
-    yield (
-        f"Each prediction of {quantity} starts from {shown(explanation.baseline[output])}, the "
-        "mean over some typical training rows. Each input then moves it up or down, by its "
-        "Shapley value."
-    )
-    for title, row, own in zip(_EXPLAINED, rows, effects, strict=True):
-        ranking = np.argsort(-np.abs(own), kind="stable")
-        lines = [
-            (names[i], _value(explanation, X[row], i, kinds[i]), own[i])
-            for i in ranking[:_EFFECTS_LISTED]
-        ]
-        if len(rest := ranking[_EFFECTS_LISTED:]):
-            lines.append((f"The other {counted(len(rest), 'input')}", "", own[rest].sum()))
-        yield Table(
-            [f"{title}, at {shown(predicted[row])}", "Value", "Effect", ""],
-            [
-                [name, value, "+" * int(x > 0) + shown(x), Bar(0.5, 0.5 + x / reach)]
-                for name, value, x in lines
-            ],
-        )
-
-
-def _value(explanation: Explanation, row: Array, index: int, kind: Input | None) -> str:
-    """As the model saw it, so a blank that it was not told of is the median that filled it."""
-    columns = row[explanation.input_index == index]
-    if isinstance(kind, CategoryInput):
-        (level,) = _levels(kind, columns[None])
-        return (kind.levels[level] or "(blank)") if level >= 0 else "(a rare level)"
-    if kind and BLANK in kind.parts and columns[1 + kind.parts.index(BLANK)]:
-        return "(blank)"
-    if isinstance(kind, DateInput) and kind.treatment == "value":
-        return str(np.datetime_as_string(times(columns[0]), "auto")).replace("T", " ")
-    if explanation.has_degrees and index < 2:
-        angle = np.arcsin(columns[0]) if len(columns) == 1 else np.arctan2(*columns[::-1])
-        return f"{rounded(np.degrees(angle))}°"
-    return f"{columns[0]:.6g}".replace("-", "−")
 
 
 def _settings(fitted: Fitted) -> Iterator[Block]:

@@ -19,12 +19,12 @@ _SECTOR = np.cos(np.radians(30))  # either side of a direction
 
 
 def variogram(fitted: Fitted, sample: GivenRows, name: str) -> Iterator[Block]:
-    """Of the first target, if the model has a kernel and error bars to give it a size."""
+    """Yield the first target's variogram, if the model has a kernel with error bars."""
     predictor, structure = fitted.predictor, Structure.of(fitted)
     if not isinstance(bars := predictor.variance, KernelBars):
         return
     scaling, kernel = predictor.scaling, bars.posterior.kernel
-    with np.errstate(all="ignore"):  # A new row may have no log.
+    with np.errstate(all="ignore"):  # A new row may be negative, and so have no log.
         z = predictor.link.inverse(scaling.targets(sample.truth))[:, 0]
     rows = np.random.default_rng(0).permutation(np.flatnonzero(np.isfinite(z)))[:_ROWS]
     if len(rows) < _FEWEST_PAIRS:
@@ -61,7 +61,7 @@ def variogram(fitted: Fitted, sample: GivenRows, name: str) -> Iterator[Block]:
 
 
 def _sectors(structure: Structure | None, sites: Array, distances: Array) -> dict[str, Array]:
-    """Which pairs each curve is of, by the end of its label."""
+    """Return a mask of the pairs for each direction, under the words that end its label."""
     if structure is None or structure.azimuth is None:
         return {"": np.ones(len(distances), bool)}
     found = {}
@@ -73,7 +73,7 @@ def _sectors(structure: Structure | None, sites: Array, distances: Array) -> dic
 
 
 def _binned(distances: Array, pairs: Array, *values: Array) -> list[Array]:
-    """Mean distances and values, out to half the longest distance. Near bins are narrower."""
+    """Return each bin's mean distance and values, out to half the longest distance."""
     bins = (_BINS * (2 * distances / (distances.max() or 1)) ** (2 / 3)).astype(int)
     pairs = pairs & (bins < _BINS)
     counts = np.bincount(bins[pairs], minlength=_BINS)

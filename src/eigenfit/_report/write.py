@@ -1,4 +1,4 @@
-"""The page that suits a model, and writing it from Python."""
+"""Choosing the page for a model, and writing it to a file."""
 
 import os
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from eigenfit._report.regression import regressor_page
 def fit_page(
     model: Estimator, X: Any, y: Any, *, target: str = "y", notes: Sequence[str] = ()
 ) -> str:
-    """The HTML that explains `model`. X and y may be its training rows, or new ones."""
+    """Return the HTML that explains `model`. X and y may be its training rows, or new ones."""
     if isinstance(model, Regressor):
         return regressor_page(model, X, y, target=target, notes=notes)
     return classifier_page(model, X, y, target=target, notes=notes)
@@ -29,6 +29,8 @@ def write_report(model: Any, X: Any, y: Any, path: str | os.PathLike[str]) -> No
 
     X and y may be the training rows or new ones. `model` may also be a pipeline that ends in one
     of eigenfit's estimators, or a plan from `plan_random_features`, which needs no rows.
+
+    The page shows no single row, and names no category or class that has fewer than 10 rows.
     """
     name = getattr(y, "name", None)
     target = name if isinstance(name, str) and name and not hasattr(y, "dask") else "y"
