@@ -8,12 +8,23 @@ eight multiply-adds (the "four Russians" method).
 
 import numpy as np
 
-from eigenfit._backend.jit import compiled
-from eigenfit._backend.simd import add, add_scaled, load, positive_part, sign_bits, store, zeros
+from eigenfit._backend.jit import compiled, inlined
+from eigenfit._backend.simd import (
+    add,
+    add_scaled,
+    full,
+    load,
+    positive_part,
+    sign_bits,
+    store,
+    times_sign,
+    zeros,
+)
 from eigenfit._types import Array
 
 WORD = 32  # rows to a word of the pattern
 _ROW_BYTES = 128  # of the rows that go forward together; two neurons' sums then fill the registers
+_PAIR_BYTES = 64  # the same for a prediction, which keeps three sums
 _COLUMN_BYTES = 32  # of the columns that are summed together; their tables then fill the L1 cache
 _MAX_FUSED_BYTES = 1024  # for longer rows, BLAS tiles are faster
 _TILE = 512
@@ -31,11 +42,27 @@ def activate(X: Array, weights: Array, signs: Array) -> tuple[Array, Array]:
         or not X.dtype == weights.dtype == signs.dtype
     ):
         raise ValueError("The network's weights do not match the rows.")
+    if m % 2:  # the loops take two neurons at a time
+        weights, signs = np.pad(weights, ((0, 1), (0, 0))), np.pad(signs, (0, 1))
     words = -(-n // WORD)
-    outputs, pattern = np.zeros(words * WORD, X.dtype), np.zeros((words, m), np.uint32)
+    outputs, pattern = np.zeros(words * WORD, X.dtype), np.zeros((words, len(signs)), np.uint32)
     forward = _fused_forward if d * X.itemsize <= _MAX_FUSED_BYTES else _tiled_forward
     forward(X, weights, signs, outputs, pattern)
-    return outputs[:n], pattern
+    return outputs[:n], np.ascontiguousarray(pattern[:, :m])
+
+
+def pair_sums(X: Array, weights: Array, signs: Array, initial: Array, heights: Array) -> Array:
+    """Return Σ_r signs[r] · max(weights[r] · x, 0) + Σ_k heights[k] · 1{initial[k] · x ≥ 0}.
+
+    This is a prediction in one pass, which records no pattern. There is one k for every two r.
+    """
+    (n, d), pairs = X.shape, len(heights)
+    shapes = weights.shape, signs.shape, initial.shape
+    if shapes != ((2 * pairs, d), (2 * pairs,), (pairs, d)):
+        raise ValueError("The network's weights do not match the rows.")
+    outputs = np.zeros(n + WORD, X.dtype)
+    _pair_sums(X, weights, signs, initial, heights / 2, outputs)
+    return np.asarray(outputs[:n] + heights.sum() / 2)  # a step is a half, plus or minus a half
 
 
 def masked_sums(pattern: Array, values: Array) -> Array:
@@ -50,34 +77,67 @@ def masked_sums(pattern: Array, values: Array) -> Array:
     return sums[:, :columns]
 
 
+@inlined
+def _lanes(array: Array, n_bytes: int) -> int:
+    """Return how many elements fill a vector. Unlike `itemsize`, this compiles to a constant."""
+    return 8 * n_bytes // np.finfo(array.dtype).bits
+
+
+@inlined
+def _transpose(rows: Array, columns: Array) -> None:
+    """Copy as many of the first rows as there is room for."""
+    for j in range(min(len(rows), columns.shape[1])):
+        for k in range(len(columns)):
+            columns[k, j] = rows[j, k]
+
+
 @compiled
 def _fused_forward(X: Array, weights: Array, signs: Array, outputs: Array, pattern: Array) -> None:
-    (n, d), m, lanes = X.shape, len(weights), _ROW_BYTES // X.itemsize
+    (n, d), lanes = X.shape, _lanes(X, _ROW_BYTES)
     zero, columns = zeros(X, _ROW_BYTES), np.zeros((d, lanes), X.dtype)
     for start in range(0, n, lanes):
-        for j in range(min(lanes, n - start)):
-            for k in range(d):
-                columns[k, j] = X[start + j, k]
+        _transpose(X[start:], columns)
         words, shift, every, total = pattern[start // WORD], start % WORD, (1 << lanes) - 1, zero
-        for r in range(0, m, 2):
-            s = min(r + 1, m - 1)
+        for pair in range(len(weights) // 2):
+            r, s = np.uint64(2 * pair), np.uint64(2 * pair + 1)  # unsigned indices cannot wrap
             first = second = zero
             for k in range(d):
                 x = load(zero, columns, k * lanes)
-                first, second = (
-                    add_scaled(first, x, weights[r, k]),
-                    add_scaled(second, x, weights[s, k]),
-                )
+                first = add_scaled(first, x, weights[r, k])
+                second = add_scaled(second, x, weights[s, k])
             words[r] |= (sign_bits(first) ^ every) << shift
             words[s] |= (sign_bits(second) ^ every) << shift
             total = add_scaled(total, positive_part(first), signs[r])
-            total = add_scaled(total, positive_part(second), signs[s] if s > r else 0)
+            total = add_scaled(total, positive_part(second), signs[s])
+        store(outputs, start, total)
+
+
+@compiled
+def _pair_sums(
+    X: Array, weights: Array, signs: Array, initial: Array, halves: Array, outputs: Array
+) -> None:
+    (n, d), lanes = X.shape, _lanes(X, _PAIR_BYTES)
+    zero, columns = zeros(X, _PAIR_BYTES), np.zeros((d, lanes), X.dtype)
+    for start in range(0, n, lanes):
+        _transpose(X[start:], columns)
+        total = zero
+        for pair in range(len(initial)):
+            r, s = np.uint64(2 * pair), np.uint64(2 * pair + 1)
+            first = second = gate = zero
+            for k in range(d):
+                x = load(zero, columns, k * lanes)
+                first = add_scaled(first, x, weights[r, k])
+                second = add_scaled(second, x, weights[s, k])
+                gate = add_scaled(gate, x, initial[pair, k])
+            terms = add_scaled(zero, positive_part(first), signs[r])
+            terms = add_scaled(terms, positive_part(second), signs[s])
+            total = add(total, add(terms, times_sign(full(zero, halves[pair]), gate)))
         store(outputs, start, total)
 
 
 @compiled
 def _tiled_forward(X: Array, weights: Array, signs: Array, outputs: Array, pattern: Array) -> None:
-    lanes, zero = _ROW_BYTES // X.itemsize, zeros(X, _ROW_BYTES)
+    lanes, zero = _lanes(X, _ROW_BYTES), zeros(X, _ROW_BYTES)
     rows = np.zeros((_TILE, X.shape[1]), X.dtype)
     for start in range(0, len(X), _TILE):
         count = min(_TILE, len(X) - start)
@@ -95,7 +155,7 @@ def _tiled_forward(X: Array, weights: Array, signs: Array, outputs: Array, patte
 
 @compiled
 def _masked_sums(pattern: Array, values: Array, sums: Array) -> None:
-    (n, columns), m, lanes = values.shape, len(sums), _COLUMN_BYTES // values.itemsize
+    (n, columns), m, lanes = values.shape, len(sums), _lanes(values, _COLUMN_BYTES)
     zero, tables = zeros(values, _COLUMN_BYTES), np.zeros((4, 256, lanes), values.dtype)
     for first in range(0, columns, lanes):
         totals = np.zeros((m, lanes), values.dtype)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from eigenfit._backend.rows import Block
 from eigenfit._backend.threads import thread_count
@@ -13,6 +14,7 @@ from eigenfit._gdp.descent import Objective, State
 from eigenfit._gdp.network import Gradient, Network, firing
 from eigenfit._gdp.projection import Subspace
 from eigenfit._gdp.sphere_data import SphereData, Total, sum_blocks
+from eigenfit._gdp.switches import find_switches, has_few_switches, least_margins
 from eigenfit._solvers.spectrum import Spectrum
 from eigenfit._types import Array
 
@@ -21,7 +23,11 @@ _AMPLE_BLOCK = 1024  # rows, over which a block's work on every neuron is spread
 
 
 class Passes:
-    """Activation patterns are kept between passes if there is room for their bits."""
+    """The forward and backward passes of one network over blocks of the training rows.
+
+    Activation patterns are kept between passes if there is room for their bits. While the neurons
+    stay near their start, a pass uses the initial pattern and the few activations that switched.
+    """
 
     def __init__(self, data: SphereData, start: Network, basis_size: int) -> None:
         resources, n = data.source.resources, data.rows.shape[0]
@@ -33,30 +39,59 @@ class Passes:
             -(-n // threads), max(WORD, ample, resources.block_rows(floats_per_row))
         )
         self._keeps = resources.may_cache(n * start.width / 32)
+        self._lists_margins = resources.may_cache(n * start.width / 16)
         self._patterns: dict[tuple[str, int], Array] = {}
+        self._margins: dict[int, Array] = {}
+        self._switches: dict[int, csr_array] = {}  # of the blocks whose last pass found them
 
     def sum(self, function: Callable[[Block], Total]) -> Total:
         return sum_blocks(self.rows, function, self.block_rows)
 
     def forward(self, network: Network, block: Block) -> Array:
+        """Return f at each row of the block."""
         X = self._inputs(block)
-        sums, pattern = activate(X, network.weights, network.signs)
-        outputs = sums.astype(np.float64)
-        if self._keeps:
-            self._patterns["current", block.first_row] = pattern
-        if network.augmented:
-            initial = self._pattern("initial, by row", block, self.pairs, X)
-            outputs += masked_sums(initial, network.pair_outputs()[:, None])[:, 0]
-        return outputs / math.sqrt(network.width)
+        self._switches.pop(block.first_row, None)
+        sums = self._sums_by_switches(network, block, X)
+        if sums is None:
+            sums = self._sums_by_neuron(network, block, X)
+        return sums / math.sqrt(network.width)
 
     def backward(self, network: Network, block: Block, errors: Array) -> Gradient:
-        """Σ_i errors_i ∇f(x_i), at the network that last went forward."""
-        X, pairs = self._inputs(block), np.zeros(len(self.pairs), self.dtype)
-        scaled = (errors / math.sqrt(network.width)).astype(self.dtype)[:, None]
-        sums = masked_sums(self._pattern("current", block, X, network.weights), scaled * X)
-        if network.augmented:
-            pairs = self.initial_sums(block, scaled)[:, 0]
+        """Return Σ_i errors_i ∇f(x_i), for the network of the last forward pass."""
+        X, scaled = self._inputs(block), (errors / math.sqrt(network.width)).astype(self.dtype)
+        for_weights, for_pairs = scaled[:, None] * X, scaled[:, None] * network.augmented
+        if (switches := self._switches.get(block.first_row)) is None:
+            sums = masked_sums(self._pattern("current", block, X, network.weights), for_weights)
+            pairs = self.initial_sums(block, for_pairs)[:, 0]
+        else:
+            initial = self.initial_sums(block, np.hstack([for_weights, for_pairs]))
+            sums, pairs = switches @ for_weights, initial[:, -1]
+            sums += np.repeat(initial[:, :-1], 2, axis=0)
         return Gradient(sums * network.signs[:, None], pairs)
+
+    def _sums_by_neuron(self, network: Network, block: Block, X: Array) -> Array:
+        sums, pattern = activate(X, network.weights, network.signs)
+        if self._keeps:
+            self._patterns["current", block.first_row] = pattern
+        if not network.augmented:
+            return sums.astype(np.float64)
+        initial = self._pattern("initial, by row", block, self.pairs, X)
+        steps = masked_sums(initial, network.pair_outputs()[:, None])[:, 0]
+        return np.asarray(np.add(sums, steps, dtype=np.float64))
+
+    def _sums_by_switches(self, network: Network, block: Block, X: Array) -> Array | None:
+        """Return √m f as its linear part plus the switches, or None if the switches are many."""
+        if not (self._lists_margins and has_few_switches(network)):
+            return None
+        if block.first_row not in self._margins:
+            self._margins[block.first_row] = least_margins(self.pairs, X)
+        initial = self._pattern("initial, by row", block, self.pairs, X)
+        if (found := find_switches(network, X, self._margins[block.first_row], initial)) is None:
+            return None
+        sums, self._switches[block.first_row] = found
+        slopes = network.signs[::2, None] * (network.weights[::2] - network.weights[1::2])
+        linear = masked_sums(initial, np.column_stack([slopes, network.pair_outputs()]))
+        return np.asarray(sums + np.einsum("ij,ij->i", linear[:, :-1], X) + linear[:, -1])
 
     def initial_sums(self, block: Block, values: Array) -> Array:
         """For each pair of neurons, the sum of `values` over the rows that it first fired on."""

@@ -13,26 +13,30 @@ from eigenfit._types import Array
 def harmonic_dimension(d: int, degree: int) -> int:
     """N(d, l): the number of independent harmonics of one degree on the unit sphere in R^d."""
     d, degree = integer("d", d, 2), integer("degree", degree, 0)
-    return projection_rank(d, degree) - (projection_rank(d, degree - 1) if degree else 0)
+    return _rank(d, degree) - _rank(d, degree - 1)
 
 
 def projection_rank(d: int, degree: int) -> int:
     """m_l = N(d, 0) + … + N(d, l): the dimension of the polynomials of at most this degree."""
-    d, degree = integer("d", d, 2), integer("degree", degree, 0)
-    return math.comb(d + degree - 1, d - 1) + math.comb(d + degree - 2, d - 1)
+    return _rank(integer("d", d, 2), integer("degree", degree, 0))
+
+
+def _rank(d: int, degree: int) -> int:
+    """Return `projection_rank` without checking the arguments. It is 0 for the degree −1."""
+    return math.comb(d + degree - 1, d - 1) + math.comb(max(d + degree - 2, 0), d - 1)
 
 
 def degree_within(d: int, rank: float) -> int:
     """The highest degree whose harmonics number at most `rank`, or 0."""
-    degree = 0
-    while projection_rank(d, degree + 1) <= rank:
+    d, degree = integer("d", d, 2), 0
+    while _rank(d, degree + 1) <= rank:
         degree += 1
     return degree
 
 
 def column_degrees(d: int, degree: int) -> Array:
     """The degree of each harmonic, in column order."""
-    return np.repeat(np.arange(degree + 1), [harmonic_dimension(d, k) for k in range(degree + 1)])
+    return np.repeat(np.arange(degree + 1), np.diff([_rank(d, k) for k in range(-1, degree + 1)]))
 
 
 def column_orders(degree: int) -> tuple[Array, Array]:
