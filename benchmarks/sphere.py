@@ -34,11 +34,11 @@ def trial(d, degree, n, noise, shift, seed):
     X, X_test = np.split(X / np.linalg.norm(X, axis=1, keepdims=True), [n])
     target = ef.make_spherical_polynomial(1, d, degree, random_state=seed)[2]
     y = target(X) + noise * rng.standard_normal(n)
-    network = ef.GDPRegressor(width="auto", random_state=seed)
+    network = ef.GDPRegressor(random_state=seed)
     seconds = fit_seconds(network, X, y)
     # It is given the degree, only to spare a third run of the same test.
-    default = ef.GDPRegressor(network.degree_, random_state=seed)
-    models = ef.HarmonicRegressor().fit(X, y), default.fit(X, y), network
+    paper = ef.GDPRegressor(network.degree_, width=8192, projection="ntk", random_state=seed)
+    models = ef.HarmonicRegressor().fit(X, y), paper.fit(X, y), network
     risks = [rms(model.predict(X_test) - target(X_test)) ** 2 for model in models]
     return *np.divide(risks, noise**2 * ef.projection_rank(d, degree) / n), network.width_, seconds
 
@@ -48,8 +48,8 @@ def risk_ratios():
         f"Risk over σ²r/n: degree unknown, {SEEDS} seeds",
         "d, degree, n, σ",
         "`HarmonicRegressor()`",
+        "The paper's projection, at width 8,192",
         "`GDPRegressor()`",
-        '`width="auto"`',
         "Over harmonics",
         "Median width",
         "Seconds to fit",
@@ -106,8 +106,8 @@ def geomagnetic_field():
         for name in ("igrf_br.csv", "igrf_br_test.csv")
     )
     X, X_test = (ef.from_lat_lon(*table[:, :2].T) for table in (train, test))
-    networks = [ef.GDPRegressor(width=width, random_state=0) for width in (8192, None, "auto")]
-    for model in [ef.HarmonicRegressor(), *networks]:
+    papers = [ef.GDPRegressor(width=m, projection="ntk", random_state=0) for m in (8192, None)]
+    for model in [ef.HarmonicRegressor(), ef.GDPRegressor(random_state=0), *papers]:
         seconds, width = fit_seconds(model, X, train[:, 2]), getattr(model, "width_", None)
         error = rms(model.predict(X_test) - test[:, 2])
         row(f"`{model}`", model.degree_, f"{width:,}" if width else "", error, f"{seconds:.1f}")

@@ -1,8 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import eigenfit as ef
+from eigenfit._gdp.switches import find_switches
 
 import oracles
 
@@ -40,6 +42,31 @@ def test_weights_follow_equations_8_and_9(data, projection, augmented):
     outputs = oracles.network_output(X, net.initial_weights, weights, net.signs, extra)
     assert_allclose(model.predict(X), outputs, atol=1e-10)
     assert model.loss_curve_[39] == pytest.approx(np.mean((outputs - y) ** 2) / 2)
+
+
+@pytest.mark.parametrize("augmented", [True, False])
+@pytest.mark.parametrize("memory", [None, "2MB"])
+def test_steps_that_follow_only_the_switched_activations_are_exact(
+    data, augmented, memory, monkeypatch
+):
+    found = []
+
+    def spy(*arguments):
+        found.append(find_switches(*arguments))
+        return found[-1]
+
+    monkeypatch.setattr("eigenfit._gdp.passes.find_switches", spy)
+    (X, y), settings = data, LITERAL | {"augmented": augmented, "max_memory": memory}
+    model = ef.GDPRegressor(2, width=1002, n_steps=8, learning_rate=0.7, **settings).fit(X, y)
+    net = model.network_
+    weights, extra = oracles.gdp(
+        X, y, net.initial_weights, net.signs, projector(X, "ntk"), 0.7, 8, augmented
+    )
+    assert len(found) >= 8
+    assert found[-1][1].nnz > 100
+    assert_allclose(net.weights, weights, atol=1e-10)
+    assert_allclose(net.augmented_weights, extra, atol=1e-10)
+    assert model.loss_curve_[-1] == pytest.approx(np.mean((model.predict(X) - y) ** 2) / 2)
 
 
 def test_preconditioning_divides_by_the_eigenvalues(data):
@@ -165,6 +192,18 @@ def test_a_table_is_lifted_and_its_rank_is_chosen(settings):
     model = ef.GDPRegressor(random_state=0, **settings).fit(100 * X[:600] + 7, y[:600])
     assert (model.geometry_, model.degree_) == ("table", None)
     assert model.score(100 * X[600:] + 7, y[600:]) > 0.8
+
+
+def test_a_category_of_many_levels_reaches_the_network(tmp_path):
+    rng = np.random.default_rng(0)
+    levels, size = rng.integers(0, 40, 400), rng.standard_normal(400)
+    frame = pd.DataFrame({"size": size, "kind": pd.Categorical(levels.astype(str))})
+    y = size + rng.standard_normal(40)[levels]
+    model = ef.GDPRegressor(width=1024, random_state=0).fit(frame[:300], y[:300])
+    assert model.to_sphere(frame).shape[1] == model.network_.weights.shape[1] > 40
+    assert model.score(frame[300:], y[300:]) > 0.8
+    ef.save(model, tmp_path / "model")
+    assert_allclose(ef.load(tmp_path / "model").predict(frame), model.predict(frame))
 
 
 def test_small_budgets_change_nothing():

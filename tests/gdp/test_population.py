@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import integrate
+from scipy import integrate, stats
 
 import eigenfit as ef
 from eigenfit._backend.basis import evaluate
@@ -16,15 +16,16 @@ from eigenfit._gdp.network import Network
 from eigenfit._gdp.population import Analysis
 from eigenfit._sphere.degrees import relu_coefficients, step_coefficients
 from eigenfit._sphere.harmonics import Harmonics
+from eigenfit._sphere.points import spread_normals
 
 import oracles
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:The sites cover")
 
 
 def moved_network(width, d, augmented=True):
     rng = np.random.default_rng(d)
-    start = Network.symmetric(width, d, rng, augmented=augmented)
+    start = Network.symmetric(rng.standard_normal((width // 2, d)), rng, augmented=augmented)
     return replace(
         start,
         weights=start.weights + rng.standard_normal((width, d)),
@@ -146,7 +147,7 @@ def test_infinite_width_is_the_harmonic_fit_through_the_filter(problem, augmente
 
 def test_without_the_augmented_feature_the_cubic_part_is_left_out(problem):
     X, y, target = problem
-    model = ef.GDPRegressor(3, width="auto", augmented=False, random_state=0).fit(X, y)
+    model = ef.GDPRegressor(3, augmented=False, random_state=0).fit(X, y)
     assert np.mean((model.predict(NEW) - target(NEW)) ** 2) == pytest.approx(0.25, abs=0.04)
     assert model.width_ < 50_000
     assert not model.network_.augmented_weights.any()
@@ -156,7 +157,7 @@ def test_the_automatic_width_adds_a_twentieth_of_the_minimax_risk():
     shares, widths = [], []
     for seed, noise in enumerate([0.6, 0.3] * 3):
         X, y, _ = ef.make_spherical_polynomial(400, 5, 2, noise_std=noise, random_state=seed)
-        model, new = ef.GDPRegressor(2, width="auto", random_state=seed), oracles.sites(500, 5)
+        model, new = ef.GDPRegressor(2, random_state=seed), oracles.sites(500, 5)
         gap = model.fit(X, y).predict(new) - ef.HarmonicRegressor(2).fit(X, y).predict(new)
         shares.append(np.mean(gap**2) / (noise**2 * 20 / 400))
         widths.append(model.width_)
@@ -164,13 +165,10 @@ def test_the_automatic_width_adds_a_twentieth_of_the_minimax_risk():
     assert np.mean(widths[1::2]) / np.mean(widths[::2]) == pytest.approx(4, rel=0.3)
 
 
-@pytest.mark.parametrize(
-    ("settings", "twin"),
-    [({}, "population"), ({"projection": "ntk"}, "ntk"), ({"rank": 7}, "ntk")],
-)
-def test_the_automatic_width_is_an_ordinary_width(problem, settings, twin):
-    model = ef.GDPRegressor(width="auto", random_state=3, **settings).fit(*problem[:2])
-    settings |= {"width": model.width_, "projection": twin}
+@pytest.mark.parametrize("settings", [{}, {"projection": "ntk"}, {"rank": 7}])
+def test_giving_the_automatic_width_back_repeats_the_fit(problem, settings):
+    model = ef.GDPRegressor(random_state=3, **settings).fit(*problem[:2])
+    settings |= {"width": model.width_}
     same = ef.GDPRegressor(random_state=3, **settings).fit(*problem[:2])
     assert_allclose(model.network_.weights, same.network_.weights, atol=1e-12)
 
@@ -178,14 +176,50 @@ def test_the_automatic_width_is_an_ordinary_width(problem, settings, twin):
 def test_a_width_that_falls_short_warns_with_the_error_left():
     X, y, target = ef.make_spherical_polynomial(300, 6, 2, random_state=0)
     with pytest.warns(ef.EigenfitWarning, match="fits in memory.*max_memory") as caught:
-        model = ef.GDPRegressor(2, width="auto", max_memory="8MB", random_state=0).fit(X, y)
+        model = ef.GDPRegressor(2, max_memory="8MB", random_state=0).fit(X, y)
     new = oracles.sites(1000, 6)
     stated = float(str(caught[0].message).split("about ")[1].split()[0])
     assert oracles.rms(model.predict(new) - target(new)) == pytest.approx(stated, rel=0.2)
 
 
+@pytest.mark.parametrize(("d", "degree", "shift"), [(3, 3, 0), (4, 2, 2)])
+def test_the_default_has_about_the_risk_of_harmonics(d, degree, shift):
+    risks = []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        X, new = np.split(oracles.unit(rng.normal(shift * np.eye(d)[0], size=(800, d))), 2)
+        target = ef.make_spherical_polynomial(1, d, degree, random_state=seed)[2]
+        y = target(X) + 0.2 * rng.standard_normal(400)
+        models = ef.GDPRegressor(random_state=seed), ef.HarmonicRegressor()
+        risks.append([np.mean((m.fit(X, y).predict(new) - target(new)) ** 2) for m in models])
+    network, harmonics = np.mean(risks, axis=0)
+    assert network < 1.2 * harmonics
+
+
+def test_a_target_of_high_degree_takes_few_steps():
+    X, y, _ = ef.make_spherical_polynomial(1000, 3, 15, noise_std=0.3, random_state=0)
+    assert ef.GDPRegressor(15, width=8192, random_state=0).fit(X, y).n_steps_ <= 8
+
+
+def test_a_small_region_is_fitted_without_harmonics():
+    rng = np.random.default_rng(0)
+    u, v = rng.uniform(-1, 1, (2, 400))
+    X, field = ef.from_lat_lon(15 * u, 15 * v), np.sin(3 * u) * np.cos(2 * v)
+    y = field + 0.1 * rng.standard_normal(400)
+    model = ef.GDPRegressor(random_state=0).fit(X[:300], y[:300])
+    assert model.degree_ is None
+    assert oracles.rms(model.predict(X[300:]) - field[300:]) < 0.1
+
+
+@pytest.mark.parametrize("d", [2, 3, 5, 40])
+def test_spread_weights_are_standard_normal(d):
+    rows = spread_normals(3001, d, np.random.default_rng(0))
+    assert_allclose(rows.T @ rows / 3001, np.eye(d), atol=0.12)
+    assert stats.kstest(rows[:, -1], "norm").pvalue > 1e-4
+
+
 def test_a_table_keeps_the_default_width_and_refuses_the_population_projection():
     X, y = oracles.table(40)
-    assert ef.GDPRegressor(width="auto", random_state=0).fit(X, y).width_ == 8192
+    assert ef.GDPRegressor(random_state=0).fit(X, y).width_ == 8192
     with pytest.raises(ValueError, match="needs sites on a sphere"):
         ef.GDPRegressor(projection="population").fit(X, y)

@@ -141,7 +141,7 @@ def test_local_samples_have_the_reported_variance_and_no_seams(trend):
 
 
 def test_harmonics_of_a_high_degree_give_samples_and_no_covariance(effort):
-    effort(direct_degree=2, tested_harmonics=9)
+    effort(dense_harmonics=9, tested_harmonics=9)
     sites, y, _ = ef.make_spherical_polynomial(1500, 3, 8, noise_std=0.2, random_state=0)
     model = ef.HarmonicRegressor(8, alpha=1e-3).fit(sites, y)
     mean, std = model.predict(sites, True, include_noise=False)

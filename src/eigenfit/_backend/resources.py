@@ -69,28 +69,11 @@ class Effort:
     ridge_rows: int = 1000  # in the patches that tune the ridge
 
     # Random features
-    screening_features_per_row: int = 8
-    exact_effective_ridge_rows: int = 2500
-    sampled_effective_ridge_rows: int = 1500
     practical_features: int = 200_000
 
     # Harmonics
-    tested_harmonics: int = 2000
-    widened_harmonics: int = 4000
-    widened_flops: float = 1e11
-    direct_degree: int = 100  # up to it, a given ridge gets the error bars of a direct solve
-    searched_degree: int = 720
-
-    # The network
-    dense_eigenvector_rows: int = 5000
-    krylov_rows: int = 16_000
-    krylov_flops: float = 4e10  # n² r, for one product with the kernel
-    most_directions: int = 1500
-    projection_landmarks: int = 2000
-    widest_network: int = 2**20
-    width_error_share: float = 1 / 20  # of σ²r/n, which an automatic width may add to the risk
-    pilot_networks: int = 4
-    scored_activations: float = 5e8  # rows × width, to validate a wide network
+    tested_harmonics: int = 2000  # the most that the degree test tries at first
+    dense_harmonics: int = 4000  # the most whose normal matrix is factorised by choice
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ def run() -> None:
         f"A hidden polynomial on the sphere in {_D} dimensions, measured at {_ROWS:,} sites "
         f"with noise σ = {_NOISE}."
     )
-    network = GDPRegressor(width="auto", random_state=0).fit(X, y)
+    network = GDPRegressor(random_state=0).fit(X, y)
     print(f"Degree found: {network.degree_} (the hidden degree was {_DEGREE}).")
     print(
         f"A network of width {network.width_:,} converged in {network.n_steps_} steps of the "

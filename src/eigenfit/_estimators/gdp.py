@@ -21,7 +21,7 @@ from eigenfit._estimators.fitted import Choice, Evidence, Filtering, Fitted, Pre
 from eigenfit._estimators.inputs import Inputs, prediction_rows
 from eigenfit._estimators.outcome import Outcome, chosen, geometry_choice
 from eigenfit._gdp.descent import Trained
-from eigenfit._gdp.design import Settings, settled
+from eigenfit._gdp.design import Settings, settled, with_scaled_target
 from eigenfit._gdp.methods import prepare_training
 from eigenfit._gdp.network import Network, NetworkFunction
 from eigenfit._gdp.projection import Projection
@@ -38,7 +38,7 @@ from eigenfit._harmonics.dense import fit_harmonics
 from eigenfit._kernels.transforms import transformed
 from eigenfit._messages import warn
 from eigenfit._solvers.likelihoods import Gaussian
-from eigenfit._solvers.solution import Composed, Solution
+from eigenfit._solvers.solution import Composed, Expansion, Solution
 from eigenfit._solvers.spectrum import GradientDescent
 from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array, Missing, Seed
@@ -62,6 +62,9 @@ class HarmonicRegression:
 
     def require_rows(self, needed: int, setting: str) -> None:
         require_rows(self.data, needed, setting)
+
+    def coefficients(self, degree: int) -> Array:
+        return cast(Expansion, self.fit(self.data, degree)[0].function).coefficients[:, 0]
 
     def fit(self, data: TrainingSet, degree: int) -> tuple[Solution, float]:
         if degree not in self._fits:
@@ -93,7 +96,8 @@ def choices_of(
 ) -> dict[str, Choice]:
     is_sphere, has_rank = data.scaling.geometry.is_sphere, given.rank is not None
     tested = "The highest degree that an F-test tells from noise"
-    degree = chosen(used.degree, given.degree, tested if is_sphere else "Follows from the rank")
+    is_tested = is_sphere and used.degree is not None
+    degree = chosen(used.degree, given.degree, tested if is_tested else "Follows from the rank")
     rank = Choice(used.rank, "The number of harmonics up to that degree")
     if isinstance(given.projection, Projection) or has_rank:
         degree, rank = Choice(used.degree, "Follows from the rank"), Choice(used.rank)
@@ -134,23 +138,27 @@ _UNVALIDATED = Scores(
 class GDPRegressor(Regressor):
     """A two-layer ReLU network whose gradient steps are projected onto the low degrees.
 
-    The defaults train to convergence with preconditioning. For Algorithm 1 to the letter, pass
-    projection="ntk", precondition=False and normalize_y=False, with n_steps and learning_rate.
+    The defaults choose the degree, the projection and the width, and train to convergence. For
+    the paper's Algorithm 1 to the letter, call
+
+        GDPRegressor(degree, width=m, projection="ntk", precondition=False, normalize_y=False,
+                     n_steps=T, learning_rate=η)
 
     Parameters
     ----------
     degree : int or "auto"
-        "auto" uses `select_degree` on the sphere. On a table it picks a rank by prediction error.
+        "auto" uses `select_degree` on the sphere. On a table, or on a small region of the sphere,
+        it picks a rank by prediction error.
     rank : int or None
         The dimension of the projection. It overrides `degree`.
     width : even int, "auto", or None for the infinite-width limit
-        On the sphere, "auto" is the narrowest that adds little to the minimax risk, up to 2²⁰.
-        On a table it is 8,192.
+        On the sphere, "auto" is the narrowest that adds little to the minimax risk, up to 2²⁰ or
+        several seconds of training. On a table it is 8,192.
     projection : "auto", "ntk", "harmonic", "population", a `spectral_projection`, or None
         "ntk" is the paper's. "population" extends it, on the sphere: the network is trained
-        towards the harmonic fit, by steps that never read the rows. "auto" is "population" at
-        width="auto", and otherwise "ntk" while that is quick. None is plain gradient descent,
-        stopped early and never preconditioned.
+        towards the harmonic fit, by steps that never read the rows. "auto" is "population" for
+        sites over much of a sphere, and otherwise "ntk", from landmarks if the rows are many. None
+        is plain gradient descent, stopped early and never preconditioned.
     precondition : bool
     n_steps : int, "auto" (to convergence) or "paper" (n / d^degree)
     learning_rate : float or "auto"
@@ -192,7 +200,7 @@ class GDPRegressor(Regressor):
         degree: int | Literal["auto"] = "auto",
         *,
         rank: int | None = None,
-        width: int | Literal["auto"] | None = 8192,
+        width: int | Literal["auto"] | None = "auto",
         projection: str | Projection | None = "auto",
         precondition: bool = True,
         n_steps: int | Literal["auto", "paper"] = "auto",
@@ -286,6 +294,7 @@ class GDPRegressor(Regressor):
         given, harmonics = Settings.checked(self.get_params()), HarmonicRegression(data)
         sphere = SphereData.of(data, normalize_y=given.normalize_y)
         settings = settled(sphere, given, harmonics)
+        sphere = with_scaled_target(sphere, settings, harmonics)
         method, start = prepare_training(sphere, settings, harmonics, self.random_state)
 
         def record(trained: Trained) -> Fitted:
@@ -345,7 +354,7 @@ def select_degree_by_threshold(
     beta0: float,
     noise_std: float | None = None,
     target: Callable[[Array], Any] | None = None,
-    width: int | None = 8192,
+    width: int | Literal["auto"] | None = "auto",
     learning_rate: float = 0.9,
     random_state: Seed = None,
     n_steps: int | Literal["auto", "paper"] = "paper",
@@ -354,6 +363,7 @@ def select_degree_by_threshold(
 
     It needs `beta0`, a lower bound on |coefficient| / √μ_l, and its loss needs either the
     noise-free `target`, a function of unit rows, or `noise_std`, from which it is estimated.
+    `width` is as in `GDPRegressor`.
     Each degree l trains for `n_steps`: "paper" is n / d^l, and "auto" is until convergence.
 
     The result has `.degree` and `.model`, which are None, with a warning, if no degree passes.
@@ -372,7 +382,7 @@ def select_degree_by_threshold(
         truth, noise = finite("target(X)", np.asarray(target(rows), dtype=np.float64)), 0.0
         if truth.shape != (len(rows),):
             raise ValueError(f"target(X) must give one value a row; got the shape {truth.shape}.")
-    seed = fixed_seed(random_state)  # every degree starts from the same weights
+    seed = fixed_seed(random_state)
     models: dict[int, GDPRegressor] = {}
 
     def loss_at(degree: int) -> float:

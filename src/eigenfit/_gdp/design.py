@@ -1,14 +1,12 @@
 """The user's settings, and the rank, projection, schedule and width that they imply."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
 import numpy as np
 
 from eigenfit._arguments import choice, integer, integer_or_auto, is_auto, number, number_or_auto
-from eigenfit._backend.progress import listening
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._gdp.descent import Schedule
 from eigenfit._gdp.network import paired_width
@@ -25,19 +23,22 @@ from eigenfit._gdp.projection import (
 from eigenfit._gdp.smoother import tune_limit
 from eigenfit._gdp.sphere_data import SphereData
 from eigenfit._gdp.threshold import paper_steps
-from eigenfit._messages import InputError, Remedy, holding_warnings, warn
+from eigenfit._messages import InputError, Remedy
 from eigenfit._solvers.solution import Solution
 from eigenfit._solvers.spectrum import WORKSPACE, basis_size_within, require_basis
 from eigenfit._solvers.tuning import FilterChoice
-from eigenfit._sphere.degrees import degree_within, projection_rank
+from eigenfit._sphere.degrees import column_degrees, degree_within, ntk_eigenvalues, projection_rank
 from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array
 
 _PROJECTIONS = "auto", "ntk", "harmonic", "population", None
 _TABLE_WIDTH = 8192
-_TRIAL_WIDTH, _TRIAL_ROWS = 4096, 1000
-_NEURONS_PER_DIRECTION = 16  # with fewer, training is slow and the error is well above c/m
-_ROUNDING = 256
+_REGIONAL_SPREAD = 10  # of a harmonic fit over the whole sphere, over the target's at the sites
+_MOST_TUNED_RANK = 1500
+_MOST_LANDMARKS = 2000
+# Up to these sizes, a table's eigenvectors are computed on all its rows, and not on landmarks.
+_DENSE_ROWS, _KRYLOV_ROWS = 5000, 16_000
+_KRYLOV_FLOPS = 4e10  # n² r, the cost of one product with the kernel matrix
 
 
 @dataclass(frozen=True)
@@ -91,30 +92,66 @@ class HarmonicModel(Protocol):
 
     def require_rows(self, needed: int, setting: str) -> None: ...
 
+    def coefficients(self, degree: int) -> Array:
+        """Return the coefficients of the fit to the training rows' standardised target."""
+
     def fit(self, data: TrainingSet, degree: int) -> tuple[Solution, float]:
         """The fit, and the variance of the noise. In other groups it is still the same function."""
 
 
 def settled(data: SphereData, settings: Settings, harmonics: HarmonicModel) -> Settings:
-    """With the rank and the degree filled in, and what follows from them."""
+    """Return the settings with the rank, the degree, the projection and the steps filled in."""
     if data.lift:
         settings = _for_a_table(settings)
-    rank = _rank(data, settings, harmonics)
+    is_global = not data.lift and (
+        settings.projection != "auto" or _sites_span_the_sphere(data, settings, harmonics)
+    )
+    rank = _rank(data, settings, harmonics, is_global=is_global)
     if rank is None:
         return replace(settings, degree=None)
     degree = degree_within(data.d, rank)
     is_whole = projection_rank(data.d, degree) == rank
     if settings.projection in ("harmonic", "population"):
         whole_degree(data.d, rank)
-    if settings.projection == "auto" and settings.width == "auto" and is_whole:
+    if settings.projection == "auto" and is_whole and is_global:
         settings = replace(settings, projection="population")
     if settings.n_steps == "paper":
         settings = replace(settings, n_steps=paper_steps(data.source.count, data.d, degree))
-    by_degree = settings.degree is not None or settings.rank is not None or not data.lift
+    by_degree = settings.degree is not None or settings.rank is not None or is_global
     has_degree = is_whole and (by_degree or settings.projection == "harmonic")
     if isinstance(settings.projection, Projection):
         has_degree = has_degree and settings.projection.is_of_ntk
     return replace(settings, rank=rank, degree=degree if has_degree else None)
+
+
+def _sites_span_the_sphere(data: SphereData, settings: Settings, harmonics: HarmonicModel) -> bool:
+    """Return whether the sites determine the harmonic fit everywhere, as "population" needs.
+
+    They do not if they are fewer than the harmonics, or if they lie in one region. A regional fit
+    has huge coefficients that cancel there, and a network trained to equal it over the whole sphere
+    would have an error of their size.
+    """
+    rank = _rank(data, settings, harmonics, is_global=True) or 1
+    if rank >= data.source.distinct:
+        return False
+    coefficients = harmonics.coefficients(degree_within(data.d, rank))
+    return bool(np.linalg.norm(coefficients[1:]) <= _REGIONAL_SPREAD)
+
+
+def with_scaled_target(
+    data: SphereData, settings: Settings, harmonics: HarmonicModel
+) -> SphereData:
+    """Return the data with the population projection's target scaled to a unit NTK norm or less.
+
+    Training moves each neuron by about that norm over √m. It is large for a target of high degree,
+    and neurons that move far from their start take hundreds of steps to settle, not three.
+    """
+    if settings.projection != "population" or not settings.normalize_y:
+        return data
+    degree = settings.degree or 0
+    mu = ntk_eigenvalues(data.d, degree)[column_degrees(data.d, degree)]
+    norm = math.sqrt(np.sum(harmonics.coefficients(degree) ** 2 / mu))
+    return replace(data, target_spread=1 / max(norm, 1))
 
 
 def _for_a_table(settings: Settings) -> Settings:
@@ -127,7 +164,9 @@ def _for_a_table(settings: Settings) -> Settings:
     return replace(settings, width=_TABLE_WIDTH) if settings.width == "auto" else settings
 
 
-def _rank(data: SphereData, settings: Settings, harmonics: HarmonicModel) -> int | None:
+def _rank(
+    data: SphereData, settings: Settings, harmonics: HarmonicModel, *, is_global: bool
+) -> int | None:
     """A projection overrides a rank, and a rank a degree. Plain gradient descent needs none."""
     if isinstance(settings.projection, Projection):
         return int(settings.projection.basis.shape[1])
@@ -138,9 +177,9 @@ def _rank(data: SphereData, settings: Settings, harmonics: HarmonicModel) -> int
         rank = projection_rank(data.d, settings.degree)
         harmonics.require_rows(rank, f"degree={settings.degree}")
         return rank
-    if settings.projection is None and settings.n_steps != "paper" and settings.width != "auto":
+    if settings.projection is None and settings.n_steps != "paper":
         return None
-    if not data.lift:
+    if is_global:
         return projection_rank(data.d, harmonics.degree)
     rank = _tuned_rank(data, settings.width if isinstance(settings.width, int) else math.inf)
     if settings.projection == "harmonic":
@@ -151,7 +190,7 @@ def _rank(data: SphereData, settings: Settings, harmonics: HarmonicModel) -> int
 def _tuned_rank(data: SphereData, width: float) -> int:
     resources = data.source.resources
     # A network stays close to its limit only with several neurons to a direction.
-    limit = min(resources.effort.most_directions, width / 4, basis_size_within(resources))
+    limit = min(_MOST_TUNED_RANK, width / 4, basis_size_within(resources))
     choice = FilterChoice("cutoff", limit=limit)
     return int(tune_limit(data.source, data.ntk.kernel, choice).filter.setting)
 
@@ -170,14 +209,14 @@ def subspace_of(data: SphereData, settings: Settings) -> Subspace:
     if isinstance(kind, Projection):
         return _given_subspace(data, kind, is_finite=settings.width is not None)
     rank = settings.rank or data.source.count
-    if kind == "ntk" or (kind == "auto" and _eigenvectors_are_quick(data.source, rank)):
+    if kind == "ntk" or (kind == "auto" and _eigenvectors_are_quick(data, rank)):
         # Exact eigenvectors are for following the paper; the defaults only need them close.
         is_exact = not settings.precondition or data.source.count <= 1000
         return eigenvectors(data, rank, EXACT if is_exact else 1e-3)
     require_basis(resources, rank, "directions", "lower the degree or the rank")
-    if settings.degree is not None and (kind == "harmonic" or not data.lift):
-        return orthonormalised(Harmonics(data.d, settings.degree), data.rows, resources)
-    landmarks = min(resources.effort.projection_landmarks, 4 * rank, basis_size_within(resources))
+    if kind == "harmonic":
+        return orthonormalised(Harmonics(data.d, whole_degree(data.d, rank)), data.rows, resources)
+    landmarks = min(_MOST_LANDMARKS, 4 * rank, basis_size_within(resources))
     return nystrom_eigenvectors(data, rank, max(rank, landmarks))
 
 
@@ -196,63 +235,10 @@ def _given_subspace(data: SphereData, projection: Projection, *, is_finite: bool
     return orthonormalised(Tabulated(projection.basis), data.rows, data.source.resources)
 
 
-def _eigenvectors_are_quick(data: TrainingSet, rank: int) -> bool:
-    n, fits, effort = data.count, data.resources.fits, data.resources.effort
+def _eigenvectors_are_quick(data: SphereData, rank: int) -> bool:
+    n, fits = data.source.count, data.source.resources.fits
     rows = 6 * n * data.d  # all are gathered, and copied to evaluate kernels and harmonics
-    if n <= effort.dense_eigenvector_rows and fits(WORKSPACE * n * n + rows):
+    if n <= _DENSE_ROWS and fits(WORKSPACE * n * n + rows):
         return True
-    quick = n <= effort.krylov_rows and n * n * rank <= effort.krylov_flops
+    quick = n <= _KRYLOV_ROWS and n * n * rank <= _KRYLOV_FLOPS
     return quick and 10 * (rank + 8) < n and fits(20 * n * (rank + 8) + rows)
-
-
-def choose_width(
-    data: SphereData,
-    train: Callable[[int], Callable[[Array], Array]],
-    *,
-    noise_variance: float,
-    rank: int,
-    within_memory: int,
-) -> int:
-    """The narrowest width whose own error is small beside the minimax risk σ²r/n.
-
-    That error is the variance over the initial weights, which needs no labels and falls as 1/m. So
-    a few narrow networks, each from `train(width)`, predict it at every width. Variances are those
-    of the standardised target.
-    """
-    effort = data.source.resources.effort
-    widest = max(2, min(effort.widest_network, within_memory // 2 * 2))
-    narrowest = _NEURONS_PER_DIRECTION * rank
-    trial_width = min(max(_TRIAL_WIDTH, narrowest), widest)
-    constant = trial_width * _variance_over_draws(data, lambda: train(trial_width))
-    minimax_risk = noise_variance * rank / data.source.count
-    allowed = effort.width_error_share * minimax_risk
-    if constant > allowed * widest:
-        _warn_too_narrow(data, widest, constant / widest, minimax_risk)
-        return widest
-    needed = max(narrowest, constant / allowed if constant else 0)
-    return min(_ROUNDING * math.ceil(needed / _ROUNDING), widest)
-
-
-def _variance_over_draws(
-    data: SphereData, trained: Callable[[], Callable[[Array], Array]]
-) -> float:
-    """Averaged over some of the rows, since those are where predictions will be wanted."""
-    sample, effort = data.source.sample[:_TRIAL_ROWS], data.source.resources.effort
-    with listening(None), holding_warnings():
-        outputs = [trained()(sample.X)[:, 0] for _ in range(effort.pilot_networks)]
-    return float(np.average(np.var(outputs, axis=0, ddof=1), weights=sample.weights))
-
-
-def _warn_too_narrow(data: SphereData, width: int, own_error: float, minimax_risk: float) -> None:
-    scale = data.source.scaling.y_scale.item()
-    is_memory_bound = width < data.source.resources.effort.widest_network
-    bound = "fits in memory" if is_memory_bound else "is chosen automatically"
-    warn(
-        f"At width {width:,}, the widest that {bound}, the network has an error of its own of "
-        f"about {scale * math.sqrt(own_error):.3g} RMS, beside the "
-        f"{scale * math.sqrt(minimax_risk):.3g} that the noise leaves.",
-        Remedy("raise {}", "max_memory")
-        if is_memory_bound
-        else Remedy("give a larger {}", "width"),
-        Remedy("use {}, which has no such error", "HarmonicRegressor"),
-    )

@@ -15,7 +15,7 @@ from eigenfit._arguments import generator
 from eigenfit._backend.resources import FLOAT_BYTES
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._gdp.descent import MAX_PLAIN_STEPS, Monitor, Schedule, Trained, train
-from eigenfit._gdp.design import HarmonicModel, Settings, choose_width, schedule_of, subspace_of
+from eigenfit._gdp.design import HarmonicModel, Settings, schedule_of, subspace_of
 from eigenfit._gdp.limit import compressed_limit, eigenvector_limit
 from eigenfit._gdp.network import Network
 from eigenfit._gdp.passes import Passes, compressed_kernel, plain_objective, projected_objective
@@ -23,12 +23,15 @@ from eigenfit._gdp.population import Target, harmonic_eigenvalues
 from eigenfit._gdp.projection import EXACT, Subspace, eigenvectors, learnable_directions
 from eigenfit._gdp.smoother import tune_limit, validate_imitation, validate_projected
 from eigenfit._gdp.sphere_data import SphereData
+from eigenfit._gdp.width import choose_width
 from eigenfit._messages import warn
 from eigenfit._solvers.held_out import Validation
-from eigenfit._solvers.solution import Expansion, Solution
+from eigenfit._solvers.solution import Solution
 from eigenfit._solvers.spectrum import Spectrum
 from eigenfit._solvers.tuning import FilterChoice
+from eigenfit._sphere.degrees import projection_rank
 from eigenfit._sphere.harmonics import Harmonics
+from eigenfit._sphere.points import spread_normals, spread_variance_decay
 from eigenfit._types import Array, Seed
 
 _SCORING_ROWS = 1500
@@ -108,10 +111,10 @@ class Population:
     augmented: bool
 
     def run(self, start: Network | None, monitor: Monitor | None = None) -> Run:
-        source, degree = self.data.source, self.basis.degree
-        fit = cast(Expansion, self.harmonics.fit(source, degree)[0].function)
+        degree = self.basis.degree
+        coefficients = self.data.target_spread * self.harmonics.coefficients(degree)
         mu = harmonic_eigenvalues(self.basis, augmented=self.augmented)
-        target = Target(self.data, self.basis, self.data.target_spread * fit.coefficients[:, 0], mu)
+        target = Target(self.data, self.basis, coefficients, mu)
         if start is None:
             trained = target.limit().train(self.schedule, monitor)
         else:
@@ -199,18 +202,26 @@ def prepare_training(
     if width is None:
         return method, None
 
+    # The paper draws independent weights. Its extension is free to spread them evenly.
+    is_population = settings.projection == "population"
+
     def draw(width: int, rng: np.random.Generator) -> Network:
-        options = settings.init_scale, settings.dtype, settings.augmented
-        return Network.symmetric(width, data.d, rng, *options)
+        shape = width // 2, data.d
+        normals = spread_normals(*shape, rng) if is_population else rng.standard_normal(shape)
+        pair_weights = (settings.init_scale * normals).astype(settings.dtype)
+        return Network.symmetric(pair_weights, rng, augmented=settings.augmented)
 
     if width == "auto":
         rng = generator(seed, "pilot networks")
         degree = harmonics.degree if settings.degree is None else settings.degree
+        rank = settings.rank or projection_rank(data.d, degree)
         width = choose_width(
             data,
-            lambda m: data.function_of(method.run(draw(m, rng)).trained.function),
+            lambda width: method.run(draw(width, rng)).trained,
             noise_variance=harmonics.fit(data.source, degree)[1],
-            rank=settings.rank or 1,
+            rank=rank,
+            decay=spread_variance_decay(data.d) if is_population else 1,
+            step_cost=4 * rank if is_population else data.source.count,
             within_memory=resources.memory // (FLOAT_BYTES * floats_per_neuron),
         )
     return method, draw(width, generator(seed, "network"))

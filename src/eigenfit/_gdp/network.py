@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from eigenfit._arguments import integer, matrix
 from eigenfit._backend.resources import Resources
 from eigenfit._backend.threads import spans
-from eigenfit._gdp.bitmasks import activate, masked_sums
+from eigenfit._gdp.bitmasks import activate, pair_sums
 from eigenfit._types import Array
 
 _NEURON_BLOCK = 8192  # even, so that no pair is split
@@ -41,17 +41,12 @@ class Network:
 
     @classmethod
     def symmetric(
-        cls,
-        width: int,
-        d: int,
-        rng: np.random.Generator,
-        scale: float = 1.0,
-        dtype: str = "float64",
-        augmented: bool = True,
+        cls, pair_weights: Array, rng: np.random.Generator, *, augmented: bool = True
     ) -> "Network":
-        weights = np.repeat((scale * rng.standard_normal((width // 2, d))).astype(dtype), 2, axis=0)
-        signs = np.outer(rng.choice([-1, 1], width // 2), [-1, 1]).ravel().astype(dtype)
-        return cls(weights, weights.copy(), signs, np.zeros(width, dtype), augmented)
+        """Return an untrained network, with two neurons of opposite signs for each given row."""
+        weights, dtype = np.repeat(pair_weights, 2, axis=0), pair_weights.dtype
+        signs = np.outer(rng.choice([-1, 1], len(pair_weights)), [-1, 1]).ravel().astype(dtype)
+        return cls(weights, weights.copy(), signs, np.zeros(len(weights), dtype), augmented)
 
     @property
     def width(self) -> int:
@@ -62,10 +57,8 @@ class Network:
         X = self._rows("X", X)
         sums = np.zeros(len(X))
         for neurons in spans(self.width, _NEURON_BLOCK):
-            sums += activate(X, self.weights[neurons], self.signs[neurons])[0]
-            if self.augmented:
-                pattern = firing(self.pair_weights(neurons), X)
-                sums += masked_sums(pattern, self.pair_outputs(neurons)[:, None])[:, 0]
+            augmented = self.pair_weights(neurons), self.pair_outputs(neurons)
+            sums += pair_sums(X, self.weights[neurons], self.signs[neurons], *augmented)
         return sums / math.sqrt(self.width)
 
     def kernel(self, X: ArrayLike, Y: ArrayLike | None = None) -> Array:

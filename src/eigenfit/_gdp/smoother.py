@@ -24,6 +24,8 @@ from eigenfit._types import Array
 
 # Nearer to 1 than this, dividing by 1 − leverage would magnify what training left unconverged.
 _FULL_LEVERAGE = 1e-3
+# A wide network is validated on as many rows as keep rows × width within this.
+_SCORED_ACTIVATIONS, _LEAST_SCORED_ROWS = 5e8, 1000
 
 
 def tune_limit(data: TrainingSet, kernel: Kernel, choice: FilterChoice) -> Solution:
@@ -66,7 +68,7 @@ def validate_projected(
     source = data.source
     sample = scored_rows(source, subspace.basis.size)
     if sample.groups is None:
-        sample = sample[: _affordable_rows(function, source)]
+        sample = sample[: _affordable_rows(function)]
     training = sample.y - _outputs(function, sample, source)
     centred = sample.y - np.average(sample.y, axis=0, weights=sample.weights)
     root = np.sqrt(sample.weights / data.total_weight)[:, None]
@@ -103,7 +105,7 @@ def _left_out(factor: Array, training: Array, centred: Array) -> Array:
 
 def validate_imitation(function: Composed, data: TrainingSet, model: Solution) -> Validation:
     """For a function that was trained to equal `model`: its errors, plus the gap between them."""
-    rows = slice(_affordable_rows(function, data))
+    rows = slice(_affordable_rows(function))
     sample, own = model.validation.sample[rows], model.validation.residuals[rows]
     residuals = own + _outputs(model.function, sample, data) - _outputs(function, sample, data)
     added = sample.mean_square(residuals) - sample.mean_square(own)
@@ -118,10 +120,10 @@ def validate_imitation(function: Composed, data: TrainingSet, model: Solution) -
     )
 
 
-def _affordable_rows(function: Composed, data: TrainingSet) -> int:
-    effort, inner = data.resources.effort, function.function
+def _affordable_rows(function: Composed) -> int:
+    inner = function.function
     width = inner.network.width if isinstance(inner, NetworkFunction) else inner.size
-    return max(effort.few_scored_rows // 2, int(effort.scored_activations / width))
+    return max(_LEAST_SCORED_ROWS, int(_SCORED_ACTIVATIONS / width))
 
 
 def _outputs(function: Function, sample: Sample, data: TrainingSet) -> Array:

@@ -33,6 +33,7 @@ from eigenfit._types import Array
 
 SIGNIFICANCE = 1e-3
 _MOST_HARMONICS = 0.8  # for each row, by default: the rest measure the noise
+_WIDENED_FLOPS = 1e11  # rows × harmonics², the most that a second, wider test may cost
 _RESOLVED = 1e-9  # the least residual sum of squares, over the total, that the test can trust
 _GROSS = 6  # median absolute residuals, which is four standard deviations of normal noise
 _MOST_GROSS = 200
@@ -141,9 +142,9 @@ def tested_ranges(data: TrainingSet, max_degree: int | None) -> list[int]:
     # Enough to fit each site's mean, even in a small region, where half of the harmonics are alike.
     ample = projection_rank(data.d, degree_within(data.d, 2 * data.distinct) + 1)
     most = min(ample, basis_size_within(data.resources))
-    quick = max(effort.tested_harmonics, np.sqrt(effort.widened_flops / data.count))
+    quick = max(effort.tested_harmonics, np.sqrt(_WIDENED_FLOPS / data.count))
     usual = min(records / 2, effort.tested_harmonics, most)
-    widened = min(_MOST_HARMONICS * records, effort.widened_harmonics, quick, most)
+    widened = min(_MOST_HARMONICS * records, effort.dense_harmonics, quick, most)
     return sorted({degree_within(data.d, usual), degree_within(data.d, widened)})
 
 

@@ -36,6 +36,7 @@ from eigenfit._solvers.spectrum import basis_size_within
 from eigenfit._sphere.degrees import degree_within
 from eigenfit._sphere.harmonics import MAX_DEGREE, Harmonics
 
+_DEFAULT_MAX_DEGREE = 720
 _QUICK_SIZE, _QUICK_ROWS = 700, 10  # harmonics, and rows for each, at which iterating is quicker
 _LEAST_SEARCHED_SITES = 200  # fewer cannot show the shape of a spectrum
 _LEAST_COVERAGE = 0.05  # a kernel serves a smaller region better than ever higher degrees do
@@ -101,7 +102,7 @@ def _ceiling(
     data: TrainingSet, max_degree: int | None, alpha: float | None
 ) -> tuple[int, list[Remedy | str]]:
     """The highest degree that the search may reach, and what would let it go higher."""
-    degree = data.resources.effort.searched_degree if max_degree is None else max_degree
+    degree = _DEFAULT_MAX_DEGREE if max_degree is None else max_degree
     remedies: list[Remedy | str] = [Remedy("raise {}", "max_degree")]
     if degree >= MAX_DEGREE:
         degree, remedies = MAX_DEGREE, []

@@ -33,9 +33,10 @@ from eigenfit._solvers.solution import Solution
 from eigenfit._solvers.spectrum import Ridge, basis_size_within
 from eigenfit._types import Array
 
-_TOLERANCE, _DIRECT_TOLERANCE = 1e-7, 1e-11  # of the residual, over the right-hand side
+_TOLERANCE, _SMALL_TOLERANCE = 1e-7, 1e-11  # of the residual, over the right-hand side
 _MISFIT_TOLERANCE = 1e-7
-_COSTLY_FOLDS, _REFIT_FOLDS = 6, 2  # the most that are solved at high degree
+_COSTLY_DEGREE = 100  # above it, only a few folds are validated:
+_COSTLY_FOLDS, _REFIT_FOLDS = 6, 2  # this many for a fit, and this many for a rough refit
 
 
 def iterative_floats(degree: int) -> int:
@@ -46,13 +47,13 @@ def iterative_floats(degree: int) -> int:
 def fit_at_ridge(data: TrainingSet, equations: Equations, alpha: float) -> HarmonicFit | None:
     """What the dense route gives. None leaves to that route a solve that did not converge."""
     degree, resources, sums = equations.degree, data.resources, equations.target_sums
-    is_direct = degree <= resources.effort.direct_degree
+    is_small = len(sums) <= resources.effort.dense_harmonics
     penalties = ridge_penalties(alpha, 3, degree)
     system = Gram.of(equations.weight_sums, preconditioned_degree(resources)).damped(penalties)
-    tolerance = (_DIRECT_TOLERANCE if is_direct else _TOLERANCE) ** 2
+    tolerance = (_SMALL_TOLERANCE if is_small else _TOLERANCE) ** 2
     with task("Solving for the coefficients", None):
         iterate = system.solve_relative(sums - system.penalties * equations.origin, tolerance)
-    if not iterate.converged and is_direct and len(sums) <= basis_size_within(resources):
+    if not iterate.converged and is_small and len(sums) <= basis_size_within(resources):
         return None
 
     field, freedom = Field(equations.origin + iterate.values), max(data.count - len(sums), 1.0)
@@ -63,7 +64,7 @@ def fit_at_ridge(data: TrainingSet, equations: Equations, alpha: float) -> Harmo
     validation, refits, squares = _validate(data, equations, system, field, squares)
     _warn_unless(iterate.converged and refits.converged, degree)
     noise = squares / freedom * data.count / equations.total_weight
-    variance = _posterior(equations, penalties, noise, data.count, resources, is_exact=is_direct)
+    variance = _posterior(equations, penalties, noise, data.count, resources)
     if data.groups is not None or (alpha > 0 and isinstance(variance, SampledPosterior)):
         variance = _calibrated(variance, validation, refits)
     elif alpha > 0 and isinstance(variance, ExactPosterior):
@@ -83,8 +84,7 @@ def fit_at_penalties(
     validation, refits, squares = _validate(data, equations, gram.damped(penalties), field, squares)
     _warn_unless(damped.converged and refits.converged, equations.degree)
     noise = damped.unit_noise * squares / damped.residual_squares * records / equations.total_weight
-    is_small = len(equations.target_sums) <= resources.effort.widened_harmonics
-    variance = _posterior(equations, penalties, noise, records, resources, is_exact=is_small)
+    variance = _posterior(equations, penalties, noise, records, resources)
     solution = Solution(field, validation, Ridge(_equivalent_ridge(damped)))
     variance = _calibrated(variance, validation, refits)
     return HarmonicFit(equations.degree, solution, variance, noise, penalties)
@@ -121,7 +121,7 @@ def _validate(
 ) -> tuple[Validation, Refits, float]:
     """`squares`, the fit's own residual sum, comes back mended where it is lost in rounding."""
     folds = Folds.of(data)
-    if equations.degree > data.resources.effort.direct_degree:
+    if equations.degree > _COSTLY_DEGREE:
         folds = folds.first(costly_folds)
     refits = Refits.of(folds, equations.weight_sums, system, field)
     sample, residuals = folds.sample, refits.residuals[:, None]
@@ -141,16 +141,10 @@ def _validate(
 
 
 def _posterior(
-    equations: Equations,
-    penalties: Array,
-    noise: float,
-    records: int,
-    resources: Resources,
-    *,
-    is_exact: bool,
+    equations: Equations, penalties: Array, noise: float, records: int, resources: Resources
 ) -> Posterior:
     exact = ExactPosterior(equations.weight_sums, penalties, noise, records)
-    if is_exact and resources.fits(exact.factor_floats):
+    if exact.size <= resources.effort.dense_harmonics and resources.fits(exact.factor_floats):
         return exact
     corner = preconditioned_degree(resources)
     return SampledPosterior(equations.weight_sums, penalties, noise, records, corner)

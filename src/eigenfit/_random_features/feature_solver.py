@@ -25,6 +25,9 @@ from eigenfit._solvers.spectrum import Filter, exact_rows_within
 from eigenfit._solvers.tuning import FilterChoice, Scorer, best_filter, filters_at_once
 from eigenfit._types import Array
 
+_SCREENING_FEATURES_PER_ROW = 8  # with more, a trial fit is already close to kernel ridge
+_EFFECTIVE_RIDGE_ROWS = 2000  # the most whose kernel matrix is decomposed for the effective ridge
+
 
 @dataclass(frozen=True)
 class FeatureSolver:
@@ -45,7 +48,7 @@ class FeatureSolver:
 
     def shrunk(self, size: int) -> "FeatureSolver":
         """Rows and features shrink alike, since the best scale depends on their ratio."""
-        most = self.data.resources.effort.screening_features_per_row * size
+        most = _SCREENING_FEATURES_PER_ROW * size
         features = min(self.n_components * size // self.size, most)
         data = self.data.head(self.data.distinct * size // self.size)
         return replace(self, data=data, n_components=features, n_draws=1)
@@ -128,10 +131,7 @@ class FeatureSolver:
     def effective_alpha(self, kernel: Kernel, solution: Solution) -> float:
         """From K's eigenvalues while they are quick to get, and past that from a sample's."""
         data, P, alpha = self.data, self.n_components, solution.filter.setting
-        size = data.resources.effort.exact_effective_ridge_rows
-        if data.distinct > size:
-            size = data.resources.effort.sampled_effective_ridge_rows
-        sample = data.sample[: min(size, exact_rows_within(data.resources))]
+        sample = data.sample[: min(_EFFECTIVE_RIDGE_ROWS, exact_rows_within(data.resources))]
         gram = self.trend.added_to(kernel).gram(sample.X)
         e = gram_eigenvalues(gram, sample.weights, intercept=self.trend.has_constant)
         if len(sample) == data.distinct:

@@ -73,7 +73,7 @@ def converged(degree: int, width: int | None = None, seed: int = 0) -> eigenfit.
 
 def population(degree: int, seed: int = 0) -> eigenfit.GDPRegressor:
     """The population projection, at the width that the noise calls for."""
-    return eigenfit.GDPRegressor(degree, width="auto", random_state=_NETWORK_SEED + seed)
+    return eigenfit.GDPRegressor(degree, projection="population", random_state=_NETWORK_SEED + seed)
 
 
 def algorithm_1(
