@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -183,6 +184,14 @@ def test_no_data_values_scales_and_offsets_are_applied_once(model, source):
     assert_has_true_heights(model, table.dropna())
 
 
+def test_values_outside_a_files_valid_range_are_blank(model):
+    array = packed(_FillValue=-9999).assign_attrs(valid_range=np.int16([0, 400]))
+    array.to_netcdf("dem.nc")
+    run("grid model --spacing 100 --at elev=dem.nc --out map.csv")
+    table = pd.read_csv("map.csv")
+    assert (table.prediction.isna() == (height(table.x, table.y) > 1100)).all()
+
+
 def test_a_files_layer_is_found_by_the_inputs_name(model):
     file = xr.Dataset({"slope": 0 * raster(), "elev": raster()})
     file.rio.to_raster("dem.tif"), file.to_netcdf("dem.nc")
@@ -207,6 +216,17 @@ def test_kilometres_without_a_system_must_suit_the_sites(model, rows):
     assert_has_true_heights(model, points(expected))
     model.fit(rows.iloc[:, :3] / [1000, 1000, 1], rows.ore)
     assert_allclose(ef.predict_grid(model, 0.1, at=at).prediction, expected.prediction)
+
+
+def test_an_exposure_is_one_unless_it_is_given(rows):
+    rows.assign(hours=500 + np.arange(80) % 7 * 50).to_csv("rows.csv", index=False)
+    run("fit rows.csv --target ore --x x --y y --exposure hours --kernel rbf --out cli")
+    for flags, hours in (("", 1), ("--at hours=600", 600), ("--at hours=dem.tif", None)):
+        assert "Warning" not in run(f"grid cli --spacing 200 {flags} --out map.csv")
+        table = pd.read_csv("map.csv")
+        new = table[["x", "y"]].assign(hours=hours or height(table.x, table.y))
+        with warnings.catch_warnings(action="ignore", category=ef.EigenfitWarning):
+            assert_allclose(table.prediction, ef.load("cli").predict(new))
 
 
 def test_several_targets_have_numbered_layers(model, rows):

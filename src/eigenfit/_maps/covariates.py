@@ -134,5 +134,5 @@ def _any_number(name: str) -> NumberInput:
 
 
 def _exposure_name(model: Estimator, preparation: Preparation) -> str | None:
-    column = getattr(preparation, "exposure", None) or getattr(model, "exposure", None)
+    column = preparation.exposure or getattr(model, "exposure", None)
     return preparation.names[int(column)] if isinstance(column, Integral) else column

@@ -108,6 +108,7 @@ class Raster:
     values: Any  # a DataArray on y and x, both rising
     system: Any  # a pyproj.CRS, if it is known
     is_round: bool
+    limits: Array  # A number outside them is blank.
 
     @classmethod
     def of(cls, name: str, array: Any, geometry: Geometry, site: Sequence[str]) -> "Raster":
@@ -117,7 +118,7 @@ class Raster:
         if not hasattr(array, "ndim"):
             raise ValueError(f"{about} is a Dataset. Give one of its variables.")
         system = array.rio.crs and geo_module("pyproj", about).CRS.from_user_input(array.rio.crs)
-        array = _decoded(array, about)
+        array, limits = _decoded(array, about), _valid_range(array, about)
         own = [set(), set()] if geometry.is_round else [{each.lower()} for each in site]
         east, north = (
             [dim for dim in array.indexes if _axis_names(array[dim]) & names]
@@ -138,8 +139,8 @@ class Raster:
             found = system.name if system else "degrees" if is_round else "projected coordinates"
             wanted = "degrees" if geometry.is_round else "the plane of its x and y"
             raise _other_system(about, found, f"the model is in {wanted}")
-        array = array.rename({east[0]: "x", north[0]: "y"})
-        return cls(name, array.sortby(["y", "x"]).transpose("y", "x"), system or None, is_round)
+        array = array.rename({east[0]: "x", north[0]: "y"}).sortby(["y", "x"]).transpose("y", "x")
+        return cls(name, array, system or None, is_round, limits)
 
     def in_unit_of(self, system: Any, sites: Locations | None) -> "Raster":
         """Return the raster with its axes converted to the unit of the grid's coordinate system.
@@ -182,8 +183,8 @@ class Raster:
         (columns, east, is_across), (rows, north, is_along) = _locate(x, east), _locate(y, north)
         near = self.values.isel(x=columns, y=rows).load()
         near = near.assign_coords(x=x[columns], y=y[rows])
-        if near.dtype.kind == "f":
-            near = near.where(abs(near) < _FILL)
+        if near.dtype.kind in "iuf":
+            near = near.where((self.limits[0] <= near) & (near <= self.limits[1]))
         nearest = near.sel(x=east, y=north, method="nearest")
         is_covered = (is_along[:, None] & is_across & nearest.notnull().values).ravel()
         if not is_smooth:
@@ -213,6 +214,23 @@ def _decoded(array: Any, about: str) -> Any:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* has multiple fill values")
         return geo_module("xarray", about).decode_cf(layer, decode_timedelta=False)["layer"]
+
+
+def _valid_range(array: Any, about: str) -> Array:
+    """Return the least and the greatest value that is not blank. xarray leaves this to its caller.
+
+    CF gives them in the units of the stored numbers, so they hold only for an array that is as its
+    file has it. xarray drops the `encoding` of an array that has been changed.
+    """
+    attrs, widest = array.attrs, np.array([-_FILL, _FILL])
+    limits = np.asarray(attrs.get("valid_range", [attrs.get("valid_min"), attrs.get("valid_max")]))
+    is_stored = "source" in array.encoding and not {"scale_factor", "add_offset"} & {
+        *array.encoding
+    }
+    if not is_stored or limits.dtype != array.dtype or limits.dtype.kind not in "iuf":
+        return widest
+    limits = _decoded(type(array)(limits, attrs=attrs), about).values
+    return np.sort(np.where(np.isnan(limits), widest, limits))
 
 
 def _axis_names(axis: Any) -> set[str]:
