@@ -92,8 +92,10 @@ class Explanation:
         np.logical_or.at(differs, self.input_index, (base != X).T)
         rows = np.repeat(np.arange(len(X)), len(coalitions))
         taken = (coalitions & differs.T[:, None]).reshape(len(rows), -1)
-        keys = np.column_stack([rows, np.packbits(taken, axis=1)])
-        _, firsts, places = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        # Each key is one string of bytes, since those sort far faster than rows of numbers.
+        keys = np.hstack([rows[:, None].view(np.uint8), np.packbits(taken, axis=1)])
+        keys = np.ascontiguousarray(keys).view(f"V{keys.shape[1]}")[:, 0]
+        _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
         rows, taken = rows[firsts], taken[firsts]
         values = np.where(taken.any(axis=1, keepdims=True), predicted[rows], start)
         is_mixed = taken.any(axis=1) & (taken != differs.T[rows]).any(axis=1)
