@@ -30,6 +30,7 @@ def series(days: Array, truth: Array, predicted: Array, bounds: Sequence[Array])
     The predictions for rows of one date are averaged, and then have no interval.
     """
     centres, measured = group_means(days[:, None], truth)
+    _, expected = group_means(days[:, None], np.where(np.isnan(truth), np.nan, predicted))
     days, places, counts = np.unique(days, return_inverse=True, return_counts=True)
     predicted, *bounds = (np.bincount(places, values) / counts for values in (predicted, *bounds))
     figure, (axes,) = panels(1, height=3.2)
@@ -38,8 +39,11 @@ def series(days: Array, truth: Array, predicted: Array, bounds: Sequence[Array])
         axes.fill_between(placed(days), low, high, color=BLUE, alpha=0.2, lw=0, label="Interval")
     weight = min(1.4, 30 / len(days) ** 0.5)
     axes.plot(placed(days), predicted, color=BLUE, lw=weight, label="Predicted")
-    label = f"Measured: the mean of about {GROUP_ROWS} rows"
-    axes.plot(placed(centres[:, 0]), measured, ".", color=INK, markersize=5 * weight, label=label)
+    times, size = placed(centres[:, 0]), 5 * weight
+    label = f"Predicted: the mean of about {GROUP_ROWS} rows"
+    axes.plot(times, expected, "o", color=BLUE, mfc="none", ms=size, mew=weight / 2, label=label)
+    label = "Measured: the mean of the same rows"
+    axes.plot(times, measured, ".", color=INK, ms=size, label=label)
     _along_dates(axes, 9)
     quantity = "Value" if counts.max() == 1 else "Mean of each date's rows"
     describe(axes, "Measured and predicted", "", quantity)
