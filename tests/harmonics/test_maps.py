@@ -6,6 +6,7 @@ import eigenfit as ef
 from eigenfit._report import maps
 from eigenfit._report.given_rows import GivenRows
 from eigenfit._report.maps import World
+from eigenfit._report.privacy import group_means
 
 import oracles
 
@@ -37,7 +38,7 @@ def test_gaps_are_grey_and_no_colour_bar_hides_an_overshoot(monkeypatch):
     assert values.mask[-len(values) // 6 :].all()
     assert "Under the grey" in ranges
     residuals = panels["Residuals, held out"].collections[0]
-    assert_allclose(residuals.get_array(), y - model.cv_predictions_)
+    assert_allclose(residuals.get_array(), group_means(X, y - model.cv_predictions_)[1])
     assert panels["Error bar"].images[0].colorbar.ax.get_xlabel().startswith("Standard deviation")
 
 

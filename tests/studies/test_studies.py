@@ -45,7 +45,7 @@ def test_risk_follows_the_ideal_rate(measure):
 
 
 def test_least_squares_sets_the_mark_and_the_papers_steps_fall_short(measure):
-    verdicts, means = measure(studies.baselines)
+    verdicts, means = measure(studies.rivals)
     np.testing.assert_allclose(means("Harmonic least squares"), 1, atol=0.4)
     assert means("Population projection")[0] < means("GDP")[0]
     steps = means("d = 5, k = 2, σ = 0.5")

@@ -1,6 +1,7 @@
 """The papers' claims, put to the test on generated data through the public interface.
 
-Each study is a module whose `run` returns its curves, its figure and its verdicts.
+Each study is a module whose `run` returns its curves, its figure and its verdicts. The module has
+the same name as the files that it writes.
 """
 
 from pathlib import Path
@@ -8,12 +9,12 @@ from pathlib import Path
 from eigenfit._backend.progress import task
 from eigenfit._studies import (
     augmentation,
-    baselines,
     degree_rules,
     double_descent,
     effective_ridge,
     eigenvalues,
     risk,
+    rivals,
     sinusoid,
     steps,
     uneven_sites,
@@ -25,7 +26,7 @@ __all__ = ["reproduce"]
 
 STUDIES = (
     risk,
-    baselines,
+    rivals,
     steps,
     uneven_sites,
     width,
@@ -40,7 +41,7 @@ STUDIES = (
 
 def reproduce(out: Path, *, quick: bool) -> Path:
     """Run every study, write its figure and its CSV in `out`, and return the page's path."""
-    make_folder(out)
+    make_folder(out, [module.__name__.rpartition(".")[2] for module in STUDIES])
     written = []
     with task("Studies", len(STUDIES)) as advance:
         for module in STUDIES:
