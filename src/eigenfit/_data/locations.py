@@ -1,6 +1,7 @@
 """Where a map's rows were measured: its extent, its spacing, and how far any place is from it."""
 
 import math
+import operator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -43,17 +44,18 @@ class Locations:
         side = (max(east - west, north - south) or 1) / _SQUARES
         side = math.radians(side) if geometry.is_round else side
 
-        def merge(*parts: Array) -> Array:
+        def thinned(parts: list[Array]) -> Array:
             sites = np.vstack(parts)
             is_exact = data.count <= _EXACT_ROWS
             return sites if is_exact else sites.take(one_per_square(sites, side), axis=0)
 
-        def add_block(total: Array | None, block: Block) -> Array:
-            sites = scaling.sites(block.X)
-            return merge(sites) if total is None else merge(total, sites)
+        def add_block(total: list[Array] | None, block: Block) -> list[Array]:
+            parts = [*(total or []), scaling.sites(block.X)]
+            # Thinning reads the sites already kept again, so it waits for several times as many.
+            return [thinned(parts)] if sum(map(len, parts)) > 5 * len(parts[0]) else parts
 
         size = data.resources.block_rows(data.row_floats + 4)
-        sites = data.rows.fold(add_block, merge, label="Mapping", block_rows=size)
+        sites = thinned(data.rows.fold(add_block, operator.add, label="Mapping", block_rows=size))
         # On the globe, float32 is good to a metre or two, and keeps harmonic models small.
         return cls.at(geometry, sites.astype(np.float32 if geometry.is_round else float))
 

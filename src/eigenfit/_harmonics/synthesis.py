@@ -23,6 +23,7 @@ from typing import Any
 import numpy as np
 import scipy.fft
 
+from eigenfit._backend.elementary import angle_and_sine
 from eigenfit._backend.jit import compiled, inlined
 from eigenfit._backend.simd import add_product, add_scaled, lane_sum, load, store, zeros
 from eigenfit._backend.threads import thread_count, thread_each
@@ -303,8 +304,30 @@ def _at_sites(modes: Array, X: Array) -> Array:
 
 
 def _angles(X: Array) -> tuple[Array, Array]:
-    x, y, z = X.T
-    return np.arctan2(np.sqrt(x * x + y * y), z), np.arctan2(y, x)
+    """Return the colatitudes and the longitudes of unit rows, in radians."""
+    angles = np.empty((2, len(X)))
+    _fill_angles(
+        np.ascontiguousarray(X, dtype=np.float64).reshape(3 * len(X)), angles[0], angles[1]
+    )
+    return angles[0], angles[1]
+
+
+@compiled
+def _fill_angles(flat: Array, colatitudes: Array, longitudes: Array) -> None:
+    """This loop vectorises, and so is several times faster than NumPy's arctan2."""
+    for i in range(len(colatitudes)):
+        x, y, z = flat[3 * i], flat[3 * i + 1], flat[3 * i + 2]
+        radius = math.sqrt(x * x + y * y)
+        colatitudes[i] = _angle(z, radius)
+        longitude = math.copysign(_angle(x / radius, y / radius), y)
+        longitudes[i] = longitude if radius > 0 else 0.0
+
+
+@inlined
+def _angle(cosine: float, sine: float) -> float:
+    """Return the angle from 0 to π, by way of the chord to the nearer end of the axis."""
+    acute = angle_and_sine((1 - abs(cosine)) ** 2 + sine * sine)[0]
+    return acute if cosine >= 0 else math.pi - acute
 
 
 def _powers(turns: Array, degree: int) -> Array:
