@@ -64,6 +64,11 @@ def test_saturation_is_reported():
         ef.HarmonicRegressor(max_degree=3).fit(X, y)
 
 
+def test_the_range_grows_past_an_empty_top_degree():
+    X, y, target = ef.make_spherical_polynomial(150, 5, 4, noise_std=0.01, random_state=0)
+    assert ef.select_degree(X, y + target(-X)).degree == 4  # the first range ends at 3
+
+
 def test_the_range_grows_when_its_top_matters():
     X, y, _ = ef.make_spherical_polynomial(100, 10, 2, noise_std=0.01, random_state=0)
     X_linear, y_linear = X, y + 3 * X[:, 0]

@@ -150,13 +150,21 @@ def test_bad_projections_name_their_cause():
 
 def test_algorithm_2_takes_a_step_count_and_shows_what_it_compared():
     X, y, target = ef.make_spherical_polynomial(1000, 5, 2, spectrum="rkhs", random_state=1)
-    settings = {"max_degree": 3, "beta0": 1, "target": target, "width": None}
+    settings = {"max_degree": 3, "beta0": 1, "target": target, "random_state": 0}
     with pytest.warns(ef.EigenfitWarning, match="found no degree"):
         assert ef.select_degree_by_threshold(X, y, **settings).degree is None
-    result = ef.select_degree_by_threshold(X, y, n_steps=3000, **settings)
+    result = ef.select_degree_by_threshold(X, y, n_steps=3000, width=None, **settings)
     assert (result.degree, result.model.n_steps_, result.thresholds) == (2, 3000, (1 / 8, 1 / 4))
     mu = ef.ntk_eigenvalues(5, 4)
     assert result.ratios == {k: pytest.approx(E / mu[k + 1]) for k, E in result.losses.items()}
+
+
+def test_algorithm_2_returns_a_finite_network_by_default():
+    X, y, target = ef.make_spherical_polynomial(
+        300, 3, 1, noise_std=0.3, spectrum="rkhs", random_state=0
+    )
+    result = ef.select_degree_by_threshold(X, y, max_degree=2, beta0=1, target=target)
+    assert (result.degree, result.model.network_.width) == (1, result.model.width_)
 
 
 def test_only_the_torch_module_needs_pytorch():

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, Self, cast
 import numpy as np
 from sklearn.utils import check_X_y
 
-from eigenfit._arguments import finite, fixed_seed, integer, number
+from eigenfit._arguments import finite, fixed_seed, integer, is_auto, number
 from eigenfit._backend.arrays import is_dask
 from eigenfit._backend.basis import Moments
 from eigenfit._backend.resources import Resources
@@ -56,7 +56,7 @@ class HarmonicRegression:
     @cached_property
     def degree(self) -> int:
         self.selection, sums = find_degree(self.data, None)
-        warn_if_saturated(self.selection, self.data)
+        warn_if_saturated(self.selection, self.data, "degree")
         self._sums = sums.subset(slice(Harmonics(self.data.d, self.selection.degree).size))
         return self.selection.degree
 
@@ -363,8 +363,9 @@ def select_degree_by_threshold(
 
     It needs `beta0`, a lower bound on |coefficient| / √μ_l, and its loss needs either the
     noise-free `target`, a function of unit rows, or `noise_std`, from which it is estimated.
-    `width` is as in `GDPRegressor`.
     Each degree l trains for `n_steps`: "paper" is n / d^l, and "auto" is until convergence.
+    At width="auto" the degrees are compared at infinite width, and only the one found gets a
+    finite network. With a given width, every degree starts from the same weights.
 
     The result has `.degree` and `.model`, which are None, with a warning, if no degree passes.
     `.losses` and `.ratios` map each degree tried to E_l and to E_l / μ_(l+1), and `.thresholds`
@@ -385,8 +386,8 @@ def select_degree_by_threshold(
     seed = fixed_seed(random_state)
     models: dict[int, GDPRegressor] = {}
 
-    def loss_at(degree: int) -> float:
-        model = models[degree] = GDPRegressor(
+    def trained(degree: int, width: int | Literal["auto"] | None) -> GDPRegressor:
+        return GDPRegressor(
             degree,
             width=width,
             projection="ntk",
@@ -397,6 +398,9 @@ def select_degree_by_threshold(
             geometry="sphere",
             random_state=seed,
         ).fit(X, y)
+
+    def loss_at(degree: int) -> float:
+        model = models[degree] = trained(degree, None if is_auto(width) else width)
         # Stein's unbiased estimate, in which Σg counts the degrees of freedom.
         filtering = fitted_of(model).evidence.filtering
         freedom = filtering.passed.sum() if filtering else 0.0
@@ -408,7 +412,8 @@ def select_degree_by_threshold(
     if search.degree is None:
         _warn_of_no_degree(search)
         return ThresholdSelection(**vars(search), model=None)
-    return ThresholdSelection(**vars(search), model=models[search.degree])
+    model = trained(search.degree, width) if is_auto(width) else models[search.degree]
+    return ThresholdSelection(**vars(search), model=model)
 
 
 def _warn_of_no_degree(search: ThresholdSearch) -> None:

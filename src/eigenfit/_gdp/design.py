@@ -192,7 +192,7 @@ def _tuned_rank(data: SphereData, width: float) -> int:
     # A network stays close to its limit only with several neurons to a direction.
     limit = min(_MOST_TUNED_RANK, width / 4, basis_size_within(resources))
     choice = FilterChoice("cutoff", limit=limit)
-    return int(tune_limit(data.source, data.ntk.kernel, choice).filter.setting)
+    return int(tune_limit(data, choice).filter.setting)
 
 
 def schedule_of(settings: Settings) -> Schedule:

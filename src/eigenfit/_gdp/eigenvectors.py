@@ -43,6 +43,16 @@ def kernel_product(kernel: Kernel, X: Array, V: Array, resources: Resources) -> 
         return np.asarray(sum(thread_fold(add_tile, pairs, workers=resources.workers(4 * V.size))))
 
 
+def is_dense(n: int, rank: int) -> bool:
+    """Return whether decomposing the whole matrix is quicker than iterating for this rank."""
+    return n < 500 or 10 * _block_width(rank) > n
+
+
+def _block_width(rank: int) -> int:
+    """Return the rank plus some spare vectors, which speed up the iteration."""
+    return rank + max(8, rank // 8)
+
+
 def top_spectrum(
     kernel: Kernel,
     X: Array,
@@ -53,10 +63,10 @@ def top_spectrum(
     remedy: Remedy | str,
 ) -> Spectrum:
     """The top eigenpairs of √w K √w, each vector within `tolerance` radians of their span."""
-    (n, d), width = X.shape, rank + max(8, rank // 8)
+    (n, d), width = X.shape, _block_width(rank)
     root, total = np.sqrt(weights)[:, None], float(weights.sum())
     floats = (2 * _MAX_BLOCKS + 4) * n * width
-    if (n < 500 or 10 * width > n) and (resources.fits(WORKSPACE * n * n) or 3 * width > n):
+    if is_dense(n, rank) and (resources.fits(WORKSPACE * n * n) or 3 * width > n):
         require_exact(resources, n, remedy)
         gram = kernel.gram(X)
         gram *= root

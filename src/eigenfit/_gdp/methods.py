@@ -174,7 +174,8 @@ class Plain:
         )
         # With the steps given, only the score is wanted, and a sample will do for that.
         rows = source if n_steps is None else source.head(_SCORING_ROWS)
-        return tune_limit(rows, self.data.ntk.kernel, choice)
+        data = self.data if rows is self.data.source else replace(self.data, source=rows)
+        return tune_limit(data, choice)
 
 
 def method_of(data: SphereData, settings: Settings, harmonics: HarmonicModel) -> Method:

@@ -13,11 +13,12 @@ from eigenfit._backend.basis import Basis, evaluate, moments
 from eigenfit._backend.resources import Resources
 from eigenfit._backend.rows import ArrayRows, Block, MappedRows, Rows
 from eigenfit._backend.tolerances import ORTHONORMAL_FROM_GRAM
-from eigenfit._gdp.eigenvectors import kernel_product, top_spectrum
+from eigenfit._gdp.eigenvectors import is_dense, kernel_product, top_spectrum
 from eigenfit._gdp.sphere_data import SphereData, sum_blocks
 from eigenfit._kernels.named import LEARNABLE, KernelName, named_family
 from eigenfit._kernels.profiles import NAMES, PROFILES
 from eigenfit._messages import Remedy, warn
+from eigenfit._selection.routes import fits_exactly
 from eigenfit._solvers.nystrom import Landmarks
 from eigenfit._solvers.spectrum import Spectrum
 from eigenfit._sphere.degrees import column_degrees, degree_within, projection_rank
@@ -120,11 +121,16 @@ class Subspace:
 
 def eigenvectors(data: SphereData, rank: int, tolerance: float) -> Subspace:
     """The paper's subspace: the top eigenvectors of the NTK at the rows."""
-    X, _, weights, _, positions = data.gathered
-    remedy = Remedy("use {} at a finite width", "projection='auto'")
-    spectrum = top_spectrum(NTK, X, weights, rank, data.source.resources, tolerance, remedy)
-    Q = spectrum.eigenvectors[:, : spectrum.rank] / np.sqrt(weights)[:, None]
-    return Subspace(Tabulated.at(positions, Q), eigenvalues=spectrum.eigenvalues[: spectrum.rank])
+    source, (X, _, weights, _, positions) = data.source, data.gathered
+    if is_dense(len(X), rank) and len(X) == source.distinct and fits_exactly(source):
+        spectrum = data.decomposition.spectrum.top(rank)
+        vectors = spectrum.eigenvectors[np.argsort(source.sample.positions)]
+    else:
+        remedy = Remedy("use {} at a finite width", "projection='auto'")
+        spectrum = top_spectrum(NTK, X, weights, rank, source.resources, tolerance, remedy)
+        vectors = spectrum.eigenvectors
+    Q = vectors[:, : spectrum.rank] / np.sqrt(weights)[:, None]
+    return Subspace(Tabulated.at(positions, Q), eigenvalues=spectrum.rates[: spectrum.rank])
 
 
 def nystrom_eigenvectors(data: SphereData, rank: int, n_landmarks: int) -> Subspace:

@@ -11,14 +11,14 @@ from eigenfit._data.training_set import TrainingSet, sampled_records
 from eigenfit._gdp.network import NetworkFunction
 from eigenfit._gdp.projection import Subspace
 from eigenfit._gdp.sphere_data import SphereData
-from eigenfit._kernels.kernel import Kernel, KernelColumns
+from eigenfit._kernels.kernel import KernelColumns
 from eigenfit._kernels.trend import NO_TREND
 from eigenfit._messages import Remedy
 from eigenfit._selection.routes import fits_exactly, landmark_solver
-from eigenfit._solvers.exact import ExactSolver
+from eigenfit._solvers.exact import DualProblem
 from eigenfit._solvers.held_out import HeldOut, Validation, group_members, scored_rows
 from eigenfit._solvers.solution import Composed, Expansion, Function, Solution
-from eigenfit._solvers.spectrum import CutOff
+from eigenfit._solvers.spectrum import CutOff, Filter
 from eigenfit._solvers.tuning import FilterChoice, best_filter
 from eigenfit._types import Array
 
@@ -28,15 +28,24 @@ _FULL_LEVERAGE = 1e-3
 _SCORED_ACTIVATIONS, _LEAST_SCORED_ROWS = 5e8, 1000
 
 
-def tune_limit(data: TrainingSet, kernel: Kernel, choice: FilterChoice) -> Solution:
+def tune_limit(sphere: SphereData, choice: FilterChoice) -> Solution:
     """Tune a filter on the infinite-width limit, leaving replicates out one at a time."""
-    records = sampled_records(data)
+    data, kernel = sphere.source, sphere.ntk.kernel
     if not fits_exactly(data):
         return landmark_solver(data, choice, NO_TREND).solve(kernel)
-    solver = ExactSolver(data, choice, NO_TREND)
-    if data.groups is not None or records.max() == 1:
-        return solver.solve(kernel)
-    problem = solver.decompose(kernel)
+    problem, records = sphere.decomposition, sampled_records(data)
+    if data.groups is None and records.max() > 1:
+        best, validation = _tune_by_reading(problem, choice, records)
+    else:
+        best, validation = choice.tune(problem)
+    function = Expansion(KernelColumns(kernel, data.sample.X), *problem.solve(best))
+    return Solution(function, validation, best, problem.spectrum.without_vectors())
+
+
+def _tune_by_reading(
+    problem: DualProblem, choice: FilterChoice, records: Array
+) -> tuple[Filter, Validation]:
+    """Return the filter that best predicts one reading at an input from all the other readings."""
     filters, spectrum = choice.shortlist(problem), problem.spectrum
     if choice.kind == "cutoff":  # replicates can validate even a fit to each input's mean
         most = int(min(spectrum.rank, 0.9 * records.sum(), choice.limit))
@@ -44,9 +53,7 @@ def tune_limit(data: TrainingSet, kernel: Kernel, choice: FilterChoice) -> Solut
         filters += [CutOff(int(rank)) for rank in ranks]
     held_out = problem.held_out(filters)
     best = best_filter(filters, _by_reading(held_out, records), spectrum)[0]
-    function = Expansion(KernelColumns(kernel, data.sample.X), *problem.solve(best))
-    validation = held_out.of_filter(filters.index(best), is_exact=False)
-    return Solution(function, validation, best, spectrum.without_vectors())
+    return best, held_out.of_filter(filters.index(best), is_exact=False)
 
 
 def _by_reading(held_out: HeldOut, records: Array) -> HeldOut:

@@ -14,6 +14,7 @@ from eigenfit._data.training_set import TrainingSet
 from eigenfit._gdp.network import Network, NetworkFunction
 from eigenfit._kernels.transforms import Transform, transformed
 from eigenfit._selection.search import Candidate, candidates
+from eigenfit._solvers.exact import DualProblem
 from eigenfit._solvers.solution import Composed, Expansion
 
 Total = TypeVar("Total")
@@ -66,6 +67,12 @@ class SphereData:
         blocks.sort(key=lambda block: block.first_row)
         X, y, weights, positions = (np.concatenate([b[i] for b in blocks]) for i in (0, 1, 2, 4))
         return Block(X, y, weights, None, positions)
+
+    @cached_property
+    def decomposition(self) -> DualProblem:
+        """The NTK's eigendecomposition on the sample. Tuning and the projection both use it."""
+        sample = self.source.sample
+        return DualProblem.of(self.ntk.kernel.gram(sample.X), sample, intercept=False)
 
     def block_of(self, sample: Sample) -> Block:
         return self._mapped(Block(sample.X, sample.y, sample.weights, None, sample.positions))

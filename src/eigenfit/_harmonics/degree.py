@@ -116,12 +116,12 @@ def _test(
         sums = harmonic_moments(data, top, setting="max_degree")
         fits = _NestedFits.of(data, sums, top)
         verdict = _f_test(data, fits, significance)
-        if verdict.degree < top:
+        if not _is_near_top(verdict.degree, top):
             break
     if data.groups is not None:
         verdict = _cross_validate(data, sums, verdict.degree, alpha, significance)
     untried = (0, top + 1 - len(verdict.p_values))
-    is_high = top == 0 or verdict.degree >= max(top - 1, 1)
+    is_high = _is_near_top(verdict.degree, top)
     selection = DegreeSelection(
         verdict.degree,
         is_high and sums.size < data.distinct,  # more could only fit the same sites again
@@ -131,6 +131,11 @@ def _test(
     )
     residuals = partial(_robust_residuals, data, fits, verdict.degree)
     return DegreeTest(selection, sums, residuals, fits.residual > _RESOLVED * fits.total)
+
+
+def _is_near_top(degree: int, top: int) -> bool:
+    """Return whether higher degrees may matter. An even or odd target skips every other one."""
+    return top == 0 or degree >= max(top - 1, 1)
 
 
 def tested_ranges(data: TrainingSet, max_degree: int | None) -> list[int]:
@@ -164,11 +169,14 @@ def require_rows(data: TrainingSet, needed: int, setting: str) -> None:
         )
 
 
-def warn_if_saturated(selection: DegreeSelection, data: TrainingSet) -> None:
+def warn_if_saturated(
+    selection: DegreeSelection, data: TrainingSet, setting: str = "max_degree"
+) -> None:
+    """Warn if the target may hold degrees above those tested. `setting` would allow them."""
     if not selection.saturated:
         return
     rank = projection_rank(data.d, selection.max_degree + 1)
-    remedy: Remedy | str = Remedy("raise {}", "max_degree")
+    remedy: Remedy | str = Remedy("raise {}", setting)
     if rank > _MOST_HARMONICS * count_records(data):
         remedy = "add rows"
     elif rank > basis_size_within(data.resources):

@@ -26,7 +26,8 @@ from eigenfit._solvers.tuning import FilterChoice, Scorer, best_filter, filters_
 from eigenfit._types import Array
 
 _SCREENING_FEATURES_PER_ROW = 8  # with more, a trial fit is already close to kernel ridge
-_EFFECTIVE_RIDGE_ROWS = 2000  # the most whose kernel matrix is decomposed for the effective ridge
+# The effective ridge is exact up to the first number of rows, and beyond it comes from a sample.
+_EXACT_ROWS, _SAMPLED_ROWS = 2500, 1500
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,8 @@ class FeatureSolver:
     def effective_alpha(self, kernel: Kernel, solution: Solution) -> float:
         """From K's eigenvalues while they are quick to get, and past that from a sample's."""
         data, P, alpha = self.data, self.n_components, solution.filter.setting
-        sample = data.sample[: min(_EFFECTIVE_RIDGE_ROWS, exact_rows_within(data.resources))]
+        size = _EXACT_ROWS if data.distinct <= _EXACT_ROWS else _SAMPLED_ROWS
+        sample = data.sample[: min(size, exact_rows_within(data.resources))]
         gram = self.trend.added_to(kernel).gram(sample.X)
         e = gram_eigenvalues(gram, sample.weights, intercept=self.trend.has_constant)
         if len(sample) == data.distinct:
