@@ -13,7 +13,7 @@ import eigenfit as ef
 from eigenfit._backend.basis import evaluate
 from eigenfit._backend.resources import Resources
 from eigenfit._gdp.network import Network
-from eigenfit._gdp.population import Analysis
+from eigenfit._gdp.population import NetworkHarmonics
 from eigenfit._sphere.degrees import relu_coefficients, step_coefficients
 from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._sphere.points import spread_normals
@@ -67,7 +67,7 @@ def test_coefficients_match_quadrature():
         expected += network.signs[r] * (weights * (X @ network.weights[r])) @ harmonics.transform(X)
         X, weights = hemisphere_rule(network.initial_weights[r], 8)
         expected += network.augmented_weights[r] * weights @ harmonics.transform(X)
-    analysis = Analysis.of(Harmonics(3, 5), Resources.of(None))
+    analysis = NetworkHarmonics.of(Harmonics(3, 5), Resources.of(None))
     assert_allclose(analysis.coefficients(network), expected / np.sqrt(6), atol=1e-13)
 
 
@@ -75,7 +75,7 @@ def test_coefficients_match_quadrature():
 @pytest.mark.parametrize(("d", "degree"), [(2, 5), (3, 6), (7, 3)])
 def test_gradient_matches_finite_differences(d, degree, augmented):
     rng, network = np.random.default_rng(0), moved_network(38, d, augmented)
-    analysis = Analysis.of(Harmonics(d, degree), Resources.of("50kB"))  # in several blocks
+    analysis = NetworkHarmonics.of(Harmonics(d, degree), Resources.of("50kB"))  # in several blocks
     errors = rng.standard_normal(analysis.basis.size)
     gradient = analysis.gradient(network, errors)
     for name, exact in (
@@ -114,11 +114,11 @@ def test_the_network_learns_the_harmonic_fit_and_predicts_by_equation_1(problem,
     X, y = problem[0], 5 + 2 * problem[1]
     model = ef.GDPRegressor(width=8192, projection="population", random_state=0, **settings)
     net, fit = model.fit(X, y).network_, ef.HarmonicRegressor().fit(X, y)
-    learnt = model.target_scale_ * Analysis.of(Harmonics(3, 3), Resources.of(None)).coefficients(
-        net
-    )
-    learnt[0] += model.target_centre_
-    assert_allclose(learnt, fit.coef_, atol=1e-3)
+    learned = model.target_scale_ * NetworkHarmonics.of(
+        Harmonics(3, 3), Resources.of(None)
+    ).coefficients(net)
+    learned[0] += model.target_centre_
+    assert_allclose(learned, fit.coef_, atol=1e-3)
     f = oracles.network_output(
         NEW[:50], net.initial_weights, net.weights, net.signs, net.augmented_weights
     )

@@ -1,4 +1,4 @@
-"""What one call may spend, in time and in memory, and the block sizes and refusals that follow."""
+"""The limits on one call's time and memory, and the block sizes and errors that follow."""
 
 import re
 import sys
@@ -23,6 +23,8 @@ _CACHE_BYTES = 256 * 10**6
 
 @dataclass(frozen=True)
 class Effort:
+    """The limits that trade accuracy for time. Tests lower them to reach the large-data routes."""
+
     # Exact solves and validation
     exact_rows: int = 5000  # also the size of the sample
     few_scored_rows: int = 2000  # left out in turn, where rows far outnumber functions
@@ -78,15 +80,21 @@ class Effort:
 
 @dataclass(frozen=True)
 class Resources:
-    """Made once by each public function, and passed down."""
+    """The memory and the effort that one call may use.
+
+    Each public function makes one, and passes it down.
+    """
 
     memory: int  # the bytes that working arrays may take, beyond the data itself
     effort: Effort
-    held: int = 0  # the bytes of the user's limit that are spoken for, and not part of `memory`
+    held: int = 0  # the bytes of the user's limit that are already in use, and not part of `memory`
 
     @classmethod
     def of(cls, max_memory: int | float | str | None) -> "Resources":
-        """Read bytes, or a size such as "2GB". None means half of what the machine allows."""
+        """Return the resources for a limit in bytes, or a size such as "2GB".
+
+        None means half of the memory that the machine allows.
+        """
         if max_memory is None:
             return cls(_machine_limit() // 2, Effort())
         size = _parse(max_memory) if isinstance(max_memory, str) else max_memory
@@ -98,7 +106,7 @@ class Resources:
         return cls(int(float(size)), Effort())
 
     def holding(self, floats: float) -> "Resources":
-        """What is left while this much stays in use."""
+        """Return the resources that are left while this many floats stay in use."""
         size = int(floats * FLOAT_BYTES)
         return replace(self, memory=self.memory - size, held=self.held + size)
 
@@ -106,7 +114,7 @@ class Resources:
         return floats * FLOAT_BYTES <= self.memory
 
     def require(self, floats: float, purpose: str, *remedies: Remedy | str) -> None:
-        """Refuse work that cannot fit, before anything is allocated."""
+        """Raise an error if this many floats do not fit, before anything is allocated."""
         if not self.fits(floats):
             raise InputError(
                 f"{purpose} needs about {_format(floats * FLOAT_BYTES + self.held)} of memory, but "
@@ -116,24 +124,25 @@ class Resources:
             )
 
     def may_cache(self, floats: float) -> bool:
-        """Whether to keep an array that could also be recomputed block by block."""
+        """Return whether to keep an array that could also be recomputed block by block."""
         return floats * FLOAT_BYTES <= min(self.memory // 4, _CACHE_BYTES)
 
     def block_rows(self, floats_per_row: int) -> int:
-        """How many rows each thread should handle at a time."""
+        """Return how many rows each thread should handle at a time."""
         size = min(self.memory // max(16, 4 * thread_count()), _BLOCK_BYTES)
         return max(1, min(size // (FLOAT_BYTES * max(floats_per_row, 1)), 2**16))
 
     def workers(self, floats_each: float) -> int:
-        """How many threads may each hold this much at once."""
+        """Return how many threads may each hold this many floats at once."""
         return self.room_for(floats_each)
 
     def room_for(self, floats_each: float) -> int:
-        """How many arrays of this size fit, or 1 if none does."""
+        """Return how many arrays of this many floats fit, or 1 if none does."""
         return max(1, int(self.memory / (FLOAT_BYTES * max(floats_each, 1))))
 
 
 def _parse(text: str) -> float | None:
+    """Return the bytes in a size such as "2GB" or "1.5 KiB", or None if it is no size."""
     match = re.fullmatch(r"\s*(\d+\.?\d*(?:e\d+)?)\s*([kmgt]?)(i?)b?\s*", text.lower())
     if match is None:
         return None
@@ -148,7 +157,7 @@ def _format(size: float) -> str:
 
 
 def _machine_limit() -> int:
-    """The least of physical memory, the container's limit and the address space left."""
+    """Return the least of the physical memory, the container's limit and the address space left."""
     if sys.platform == "linux":
         address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
         if address_space != resource.RLIM_INFINITY:
@@ -159,12 +168,15 @@ def _machine_limit() -> int:
 
 @cache
 def _fixed_limit() -> int:
-    """Read once: it takes longer than predicting a row."""
+    """Return the lesser of the physical memory and the container's limit.
+
+    It is cached, since reading it takes longer than predicting a row.
+    """
     return int(min([psutil.virtual_memory().total, *_cgroup_limits()]))
 
 
 def _cgroup_limits(root: Path = Path("/")) -> list[int]:
-    """The limits of this process's control groups and their ancestors, in either version."""
+    """Return the memory limits of this process's control groups and their ancestors, v1 or v2."""
     groups = [Path(line.split(":", 2)[-1]) for line in _read(root / "proc/self/cgroup").split()]
     folders = {Path("/"), *groups, *(parent for group in groups for parent in group.parents)}
     texts = [

@@ -1,4 +1,4 @@
-"""`eigenfit demo`."""
+"""`eigenfit demo`: the network beside its baselines, on a generated polynomial."""
 
 import numpy as np
 

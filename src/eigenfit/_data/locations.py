@@ -16,24 +16,28 @@ from eigenfit._types import Array
 
 _EXACT_ROWS = 50_000  # past this, one site stands for each small square
 _SQUARES = 512  # along the longer side
-_SCATTER = 0x1E3779B97F4A7C15  # odd, with its bits well mixed
+_SCATTER = 0x1E3779B97F4A7C15  # the hash multiplier: odd, with its bits well mixed
 _PROBES, _NEIGHBOUR = 500, 32
 
 
 @dataclass(frozen=True)
 class Locations:
-    """Distances are in the coordinates' unit on a plane, and in kilometres on the globe."""
+    """The sites of a map, with the distances between them.
+
+    Distances are in the coordinates' unit on a plane, and in kilometres on the globe.
+    """
 
     geometry: Geometry
     coordinates: Array  # (sites, 2): east and north
 
     @classmethod
     def at(cls, geometry: Geometry, X: Array) -> "Locations":
+        """Return the locations of these rows, which are in the user's units."""
         return cls(geometry, np.column_stack(geometry.coordinates(X)))
 
     @classmethod
     def of(cls, data: TrainingSet) -> "Locations | None":
-        """Those of the training rows, if they make a map."""
+        """Return the locations of the training rows, or None if they make no map."""
         scaling, geometry = data.scaling, data.scaling.geometry
         if not geometry.is_map:
             return None
@@ -61,11 +65,12 @@ class Locations:
 
     @cached_property
     def sites(self) -> Array:
+        """The locations as a model's rows: unit vectors on the globe, and (x, y) on a plane."""
         return self.geometry.sites(*self.coordinates.T.astype(float))
 
     @property
     def extent(self) -> tuple[float, float, float, float]:
-        """West, east, south and north. Across the date line, east passes 180."""
+        """Return the west, east, south and north edges. Across the date line, east passes 180."""
         (west, south), (east, north) = self.coordinates.min(axis=0), self.coordinates.max(axis=0)
         if self.geometry.is_round:
             ordered = np.sort(self.coordinates[:, 0])
@@ -74,7 +79,7 @@ class Locations:
         return float(west), float(east), float(south), float(north)
 
     def distances(self, sites: Array, rank: int = 1) -> Array:
-        """From each of these to the nearest location, or to the one of this rank."""
+        """Return each site's distance to the nearest location, or to the `rank`-th nearest."""
         chords = self._tree.query(sites, [rank])[0][:, 0]
         if not self.geometry.is_round:
             return np.asarray(chords)
@@ -82,17 +87,21 @@ class Locations:
 
     @cached_property
     def spacing(self) -> float:
-        """Four times the median distance of places in the survey: for lines, their spacing."""
+        """The typical width of the gaps between locations. For survey lines, it is their spacing.
+
+        It is four times the median distance from a place inside the survey to the nearest location.
+        The places are taken between pairs of nearby locations.
+        """
         probes = self._probes
         rank = min(_NEIGHBOUR, len(probes) // 3) + 2
         others = probes[KDTree(probes).query(probes, [min(rank, len(probes))])[1][:, 0]]
-        between = probes + (others - probes) / np.e  # a share that falls in step with no lattice
+        between = probes + (others - probes) / np.e  # 1/e, so as not to land on a regular grid
         places = normalised(between) if self.geometry.is_round else between
         return 4 * float(np.median(self.distances(places)))
 
     @property
     def are_in_lines(self) -> bool:
-        """Or in clusters: whether the steps between them are far shorter than the gaps."""
+        """Return whether the sites lie in lines or clusters, with wide gaps between them."""
         return bool(4 * np.median(self.distances(self._probes, rank=5)) < self.spacing)
 
     @cached_property
@@ -102,12 +111,13 @@ class Locations:
 
     @cached_property
     def _probes(self) -> Array:
+        """A random subset of the distinct sites, on which distances are measured."""
         return np.asarray(np.random.default_rng(0).permutation(self._tree.data)[:_PROBES])
 
 
 @compiled
 def one_per_square(points: Array, side: float) -> Array:
-    """The positions of the first points in the squares, or the cubes, of a lattice, in order.
+    """Return the position of the first point in each square, or cube, of a lattice, in order.
 
     A hash table finds them, since a sort would slow a harmonic fit by half.
     """

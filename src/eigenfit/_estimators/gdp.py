@@ -21,7 +21,7 @@ from eigenfit._estimators.fitted import Choice, Evidence, Filtering, Fitted, Pre
 from eigenfit._estimators.inputs import Inputs, prediction_rows
 from eigenfit._estimators.outcome import Outcome, chosen, geometry_choice
 from eigenfit._gdp.descent import Trained
-from eigenfit._gdp.design import Settings, settled, with_scaled_target
+from eigenfit._gdp.design import Settings, resolve_settings, with_scaled_target
 from eigenfit._gdp.methods import prepare_training
 from eigenfit._gdp.network import Network, NetworkFunction
 from eigenfit._gdp.projection import Projection
@@ -45,7 +45,7 @@ from eigenfit._types import Array, Missing, Seed
 
 
 class HarmonicRegression:
-    """The degree test and the dense fit, each run on the training rows at most once."""
+    """The degree test and the harmonic fit for one training set, each run at most once."""
 
     def __init__(self, data: TrainingSet) -> None:
         self.data = data
@@ -83,6 +83,7 @@ def _fit(
 
 
 def description_of(settings: Settings) -> str:
+    """Return the sentence that describes the model in summaries and reports."""
     method = "Gradient Descent with Projection"
     if settings.projection is None:
         method = "gradient descent, stopped early"
@@ -94,6 +95,7 @@ def description_of(settings: Settings) -> str:
 def choices_of(
     data: TrainingSet, given: Settings, used: Settings, trained: Trained
 ) -> dict[str, Choice]:
+    """Return each setting that the fit used, with the reason for it."""
     is_sphere, has_rank = data.scaling.geometry.is_sphere, given.rank is not None
     tested = "The highest degree that an F-test tells from noise"
     is_tested = is_sphere and used.degree is not None
@@ -264,7 +266,10 @@ class GDPRegressor(Regressor):
         return self._predict(X)
 
     def to_sphere(self, X: Any) -> Array:
-        """The unit rows that the network sees. A table is standardised, and gains a coordinate."""
+        """Return the unit rows that the network sees.
+
+        A table is standardised, its categories become indicators, and it gains one coordinate.
+        """
         fitted = fitted_of(self)
         rows = np.asarray(prediction_rows(self, X, fitted), dtype=np.float64)
         lift = cast(Composed, fitted.predictor.function).transforms
@@ -293,7 +298,7 @@ class GDPRegressor(Regressor):
     def _solve(self, data: TrainingSet, watch: Callable[[Fitted], bool] | None = None) -> Outcome:
         given, harmonics = Settings.checked(self.get_params()), HarmonicRegression(data)
         sphere = SphereData.of(data, normalize_y=given.normalize_y)
-        settings = settled(sphere, given, harmonics)
+        settings = resolve_settings(sphere, given, harmonics)
         sphere = with_scaled_target(sphere, settings, harmonics)
         method, start = prepare_training(sphere, settings, harmonics, self.random_state)
 
@@ -311,7 +316,7 @@ class GDPRegressor(Regressor):
         fitted = record(run.trained)
 
         def validated(rows: TrainingSet) -> Solution:
-            """Training pays no heed to groups, so only its validation is done again."""
+            """Validate the trained network under other groups. Groups do not change training."""
             steps = GradientDescent(run.trained.n_steps)
             return Solution(fitted.predictor.function, run.validate(rows), steps)
 
@@ -359,7 +364,7 @@ def select_degree_by_threshold(
     random_state: Seed = None,
     n_steps: int | Literal["auto", "paper"] = "paper",
 ) -> ThresholdSelection:
-    """Algorithm 2 of the paper. For real data, prefer `select_degree`.
+    """Find the degree by Algorithm 2 of the paper. For real data, prefer `select_degree`.
 
     It needs `beta0`, a lower bound on |coefficient| / √μ_l, and its loss needs either the
     noise-free `target`, a function of unit rows, or `noise_std`, from which it is estimated.

@@ -1,4 +1,4 @@
-"""What random features will do, worked out from the kernel alone."""
+"""The mean and variance of random-feature regression, predicted from the kernel alone."""
 
 from typing import Any, Self
 
@@ -51,19 +51,19 @@ class RandomFeatureTheory(BaseEstimator):
         return self
 
     def mean(self, X: Any, *, n_components: ArrayLike, alpha: ArrayLike) -> Array:
-        """The mean prediction at each row: kernel ridge at the effective ridge."""
+        """Return the mean prediction at each row, which is kernel ridge at the effective ridge."""
         return self._at(n_components, alpha).mean(self._rows(X))
 
     def variance(self, X: Any, *, n_components: ArrayLike, alpha: ArrayLike) -> Array:
-        """The variance of the prediction at each row, over draws of the features."""
+        """Return the variance of the prediction at each row, over draws of the features."""
         return self._at(n_components, alpha).variance(self._rows(X))
 
     def variance_lower_bound(self, X: Any, *, n_components: ArrayLike, alpha: ArrayLike) -> Array:
-        """The variance that remains once the features are fixed on the training rows."""
+        """Return the variance that remains once the features are fixed on the training rows."""
         return self._at(n_components, alpha).variance_lower_bound(self._rows(X))
 
     def squared_bias(self, X: Any, y: Any, *, n_components: ArrayLike, alpha: ArrayLike) -> Any:
-        """The mean squared error of the mean predictor."""
+        """Return the mean squared error of the mean predictor."""
         mean = self.mean(X, n_components=n_components, alpha=alpha)
         y = np.asarray(y, dtype=np.float64)
         if y.shape != (rows := mean.shape[-1:]):
@@ -71,16 +71,16 @@ class RandomFeatureTheory(BaseEstimator):
         return _plain(np.mean((mean - finite("y", y)) ** 2, axis=-1))
 
     def risk(self, X: Any, y: Any, *, n_components: ArrayLike, alpha: ArrayLike) -> Any:
-        """The expected mean squared error: the squared bias plus the mean variance."""
+        """Return the expected mean squared error: the squared bias plus the mean variance."""
         bias = self.squared_bias(X, y, n_components=n_components, alpha=alpha)
         return _plain(bias + self.variance(X, n_components=n_components, alpha=alpha).mean(axis=-1))
 
     def squared_norm(self, *, n_components: ArrayLike, alpha: ArrayLike) -> Any:
-        """E‖θ‖², for features scaled by 1/√n_components."""
+        """Return E‖θ‖², for features scaled by 1/√n_components."""
         return _plain(self._at(n_components, alpha).squared_norm)
 
     def hat_matrix(self, *, n_components: ArrayLike, alpha: ArrayLike) -> Array:
-        """The expected map from y to the predictions on the training rows."""
+        """Return the expected matrix that maps y to the predictions on the training rows."""
         return self._at(n_components, alpha).hat_matrix()
 
     def sample(
@@ -128,15 +128,18 @@ class RandomFeatureTheory(BaseEstimator):
 
 
 def data_of(theory: RandomFeatureTheory) -> KernelData:
+    """Return what a fitted theory holds, for a model file to save."""
     check_is_fitted(theory)
     return theory._data
 
 
 def adopt_data(theory: RandomFeatureTheory, data: KernelData) -> None:
+    """Make `theory` the fitted estimator that holds `data`."""
     theory._data, theory.eigenvalues_ = data, data.spectrum.eigenvalues
 
 
 def _settings(n_components: ArrayLike, alpha: ArrayLike) -> tuple[Array, Array]:
+    """Return the numbers of features and the ridges, checked and broadcast to one shape."""
     for count in np.ravel(n_components).tolist():
         integer("n_components", count, 1)
     for ridge in np.ravel(alpha).tolist():
@@ -153,5 +156,5 @@ def _settings(n_components: ArrayLike, alpha: ArrayLike) -> tuple[Array, Array]:
 
 
 def _plain(result: Array) -> Any:
-    """A float for one setting, and an array for several."""
+    """Return a float for one setting, and an array for several."""
     return result if result.ndim else float(result)

@@ -31,7 +31,7 @@ _TILE = 512
 
 
 def activate(X: Array, weights: Array, signs: Array) -> tuple[Array, Array]:
-    """Return Σ_r signs[r] · max(weights[r] · x, 0) for each row x, and the pattern.
+    """Return Σ_r signs[r] · max(weights[r] · x, 0) for each row x, and the activation pattern.
 
     Bit j of `pattern[k, r]` says whether weights[r] · X[32k + j] ≥ 0.
     """
@@ -66,7 +66,7 @@ def pair_sums(X: Array, weights: Array, signs: Array, initial: Array, heights: A
 
 
 def masked_sums(pattern: Array, values: Array) -> Array:
-    """For each neuron, sum the rows of `values` on which it fires: (neurons, columns)."""
+    """Return each neuron's sum of the rows of `values` where it is active: (neurons, columns)."""
     m, (n, columns), lanes = pattern.shape[1], values.shape, _COLUMN_BYTES // values.itemsize
     if len(pattern) != -(-n // WORD):
         raise ValueError("The activation pattern does not match the rows.")
@@ -93,6 +93,7 @@ def _transpose(rows: Array, columns: Array) -> None:
 
 @compiled
 def _fused_forward(X: Array, weights: Array, signs: Array, outputs: Array, pattern: Array) -> None:
+    """Fill `outputs` and `pattern`, taking two neurons and one vector of rows at a time."""
     (n, d), lanes = X.shape, _lanes(X, _ROW_BYTES)
     zero, columns = zeros(X, _ROW_BYTES), np.zeros((d, lanes), X.dtype)
     for start in range(0, n, lanes):
@@ -137,6 +138,7 @@ def _pair_sums(
 
 @compiled
 def _tiled_forward(X: Array, weights: Array, signs: Array, outputs: Array, pattern: Array) -> None:
+    """Do what `_fused_forward` does, with the inner products from BLAS."""
     lanes, zero = _lanes(X, _ROW_BYTES), zeros(X, _ROW_BYTES)
     rows = np.zeros((_TILE, X.shape[1]), X.dtype)
     for start in range(0, len(X), _TILE):

@@ -1,4 +1,4 @@
-"""Gradient descent on a projected objective: how long, how fast, and with what step control.
+"""Gradient descent on a projected objective: the number of steps, their size, and backtracking.
 
 A step of equation 8 is a gradient step on ½n⁻¹ uᵀPu, with u the residual. Preconditioning divides
 each direction of P by its eigenvalue, so that all converge at the same rate. Either way the
@@ -29,6 +29,8 @@ _SUFFICIENT_DECREASE = 0.25  # Armijo's constant
 
 @dataclass(frozen=True)
 class Trained:
+    """The outcome of training so far: the function, and the loss after each step."""
+
     function: Network | Expansion
     n_steps: int
     losses: Array  # after each step
@@ -40,6 +42,8 @@ Monitor: TypeAlias = Callable[[Trained], bool]  # True stops training
 
 @dataclass(frozen=True)
 class Schedule:
+    """The number of steps to take, their size, and whether they are preconditioned."""
+
     precondition: bool
     n_steps: int | None  # None: until convergence
     fixed_rate: float | None  # None: the default, shortened as needed
@@ -51,7 +55,7 @@ class Schedule:
 
     @property
     def converges(self) -> bool:
-        """Whether even the weakest direction will be learnt."""
+        """Return whether training goes on until even the slowest direction is learned."""
         return self.precondition or self.n_steps is None
 
     @property
@@ -59,28 +63,33 @@ class Schedule:
         return self.n_steps or (_MAX_PRECONDITIONED_STEPS if self.precondition else MAX_PLAIN_STEPS)
 
     def speeds(self, eigenvalues: Array) -> Array:
-        """What a step at rate 1 removes of each direction, given its eigenvalue of K/n."""
+        """Return the share of each direction's residual that a step at rate 1 removes.
+
+        `eigenvalues` are those of K/n.
+        """
         return np.ones(len(eigenvalues)) if self.precondition else eigenvalues
 
-    def share_learnt(self, eigenvalues: Array, n_steps: int) -> Array:
-        """The filter 1 − (1 − ηe)^t."""
+    def share_learned(self, eigenvalues: Array, n_steps: int) -> Array:
+        """Return the filter 1 − (1 − ηe)^t: the share of each direction learned after t steps."""
         speeds = self.speeds(eigenvalues)
         if not n_steps:
             return np.zeros(len(speeds))
         return np.asarray(speeds * GradientDescent(n_steps, self.rate).gain(speeds, 1))
 
     def filter_of(self, trained: Trained, eigenvalues: Array) -> Array:
-        """About what a run has learnt of each direction."""
+        """Return about what share of each direction a finished or stopped run has learned."""
         if self.n_steps is None and not trained.is_partial:
             return np.ones(len(eigenvalues))
-        return self.share_learnt(eigenvalues, trained.n_steps).clip(0, 1)
+        return self.share_learned(eigenvalues, trained.n_steps).clip(0, 1)
 
     def steps_to_converge(self, eigenvalues: Array) -> int:
+        """Return the steps after which every direction's residual is within the tolerance."""
         rates = self.rate * self.speeds(eigenvalues)
         slowest = float(np.minimum(rates, 2 - rates).min(initial=1))
         return 1 if slowest == 1 else math.ceil(math.log(TOLERANCE) / math.log1p(-slowest))
 
     def diverged(self, evidence: str) -> ValueError:
+        """Return the error to raise for a learning rate that is too large."""
         return ValueError(
             f"Training diverged with learning_rate={self.rate:g}: {evidence}. Use a smaller "
             "learning_rate, or 'auto', which shortens the step as needed."
@@ -89,6 +98,8 @@ class Schedule:
 
 @dataclass(frozen=True)
 class State:
+    """A network, with the objective and the losses that it has."""
+
     network: Network
     loss: float  # equation 7
     residual: float  # the root mean square of the projected residual
@@ -103,6 +114,7 @@ Objective: TypeAlias = Callable[[Network], State]
 def train(
     start: Network, objective: Objective, schedule: Schedule, monitor: Monitor | None = None
 ) -> Trained:
+    """Run gradient descent from `start` until it converges, runs out of steps or is stopped."""
     with listening(None):
         state = objective(start)
     first_objective, first_loss, first_residual = state.objective, state.loss, state.residual
@@ -144,7 +156,10 @@ def train(
 def _step(
     state: State, objective: Objective, rate: float, *, backtracks: bool
 ) -> tuple[State, float, bool]:
-    """The next state, the rate that led to it, and whether no rate helped, as at a ReLU's kink."""
+    """Take one step. Return the new state, the rate that it took, and whether the step stalled.
+
+    It stalls if no rate lowers the objective enough, as at a ReLU's kink.
+    """
     with np.errstate(all="ignore"), listening(None):
         gradient = state.gradient()
         trial = objective(state.network.moved(gradient, rate))
@@ -160,4 +175,5 @@ def _step(
 
 
 def _share_of_convergence(before: float, after: float) -> float:
+    """Return the share of the way to convergence that one step covered, for the progress bar."""
     return math.log(after / before, TOLERANCE) if after > 0 else 0.0

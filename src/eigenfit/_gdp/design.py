@@ -1,4 +1,4 @@
-"""The user's settings, and the rank, projection, schedule and width that they imply."""
+"""The settings of `GDPRegressor`, and the rank, projection and schedule that they imply."""
 
 import math
 from dataclasses import dataclass, replace
@@ -43,7 +43,7 @@ _KRYLOV_FLOPS = 4e10  # n² r, the cost of one product with the kernel matrix
 
 @dataclass(frozen=True)
 class Settings:
-    """Those of `GDPRegressor`. A degree or a learning rate that is left to the data is None."""
+    """The checked settings of `GDPRegressor`. An automatic degree or learning rate is None."""
 
     degree: int | None
     rank: int | None
@@ -84,11 +84,11 @@ class Settings:
 
 
 class HarmonicModel(Protocol):
-    """What the network needs of regression on harmonics."""
+    """The regression on harmonics that gives the network its degree, noise and target."""
 
     @property
     def degree(self) -> int:
-        """The target's, by a test."""
+        """Return the target's degree, as the degree test finds it."""
 
     def require_rows(self, needed: int, setting: str) -> None: ...
 
@@ -96,10 +96,13 @@ class HarmonicModel(Protocol):
         """Return the coefficients of the fit to the training rows' standardised target."""
 
     def fit(self, data: TrainingSet, degree: int) -> tuple[Solution, float]:
-        """The fit, and the variance of the noise. In other groups it is still the same function."""
+        """Return the fit and the noise variance.
+
+        `data` may group the training rows differently, which changes only the validation.
+        """
 
 
-def settled(data: SphereData, settings: Settings, harmonics: HarmonicModel) -> Settings:
+def resolve_settings(data: SphereData, settings: Settings, harmonics: HarmonicModel) -> Settings:
     """Return the settings with the rank, the degree, the projection and the steps filled in."""
     if data.lift:
         settings = _for_a_table(settings)
@@ -155,6 +158,7 @@ def with_scaled_target(
 
 
 def _for_a_table(settings: Settings) -> Settings:
+    """Return the settings for rows that were lifted onto a sphere, which have no harmonic fit."""
     if settings.projection == "population":
         raise InputError(
             "The population projection needs sites on a sphere, and these rows are a table.",
@@ -167,7 +171,11 @@ def _for_a_table(settings: Settings) -> Settings:
 def _rank(
     data: SphereData, settings: Settings, harmonics: HarmonicModel, *, is_global: bool
 ) -> int | None:
-    """A projection overrides a rank, and a rank a degree. Plain gradient descent needs none."""
+    """Return the projection's rank, or None for plain gradient descent.
+
+    A given projection overrides a given rank, which overrides a given degree. With none of them,
+    the degree test decides if `is_global`, and otherwise the held-out error does.
+    """
     if isinstance(settings.projection, Projection):
         return int(settings.projection.basis.shape[1])
     if settings.rank is not None:
@@ -188,6 +196,7 @@ def _rank(
 
 
 def _tuned_rank(data: SphereData, width: float) -> int:
+    """Return the rank with the lowest held-out error at infinite width."""
     resources = data.source.resources
     # A network stays close to its limit only with several neurons to a direction.
     limit = min(_MOST_TUNED_RANK, width / 4, basis_size_within(resources))
@@ -204,7 +213,7 @@ def schedule_of(settings: Settings) -> Schedule:
 
 
 def subspace_of(data: SphereData, settings: Settings) -> Subspace:
-    """The range of the projection, at the rows."""
+    """Return the subspace of values at the rows onto which training projects its residuals."""
     kind, resources = settings.projection, data.source.resources
     if isinstance(kind, Projection):
         return _given_subspace(data, kind, is_finite=settings.width is not None)
@@ -221,14 +230,18 @@ def subspace_of(data: SphereData, settings: Settings) -> Subspace:
 
 
 def _given_subspace(data: SphereData, projection: Projection, *, is_finite: bool) -> Subspace:
-    """Its eigenvalues may precondition a finite network; the limit needs more than they say."""
+    """Return the subspace of a user's projection.
+
+    Its own eigenvalues serve only a finite network on unweighted rows. In other cases it is made
+    orthonormal again, and training finds the eigenvalues.
+    """
     n, given = data.source.rows.shape[0], len(projection.basis)
     if n != given:
         raise ValueError(
             f"The projection was made from {given:,} rows, but X has {n:,}. Make it from the same "
             "rows, in the same order, or name one, such as projection='ntk'."
         )
-    is_even = data.source.count == n and not np.ptp(data.gathered.weights)
+    is_even = data.source.count == n and not np.ptp(data.all_rows.weights)
     if is_finite and is_even and projection.is_of_ntk:
         basis = Tabulated(projection.basis * math.sqrt(n))
         return Subspace(basis, eigenvalues=projection.eigenvalues)
@@ -236,8 +249,9 @@ def _given_subspace(data: SphereData, projection: Projection, *, is_finite: bool
 
 
 def _eigenvectors_are_quick(data: SphereData, rank: int) -> bool:
+    """Return whether the NTK's eigenvectors on all the rows are affordable in time and memory."""
     n, fits = data.source.count, data.source.resources.fits
-    rows = 6 * n * data.d  # all are gathered, and copied to evaluate kernels and harmonics
+    rows = 6 * n * data.d  # all are held at once, and copied to evaluate kernels and harmonics
     if n <= _DENSE_ROWS and fits(WORKSPACE * n * n + rows):
         return True
     quick = n <= _KRYLOV_ROWS and n * n * rank <= _KRYLOV_FLOPS

@@ -26,7 +26,7 @@ _LEAST_GAP = 1e-3  # closer eigenvalues count as tied
 
 
 def kernel_product(kernel: Kernel, X: Array, V: Array, resources: Resources) -> Array:
-    """K(X, X) @ V. Each tile below the diagonal is computed once and used twice."""
+    """Return K(X, X) @ V. Each tile below the diagonal is computed once and used twice."""
     tiles = spans(len(X), min(_TILE, resources.block_rows(_TILE)))
     pairs = [(rows, columns) for i, rows in enumerate(tiles) for columns in tiles[: i + 1]]
 
@@ -62,7 +62,7 @@ def top_spectrum(
     tolerance: float,
     remedy: Remedy | str,
 ) -> Spectrum:
-    """The top eigenpairs of √w K √w, each vector within `tolerance` radians of their span."""
+    """Return the top eigenpairs of √w K √w, to within `tolerance` radians of their span."""
     (n, d), width = X.shape, _block_width(rank)
     root, total = np.sqrt(weights)[:, None], float(weights.sum())
     floats = (2 * _MAX_BLOCKS + 4) * n * width
@@ -89,7 +89,10 @@ def top_spectrum(
 def _iterate(
     multiply: Callable[[Array], Array], block: Array, rank: int, tolerance: float
 ) -> Spectrum:
-    """Block Krylov iteration: grow the search space by the residuals that are still large."""
+    """Return the top eigenpairs by block Krylov iteration, starting from `block`.
+
+    Each round grows the search space by the residuals that are still large.
+    """
     n, width = block.shape
     space, images, compressed = np.empty((n, 0)), np.empty((n, 0)), np.empty((0, 0))
     with task("Finding eigenvectors", None) as advance:
@@ -122,7 +125,10 @@ def _iterate(
 
 
 def _orthonormal(block: Array, *, against: Array) -> Array:
-    """An orthonormal basis for what `block` adds to `against`. Twice is enough for rounding."""
+    """Return an orthonormal basis for what `block` adds to the span of `against`.
+
+    The second round removes the rounding error of the first.
+    """
     block = np.asarray(block / np.maximum(np.linalg.norm(block, axis=0), 1e-300))
     for _ in range(2):
         block = block - against @ (against.T @ block)

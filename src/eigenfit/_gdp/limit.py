@@ -22,7 +22,10 @@ from eigenfit._types import Array
 
 @dataclass(frozen=True)
 class Limit:
-    """Directions that train independently of each other, each from 0 to its target."""
+    """An infinitely wide network, as coordinates along the eigenvectors of its kernel.
+
+    Each coordinate trains independently of the others, from 0 towards its target.
+    """
 
     eigenvalues: Array
     targets: Array
@@ -31,20 +34,21 @@ class Limit:
     loss: Callable[[Array], float]
 
     def train(self, schedule: Schedule, monitor: Monitor | None) -> Trained:
+        """Return the function after the schedule's steps, in closed form."""
         fastest = schedule.speeds(self.eigenvalues).max(initial=0)
         if schedule.rate * fastest >= 2:
             raise schedule.diverged(f"it must stay below {2 / fastest:.3g}")
         n_steps = schedule.n_steps or schedule.steps_to_converge(self.eigenvalues)
 
-        def learnt(steps: int) -> Array:
-            return np.asarray(self.targets * schedule.share_learnt(self.eigenvalues, steps))
+        def learned(steps: int) -> Array:
+            return np.asarray(self.targets * schedule.share_learned(self.eigenvalues, steps))
 
-        losses = np.array([self.loss(learnt(t + 1)) for t in range(min(n_steps, MAX_PLAIN_STEPS))])
+        losses = np.array([self.loss(learned(t + 1)) for t in range(min(n_steps, MAX_PLAIN_STEPS))])
         if monitor:
             for t in range(n_steps + 1):
-                if monitor(so_far := Trained(self._at(learnt(t)), t, losses[:t], is_partial=True)):
+                if monitor(so_far := Trained(self._at(learned(t)), t, losses[:t], is_partial=True)):
                     return so_far
-        final = self.targets if schedule.n_steps is None else learnt(n_steps)
+        final = self.targets if schedule.n_steps is None else learned(n_steps)
         return Trained(self._at(final), n_steps, losses)
 
     def _at(self, coordinates: Array) -> Expansion:
@@ -52,7 +56,10 @@ class Limit:
 
 
 def eigenvector_limit(data: SphereData, subspace: Subspace) -> Limit:
-    """Where Q holds eigenvectors of the network's kernel, so that the outputs stay in its span."""
+    """Return the limit for a subspace Q that is spanned by eigenvectors of the network's kernel.
+
+    The network's outputs at the rows then stay in that span.
+    """
     e = np.asarray(subspace.eigenvalues)
     targets, square = _target_sums(data, subspace)
 
@@ -61,13 +68,13 @@ def eigenvector_limit(data: SphereData, subspace: Subspace) -> Limit:
 
     if isinstance(subspace.basis, KernelColumns):  # landmarks, which stand in for all the rows
         return Limit(e, targets, subspace.basis, subspace.coefficients, loss)
-    return _on_the_rows(data, NTK, subspace, targets, loss)
+    return _kernel_expansion(data, NTK, subspace, targets, loss)
 
 
 def compressed_limit(
     data: SphereData, subspace: Subspace, *, augmented: bool, to_convergence: bool
 ) -> tuple[Limit, Subspace]:
-    """For any other Q, which is returned along the directions that train independently."""
+    """Return the limit for any subspace Q, and Q rotated to the eigenvectors of QᵀWKWQ."""
     kernel = NTK if augmented else PROFILES["ntk_unaugmented"]
     compressed, images_gram, images_y = _compress(data, kernel, subspace)
     most = learnable_directions(
@@ -81,11 +88,11 @@ def compressed_limit(
     def loss(c: Array) -> float:
         return max(float(square - 2 * c @ outputs_y + c @ outputs_gram @ c), 0) / 2
 
-    return _on_the_rows(data, kernel, subspace, targets, loss), subspace
+    return _kernel_expansion(data, kernel, subspace, targets, loss), subspace
 
 
 def _target_sums(data: SphereData, subspace: Subspace) -> tuple[Array, float]:
-    """QᵀWy and yᵀWy."""
+    """Return QᵀWy and yᵀWy."""
 
     def of_block(block: Block) -> Array:
         y = block.y[:, 0]
@@ -95,15 +102,15 @@ def _target_sums(data: SphereData, subspace: Subspace) -> tuple[Array, float]:
     return sums[:-1], float(sums[-1])
 
 
-def _on_the_rows(
+def _kernel_expansion(
     data: SphereData,
     kernel: Kernel,
     subspace: Subspace,
     targets: Array,
     loss: Callable[[Array], float],
 ) -> Limit:
-    """f = k(·, X) W Q (c / e)."""
-    rows, e = data.gathered, np.asarray(subspace.eigenvalues)
+    """Return the limit whose function at the coordinates c is k(·, X) W Q (c / e)."""
+    rows, e = data.all_rows, np.asarray(subspace.eigenvalues)
     parts = spans(len(rows.X), data.source.resources.block_rows(subspace.basis.size))
 
     def coefficients(c: Array) -> Array:
@@ -116,10 +123,13 @@ def _on_the_rows(
 def _compress(
     data: SphereData, kernel: Kernel, subspace: Subspace
 ) -> tuple[Spectrum, Array, Array]:
-    """With A = KWQ: QᵀWA, and for the loss AᵀWA and AᵀWy, holding a panel of Q at a time."""
+    """Return the spectrum of QᵀWA, and AᵀWA and AᵀWy for the loss, where A = KWQ.
+
+    Only one panel of the rows of Q is held at a time.
+    """
     resources, rank = data.source.resources, subspace.rank
     panel_rows = min(resources.memory, 10**9) // (FLOAT_BYTES * 8 * subspace.basis.size)
-    panels = [data.gathered.where(part) for part in spans(data.source.count, max(1, panel_rows))]
+    panels = [data.all_rows.where(part) for part in spans(data.source.count, max(1, panel_rows))]
 
     def weighted(panel: Block) -> Array:
         return np.asarray(panel.weights[:, None] * subspace.at(panel))

@@ -19,9 +19,9 @@ from eigenfit._gdp.design import HarmonicModel, Settings, schedule_of, subspace_
 from eigenfit._gdp.limit import compressed_limit, eigenvector_limit
 from eigenfit._gdp.network import Network
 from eigenfit._gdp.passes import Passes, compressed_kernel, plain_objective, projected_objective
-from eigenfit._gdp.population import Target, harmonic_eigenvalues
+from eigenfit._gdp.population import HarmonicTarget, harmonic_eigenvalues
 from eigenfit._gdp.projection import EXACT, Subspace, eigenvectors, learnable_directions
-from eigenfit._gdp.smoother import tune_limit, validate_imitation, validate_projected
+from eigenfit._gdp.smoother import tune_limit, validate_against_fit, validate_projected
 from eigenfit._gdp.sphere_data import SphereData
 from eigenfit._gdp.width import choose_width
 from eigenfit._messages import warn
@@ -39,18 +39,24 @@ _SCORING_ROWS = 1500
 
 @dataclass(frozen=True)
 class Run:
+    """A finished training run, with its spectral filter and a way to validate it."""
+
     trained: Trained
     eigenvalues: Array  # of K/n, on the directions that were trained
-    passed: Array  # the share of each that was learnt
+    passed: Array  # the share of each direction that was learned
     validate: Callable[[TrainingSet], Validation]  # on the training rows, in any groups
 
 
 class Method(Protocol):
+    """A way to train. A `start` of None stands for the infinitely wide network."""
+
     def run(self, start: Network | None, monitor: Monitor | None = None) -> Run: ...
 
 
 @dataclass(frozen=True)
 class Projected:
+    """The paper's training, which projects the residuals at the rows onto a subspace."""
+
     data: SphereData
     schedule: Schedule
     subspace: Subspace
@@ -71,7 +77,7 @@ class Projected:
 
     @property
     def _is_diagonal(self) -> bool:
-        """Whether the subspace's eigenvalues are those of this network's kernel."""
+        """Return whether the subspace's eigenvalues are those of this network's kernel."""
         return self.augmented and self.subspace.eigenvalues is not None
 
     def _limit(self, monitor: Monitor | None) -> tuple[Trained, Subspace]:
@@ -104,6 +110,8 @@ class Projected:
 
 @dataclass(frozen=True)
 class Population:
+    """Training towards the harmonic fit, by steps that do not read the rows."""
+
     data: SphereData
     schedule: Schedule
     harmonics: HarmonicModel
@@ -114,7 +122,7 @@ class Population:
         degree = self.basis.degree
         coefficients = self.data.target_spread * self.harmonics.coefficients(degree)
         mu = harmonic_eigenvalues(self.basis, augmented=self.augmented)
-        target = Target(self.data, self.basis, coefficients, mu)
+        target = HarmonicTarget(self.data, self.basis, coefficients, mu)
         if start is None:
             trained = target.limit().train(self.schedule, monitor)
         else:
@@ -123,14 +131,17 @@ class Population:
         function, e = self.data.function_of(trained.function), np.sort(mu[mu > 0])[::-1]
 
         def validate(source: TrainingSet) -> Validation:
-            return validate_imitation(function, source, self.harmonics.fit(source, degree)[0])
+            return validate_against_fit(function, source, self.harmonics.fit(source, degree)[0])
 
         return Run(trained, e, self.schedule.filter_of(trained, e), validate)
 
 
 @dataclass(frozen=True)
 class Plain:
-    """Stopped early, and validated, by the infinite-width limit."""
+    """Gradient descent with no projection.
+
+    The infinite-width limit chooses when to stop, and gives the validation.
+    """
 
     data: SphereData
     schedule: Schedule
@@ -156,6 +167,7 @@ class Plain:
 
     @cached_property
     def _stopping(self) -> Solution:
+        """The infinite-width fit at the number of steps to take."""
         stopping = self._tune(self.data.source, self.schedule.n_steps)
         if self.schedule.n_steps is None and stopping.filter.setting == self._most_steps:
             warn(
@@ -191,7 +203,7 @@ def method_of(data: SphereData, settings: Settings, harmonics: HarmonicModel) ->
 def prepare_training(
     data: SphereData, settings: Settings, harmonics: HarmonicModel, seed: Seed
 ) -> tuple[Method, Network | None]:
-    """How to train, and the network to start from, which is None at infinite width."""
+    """Return the way to train, and the network to start from, which is None at infinite width."""
     resources, width = data.source.resources, settings.width
     floats_per_neuron = 8 * data.d + 4
     if settings.projection not in ("population", None):

@@ -17,7 +17,7 @@ _NEURON_BLOCK = 8192  # even, so that no pair is split
 
 
 def paired_width(width: Any, *, also: str = "") -> int:
-    """A user's width, checked."""
+    """Return a user's width, after checking that it is an even integer."""
     if integer("width", width, 2, also=also) % 2:
         raise ValueError(
             f"width must be even, since the neurons start in pairs; {width} is odd. "
@@ -53,7 +53,7 @@ class Network:
         return len(self.signs)
 
     def __call__(self, X: ArrayLike) -> Array:
-        """f at each row."""
+        """Return f at each row."""
         X = self._rows("X", X)
         sums = np.zeros(len(X))
         for neurons in spans(self.width, _NEURON_BLOCK):
@@ -62,7 +62,7 @@ class Network:
         return sums / math.sqrt(self.width)
 
     def kernel(self, X: ArrayLike, Y: ArrayLike | None = None) -> Array:
-        """The empirical NTK at the current weights: ∇f(x)·∇f(y), over all that is trained."""
+        """Return the empirical NTK at the current weights: ∇f(x)·∇f(y), over what is trained."""
         X = self._rows("X", X)
         Y, resources = X if Y is None else self._rows("Y", Y), Resources.of(None)
         purpose = f"The kernel of {len(X):,} by {len(Y):,} rows"
@@ -73,16 +73,17 @@ class Network:
         return np.asarray(kernel)
 
     def pair_weights(self, neurons: slice = slice(None)) -> Array:
-        """The initial weights, once for each pair: a pair shares its augmented feature."""
+        """Return the initial weights once for each pair, which has one augmented feature."""
         return np.ascontiguousarray(self.initial_weights[neurons][::2])
 
     def pair_outputs(self, neurons: slice = slice(None)) -> Array:
-        """What multiplies each pair's augmented feature."""
+        """Return the total weight on each pair's augmented feature."""
         return np.asarray(
             self.augmented_weights[neurons][::2] + self.augmented_weights[neurons][1::2]
         )
 
     def moved(self, gradient: "Gradient", step: float) -> "Network":
+        """Return the network after a step of this size against the gradient."""
         weights = -step * gradient.weights
         weights += self.weights
         augmented_weights = self.augmented_weights - step * np.repeat(gradient.pairs, 2)
@@ -126,13 +127,13 @@ class Gradient:
         return float(np.vdot(self.weights, self.weights) + 2 * np.vdot(self.pairs, self.pairs))
 
 
-def firing(packed: Array, others: Array) -> Array:
-    """The bits 1{packed[i]·others[j] ≥ 0}, for `masked_sums` to sum over i."""
+def activation_pattern(packed: Array, others: Array) -> Array:
+    """Return the bits 1{packed[i]·others[j] ≥ 0}, packed along i for `masked_sums` to sum over."""
     return activate(packed, others, np.zeros(len(others), others.dtype))[1]
 
 
 def _share_active(weights: Array, X: Array, Y: Array) -> Array:
-    """The share of the neurons that are active at both x and y."""
+    """Return the share of the neurons that are active at both x and y, for every pair of rows."""
     counts = np.zeros((len(X), len(Y)))
     for neurons in spans(len(weights), 512):
         left = (X @ weights[neurons].T >= 0).astype(np.float32)  # holds such counts exactly

@@ -11,7 +11,7 @@ from eigenfit._backend.rows import Block
 from eigenfit._backend.threads import thread_count
 from eigenfit._gdp.bitmasks import WORD, activate, masked_sums
 from eigenfit._gdp.descent import Objective, State
-from eigenfit._gdp.network import Gradient, Network, firing
+from eigenfit._gdp.network import Gradient, Network, activation_pattern
 from eigenfit._gdp.projection import Subspace
 from eigenfit._gdp.sphere_data import SphereData, Total, sum_blocks
 from eigenfit._gdp.switches import find_switches, has_few_switches, least_margins
@@ -19,7 +19,7 @@ from eigenfit._solvers.spectrum import Spectrum
 from eigenfit._types import Array
 
 _MIN_THREADED = 2**20  # row-neuron pairs; fewer are not worth waking a thread
-_AMPLE_BLOCK = 1024  # rows, over which a block's work on every neuron is spread thin
+_AMPLE_BLOCK = 1024  # rows; enough that a block's fixed cost for each neuron is negligible
 
 
 class Passes:
@@ -45,6 +45,7 @@ class Passes:
         self._switches: dict[int, csr_array] = {}  # of the blocks whose last pass found them
 
     def sum(self, function: Callable[[Block], Total]) -> Total:
+        """Return the sum of `function` over the blocks of rows."""
         return sum_blocks(self.rows, function, self.block_rows)
 
     def forward(self, network: Network, block: Block) -> Array:
@@ -70,6 +71,7 @@ class Passes:
         return Gradient(sums * network.signs[:, None], pairs)
 
     def _sums_by_neuron(self, network: Network, block: Block, X: Array) -> Array:
+        """Return √m f, by evaluating every neuron at every row."""
         sums, pattern = activate(X, network.weights, network.signs)
         if self._keeps:
             self._patterns["current", block.first_row] = pattern
@@ -94,7 +96,7 @@ class Passes:
         return np.asarray(sums + np.einsum("ij,ij->i", linear[:, :-1], X) + linear[:, -1])
 
     def initial_sums(self, block: Block, values: Array) -> Array:
-        """For each pair of neurons, the sum of `values` over the rows that it first fired on."""
+        """Return each pair's sum of `values` over the rows on which it was active at the start."""
         return masked_sums(self._pattern("initial", block, self._inputs(block), self.pairs), values)
 
     def _inputs(self, block: Block) -> Array:
@@ -103,14 +105,14 @@ class Passes:
     def _pattern(self, kind: str, block: Block, packed: Array, others: Array) -> Array:
         pattern = self._patterns.get((kind, block.first_row))
         if pattern is None:
-            pattern = firing(packed, others)
+            pattern = activation_pattern(packed, others)
             if self._keeps:
                 self._patterns[kind, block.first_row] = pattern
         return pattern
 
 
 def projected_objective(passes: Passes, subspace: Subspace, *, precondition: bool) -> Objective:
-    """½ uᵀPu / n, where u is the residual."""
+    """Return the objective ½ uᵀPu / n, where u is the residual."""
     metric = 1 / np.asarray(subspace.eigenvalues) if precondition else 1.0
 
     def evaluate(network: Network) -> State:
@@ -130,7 +132,7 @@ def projected_objective(passes: Passes, subspace: Subspace, *, precondition: boo
 
 
 def plain_objective(passes: Passes) -> Objective:
-    """Equation 7, with no projection."""
+    """Return the objective of equation 7, which is half the mean squared error."""
 
     def evaluate(network: Network) -> State:
         errors: dict[int, Array] = {}
@@ -150,11 +152,14 @@ def plain_objective(passes: Passes) -> Objective:
 
 
 def compressed_kernel(passes: Passes, subspace: Subspace, *, augmented: bool) -> Spectrum:
-    """QᵀWKWQ for the network's own kernel at its start: the Gram matrix of its gradients."""
+    """Return the spectrum of QᵀWKWQ, where K is the network's own kernel at its start.
+
+    That matrix is the Gram matrix of the gradients of the outputs along Q.
+    """
     d = passes.pairs.shape[1]
 
     def gradients(k: int, block: Block) -> Array:
-        """With respect to coordinate k of each pair's weights; k = d is the augmented weight."""
+        """Return the gradients in each pair's k-th weight; k = d is the augmented weight."""
         factors = block.weights * (block.X[:, k] if k < d else 1.0)
         return passes.initial_sums(block, factors[:, None] * subspace.at(block))
 

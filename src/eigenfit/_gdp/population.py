@@ -35,8 +35,8 @@ _PAIR_BLOCK = 4096
 
 
 @dataclass(frozen=True)
-class Analysis:
-    """A network's harmonic coefficients, and their gradient."""
+class NetworkHarmonics:
+    """The map from a network's weights to its harmonic coefficients, and its gradient."""
 
     basis: Harmonics
     relu: Array  # ρ_l, for each harmonic
@@ -44,14 +44,14 @@ class Analysis:
     resources: Resources
 
     @classmethod
-    def of(cls, basis: Harmonics, resources: Resources) -> "Analysis":
+    def of(cls, basis: Harmonics, resources: Resources) -> "NetworkHarmonics":
         d, degree = basis.d, basis.degree
         degrees = column_degrees(d, degree)
         relu, step = relu_coefficients(d, degree), step_coefficients(d, degree)
         return cls(basis, relu[degrees], step[degrees], resources)
 
     def coefficients(self, network: Network) -> Array:
-        """c_lj = E[f(x) Y_lj(x)]."""
+        """Return c_lj = E[f(x) Y_lj(x)] for each harmonic."""
 
         def of_block(neurons: slice) -> Array:
             weights = network.weights[neurons].astype(np.float64, copy=False)
@@ -67,7 +67,7 @@ class Analysis:
         return thread_sum(of_block, self._blocks(network)) / math.sqrt(network.width)
 
     def gradient(self, network: Network, errors: Array) -> Gradient:
-        """Σ errors_lj ∇c_lj."""
+        """Return Σ errors_lj ∇c_lj."""
         errors = errors / math.sqrt(network.width)
         weights = np.empty_like(network.weights)
         pairs = np.zeros(network.width // 2, weights.dtype)
@@ -94,14 +94,14 @@ def _directions(weights: Array) -> Array:
 
 
 def harmonic_eigenvalues(basis: Harmonics, *, augmented: bool) -> Array:
-    """μ_l for each harmonic. Without the augmented feature it is 0 on odd degrees from 3."""
+    """Return μ_l for each harmonic. Without the augmented feature it is 0 on odd degrees from 3."""
     mu = ntk_eigenvalues(basis.d, basis.degree, augmented=augmented)
     return np.asarray(mu[column_degrees(basis.d, basis.degree)])
 
 
 @dataclass(frozen=True)
-class Target:
-    """The polynomial that the network is trained to equal, wherever μ_l > 0 lets it."""
+class HarmonicTarget:
+    """The polynomial that the network is trained to equal, in the degrees for which μ_l > 0."""
 
     data: SphereData
     basis: Harmonics
@@ -109,8 +109,11 @@ class Target:
     mu: Array
 
     def objective(self, *, precondition: bool) -> Objective:
-        """½ Σ (c_lj − ĉ_lj)², with each term over μ_l if it is preconditioned."""
-        analysis, is_learnable = Analysis.of(self.basis, self.data.source.resources), self.mu > 0
+        """Return the objective ½ Σ (c_lj − ĉ_lj)². Preconditioning divides each term by μ_l."""
+        analysis, is_learnable = (
+            NetworkHarmonics.of(self.basis, self.data.source.resources),
+            self.mu > 0,
+        )
         divisor = np.where(is_learnable & precondition, self.mu, 1.0)
 
         def evaluate(network: Network) -> State:
@@ -124,18 +127,22 @@ class Target:
         return evaluate
 
     def limit(self) -> Limit:
+        """Return the infinitely wide network, which is itself a polynomial."""
         is_learnable = self.mu > 0
 
-        def padded(learnt: Array) -> Array:
+        def padded(learned: Array) -> Array:
             c = np.zeros(self.basis.size)
-            c[is_learnable] = learnt
+            c[is_learnable] = learned
             return c
 
         mu, targets = self.mu[is_learnable], self.coefficients[is_learnable]
-        return Limit(mu, targets, self.basis, padded, lambda learnt: self._loss(padded(learnt)))
+        return Limit(mu, targets, self.basis, padded, lambda learned: self._loss(padded(learned)))
 
     def _loss(self, c: Array) -> float:
-        """Equation 7 for the polynomial c, on the sample, so that more rows cost no more."""
+        """Return the loss of equation 7 for the polynomial with the coefficients c.
+
+        It is taken on the sample, so that more rows cost no more.
+        """
         sample, spread = self.data.source.sample, self.data.target_spread
         residuals = sample.y - self.basis.apply(c[:, None] / spread, sample.X)
         return float(spread**2 * sample.mean_square(residuals).item() / 2)

@@ -31,7 +31,10 @@ EXACT = 1e-9  # radians between the eigenvectors found and the true ones
 
 @dataclass(frozen=True)
 class Tabulated(Basis):
-    """Functions that are known only at the training rows, and take their positions for X."""
+    """A basis that is stored as its values at the training rows.
+
+    Its methods take the rows' positions in place of X.
+    """
 
     values: Array  # (positions, size)
 
@@ -67,7 +70,10 @@ def _inputs(basis: Basis, block: Block) -> Array:
 
 @dataclass(frozen=True)
 class Subspace:
-    """Q = (a basis at the rows) @ transform, with QᵀWQ = I for the rows' weights W."""
+    """The span of the columns of Q = (a basis at the rows) @ transform.
+
+    Q is orthonormal under the rows' weights W, so that QᵀWQ = I.
+    """
 
     basis: Basis
     transform: Array | None = None  # None is the identity
@@ -78,11 +84,11 @@ class Subspace:
         return self.basis.size if self.transform is None else int(self.transform.shape[1])
 
     def coefficients(self, coordinates: Array) -> Array:
-        """Of the basis, for the function Qc."""
+        """Return the basis's coefficients for the function Qc."""
         return coordinates if self.transform is None else self.transform @ coordinates
 
     def at(self, block: Block) -> Array:
-        """Some rows of Q."""
+        """Return the block's rows of Q."""
         if isinstance(self.basis, Tabulated):
             values = self.basis.rows(block.positions)
         else:
@@ -90,22 +96,22 @@ class Subspace:
         return values if self.transform is None else np.asarray(values @ self.transform)
 
     def apply(self, coordinates: Array, block: Block) -> Array:
-        """Some rows of Qc."""
+        """Return the block's rows of Qc."""
         return self.basis.apply(self.coefficients(coordinates), _inputs(self.basis, block))
 
     def adjoint(self, values: Array, block: Block) -> Array:
-        """These rows' part of QᵀWu."""
+        """Return the block's part of the sum QᵀWu."""
         sums = self.basis.adjoint(block.weights * values, _inputs(self.basis, block))
         return sums if self.transform is None else np.asarray(sums @ self.transform)
 
     def diagonalising(self, compressed: Spectrum, most: int) -> "Subspace":
-        """The same subspace along the eigenvectors of QᵀWKWQ, and cut to the `most` strongest."""
+        """Return the subspace along the top eigenvectors of QᵀWKWQ, keeping at most `most`."""
         rank = min(compressed.rank, most)
         transform = self.coefficients(compressed.eigenvectors[:, :rank])
         return Subspace(self.basis, transform, compressed.eigenvalues[:rank])
 
     def cached(self, data: SphereData) -> "Subspace":
-        """With Q stored, if there is room."""
+        """Return the same subspace with Q stored, if there is room for it."""
         resources, length = data.source.resources, data.source.rows.shape[0]
         if isinstance(self.basis, Tabulated) or not resources.may_cache(length * self.rank):
             return self
@@ -120,8 +126,8 @@ class Subspace:
 
 
 def eigenvectors(data: SphereData, rank: int, tolerance: float) -> Subspace:
-    """The paper's subspace: the top eigenvectors of the NTK at the rows."""
-    source, (X, _, weights, _, positions) = data.source, data.gathered
+    """Return the paper's subspace: the span of the NTK's top eigenvectors at the rows."""
+    source, (X, _, weights, _, positions) = data.source, data.all_rows
     if is_dense(len(X), rank) and len(X) == source.distinct and fits_exactly(source):
         spectrum = data.decomposition.spectrum.top(rank)
         vectors = spectrum.eigenvectors[np.argsort(source.sample.positions)]
@@ -134,20 +140,20 @@ def eigenvectors(data: SphereData, rank: int, tolerance: float) -> Subspace:
 
 
 def nystrom_eigenvectors(data: SphereData, rank: int, n_landmarks: int) -> Subspace:
-    """The NTK's top eigenvectors as landmarks estimate them, at a cost linear in n."""
+    """Return the NTK's top eigenvectors as estimated from landmarks, at a cost linear in n."""
     landmarks = Landmarks.of(NTK, data.block_of(data.source.sample[:n_landmarks]).X)
     transform, eigenvalues = _whitening(landmarks, data.rows, data.source.resources)
     return Subspace(landmarks.columns, landmarks.unwhiten(transform[:, :rank]), eigenvalues[:rank])
 
 
 def orthonormalised(basis: Basis, rows: Rows, resources: Resources) -> Subspace:
-    """The span of a basis at the rows, which needs no n × n matrix."""
+    """Return the span of a basis at the rows. This needs no n × n matrix."""
     inputs = MappedRows(rows, lambda block: block._replace(X=_inputs(basis, block)), rows.shape[1])
     return Subspace(basis, _whitening(basis, inputs, resources)[0])
 
 
 def _whitening(basis: Basis, rows: Rows, resources: Resources) -> tuple[Array, Array]:
-    """What makes a basis orthonormal, and the eigenvalues of its Gram matrix."""
+    """Return the transform that makes a basis orthonormal, and its Gram matrix's eigenvalues."""
     spectrum = Spectrum.of(moments(rows, basis, resources).matrix[: basis.size, : basis.size], 1)
     kept = spectrum.eigenvalues > ORTHONORMAL_FROM_GRAM * spectrum.norm
     e = spectrum.eigenvalues[kept]
@@ -155,7 +161,7 @@ def _whitening(basis: Basis, rows: Rows, resources: Resources) -> tuple[Array, A
 
 
 def learnable_directions(d: int, rank: int, *, augmented: bool, to_convergence: bool) -> int:
-    """The rank for a pseudo-inverse of QᵀKQ.
+    """Return how many of the directions to train, which is the rank of the preconditioner.
 
     Without the augmented feature, odd degrees from 3 have eigenvalues only by sampling error.
     A few steps leave them alone, but converging on them would ruin the fit.
@@ -198,7 +204,7 @@ class Projection:
         return "<Projection of rank {1:,} on {0:,} rows>".format(*self.basis.shape)
 
     def apply(self, u: ArrayLike) -> Array:
-        """Pu, for one value a row, or for each column of (n, k) values."""
+        """Return Pu, for one value a row, or for each column of (n, k) values."""
         u = np.asarray(u, dtype=np.float64)
         if u.ndim not in (1, 2) or len(u) != len(self.basis):
             raise ValueError(
@@ -211,7 +217,7 @@ class Projection:
 def spectral_projection(
     X: ArrayLike, *, degree: int | None = None, rank: int | None = None, kernel: KernelName = "ntk"
 ) -> Projection:
-    """The projection onto a kernel's top eigenvectors at the rows: P in equation 8.
+    """Return the projection onto a kernel's top eigenvectors at the rows: P in equation 8.
 
     Give the `rank`, or a `degree`, which stands for the number of harmonics up to it. `kernel` is
     a name that `kernel_matrix` takes, at length scale 1, or a function k(X, Y). "harmonic" spans
@@ -243,7 +249,7 @@ def spectral_projection(
 
 
 def whole_degree(d: int, rank: int) -> int:
-    """The degree whose harmonics number `rank`."""
+    """Return the degree up to which there are exactly `rank` harmonics, or raise an error."""
     degree = degree_within(d, rank)
     if projection_rank(d, degree) != rank:
         raise ValueError(
@@ -268,7 +274,7 @@ def _checked_rank(X: Array, degree: int | None, rank: int | None) -> int:
 
 
 def _harmonic_span(X: Array, degree: int, resources: Resources) -> tuple[Array, Spectrum]:
-    """An orthonormal basis Q for the harmonics at the rows, and the spectrum of QᵀKQ."""
+    """Return an orthonormal basis Q for the harmonics at the rows, and the spectrum of QᵀKQ."""
     basis = Harmonics(X.shape[1], degree)
     resources.require(8 * len(X) * basis.size, "The projection's basis", "use fewer rows")
     span = orthonormalised(basis, ArrayRows(X, np.empty((len(X), 0))), resources)

@@ -57,7 +57,10 @@ def _tune_by_reading(
 
 
 def _by_reading(held_out: HeldOut, records: Array) -> HeldOut:
-    """From leaving out all the readings at an input, to leaving out one, with its share of H_ii."""
+    """Convert the residuals of leaving out a whole input to those of leaving out one reading.
+
+    One of the k readings at an input has the leverage H_ii / k.
+    """
     sample, leverage = held_out.sample, np.asarray(held_out.leverage)[:, :, None]
     is_repeated = (records > 1)[:, None, None]
     inflation = 1 / np.where(is_repeated, 1 - leverage / records[:, None, None], 1)
@@ -71,7 +74,10 @@ def _by_reading(held_out: HeldOut, records: Array) -> HeldOut:
 def validate_projected(
     function: Composed, data: SphereData, subspace: Subspace, passed: Array
 ) -> Validation:
-    """Correct the function's own training residuals by the hat matrix Q diag(passed) QᵀW."""
+    """Return the held-out residuals of a network that was trained with a projection.
+
+    They are its own training residuals, corrected by the hat matrix Q diag(passed) QᵀW.
+    """
     source = data.source
     sample = scored_rows(source, subspace.basis.size)
     if sample.groups is None:
@@ -97,7 +103,7 @@ def validate_projected(
 
 
 def _left_out(factor: Array, training: Array, centred: Array) -> Array:
-    """(I − B Bᵀ)⁻¹ r for a batch of groups, with B = `factor` and r = `training`.
+    """Return (I − B Bᵀ)⁻¹ r for a batch of groups, with B = `factor` and r = `training`.
 
     Along a direction that only the group determines, the other rows predict the overall mean.
     """
@@ -110,8 +116,11 @@ def _left_out(factor: Array, training: Array, centred: Array) -> Array:
     return np.asarray(training + U @ (held_out - r))
 
 
-def validate_imitation(function: Composed, data: TrainingSet, model: Solution) -> Validation:
-    """For a function that was trained to equal `model`: its errors, plus the gap between them."""
+def validate_against_fit(function: Composed, data: TrainingSet, model: Solution) -> Validation:
+    """Return the held-out residuals of a network that was trained to equal the fit `model`.
+
+    They are the fit's held-out residuals, plus the difference between the fit and the network.
+    """
     rows = slice(_affordable_rows(function))
     sample, own = model.validation.sample[rows], model.validation.residuals[rows]
     residuals = own + _outputs(model.function, sample, data) - _outputs(function, sample, data)
@@ -128,6 +137,7 @@ def validate_imitation(function: Composed, data: TrainingSet, model: Solution) -
 
 
 def _affordable_rows(function: Composed) -> int:
+    """Return the number of rows on which to validate a function of this width."""
     inner = function.function
     width = inner.network.width if isinstance(inner, NetworkFunction) else inner.size
     return max(_LEAST_SCORED_ROWS, int(_SCORED_ACTIVATIONS / width))

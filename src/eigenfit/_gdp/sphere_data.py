@@ -30,7 +30,7 @@ class SphereData:
     source: TrainingSet
     ntk: Candidate  # the network's kernel at infinite width, on the source's rows
     total_weight: float
-    target_spread: float  # of the target that is trained on: 1 if it is standardised
+    target_spread: float  # the factor from the standardised target to the one that is trained on
 
     @classmethod
     def of(cls, source: TrainingSet, *, normalize_y: bool) -> "SphereData":
@@ -41,18 +41,23 @@ class SphereData:
 
     @property
     def lift(self) -> tuple[Transform, ...]:
+        """Return the transforms that take a table's rows onto a sphere; sites on one need none."""
         return self.ntk.family.transforms(self.ntk.length_scale)
 
     @cached_property
     def d(self) -> int:
+        """The number of coordinates on the sphere, after the lift."""
         return int(transformed(self.source.sample.X[:1], self.lift).shape[1])
 
     @cached_property
     def rows(self) -> Rows:
-        """Held in memory if they are few, and read in place if not."""
+        """The rows on the sphere.
+
+        They are held in memory if they are few, and else read in blocks.
+        """
         if not self.source.resources.may_cache(4 * self.source.count * self.d):
             return MappedRows(self.source.rows, self._mapped, self.d)
-        X, y, weights, _, positions = self.gathered
+        X, y, weights, _, positions = self.all_rows
 
         def placed(block: Block) -> Block:
             return block._replace(positions=positions[block.positions])
@@ -60,8 +65,8 @@ class SphereData:
         return MappedRows(ArrayRows(X, y, weights), placed, self.d)
 
     @cached_property
-    def gathered(self) -> Block:
-        """All the rows at once, in order."""
+    def all_rows(self) -> Block:
+        """All the rows on the sphere, as one block in their original order."""
         block_rows = self.source.resources.block_rows(4 * self.d)
         blocks = sum_blocks(self.source.rows, lambda block: [self._mapped(block)], block_rows)
         blocks.sort(key=lambda block: block.first_row)
@@ -75,10 +80,11 @@ class SphereData:
         return DualProblem.of(self.ntk.kernel.gram(sample.X), sample, intercept=False)
 
     def block_of(self, sample: Sample) -> Block:
+        """Return some sampled rows as a block on the sphere."""
         return self._mapped(Block(sample.X, sample.y, sample.weights, None, sample.positions))
 
     def function_of(self, trained: Network | Expansion) -> Composed:
-        """What was trained on these rows, as a function in the source's units."""
+        """Return what was trained as a function of the source's rows, in its units."""
         if isinstance(trained, Network):
             return Composed(NetworkFunction(trained, self.target_spread), self.lift)
         coefficients = trained.coefficients / self.target_spread
@@ -93,7 +99,7 @@ class SphereData:
 
 
 def sum_blocks(rows: Rows, function: Callable[[Block], Total], block_rows: int) -> Total:
-    """The sum of `function` over the blocks that have any rows."""
+    """Return the sum of `function` over the blocks that have any rows."""
 
     def add(total: Any, block: Block) -> Any:
         if not len(block.X):

@@ -7,7 +7,7 @@ from eigenfit._sphere.degrees import ntk_eigenvalues
 
 
 def paper_steps(n: int, d: int, degree: int) -> int:
-    """T = n / d^k, rounded, and at least 1."""
+    """Return the paper's number of steps, T = n / d^k, rounded and at least 1."""
     return max(1, round(n / int(d**degree)))
 
 
@@ -33,9 +33,10 @@ class ThresholdSearch:
 def search_by_threshold(
     loss_at: Callable[[int], float], d: int, max_degree: int, beta0: float
 ) -> ThresholdSearch:
-    """The printed algorithm reads a loss at max_degree + 1, which is skipped here.
+    """Run Algorithm 2, where `loss_at(degree)` trains a network and returns its loss.
 
-    It also cannot return 0, which is returned here when the loss is still small at degree 0.
+    The printed algorithm reads a loss at max_degree + 1, which is skipped here. It also cannot
+    return 0, which is returned here when the loss is still small at degree 0.
     """
     mu = ntk_eigenvalues(d, max_degree + 1)
     low, high = thresholds = beta0**2 / 8, beta0**2 / 4

@@ -26,36 +26,39 @@ from eigenfit._sphere.degrees import column_degrees, degree_within
 from eigenfit._types import Array
 
 MAX_STEPS = 1000
+# Sites are even if the Gram matrix to this degree has no eigenvalue under this share of the mean.
 _TEST_DEGREE, _EVEN_EIGENVALUE = 8, 0.4
 _EXACT_DEGREE = 40
 _JITTER = 1e-7  # of the total weight: above the error of the sums, so that Cholesky succeeds
 _LOG_STEP = 1.5  # of the trapezoidal rule in `sample`, which is then within 1%
 _NODES = np.exp(_LOG_STEP * np.arange(-7, 5))
 _SAMPLE_TOLERANCE, _REFIT_TOLERANCE = 1e-3, 1e-4  # of the squared residual at the start
-_ROW_FOLDS, _GROUP_FOLDS = 20, 10  # each holds at most about one in this many of all the rows
+_ROW_FOLDS, _GROUP_FOLDS = 20, 10  # a fold holds at most about 1/this of all the rows
 
 
 @dataclass(frozen=True)
 class Iterate:
+    """The result of an iterative solve, and whether it reached its tolerance."""
+
     values: Array
     converged: bool
 
 
 @dataclass(frozen=True)
 class Gram:
-    """The part of the equations that the sites and their weights fix."""
+    """The Gram matrix of the harmonics, which depends only on the sites and their weights."""
 
     multiply: GramOperator
     low_degrees: Array  # the corner of the matrix that the preconditioner solves exactly
 
     @classmethod
     def of(cls, weight_sums: Array, exact_degree: int) -> "Gram":
-        # Past a quarter of the degree, the triangle would cost more than the steps that it saves.
+        # Past a quarter of the degree, the exact solve costs more than the steps that it saves.
         low = 0 if is_even(weight_sums) else min(exact_degree, len(weight_sums) // 8)
         return cls(GramOperator.of(weight_sums), _corner(weight_sums, low))
 
     def damped(self, penalties: Array) -> "System":
-        """`penalties` has one entry for each degree."""
+        """Return the system with these penalties, one for each degree, added to the diagonal."""
         diagonal = penalties[column_degrees(3, len(penalties) - 1)]
         size, weight = len(self.low_degrees), self.low_degrees[0, 0]
         corner = self.low_degrees + np.diag(diagonal[:size] + _JITTER * weight)
@@ -65,7 +68,10 @@ class Gram:
 
 @dataclass(frozen=True)
 class System:
-    """The matrix A, and a factor F for which F Fᵀ is near it: a triangle, then a diagonal."""
+    """The penalised matrix A, with a preconditioner F such that F Fᵀ is near A.
+
+    F is a Cholesky factor on the low degrees, and diagonal on the others.
+    """
 
     gram: GramOperator
     penalties: Array  # for each coefficient
@@ -76,7 +82,7 @@ class System:
         return np.asarray(self.gram(coefficients) + self.penalties * coefficients)
 
     def solve(self, right: Array, tolerance: float, start: Array | None = None) -> Iterate:
-        """Stop when the squared norm of F⁻¹ × the residual is under `tolerance`."""
+        """Solve A x = `right`, until ‖F⁻¹ × the residual‖² is under `tolerance`."""
         values = np.zeros(len(right)) if start is None else start.copy()
         residual = self._divide(right if start is None else right - self(start))
         direction, square = residual.copy(), dot(residual, residual)
@@ -95,11 +101,11 @@ class System:
         return Iterate(values, square <= tolerance)
 
     def solve_relative(self, right: Array, tolerance: float) -> Iterate:
-        """Stop when the squared residual has fallen to about this share of its start."""
+        """Solve until the squared residual has fallen to about `tolerance` times its start."""
         return self.solve(right, tolerance * dot(right, right / self.roots**2))
 
     def sample(self, rng: np.random.Generator) -> Array:
-        """A draw with covariance A⁻¹, as F⁻ᵀ M^(−1/2) z, where M = F⁻¹ A F⁻ᵀ.
+        """Return a normal draw with the covariance A⁻¹, as F⁻ᵀ M^(−1/2) z, where M = F⁻¹ A F⁻ᵀ.
 
         M^(−1/2) = (2/π) ∫ (M + t²)⁻¹ dt, and one Lanczos process solves for every node t.
         """
@@ -124,7 +130,7 @@ class System:
         return self._divide(2 / np.pi * _LOG_STEP * total, transposed=True)
 
     def _divide(self, vector: Array, *, transposed: bool = False) -> Array:
-        """F⁻¹ × the vector, or the same for Fᵀ."""
+        """Return F⁻¹ × the vector, or F⁻ᵀ × the vector if `transposed`."""
         result, size = vector / self.roots, len(self.lower)
         result[:size] = scipy.linalg.blas.dtrsv(
             self.lower, vector[:size], lower=1, trans=transposed
@@ -133,27 +139,30 @@ class System:
 
 
 def preconditioned_degree(resources: Resources) -> int:
-    """The highest degree that the preconditioner may solve exactly."""
+    """Return the highest degree that the preconditioner may solve exactly."""
     return min(degree_within(3, basis_size_within(resources) // 2), _EXACT_DEGREE)
 
 
 def is_even(weight_sums: Array) -> bool:
-    """Whether the sites leave no gap that a smooth field could hide in."""
+    """Return whether the sites cover the sphere evenly enough to determine every smooth field."""
     corner = _corner(weight_sums, _TEST_DEGREE)
     return bool(np.linalg.eigvalsh(corner)[0] > _EVEN_EIGENVALUE * corner[0, 0])
 
 
 def _corner(weight_sums: Array, degree: int) -> Array:
+    """Return the Gram matrix of the harmonics up to this degree."""
     return gram_matrix(weight_sums[: 2 * degree + 1, : 2 * degree + 1])
 
 
 def dot(left: Array, right: Array) -> float:
-    """Not BLAS, whose threads would go on spinning beside ours."""
+    """Return the inner product without BLAS, whose idle threads would spin beside the pool's."""
     return float(np.einsum("i,i", left, right))
 
 
 @dataclass(frozen=True)
 class Folds:
+    """The rows that cross-validation holds out, with the indices of each fold among them."""
+
     sample: Sample
     members: list[Array]
 
@@ -171,7 +180,7 @@ class Folds:
         return cls(sample, [np.flatnonzero(ranks[group_of] % count == k) for k in range(count)])
 
     def first(self, count: int) -> "Folds":
-        """Some of the folds, as a validation of their own."""
+        """Return the first `count` folds, with only their rows."""
         ends = np.cumsum([len(rows) for rows in self.members[:count]])
         sample = self.sample[np.concatenate(self.members[:count])]
         return Folds(sample, np.split(np.arange(ends[-1]), ends[:-1]))
@@ -179,7 +188,7 @@ class Folds:
 
 @dataclass(frozen=True)
 class Refits:
-    """Each fold's residuals when it is left out."""
+    """The residuals of each fold's rows in a fit that leaves that fold out."""
 
     training: Array  # the residuals in the full fit
     residuals: Array
@@ -189,7 +198,7 @@ class Refits:
 
     @classmethod
     def of(cls, folds: Folds, weight_sums: Array, system: System, field: Field) -> "Refits":
-        """`field` solves `system`, whose preconditioner serves every fold."""
+        """Refit without each fold. `field` solves `system`, whose preconditioner all folds use."""
         sample = folds.sample
         training = (sample.y - field(sample.X))[:, 0]
         residuals, converged = training.copy(), True

@@ -32,7 +32,7 @@ _POOL = (5, 3)  # degrees and orders
 
 @dataclass(frozen=True)
 class Posterior(ErrorBars, ABC):
-    """The variance of a new measurement: the noise, plus that of the fit there."""
+    """The error bars of a harmonic fit: the noise variance, plus the fit's variance at a place."""
 
     weight_sums: Array
     penalties: Array  # for each degree
@@ -45,6 +45,7 @@ class Posterior(ErrorBars, ABC):
 
     @property
     def unit_noise(self) -> float:
+        """Return the noise variance of a row of weight 1."""
         return self.noise * float(self.weight_sums[0, 0].real) / self.records
 
     @cached_property
@@ -71,6 +72,8 @@ class Posterior(ErrorBars, ABC):
 
 @dataclass(frozen=True)
 class ExactPosterior(Posterior):
+    """The posterior from a Cholesky factor of the whole matrix A."""
+
     # The residuals' degrees of freedom behind `noise`, if that was an estimate of them.
     estimated_freedom: float | None = None
 
@@ -84,7 +87,7 @@ class ExactPosterior(Posterior):
 
     @cached_property
     def factorised(self) -> tuple[Array, float]:
-        """L⁻¹, where L Lᵀ = A, and the factor on `noise` that the exact freedom gives."""
+        """L⁻¹, where L Lᵀ = A, and the correction of `noise` for the exact degrees of freedom."""
         penalties = self.penalties[column_degrees(3, self.degree)]
         inverse = _inverse_factor(gram_matrix(self.weight_sums), penalties)
         if self.estimated_freedom is None:
@@ -122,6 +125,8 @@ class ExactPosterior(Posterior):
 
 @dataclass(frozen=True)
 class SampledPosterior(Posterior):
+    """The posterior as estimated from a few random draws, where A is too large to factorise."""
+
     exact_degree: int  # of the preconditioner
 
     @property
@@ -134,7 +139,7 @@ class SampledPosterior(Posterior):
 
     @cached_property
     def factorised(self) -> tuple[Field, Array]:
-        """The variance at each place, and of each coefficient, over σ²."""
+        """The variance over σ², as a field over the sphere and for each coefficient."""
         system, rng, draws = self._system(), np.random.default_rng(0), []
         with task("Drawing errors", _DRAWS) as advance:
             for _ in range(_DRAWS):
@@ -162,7 +167,10 @@ class SampledPosterior(Posterior):
 
 
 def _inverse_factor(gram: Array, penalties: Array) -> Array:
-    """L⁻¹, in the place of `gram`. A ridge at rounding level bounds any direction left free."""
+    """Overwrite `gram` with the inverse Cholesky factor of the penalised matrix, and return it.
+
+    If the matrix is singular, a ridge at the level of rounding is added until it factorises.
+    """
     diagonal, ridge = np.diag(gram) + penalties, 0.0
     while True:
         np.fill_diagonal(gram, diagonal + ridge)
@@ -179,6 +187,7 @@ def _inverse_factor(gram: Array, penalties: Array) -> Array:
 
 
 def _blurred_squares(draws: list[Array], degree: int) -> Field:
+    """Return the mean square of the drawn fields, smoothed over nearby places."""
     transform = LegendreTransform.of(2 * degree, 2 * degree + 1)
     rings, points = len(transform.colatitudes), scipy.fft.next_fast_len(4 * degree + 2, real=True)
     degrees, squares = column_degrees(3, 2 * degree), np.zeros((rings, points))
@@ -195,6 +204,7 @@ def _blurred_squares(draws: list[Array], degree: int) -> Field:
 
 
 def _pooled(values: Array, degree: int) -> Array:
+    """Return each coefficient's value averaged with those of nearby degrees and orders."""
     cells = column_degrees(3, degree), column_orders(degree)[0]
     sums, counts = np.zeros((2, degree + 1, degree + 1))
     np.add.at(sums, cells, values)

@@ -32,13 +32,13 @@ from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array
 
 SIGNIFICANCE = 1e-3
-_MOST_HARMONICS = 0.8  # for each row, by default: the rest measure the noise
+_MOST_HARMONICS = 0.8  # for each row, which leaves degrees of freedom to measure the noise
 _WIDENED_FLOPS = 1e11  # rows × harmonics², the most that a second, wider test may cost
 _RESOLVED = 1e-9  # the least residual sum of squares, over the total, that the test can trust
 _GROSS = 6  # median absolute residuals, which is four standard deviations of normal noise
-_MOST_GROSS = 200
+_MOST_GROSS = 200  # the most residuals that are clipped at once
 _CLIPPING_ROUNDS = 4
-_SIZES = (150, 500, 1000)  # of the bases tried before the whole range
+_SIZES = (150, 500, 1000)  # with groups, bases of these sizes are tried before the whole range
 _ALL_RIDGES = 10.0 ** np.arange(0, -13, -1)  # over the total weight
 _NEARBY_RIDGES = 10.0 ** np.array([0.7, 0, -0.7])
 _NEAR_TOP = 0.8
@@ -66,12 +66,14 @@ class DegreeSelection:
 
     @property
     def max_degree(self) -> int:
-        """The highest degree tried."""
+        """Return the highest degree tried."""
         return len(self.p_values) - 1
 
 
 @dataclass(frozen=True)
 class DegreeTest:
+    """The degree found, with what a fit or a further search can reuse."""
+
     selection: DegreeSelection
     sums: Moments  # up to the highest degree tried, so that a fit needs no further pass
     residuals: Callable[[], Array]  # at the sample's rows, of a robust fit at the degree found
@@ -81,6 +83,7 @@ class DegreeTest:
 def find_degree(
     data: TrainingSet, max_degree: int | None, significance: float = SIGNIFICANCE
 ) -> tuple[DegreeSelection, Moments]:
+    """Return the degree found, and the normal equations up to the highest degree tried."""
     test = run_degree_test(data, tested_ranges(data, max_degree), significance=significance)
     return test.selection, test.sums
 
@@ -91,7 +94,11 @@ def run_degree_test(
     alpha: float | None = None,
     significance: float = SIGNIFICANCE,
 ) -> DegreeTest:
-    """By an F-test. Groups may then lower its degree, by their errors at the ridge `alpha`."""
+    """Find the degree by an F-test, trying each of `ranges` in turn as the highest.
+
+    With groups, their held-out errors at the ridge `alpha` may then lower it. If strong low degrees
+    hide the noise in rounding error, they are subtracted and the test is run again.
+    """
     coarse = _test(data, ranges, alpha, significance)
     if coarse.is_resolved or (main := find_main_field(data, ranges[0])) is None:
         return coarse
@@ -139,7 +146,7 @@ def _is_near_top(degree: int, top: int) -> bool:
 
 
 def tested_ranges(data: TrainingSet, max_degree: int | None) -> list[int]:
-    """The highest degree to try at first, and perhaps a higher one to try if that one matters."""
+    """Return the highest degree to try at first, and perhaps a higher one for a second test."""
     if max_degree is not None:
         require_rows(data, projection_rank(data.d, max_degree) + 1, f"max_degree={max_degree}")
         return [max_degree]
@@ -154,6 +161,7 @@ def tested_ranges(data: TrainingSet, max_degree: int | None) -> list[int]:
 
 
 def harmonic_moments(data: TrainingSet, degree: int, *, setting: str) -> Moments:
+    """Return the normal equations up to a degree. `setting` is named if they do not fit memory."""
     rank = projection_rank(data.d, degree)
     require_basis(
         data.resources, rank, f"harmonics, up to degree {degree},", Remedy("lower {}", setting)
@@ -195,6 +203,8 @@ def warn_of_ceiling(degree: int, tried: int, *remedies: Remedy | str) -> None:
 
 @dataclass(frozen=True)
 class _Verdict:
+    """The degree that one test chooses, with its statistics."""
+
     degree: int
     statistics: Array  # for each degree
     p_values: Array
@@ -203,25 +213,25 @@ class _Verdict:
 
 @dataclass(frozen=True)
 class _NestedFactor:
-    """The part of least squares up to each degree that the sites and their weights fix."""
+    """The factorised Gram matrix, which serves the least-squares fit up to every degree."""
 
     inverse: Array  # of the Cholesky factor, whose rows make the harmonics orthonormal at the sites
     ridge: float
     degrees: Array  # of each harmonic
-    freedom: Array  # of each degree
+    freedom: Array  # the degrees of freedom of each degree
 
 
 @dataclass(frozen=True)
 class _NestedFits:
-    """Least squares up to each degree."""
+    """The least-squares fits up to each degree, for one target."""
 
     factor: _NestedFactor
-    effects: Array  # the target along the orthonormal harmonics
+    effects: Array  # the target's coordinates in the orthonormalised harmonics
     total: float  # its sum of squares
     targets: Array  # at the sample's rows
     sampled: Array  # the residuals there, a column for each degree
     gains: Array  # the fall in the sum of squares that each degree brings
-    residual: float  # what the highest degree leaves of it
+    residual: float  # the residual sum of squares at the highest degree
 
     @classmethod
     def of(cls, data: TrainingSet, sums: Moments, degree: int) -> "_NestedFits":
@@ -249,14 +259,17 @@ class _NestedFits:
         return cls(factor, effects, total, targets, targets[:, None] - fitted, gains, residual)
 
     def winsorised(self, data: TrainingSet, lower: int) -> "_NestedFits | None":
-        """The fits once the gross residuals at degree `lower` are clipped, if there are any."""
+        """Return the fits with the gross residuals at degree `lower` clipped, if there are any."""
         clipped = self.clipped(data, int(self.factor.degrees[-1]), lower)
         return clipped and self._from_effects(data, self.factor, *clipped)
 
     def clipped(
         self, data: TrainingSet, degree: int, lower: int
     ) -> tuple[Array, float, Array] | None:
-        """The effects up to `degree`, the total and the targets of `winsorised`."""
+        """Clip the gross residuals of the fit at degree `lower`, or return None if none is gross.
+
+        Return the new effects up to `degree`, the new sum of squares, and the new targets.
+        """
         root, targets = np.sqrt(data.sample.weights), self.targets.copy()
         residuals = root * self.sampled[:, lower]
         sizes = np.abs(residuals)
@@ -273,6 +286,7 @@ class _NestedFits:
 
 
 def _f_test(data: TrainingSet, fits: _NestedFits, significance: float) -> _Verdict:
+    """Return the highest degree whose F-test passes, after a Bonferroni correction."""
     threshold = significance / max(len(fits.gains) - 1, 1)
     copies, sample = data.count / count_records(data), data.sample
 
@@ -296,10 +310,10 @@ def _f_test(data: TrainingSet, fits: _NestedFits, significance: float) -> _Verdi
 def _without_outliers(
     data: TrainingSet, fits: _NestedFits, p_values: Array, left: Array, threshold: float
 ) -> Array:
-    """The p-values, with each that passes tested again once outliers are clipped.
+    """Return the p-values, with each significant one tested again after outliers are clipped.
 
-    One outlier at a lone site can make high degrees pass. It shows in the residuals of the last
-    degree that is beyond doubt: one that passes even when all above it count as noise.
+    One outlier at a lone site can make high degrees significant. It shows in the residuals of the
+    last firm degree: one that is significant even when all the degrees above it count as noise.
     """
     freedom, higher = fits.factor.freedom, np.append(fits.gains[:0:-1].cumsum()[::-1], 0)
     is_firm = _p_value(fits.gains, freedom, fits.residual + higher, left) < threshold
@@ -316,7 +330,7 @@ def _without_outliers(
 
 
 def _robust_residuals(data: TrainingSet, fits: _NestedFits, degree: int) -> Array:
-    """At the sample's rows, once outliers can neither hide a degree nor bend the fit."""
+    """Return the sample's residuals, from a fit whose outliers were clipped in several rounds."""
     for _ in range(_CLIPPING_ROUNDS):
         if (winsorised := fits.winsorised(data, degree)) is None:
             break
@@ -326,7 +340,7 @@ def _robust_residuals(data: TrainingSet, fits: _NestedFits, degree: int) -> Arra
 
 
 def _factor_and_effects(moments: Array, penalties: Array | float) -> tuple[Array, Array]:
-    """L, where L Lᵀ is the penalised Gram matrix, and L⁻¹ × the target's sums."""
+    """Return L, where L Lᵀ is the penalised Gram matrix, and L⁻¹ × the target's sums."""
     lower = np.array(moments[:-2, :-2]).T
     lower[np.diag_indices_from(lower)] += penalties
     factorise(lower)
@@ -336,6 +350,7 @@ def _factor_and_effects(moments: Array, penalties: Array | float) -> tuple[Array
 
 
 def _rounding_ridge(gram: Array) -> float:
+    """Return a ridge as large as the matrix's rounding error, from its norm by power iteration."""
     vector = np.ones(len(gram))
     for _ in range(4):
         vector = gram @ (vector / np.linalg.norm(vector))
@@ -348,14 +363,16 @@ def _p_value(gain: ArrayLike, freedom: ArrayLike, residual: ArrayLike, left: Arr
 
 
 def _resolution(total: float) -> float:
+    """Return the smallest sum of squares that rounding lets one tell from 0, beside `total`."""
     return float(max(NESTED_FITS_RIDGE * total, np.finfo(float).tiny))
 
 
 def _inflation(data: TrainingSet, squares: Array) -> float:
-    """How far weights and copies overstate the evidence: a sandwich variance over the usual one.
+    """Return the factor by which weights and copies overstate the evidence.
 
-    It is 1 for weights that are inverse variances and for repeated measurements, and more for
-    weights of any other kind and for duplicated records. `squares` are weighted.
+    It is the sandwich variance over the usual one. It is 1 for weights that are inverse variances
+    and for repeated measurements, and more for other weights and for duplicated records. `squares`
+    are the weighted squared residuals.
     """
     sample = data.sample
     sandwich = (sample.weights / sampled_records(data)) @ squares / sample.weights.sum()
@@ -366,7 +383,7 @@ def _inflation(data: TrainingSet, squares: Array) -> float:
 def _cross_validate(
     data: TrainingSet, sums: Moments, most: int, alpha: float | None, significance: float
 ) -> _Verdict:
-    """The lowest degree, up to `most`, that predicts held-out groups about as well as any."""
+    """Return the lowest degree, up to `most`, that predicts held-out groups about best."""
     # A held-out gain has half the t statistic of the same gain in the fit.
     threshold = float(scipy.special.ndtr(scipy.special.ndtri(significance) / 2))
     folds = Folds.of(data)
@@ -375,7 +392,7 @@ def _cross_validate(
         squares = _held_out_squares(data, sums, folds, top, alphas)
         ridge, best = np.unravel_index(squares.sum(axis=0).argmin(), squares.shape[1:])
         t = _excess(squares[:, ridge, :best], squares[:, ridge, best], folds.sample.weights.sum())
-        # Degree l passes if no lower one will do.
+        # Degree l is significant if every lower degree predicts clearly worse.
         t = np.concatenate([[0], np.minimum.accumulate(t).clip(0), np.zeros(top - best)])
         p_values = np.where(t > 0, scipy.special.ndtr(-t), 1)
         degree = int(np.count_nonzero(p_values < threshold))
@@ -389,7 +406,7 @@ def _cross_validate(
 def _held_out_squares(
     data: TrainingSet, sums: Moments, folds: Folds, degree: int, alphas: Array
 ) -> Array:
-    """Each group's weighted sum of squared errors: (groups, ridges, degrees)."""
+    """Return each held-out group's weighted sum of squared errors: (groups, ridges, degrees)."""
     basis, degrees = Harmonics(data.d, degree), column_degrees(data.d, degree)
     whole = sums.subset(slice(projection_rank(data.d, degree))).matrix
     unit_penalties = ridge_penalties(1, data.d, degree)[degrees]
@@ -406,7 +423,7 @@ def _held_out_squares(
 
 
 def _nested(matrix: Array, penalties: Array, degrees: Array) -> Array:
-    """The coefficients of the fit up to each degree, one fit to a column."""
+    """Return the coefficients of the fit up to each degree, one fit to a column."""
     lower, effects = _factor_and_effects(matrix, penalties)
     truncated = effects[:, None] * (degrees[:, None] <= np.arange(degrees[-1] + 1))
     return np.asarray(
@@ -415,7 +432,7 @@ def _nested(matrix: Array, penalties: Array, degrees: Array) -> Array:
 
 
 def _excess(squares: Array, least: Array, weight: float) -> Array:
-    """Paired t statistics, over the groups, for how much worse each column is than `least`."""
+    """Return paired t statistics, over the groups, for how much each column exceeds `least`."""
     differences = squares - least[:, None]
     error = np.sqrt(len(differences)) * differences.std(axis=0, ddof=1)
     return np.asarray(differences.sum(axis=0) / (error + weight * NEGLIGIBLE_ERROR**2))

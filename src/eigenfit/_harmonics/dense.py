@@ -28,7 +28,7 @@ NORMALIZATIONS = get_args(Normalization)
 
 @dataclass(frozen=True)
 class HarmonicVariance(ErrorBars):
-    """The variance of a new measurement in any dimension: the noise, plus that of the fit."""
+    """The error bars of a harmonic fit in any dimension: the noise, plus the fit's variance."""
 
     basis: Harmonics
     mean: Array  # of each harmonic past the constant, over the sites
@@ -46,7 +46,7 @@ class HarmonicVariance(ErrorBars):
 
     @cached_property
     def _root(self) -> Array:
-        """The factor for all the coefficients, with a last column for the level."""
+        """A square root of the covariance of all the coefficients, the constant's included."""
         root = np.pad(self.factor, ((1, 0), (0, 1)))
         root[0] = np.append(-self.mean @ self.factor, np.sqrt(self.level or 0))
         return root
@@ -69,6 +69,8 @@ class HarmonicVariance(ErrorBars):
 
 @dataclass(frozen=True)
 class HarmonicFit:
+    """A harmonic fit by any route, with its validation and its error bars."""
+
     degree: int
     solution: Solution
     variance: HarmonicVariance | Posterior
@@ -77,7 +79,10 @@ class HarmonicFit:
 
     @property
     def expected(self) -> Expected:
-        """From each row's leverage, or else from what the noise leaves of the held-out error."""
+        """Return the variances that the model expects of its held-out residuals.
+
+        They follow from each row's leverage, or else from the held-out error less the noise.
+        """
         validation, noise = self.solution.validation, self.noise_variance
         inputs, leverage = validation.sample, validation.leverage
         latent = np.full(len(inputs), max(validation.score - noise, 0))
@@ -90,7 +95,10 @@ class HarmonicFit:
 def fit_harmonics(
     data: TrainingSet, basis: Harmonics, sums: Moments, alpha: float | None
 ) -> HarmonicFit:
-    """`sums` may run to a higher degree than `basis`. Degree 0 is the unpenalised intercept."""
+    """Fit by decomposing the normal matrix. An `alpha` of None takes the most likely ridge.
+
+    `sums` may run to a higher degree than `basis`. Degree 0 is the unpenalised intercept.
+    """
     eigenvalues = ntk_eigenvalues(basis.d, basis.degree)
     prior = np.sqrt(eigenvalues)[column_degrees(basis.d, basis.degree)[1:], None]
     scaled = sums.subset(slice(1, basis.size))
@@ -130,7 +138,11 @@ def fit_harmonics(
 
 
 def _likely_ridges(problem: PrimalProblem, data: TrainingSet) -> list[Ridge]:
-    """The most likely ridge. It takes what a group's rows share for signal, so larger ones too."""
+    """Return the ridges to compare: the most likely one, and with groups the larger ones too.
+
+    The marginal likelihood takes an error that a group's rows share for signal, and damps too
+    little.
+    """
     likeliest = _most_likely_ridge(problem, data.count)
     if data.groups is None:
         return [Ridge(likeliest)]
@@ -139,7 +151,7 @@ def _likely_ridges(problem: PrimalProblem, data: TrainingSet) -> list[Ridge]:
 
 
 def _most_likely_ridge(problem: PrimalProblem, count: int) -> float:
-    """Maximise the marginal likelihood, with the noise level profiled out.
+    """Return the ridge that maximises the marginal likelihood, with the noise profiled out.
 
     Leave-one-out would not do: it cannot see what a fit does where there are no sites.
     """
@@ -151,7 +163,7 @@ def _most_likely_ridge(problem: PrimalProblem, count: int) -> float:
 
 
 def by_degree_and_order(values: Array, normalization: Normalization) -> Array:
-    """(cosine or sine, l, m), from the column order of `Harmonics`, whose mean square is 1."""
+    """Return a table indexed [cosine or sine, l, m], from values in the order of `Harmonics`."""
     degree = degree_within(3, len(values))
     degrees, (orders, is_sine) = column_degrees(3, degree), column_orders(degree)
     mean_squares = {"4pi": 1, "schmidt": 1 / (2 * degrees + 1), "ortho": 1 / (4 * np.pi)}
@@ -161,6 +173,7 @@ def by_degree_and_order(values: Array, normalization: Normalization) -> Array:
 
 
 def coefficient_variances(variance: Function | None, noise: float) -> Array:
+    """Return the variance of each coefficient, in the column order of `Harmonics`."""
     if isinstance(variance, Posterior):
         return variance.coefficient_variances()
     if not isinstance(variance, HarmonicVariance):

@@ -1,4 +1,4 @@
-"""The route of a harmonic fit: the normal matrix written out, or at d = 3 never formed."""
+"""The choice of route for a harmonic fit: dense, or at d = 3 iterative with no normal matrix."""
 
 from dataclasses import replace
 
@@ -40,11 +40,12 @@ _DEFAULT_MAX_DEGREE = 720
 _QUICK_SIZE, _QUICK_ROWS = 700, 10  # harmonics, and rows for each, at which iterating is quicker
 _LEAST_SEARCHED_SITES = 200  # fewer cannot show the shape of a spectrum
 _LEAST_COVERAGE = 0.05  # a kernel serves a smaller region better than ever higher degrees do
-_NEAR_TOP = 0.7
-_AGREEMENT = 2  # degrees
+_NEAR_TOP = 0.7  # a degree above this share of the highest one tested starts the search
+_AGREEMENT = 2  # the search must find more than this many degrees above the test's
 
 
 def fit_given_degree(data: TrainingSet, degree: int, alpha: float | None) -> HarmonicFit:
+    """Return the fit at this degree, by the quicker route. An `alpha` of None is learned."""
     size, effort = Harmonics(data.d, degree).size, data.resources.effort
     if alpha == 0:
         require_rows(data, size, f"degree={degree} with no damping")
@@ -69,7 +70,10 @@ def fit_given_degree(data: TrainingSet, degree: int, alpha: float | None) -> Har
 def fit_any_degree(
     data: TrainingSet, max_degree: int | None, alpha: float | None
 ) -> tuple[HarmonicFit, DegreeSelection | None]:
-    """The selection comes back if the dense test settled the degree."""
+    """Choose the degree and fit. Return the fit, and the degree test if that decided it.
+
+    At d = 3, a search of higher degrees follows the test if the data seem to hold them.
+    """
     ceiling, remedies = _ceiling(data, max_degree, alpha)
     quick = degree_within(3, data.resources.effort.tested_harmonics)
     ranges = sorted({min(top, quick) for top in tested_ranges(data, None)})
@@ -80,7 +84,7 @@ def fit_any_degree(
     selection = test.selection
     if may_search and _may_be_higher(data, test):
         stage = search_degrees(data, selection.max_degree, ceiling)
-        if (degree := stage.useful_degree) > _overruled_above(data, selection):
+        if (degree := stage.useful_degree) > _degree_to_beat(data, selection):
             if stage.damped.degree == ceiling and stage.is_saturated:
                 warn_of_ceiling(degree, ceiling, *remedies)
             if alpha is None:
@@ -92,7 +96,7 @@ def fit_any_degree(
 
 
 def refit(data: TrainingSet, fit: HarmonicFit) -> Solution:
-    """The same damping, on rows with other weights or groups."""
+    """Return the fit with the same penalties, on the rows under other weights or groups."""
     if fit.learned_penalties is None:
         return fit_given_degree(data, fit.degree, fit.solution.filter.setting).solution
     return refit_at_penalties(data, fit, fit.learned_penalties)
@@ -101,7 +105,7 @@ def refit(data: TrainingSet, fit: HarmonicFit) -> Solution:
 def _ceiling(
     data: TrainingSet, max_degree: int | None, alpha: float | None
 ) -> tuple[int, list[Remedy | str]]:
-    """The highest degree that the search may reach, and what would let it go higher."""
+    """Return the highest degree that the search may reach, and what would let it go higher."""
     degree = _DEFAULT_MAX_DEGREE if max_degree is None else max_degree
     remedies: list[Remedy | str] = [Remedy("raise {}", "max_degree")]
     if degree >= MAX_DEGREE:
@@ -114,16 +118,17 @@ def _ceiling(
 
 
 def _may_be_higher(data: TrainingSet, test: DegreeTest) -> bool:
+    """Return whether the data may hold degrees above those that the test tried."""
     selection = test.selection
     if selection.degree >= _NEAR_TOP * selection.max_degree:
         return True
-    if data.groups is not None:  # whose rows agree with their neighbours in any case
+    if data.groups is not None:  # a group's residuals agree with their neighbours in any case
         return False
     return neighbours_agree(data.sample.X, test.residuals())
 
 
-def _overruled_above(data: TrainingSet, selection: DegreeSelection) -> int:
-    """The dense test stands unless the search finds clearly more."""
+def _degree_to_beat(data: TrainingSet, selection: DegreeSelection) -> int:
+    """Return the degree that the search must exceed for it to replace the test's choice."""
     if data.groups is not None:
         return selection.max_degree
     return min(selection.degree + _AGREEMENT, selection.max_degree)

@@ -21,10 +21,10 @@ from eigenfit._harmonics.dense import HarmonicFit
 from eigenfit._harmonics.normal_equations import Equations, pass_floats, sum_equations
 from eigenfit._harmonics.prior import (
     RESOLUTION,
-    Damped,
+    PenalisedFit,
     hat_traces,
     ridge_penalties,
-    solve_to_noise,
+    solve_within_noise,
 )
 from eigenfit._harmonics.synthesis import Field
 from eigenfit._messages import Remedy, warn
@@ -33,19 +33,22 @@ from eigenfit._solvers.solution import Solution
 from eigenfit._solvers.spectrum import Ridge, basis_size_within
 from eigenfit._types import Array
 
-_TOLERANCE, _SMALL_TOLERANCE = 1e-7, 1e-11  # of the residual, over the right-hand side
+_TOLERANCE, _SMALL_TOLERANCE = 1e-7, 1e-11  # relative; a small fit matches the dense route
 _MISFIT_TOLERANCE = 1e-7
 _COSTLY_DEGREE = 100  # above it, only a few folds are validated:
 _COSTLY_FOLDS, _REFIT_FOLDS = 6, 2  # this many for a fit, and this many for a rough refit
 
 
 def iterative_floats(degree: int) -> int:
-    """The working memory, apart from the rows."""
+    """Return the floats of working memory that a fit needs, apart from the rows."""
     return pass_floats(degree) + 40 * (degree + 1) ** 2
 
 
 def fit_at_ridge(data: TrainingSet, equations: Equations, alpha: float) -> HarmonicFit | None:
-    """What the dense route gives. None leaves to that route a solve that did not converge."""
+    """Return the fit at a given ridge.
+
+    Return None if the solve does not converge and the dense route is small enough to take over.
+    """
     degree, resources, sums = equations.degree, data.resources, equations.target_sums
     is_small = len(sums) <= resources.effort.dense_harmonics
     penalties = ridge_penalties(alpha, 3, degree)
@@ -58,8 +61,8 @@ def fit_at_ridge(data: TrainingSet, equations: Equations, alpha: float) -> Harmo
 
     field, freedom = Field(equations.origin + iterate.values), max(data.count - len(sums), 1.0)
     if alpha > 0:
-        _, fixed, response = hat_traces(system, data.count, None)
-        freedom = max(float(data.count - 2 * fixed.sum() + response.sum()), 1)
+        _, traces, hat_squares = hat_traces(system, data.count, None)
+        freedom = max(float(data.count - 2 * traces.sum() + hat_squares.sum()), 1)
     squares = equations.squares + dot(iterate.values, system.gram(iterate.values) - 2 * sums)
     validation, refits, squares = _validate(data, equations, system, field, squares)
     _warn_unless(iterate.converged and refits.converged, degree)
@@ -73,13 +76,16 @@ def fit_at_ridge(data: TrainingSet, equations: Equations, alpha: float) -> Harmo
 
 
 def fit_at_penalties(
-    data: TrainingSet, equations: Equations, penalties: Array, start: Damped
+    data: TrainingSet, equations: Equations, penalties: Array, start: PenalisedFit
 ) -> HarmonicFit:
-    """Solve until the error is negligible beside the noise. `start` may have another degree."""
+    """Return the fit at learned penalties, solved until its error is negligible beside the noise.
+
+    `start` may be a solution at another degree.
+    """
     resources, records = data.resources, count_records(data)
     gram = Gram.of(equations.weight_sums, preconditioned_degree(resources))
     with task("Solving for the coefficients", None):
-        damped = Damped.solved(equations, gram, penalties, records, start, _MISFIT_TOLERANCE)
+        damped = PenalisedFit.solved(equations, gram, penalties, records, start, _MISFIT_TOLERANCE)
     field, squares = Field(damped.coefficients), damped.residual_squares
     validation, refits, squares = _validate(data, equations, gram.damped(penalties), field, squares)
     _warn_unless(damped.converged and refits.converged, equations.degree)
@@ -91,11 +97,11 @@ def fit_at_penalties(
 
 
 def refit_at_penalties(data: TrainingSet, fit: HarmonicFit, penalties: Array) -> Solution:
-    """A rough solve that starts from `fit`, on rows with other weights or groups."""
+    """Return a rough solve that starts from `fit`, on the rows under other weights or groups."""
     equations = sum_equations(data, fit.degree)
     system = Gram.of(equations.weight_sums, preconditioned_degree(data.resources)).damped(penalties)
     start = cast(Field, fit.solution.function).coefficients
-    iterate, squares = solve_to_noise(equations, system, start)
+    iterate, squares = solve_within_noise(equations, system, start)
     field = Field(iterate.values)
     validation, _, _ = _validate(data, equations, system, field, squares, _REFIT_FOLDS)
     return Solution(field, validation, fit.solution.filter)
@@ -119,7 +125,10 @@ def _validate(
     squares: float,
     costly_folds: int = _COSTLY_FOLDS,
 ) -> tuple[Validation, Refits, float]:
-    """`squares`, the fit's own residual sum, comes back mended where it is lost in rounding."""
+    """Cross-validate the fit. Return the validation, the refits, and the residual sum of squares.
+
+    That sum is `squares`, unless rounding has spoilt it, when it is estimated from the sample.
+    """
     folds = Folds.of(data)
     if equations.degree > _COSTLY_DEGREE:
         folds = folds.first(costly_folds)
@@ -143,6 +152,7 @@ def _validate(
 def _posterior(
     equations: Equations, penalties: Array, noise: float, records: int, resources: Resources
 ) -> Posterior:
+    """Return the exact posterior if it is small enough, and otherwise the sampled one."""
     exact = ExactPosterior(equations.weight_sums, penalties, noise, records)
     if exact.size <= resources.effort.dense_harmonics and resources.fits(exact.factor_floats):
         return exact
@@ -151,7 +161,7 @@ def _posterior(
 
 
 def _calibrated(variance: Posterior, validation: Validation, refits: Refits) -> Posterior:
-    """Scale the variances, so that at held-out rows they average the squared errors there."""
+    """Return the posterior scaled so that its mean variance at held-out rows is their error."""
     held = refits.last_rows
     draw = Field(refits.last_system.sample(np.random.default_rng(0)))(held.X)[:, 0]
     spread = np.average(draw**2, weights=held.weights)
@@ -159,10 +169,10 @@ def _calibrated(variance: Posterior, validation: Validation, refits: Refits) -> 
     return replace(variance, noise=float(validation.score / over_noise))
 
 
-def _equivalent_ridge(damped: Damped) -> float:
-    """The α for which α/μ_l is nearest the penalties, over the degrees where they matter."""
+def _equivalent_ridge(damped: PenalisedFit) -> float:
+    """Return the α for which α/μ_l is nearest the penalties, over the degrees where they matter."""
     if damped.degree == 0:
         return 0.0
     alphas = damped.penalties[1:] / ridge_penalties(1, 3, damped.degree)[1:]
-    weights = (damped.fixed * (1 - damped.shares))[1:]
+    weights = (damped.freedom * (1 - damped.shares))[1:]
     return float(np.exp(np.average(np.log(alphas), weights=weights)))

@@ -1,8 +1,8 @@
-"""Low degrees that dwarf the rest of a field, as the dipole does in the Earth's magnetic field.
+"""The main field: low degrees that are far stronger than the rest, as the Earth's dipole is.
 
-A misfit is a difference of sums over the rows, and the rounding of those sums would hide all else.
-So they are taken of what a rough fit to those degrees leaves. That shifts the unknowns, and changes
-neither the model nor its prior.
+The residual sum of squares is a difference of sums over the rows, and a main field would make the
+rounding of those sums hide everything else. So the sums are taken after subtracting a rough fit of
+those degrees. That shifts the unknowns, and changes neither the model nor its prior.
 """
 
 from dataclasses import dataclass, replace
@@ -18,19 +18,21 @@ from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array
 
 _ROWS, _ROWS_PER_HARMONIC = 1000, 10
-_ROUNDING, _DWARFED = 1e-11, 1e-2  # the least and the most that it may leave of the target
-_GAIN = 10  # higher degrees must shrink what is left by this much
-_WILD = 10  # coefficients so much larger than the target cancel on the sites, as in a small region
+_LEAST_REMAINDER, _MOST_REMAINDER = 1e-11, 1e-2  # relative to the target's root mean square
+_GAIN = 10  # a higher degree is included only if it shrinks the remainder by this factor
+_MOST_NORM = 10  # over the target's; larger coefficients only cancel, as in a small region
 
 
 @dataclass(frozen=True)
 class MainField:
+    """A rough least-squares fit of the strong low degrees."""
+
     basis: Harmonics
     coefficients: Array
-    remainder: float  # the root mean square of what it leaves
+    remainder: float  # the root mean square of the target once it is subtracted
 
     def subtracted(self, data: TrainingSet, unit: float = 1.0) -> TrainingSet:
-        """With what it leaves for the target, measured in `unit`."""
+        """Return the data with this field subtracted from the target, in units of `unit`."""
         sample, rows = data.sample, MappedRows(data.rows, partial(self._of_block, unit), data.d)
         y, scatter = self._left(sample.X, sample.y) / unit, sample.scatter / unit**2
         return replace(data, rows=rows, sample=replace(sample, y=y, scatter=scatter))
@@ -43,7 +45,10 @@ class MainField:
 
 
 def find_main_field(data: TrainingSet, max_degree: int) -> MainField | None:
-    """By least squares on a few rows. There is none if they leave much, or only rounding."""
+    """Return the main field, fitted to a few rows, or None if the target has none.
+
+    It has none if the low degrees leave a large remainder, or leave nothing but rounding error.
+    """
     sample = data.sample[:_ROWS]
     top = min(degree_within(data.d, len(sample) / _ROWS_PER_HARMONIC), max_degree)
     columns = np.vstack([evaluate(Harmonics(data.d, top), sample.X), sample.y.T])
@@ -51,10 +56,10 @@ def find_main_field(data: TrainingSet, max_degree: int) -> MainField | None:
     R = np.asarray(np.linalg.qr(columns.T, mode="r"))
     left = np.sqrt(np.append(np.cumsum(R[::-1, -1] ** 2)[::-1], 0))  # after each count of harmonics
     whole, remainders = left[0], left[[projection_rank(data.d, k) for k in range(top + 1)]]
-    if not _ROUNDING * whole < remainders[-1] < _DWARFED * whole:
+    if not _LEAST_REMAINDER * whole < remainders[-1] < _MOST_REMAINDER * whole:
         return None
     basis = Harmonics(data.d, int(np.argmax(remainders < _GAIN * remainders[-1])))
     coefficients = np.linalg.lstsq(R[: basis.size, : basis.size], R[: basis.size, -1])[0]
-    if np.linalg.norm(coefficients) > _WILD * whole:
+    if np.linalg.norm(coefficients) > _MOST_NORM * whole:
         return None
     return MainField(basis, coefficients, float(remainders[basis.degree]))

@@ -40,7 +40,11 @@ WaveSums = Callable[[Array, Array, int], tuple[Array, Array]]
 
 @dataclass(frozen=True)
 class Equations:
-    """They add over rows, and they hold those of every lower degree, down to that of `main`."""
+    """The sums over the rows that make up the normal equations.
+
+    Those of two blocks of rows add up. They include the sums of every lower degree, down to the
+    degree of the main field.
+    """
 
     weight_sums: Array  # Σ w × each wave up to twice the degree, which gives the Gram matrix
     target_sums: Array  # Σ w y Y
@@ -71,7 +75,7 @@ class Equations:
 
     @property
     def origin(self) -> Array:
-        """The coefficients from which the unknowns are measured."""
+        """Return the main field's coefficients, from which the unknowns are measured."""
         return np.pad(self.main, (0, len(self.target_sums) - len(self.main)))
 
     def up_to(self, degree: int) -> "Equations":
@@ -84,7 +88,10 @@ class Equations:
 
 
 def sum_equations(data: TrainingSet, degree: int, lowest: int | None = None) -> Equations:
-    """Those of what the main field leaves, if there is one. They serve degrees from `lowest`."""
+    """Return the equations up to `degree`, after subtracting the main field if there is one.
+
+    The main field's degree is at most `lowest`, so that `up_to(lowest)` still holds.
+    """
     main = find_main_field(data, degree if lowest is None else lowest)
     if main is None:
         return _sum_by_fft(data.rows, degree, data.resources)
@@ -93,7 +100,7 @@ def sum_equations(data: TrainingSet, degree: int, lowest: int | None = None) -> 
 
 
 def _sum_by_fft(rows: Rows, degree: int, resources: Resources) -> Equations:
-    """Each thread takes blocks as large as it can, on a grid of its own."""
+    """Return the equations by a non-uniform FFT. Each thread sums large blocks on its own grid."""
     spare = resources.memory // FLOAT_BYTES - pass_floats(degree)
     most_rows = int(np.clip(spare // (2 * _FLOATS_PER_ROW), 1024, _MOST_BLOCK))
     each = pass_floats(degree) + _FLOATS_PER_ROW * min(most_rows, rows.shape[0])
@@ -106,7 +113,7 @@ def _sum_by_fft(rows: Rows, degree: int, resources: Resources) -> Equations:
 
 
 def pass_floats(degree: int) -> int:
-    """What each thread of `sum_equations` holds, apart from its rows."""
+    """Return the floats that each thread of `sum_equations` holds, apart from its rows."""
     return wave_floats(2 * degree) + 32 * (degree + 1) ** 2
 
 
@@ -124,7 +131,9 @@ def _fold(
 
 @dataclass(frozen=True)
 class RingMoments(Moments):
-    equations: Equations  # which the matrix was made from, and which are far smaller
+    """The normal matrix at d = 3, with the far smaller sums that it was built from."""
+
+    equations: Equations
 
 
 def sum_moments(rows: Rows, degree: int, resources: Resources) -> Moments:
@@ -134,7 +143,7 @@ def sum_moments(rows: Rows, degree: int, resources: Resources) -> Moments:
 
 
 def moments_by_rings(rows: Rows, degree: int, resources: Resources) -> RingMoments:
-    """What `moments` gives for `Harmonics(3, degree)` and one target."""
+    """Return what `moments` does for `Harmonics(3, degree)` and one target, but more quickly."""
     block_rows, size = resources.block_rows(16 * (degree + 1)), (degree + 1) ** 2
     equations = _fold(rows, degree, exact_wave_sums, block_rows, None)
     matrix = np.empty((size + 2, size + 2))
@@ -147,7 +156,10 @@ def moments_by_rings(rows: Rows, degree: int, resources: Resources) -> RingMomen
 
 @dataclass(frozen=True)
 class _Band:
-    """Neighbouring rings. Those near a pole carry few orders, so they need few points."""
+    """A band of neighbouring rings of latitude, with the grid's weights on them.
+
+    Rings near a pole carry few orders, so they need few points.
+    """
 
     rings: slice
     orders: int
@@ -169,7 +181,7 @@ class _Band:
 
 @dataclass(frozen=True)
 class GramOperator:
-    """Multiplies by the matrix without forming it, in about degree³ operations."""
+    """The Gram matrix as a function, which multiplies a vector in about degree³ operations."""
 
     transform: LegendreTransform
     bands: list[_Band]
@@ -189,7 +201,10 @@ class GramOperator:
 
 
 def gram_matrix(weight_sums: Array) -> Array:
-    """The matrix itself. On a ring, each harmonic is a constant times a sine or cosine."""
+    """Return the Gram matrix in full.
+
+    It is summed ring by ring, since on a ring each harmonic is a constant times a sine or a cosine.
+    """
     rings, degree = len(weight_sums), len(weight_sums) // 2
     points, size = 2 * rings, (degree + 1) ** 2
     weights = scipy.fft.irfft(spread_on_rings(weight_sums, rings).T, points)

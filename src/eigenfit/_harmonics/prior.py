@@ -18,24 +18,24 @@ from eigenfit._harmonics.normal_equations import Equations
 from eigenfit._sphere.degrees import column_degrees, ntk_eigenvalues
 from eigenfit._types import Array
 
-RESOLUTION = 1e-8  # of a difference of sums, over Σ w y²
-_ROUNDS, _SETTLED = 4, 0.15  # the mean change in log λ at which to stop
+RESOLUTION = 1e-8  # the rounding error of a residual sum of squares, relative to Σ w y²
+_ROUNDS, _SETTLED = 4, 0.15  # the most updates, and the mean change in log λ that ends them
 _ROUGH_TOLERANCE = 3e-5
-_PROBE_TOLERANCE = 3e-4  # of the most that Σ γ_l can be
-_BAND_INFORMATION = 50  # fixes a band's variance to about 20%
-_LARGEST_STEP = 10
-_LEAST_END = 8  # below it, the shares of a regional survey fall steeply whatever the field does
+_PROBE_TOLERANCE = 3e-4  # relative to the most that Σ γ_l can be
+_BAND_INFORMATION = 50  # enough to estimate a band's variance to about 20%
+_LARGEST_STEP = 10  # how far one update may go beyond the plain fixed-point step
+_LEAST_END = 8  # below this degree, a steep fall may only mean that the survey is regional
 
 
 @dataclass(frozen=True)
-class Damped:
-    """A solution at some penalties, with what it says about them."""
+class PenalisedFit:
+    """The fit at some penalties, with the statistics that are needed to improve them."""
 
     penalties: Array  # for each degree
     coefficients: Array
     probe: Array  # A⁻¹ √λ z
-    fixed: Array  # γ_l
-    response: Array  # ‖Hz‖² over each degree
+    freedom: Array  # γ_l, the effective number of coefficients of each degree
+    hat_squares: Array  # ‖Hz‖² over each degree
     residual_squares: float
     records: int  # n
     converged: bool
@@ -47,16 +47,19 @@ class Damped:
         gram: Gram,
         penalties: Array,
         records: int,
-        start: "Damped | None",
+        start: "PenalisedFit | None",
         tolerance: float = _ROUGH_TOLERANCE,
-    ) -> "Damped":
-        """`start` may be a solution at another degree. `tolerance` is over the penalised misfit."""
+    ) -> "PenalisedFit":
+        """Return the fit at these penalties. `start` may be a solution at another degree.
+
+        `tolerance` is relative to the penalised sum of squares.
+        """
         system, size = gram.damped(penalties), len(equations.target_sums)
         starts = np.zeros((2, size))
         if start is not None:
             shared = min(size, len(start.coefficients))
             starts[:, :shared] = start.coefficients[:shared], start.probe[:shared]
-        iterate, squares = solve_to_noise(equations, system, starts[0], tolerance)
+        iterate, squares = solve_within_noise(equations, system, starts[0], tolerance)
         traces = hat_traces(system, records, starts[1])
         return cls(penalties, iterate.values, *traces, squares, records, iterate.converged)
 
@@ -66,23 +69,27 @@ class Damped:
 
     @property
     def shares(self) -> Array:
-        """How much of each degree the fit passes."""
-        shares = self.fixed / (2 * np.arange(self.degree + 1) + 1)
+        """Return γ_l / (2l + 1): the share of each degree's signal that the damping keeps."""
+        shares = self.freedom / (2 * np.arange(self.degree + 1) + 1)
         return np.asarray(shares.clip(RESOLUTION, 1 - RESOLUTION))
 
     @property
     def unit_noise(self) -> float:
-        """σ², the noise variance of a row of weight 1."""
-        return float(self.residual_squares / max(self.records - self.fixed.sum(), 1))
+        """Return σ², the noise variance of a row of weight 1."""
+        return float(self.residual_squares / max(self.records - self.freedom.sum(), 1))
 
     @property
     def energies(self) -> Array:
-        """λ_l ‖c_l‖² / σ²."""
+        """Return λ_l ‖c_l‖² / σ² for each degree, which equals γ_l at the best penalties."""
         power = np.bincount(column_degrees(3, self.degree), self.coefficients**2)
         return np.asarray(self.penalties * power / self.unit_noise)
 
     def useful_degree(self, least_share: float) -> int:
-        """Where the field stops, if that is abrupt; or else where the fit passes very little."""
+        """Return the highest degree that is worth keeping.
+
+        That is where the field stops, if it stops abruptly. Otherwise it is where `shares` falls
+        below `least_share`.
+        """
         shares, end = self.shares, self._likeliest_end(least_share)
         below, above = shares[end - end // 20 : end + 1], shares[end + 1 : end + 4 + end // 5]
         if not len(above) or (end >= _LEAST_END and above.mean() < below.mean() / 2):
@@ -90,59 +97,65 @@ class Damped:
         return end + int(np.argmax(np.cumsum(np.append(0, shares[end + 1 :] - least_share))))
 
     def _likeliest_end(self, least_share: float) -> int:
-        """Where the log likelihood gained by each degree, less a price for it, adds up to most."""
+        """Return the degree that maximises the log likelihood, less a price for each degree."""
         shares, counts = self.shares, 2 * np.arange(self.degree + 1) + 1
         gains = (self.energies / (1 - shares) + counts * np.log1p(-shares)) / 2
         # At the maximum, a weak degree gains γ × share / 4, and 1 more by fitting noise.
-        gains -= self.fixed * least_share / 4 + 1
+        gains -= self.freedom * least_share / 4 + 1
         return int(np.argmax(np.cumsum(np.append(0, gains[1:]))))
 
     def variance_steps(self) -> Array:
-        """The factor on each prior variance, by Fisher scoring on bands of degrees."""
-        bands = _bands(self.fixed[1:] * self.shares[1:])
-        fixed, energy, response = (
-            np.bincount(bands, values[1:]) for values in (self.fixed, self.energies, self.response)
+        """Return the factor by which to change each degree's prior variance.
+
+        This is one step of Fisher scoring, on bands of degrees.
+        """
+        bands = _bands(self.freedom[1:] * self.shares[1:])
+        freedom, energy, hat_squares = (
+            np.bincount(bands, values[1:])
+            for values in (self.freedom, self.energies, self.hat_squares)
         )
-        ratio = np.maximum(energy / fixed, RESOLUTION)
-        # ‖Hz‖² counts a band's pull on all the others too, so these steps never overshoot.
-        steps = 1 + (ratio - 1) / (response / fixed).clip(RESOLUTION, 1)
+        ratio = np.maximum(energy / freedom, RESOLUTION)
+        # ‖Hz‖² includes a band's effect on the other bands, so these steps never overshoot.
+        steps = 1 + (ratio - 1) / (hat_squares / freedom).clip(RESOLUTION, 1)
         limits = np.minimum(ratio, 1) / _LARGEST_STEP, np.maximum(ratio, 1) * _LARGEST_STEP
         return np.append(1, steps.clip(*limits)[bands])
 
 
 def ridge_penalties(alpha: float, d: int, degree: int) -> Array:
-    """α/μ_l, the penalties of a given ridge. Degree 0 is the intercept, which is free."""
+    """Return α/μ_l, each degree's penalty under a given ridge. Degree 0 is not penalised."""
     return np.append(0, alpha / ntk_eigenvalues(d, degree)[1:])
 
 
 def learn(
-    equations: Equations, gram: Gram, penalties: Array, records: int, start: Damped | None
-) -> Damped:
-    """Improve on `penalties`."""
-    damped = Damped.solved(equations, gram, penalties, records, start)
+    equations: Equations, gram: Gram, penalties: Array, records: int, start: PenalisedFit | None
+) -> PenalisedFit:
+    """Return the fit after a few steps from `penalties` towards the most likely ones."""
+    damped = PenalisedFit.solved(equations, gram, penalties, records, start)
     for _ in range(_ROUNDS):
         steps = damped.variance_steps()
-        if np.average(np.abs(np.log(steps)), weights=damped.fixed) < _SETTLED:
+        if np.average(np.abs(np.log(steps)), weights=damped.freedom) < _SETTLED:
             break
         penalties = np.minimum(damped.penalties / steps, equations.total_weight / RESOLUTION)
-        damped = Damped.solved(equations, gram, penalties, records, damped)
+        damped = PenalisedFit.solved(equations, gram, penalties, records, damped)
     return damped
 
 
 def hat_traces(system: System, records: int, start: Array | None) -> tuple[Array, Array, Array]:
-    """A⁻¹ √λ z, and from it zᵀHz and ‖Hz‖² over each degree."""
+    """Return A⁻¹ √λ z, and from it zᵀHz and ‖Hz‖² summed over each degree."""
     root, size = np.sqrt(system.penalties), len(system.penalties)
     signs = np.where(np.random.default_rng(0).random(size) < 0.5, -1, 1)
     probe = system.solve(root * signs, _PROBE_TOLERANCE * min(records, size), start).values
     passed, degrees = signs - root * probe, column_degrees(3, system.gram.transform.degree)
-    fixed = np.maximum(np.bincount(degrees, signs * passed), RESOLUTION)
-    return probe, fixed, np.bincount(degrees, passed**2)
+    freedom = np.maximum(np.bincount(degrees, signs * passed), RESOLUTION)
+    return probe, freedom, np.bincount(degrees, passed**2)
 
 
-def solve_to_noise(
+def solve_within_noise(
     equations: Equations, system: System, start: Array, tolerance: float = _ROUGH_TOLERANCE
 ) -> tuple[Iterate, float]:
-    """Solve until the error is a small part of the penalised misfit. Also gives Σ w r².
+    """Return the coefficients, and their weighted residual sum of squares.
+
+    The solve stops when its error is a small part of the penalised sum of squares.
 
     A `start` of zeros stands for the equations' origin.
     """
@@ -165,7 +178,7 @@ def solve_to_noise(
 
 
 def _bands(information: Array) -> Array:
-    """Number runs of degrees, each long enough for its variance to be estimated."""
+    """Return each degree's band: a run of degrees long enough to estimate a variance."""
     bands, band, gathered = np.empty(len(information), int), 0, 0.0
     for index, amount in enumerate(information):
         bands[index], gathered = band, gathered + amount

@@ -41,6 +41,8 @@ _THIN_PADDING, _FULL_PADDING = 1.25, 2.0  # FINUFFT's grid over the modes; preci
 
 @dataclass(frozen=True)
 class Field(Factorised):
+    """A sum of harmonics at d = 3, which a non-uniform FFT evaluates at any sites."""
+
     coefficients: Array  # in the column order of `Harmonics`
 
     @property
@@ -57,7 +59,7 @@ class Field(Factorised):
 
     @cached_property
     def factorised(self) -> Array:
-        """Its Fourier modes in colatitude and longitude."""
+        """The field's Fourier modes in colatitude and longitude."""
         transform = LegendreTransform.of(self.degree, self.degree + 1)
         return _fourier_modes(transform.synthesise(self.coefficients))
 
@@ -67,6 +69,8 @@ class Field(Factorised):
 
 @dataclass(frozen=True)
 class LegendreTransform:
+    """The transform between harmonic coefficients and Fourier series on rings of latitude."""
+
     degree: int
     colatitudes: Array
     orders: Array  # for each ring, how many orders are not negligible there
@@ -91,13 +95,13 @@ class LegendreTransform:
         return max(1, min(thread_count(), work // _THREADED_WORK))
 
     def synthesise(self, coefficients: Array) -> Array:
-        """G, of shape (orders, rings), from coefficients in the column order of `Harmonics`."""
+        """Return G, of shape (orders, rings), from coefficients in the order of `Harmonics`."""
         series = np.empty((self.degree + 1, len(self.colatitudes)), complex)
         self._run(_synthesise, np.ascontiguousarray(coefficients), series)
         return series
 
     def adjoint(self, series: Array) -> Array:
-        """Each harmonic's sum against a function g, from Σ g exp(−imφ) along each ring."""
+        """Return each harmonic's sum against a function g, from Σ g exp(−imφ) along each ring."""
         coefficients = np.empty((self.degree + 1) ** 2)
         self._run(_adjoint, coefficients, np.ascontiguousarray(series))
         return coefficients
@@ -109,7 +113,7 @@ class LegendreTransform:
 
 
 def _sectoral(degree: int, colatitudes: Array) -> Array:
-    """P_mm on each ring, times the headroom."""
+    """Return P_mm on each ring, scaled up by `_HEADROOM` so that it does not underflow."""
     m = np.arange(1, degree + 1)[:, None]
     growth = np.sqrt((1 + (m == 1)) * (2 * m + 1) / (2 * m)) * np.sin(colatitudes)
     return np.cumprod(np.vstack([np.full(len(colatitudes), _HEADROOM), growth]), axis=0)
@@ -117,7 +121,9 @@ def _sectoral(degree: int, colatitudes: Array) -> Array:
 
 @compiled
 def _recurrence(degree: int) -> tuple[Array, Array]:
-    """With j = l − m, P_lm = scales[m, j] Q_j, and Q_j = slopes[m, j] x Q_(j−1) + Q_(j−2).
+    """Return the slopes and the scales of the recurrence for P_lm.
+
+    With j = l − m, P_lm = scales[m, j] Q_j, and Q_j = slopes[m, j] x Q_(j−1) + Q_(j−2).
 
     The scales take up the factor of the second term, which saves a product in each step.
     """
@@ -134,7 +140,7 @@ def _recurrence(degree: int) -> tuple[Array, Array]:
 
 @inlined
 def _column(degree: int, order: int) -> int:
-    """The column of the cosine. The sine, if there is one, follows it."""
+    """Return the column of the cosine harmonic. The sine, if there is one, follows it."""
     return degree * degree + max(2 * order - 1, 0)
 
 
@@ -241,7 +247,7 @@ def _sweep(
 
 
 def wave_sums(X: Array, values: Array, degree: int) -> tuple[Array, Array]:
-    """Σ v × each conjugate wave up to `degree`, for the real and imaginary parts v of `values`."""
+    """Return Σ v × each conjugate wave up to `degree`, for v = Re `values` and v = Im `values`."""
     modes = 2 * degree + 1
     colatitudes, longitudes = _angles(X)
     options = _options(modes, precise=degree <= _PRECISE_DEGREE)
@@ -255,7 +261,10 @@ def wave_sums(X: Array, values: Array, degree: int) -> tuple[Array, Array]:
 
 
 def exact_wave_sums(X: Array, values: Array, degree: int) -> tuple[Array, Array]:
-    """The same term by term, to rounding, which a test for the degree of noise-free data needs."""
+    """Return what `wave_sums` does, but summed term by term.
+
+    The result is exact to rounding, which the degree test needs on noise-free data.
+    """
     x, y, z = X.T
     radius = np.sqrt(x * x + y * y)
     turns = np.divide(x - 1j * y, radius, out=np.ones(len(X), complex), where=radius > 0)
@@ -269,13 +278,13 @@ def exact_wave_sums(X: Array, values: Array, degree: int) -> tuple[Array, Array]
 
 
 def wave_floats(degree: int) -> int:
-    """The working memory of `wave_sums`, apart from the rows."""
+    """Return the floats of working memory that `wave_sums` needs, apart from the rows."""
     padding = _FULL_PADDING if degree <= _PRECISE_DEGREE else _THIN_PADDING
     return int(2 * (1 + padding**2) * (2 * degree + 16) ** 2)
 
 
 def spread_on_rings(sums: Array, rings: int) -> Array:
-    """Fourier series of signed weights on rings, which sum every wave as the sites did."""
+    """Return the Fourier series of signed weights on rings that have the sites' wave sums."""
     series = np.empty((len(sums), rings), complex)
     series[::2] = scipy.fft.idct(sums[::2], n=rings)
     series[1::2] = scipy.fft.idst(sums[1::2, 1:], n=rings) if len(sums) > 1 else 0
@@ -284,7 +293,10 @@ def spread_on_rings(sums: Array, rings: int) -> Array:
 
 
 def _fourier_modes(series: Array) -> Array:
-    """The field that has these series on more rings than its degree, as `_at_sites` takes it."""
+    """Return a field's two-dimensional Fourier modes, from its series on the rings.
+
+    The rings must outnumber its degree.
+    """
     (orders, rings), degree = series.shape, len(series) - 1
     modes = np.zeros((orders, 2 * degree + 1), complex)
     modes[::2, degree:] = scipy.fft.dct(series[::2])[:, :orders] / (2 * rings)
@@ -294,6 +306,7 @@ def _fourier_modes(series: Array) -> Array:
 
 
 def _at_sites(modes: Array, X: Array) -> Array:
+    """Return the values at unit rows of the field with these Fourier modes."""
     if not len(X):
         return np.empty(0)
     colatitudes, longitudes = _angles(X)
@@ -338,14 +351,20 @@ def _powers(turns: Array, degree: int) -> Array:
 
 
 def _finufft() -> Any:
-    """Imported late: it brings an OpenMP runtime, which on macOS can clash with PyTorch's."""
+    """Return the FINUFFT module.
+
+    It is imported late, since it brings an OpenMP runtime, which on macOS can clash with PyTorch's.
+    """
     import finufft
 
     return finufft
 
 
 def _options(modes: int, *, precise: bool) -> dict[str, Any]:
-    """One thread, since ours run transforms side by side. Rounding grows with the modes."""
+    """Return FINUFFT's options. It gets one thread, since transforms run side by side.
+
+    The finest tolerance that it can meet grows with the number of modes.
+    """
     if precise:
         return {"eps": max(1e-14, 3e-16 * modes), "upsampfac": _FULL_PADDING, "nthreads": 1}
     return {"eps": _TOLERANCE, "upsampfac": _THIN_PADDING, "nthreads": 1}

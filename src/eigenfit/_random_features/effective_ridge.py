@@ -27,7 +27,7 @@ def effective_ridge(
     n_components: ArrayLike,
     multiplicities: ArrayLike | None = None,
 ) -> Any:
-    """The ridge α̃ ≥ α at which kernel ridge equals the mean random-feature predictor.
+    """Return the ridge α̃ ≥ α at which kernel ridge equals the mean random-feature predictor.
 
     `eigenvalues` are those of K, not of K/n. `multiplicities` says how often each occurs, so that
     a spectrum too long to list can be given. `alpha` and `n_components` broadcast.
@@ -42,7 +42,7 @@ def effective_ridge_derivative(
     n_components: ArrayLike,
     multiplicities: ArrayLike | None = None,
 ) -> Any:
-    """dα̃/dα, the factor by which finitely many features inflate the predictor's variance.
+    """Return dα̃/dα, the factor by which finitely many features inflate the variance.
 
     It is infinite where α = 0 and there are as many features as non-zero eigenvalues.
     """
@@ -56,16 +56,17 @@ def explicit_ridge(
     n_components: ArrayLike,
     multiplicities: ArrayLike | None = None,
 ) -> Any:
-    """The ridge α to give the features so that their effective ridge is `effective_alpha`."""
+    """Return the ridge α at which the features have the effective ridge `effective_alpha`."""
     spectrum = _Eigenvalues.of(eigenvalues, multiplicities)
     return _broadcast(_invert, spectrum, "effective_alpha", effective_alpha, n_components)
 
 
 def extrapolated_ridge(e: Array, n: int, alpha: float, P: int, *, fallback_freedom: float) -> float:
-    """The effective ridge on n rows, from the eigenvalues e of a sample of s of them.
+    """Return the effective ridge on n rows, from the eigenvalues e of a sample of s of them.
 
-    Rows are random too: s rows with ridge λ have the degrees of freedom df that n rows have with
-    ridge λ (n − df) / (s − df). Each λ so gives one point of the map from α to α̃.
+    With the ridge λ, s rows have the same degrees of freedom df as n rows have with the ridge λ (n
+    − df) / (s − df). So each λ gives one point of the map from α to α̃. Below the smallest α that
+    this reaches, df is taken to be `fallback_freedom`.
     """
     ridges = np.geomspace(1e-16, 1e6, 1500) * (e.max() or 1)
     left = np.array([np.sum(ridge / (e + ridge)) for ridge in ridges])
@@ -82,6 +83,8 @@ def extrapolated_ridge(e: Array, n: int, alpha: float, P: int, *, fallback_freed
 
 @dataclass(frozen=True)
 class _Eigenvalues:
+    """The checked eigenvalues of K, with the number of times that each occurs."""
+
     values: Array  # the positive ones
     counts: Array
     rank: float  # how many stand above rounding error
@@ -106,7 +109,7 @@ class _Eigenvalues:
         return cls(e[e > 0], counts[e > 0], counts[resolved(e, norm) > 0].sum())
 
     def explicit_share(self, ridge: Array, P: Array) -> Array:
-        """α/α̃ = 1 − (1/P) Σ e/(e + α̃).
+        """Return α/α̃ = 1 − (1/P) Σ e/(e + α̃).
 
         Terms near 1 are taken as 1 − α̃/(e + α̃), or they would cancel at P = N.
         """
@@ -138,6 +141,7 @@ def _broadcast(
 
 
 def _solve(spectrum: _Eigenvalues, alpha: Array, P: Array) -> Array:
+    """Return α̃ for each pair of α and P, by finding a root in log α̃."""
     result, e, counts = np.zeros(alpha.shape), spectrum.values, spectrum.counts
     positive = (alpha > 0) | (spectrum.rank > P)
     alpha, P = alpha[positive], P[positive]
@@ -153,7 +157,7 @@ def _solve(spectrum: _Eigenvalues, alpha: Array, P: Array) -> Array:
 
 
 def _excess(spectrum: _Eigenvalues, log_ridge: Array, alpha: Array, P: Array) -> Array:
-    """The fixed point divided by α̃, which makes it increasing and well scaled."""
+    """Return the residual of the fixed-point equation over α̃, which makes it increasing."""
     ridge = np.exp(log_ridge)
     return np.asarray(spectrum.explicit_share(ridge, P) - alpha / ridge)
 
@@ -169,6 +173,7 @@ def _derivative(spectrum: _Eigenvalues, alpha: Array, P: Array) -> Array:
 
 
 def _invert(spectrum: _Eigenvalues, ridge: Array, P: Array) -> Array:
+    """Return α for each pair of α̃ and P, or raise an error if that α would be negative."""
     share = np.where(ridge > 0, spectrum.explicit_share(ridge, P), (P - spectrum.rank) / P)
     if (unreachable := np.flatnonzero(share < -1e-10)).size:
         i = unreachable[:1]

@@ -32,6 +32,8 @@ _EXACT_ROWS, _SAMPLED_ROWS = 2500, 1500
 
 @dataclass(frozen=True)
 class FeatureSolver:
+    """Fits `n_draws` independent sets of random features, and averages their predictions."""
+
     data: TrainingSet
     choice: FilterChoice
     trend: Trend
@@ -41,6 +43,7 @@ class FeatureSolver:
 
     @property
     def is_dual(self) -> bool:
+        """Return whether to solve for one coefficient a row, since the rows are the fewer."""
         return self.data.is_all_sampled and self.data.distinct <= self.n_components
 
     @property
@@ -48,13 +51,17 @@ class FeatureSolver:
         return self.data.distinct if self.is_dual else self.n_components
 
     def shrunk(self, size: int) -> "FeatureSolver":
-        """Rows and features shrink alike, since the best scale depends on their ratio."""
+        """Return a cheaper solver of this size, on which to screen length scales.
+
+        Rows and features shrink in proportion, since the best scale depends on their ratio.
+        """
         most = _SCREENING_FEATURES_PER_ROW * size
         features = min(self.n_components * size // self.size, most)
         data = self.data.head(self.data.distinct * size // self.size)
         return replace(self, data=data, n_components=features, n_draws=1)
 
     def fixed(self, filter: Filter, data: TrainingSet) -> "FeatureSolver":
+        """Return the solver at one ridge, for the same rows under other weights or groups."""
         return replace(self, data=data, choice=replace(self.choice, setting=filter.setting))
 
     def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
@@ -90,7 +97,7 @@ class FeatureSolver:
         return Solution(function, validation, filter, problem.spectrum.without_vectors())
 
     def _shortlist(self, scorer: Scorer) -> list[Filter]:
-        """Every ridge if their residuals fit, or else those near the first draw's best."""
+        """Return the ridges to score: all if memory allows, or those near the first draw's best."""
         filters = self.choice.shortlist(scorer)
         floats = (3 * len(scorer.sample) + self.n_draws * self.size) * self.data.rows.n_targets
         count = max(filters_at_once(scorer), self.data.resources.room_for(4 * floats))
@@ -120,7 +127,7 @@ class FeatureSolver:
         return DualProblem.of(mirror_lower(gram), data.sample, intercept=self.trend.has_constant)
 
     def _on_features(self, features: FeatureMap, solution: Array) -> Array:
-        """θ = Φᵀa, where the solution a has a coefficient for each row."""
+        """Return the features' coefficients. From a dual solution a, they are θ = Φᵀa."""
         if not self.is_dual:
             return solution
         X = self.data.sample.X
@@ -130,7 +137,7 @@ class FeatureSolver:
         return spans(self.n_components, self.data.resources.block_rows(self.size))
 
     def effective_alpha(self, kernel: Kernel, solution: Solution) -> float:
-        """From K's eigenvalues while they are quick to get, and past that from a sample's."""
+        """Return the effective ridge, from the eigenvalues of K on all the rows or on a sample."""
         data, P, alpha = self.data, self.n_components, solution.filter.setting
         size = _EXACT_ROWS if data.distinct <= _EXACT_ROWS else _SAMPLED_ROWS
         sample = data.sample[: min(size, exact_rows_within(data.resources))]
@@ -142,7 +149,10 @@ class FeatureSolver:
         return extrapolated_ridge(e, data.distinct, alpha, P, fallback_freedom=_freedom(solution))
 
     def warn_near_peak(self, solution: Solution) -> None:
-        """The variance peaks when a fit needs all its features to pass through all its rows."""
+        """Warn near the peak of double descent.
+
+        The variance peaks when a fit needs all its features to pass through all its rows.
+        """
         rows, P, alpha = self.data.distinct, self.n_components, solution.filter.setting
         rounding = solution.spectrum.rounding if solution.spectrum else 0
         ridgeless = self.choice.setting is not None and alpha < 1e4 * rounding
@@ -157,5 +167,6 @@ class FeatureSolver:
 
 
 def _freedom(solution: Solution) -> float:
+    """Return the fit's effective degrees of freedom, which is the trace of its hat matrix."""
     spectrum = solution.spectrum
     return float(np.sum(1 - spectrum.complement(solution.filter))) if spectrum else 0.0

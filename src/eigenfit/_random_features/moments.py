@@ -22,6 +22,8 @@ from eigenfit._types import Array
 
 @dataclass(frozen=True)
 class KernelData:
+    """The training rows, with their kernel matrix decomposed."""
+
     kernel: Kernel
     X: Array
     y: Array
@@ -41,7 +43,7 @@ class KernelData:
         *,
         gaussian: bool,
     ) -> Array:
-        """Predictions at X, from one draw of P features for each generator."""
+        """Return the predictions at X of one fit to P new features for each generator."""
         n, rows = len(self.X), np.vstack([self.X, X])
         floats = 3 * P * len(rows) + WORKSPACE * (len(rows) if gaussian else min(n, P)) ** 2
         resources.require(
@@ -65,7 +67,10 @@ class KernelData:
 
 
 class Prediction:
-    """The theory at some numbers of features and ridges, whose common shape leads every result."""
+    """The predictor's mean and variance, at arrays of feature counts P and ridges α.
+
+    P and α have one shape, which comes first in the shape of every result.
+    """
 
     def __init__(self, data: KernelData, P: Array, alpha: Array, resources: Resources) -> None:
         self.data, self.P, self.resources = data, P, resources
@@ -95,7 +100,7 @@ class Prediction:
         return np.asarray((self.U * (self.e * self.gain)[..., None, :]) @ self.U.T)
 
     def _scaled_residual(self, X: Array, weights: Array) -> Array:
-        """E‖θ‖²/P times K(x, x) − k(x)ᵀ U diag(weights) Uᵀ k(x)."""
+        """Return E‖θ‖²/P times K(x, x) − k(x)ᵀ U diag(weights) Uᵀ k(x)."""
         weights = weights.reshape(-1, len(self.e))
 
         def residual(block: Array, _: int) -> Array:
@@ -112,7 +117,10 @@ class Prediction:
 
 
 def _product(values: Array, factor: Array) -> Array:
-    """With 0 · ∞ = 0: at the variance peak, every draw still agrees on the training rows."""
+    """Return values × factor, with 0 × ∞ = 0.
+
+    Even at the variance peak, where the factor is infinite, all draws agree on the training rows.
+    """
     return np.asarray(values * np.where(values > 0, factor, 0.0))
 
 

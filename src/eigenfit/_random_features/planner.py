@@ -24,7 +24,7 @@ from eigenfit._types import Array
 
 _DRAWS_PER_ROUND = 2**15
 _SCORED_PER_ROUND = 48
-_ROUNDS = (6, 40)
+_FEWEST_ROUNDS, _MOST_ROUNDS = 6, 40
 _RELATIVE_ERROR = 0.04  # the standard error wanted of V
 _PER_DECADE = 24
 _NEAR_KNOTS, _FAR_KNOTS = 6, 12
@@ -32,7 +32,10 @@ _NEAR_KNOTS, _FAR_KNOTS = 6, 12
 
 @dataclass(frozen=True)
 class ErrorModel:
-    """Each array runs over effective ridges, which fall to that of the best kernel ridge."""
+    """The terms of the predicted error, each as an array over effective ridges.
+
+    The ridges are in descending order, and the last is that of the best kernel ridge.
+    """
 
     ridges: Array
     kernel_error: Array  # LOO(α̃)
@@ -41,13 +44,13 @@ class ErrorModel:
     squared_freedom: Array  # Σ e²/(e + α̃)²
 
     def features_needed(self, error: float) -> Array:
-        """At each ridge, the fewest features whose predicted error is at most `error`."""
+        """Return, for each ridge, the fewest features whose predicted error is at most `error`."""
         room = error - self.kernel_error
         extra = np.divide(self.variance, room, out=np.full(room.shape, np.inf), where=room > 0)
         return np.asarray(np.maximum(self.freedom, self.squared_freedom + extra))
 
     def best(self, P: int) -> tuple[float, float]:
-        """The least predicted error of P features, and the explicit ridge that gives it."""
+        """Return the least predicted error of P features, and the explicit ridge that gives it."""
         reachable = self.freedom <= P
         room = np.where(reachable, P - self.squared_freedom, 1.0)
         errors = np.where(reachable, self.kernel_error + self.variance / room, np.inf)
@@ -58,6 +61,7 @@ class ErrorModel:
 def error_model(
     problem: DualProblem, kernel: Kernel, tolerance: float, rng: np.random.Generator
 ) -> ErrorModel:
+    """Return the error model, drawing features until V is known well where the plan will lie."""
     spectrum = problem.spectrum
     best = FilterChoice("ridge").tune(problem)[0].setting
     # Below the best ridge, both the bias and the variance only grow.
@@ -83,12 +87,15 @@ def error_model(
             i = model.features_needed((1 + tolerance) * errors[-1]).argmin()
             standard_error = np.std(rounds, axis=0, ddof=1)[i] / np.sqrt(len(rounds))
             settled = standard_error <= _RELATIVE_ERROR * model.variance[i]
-            if len(rounds) >= _ROUNDS[0 if settled else 1]:
+            if len(rounds) >= (_FEWEST_ROUNDS if settled else _MOST_ROUNDS):
                 return model
 
 
 def _knots(errors: Array, tolerance: float) -> Array:
-    """The ridges at which V is measured: closely where the plan will land, and loosely before."""
+    """Return the indices of the ridges at which V is measured; it is interpolated between them.
+
+    They are closest among the ridges whose error is within the tolerance.
+    """
     first = int(np.argmax(errors <= (1 + tolerance) * errors[-1]))
     far = np.linspace(min(3 * _PER_DECADE, first), first, _FAR_KNOTS)
     near = np.linspace(first, len(errors) - 1, _NEAR_KNOTS)
@@ -96,10 +103,11 @@ def _knots(errors: Array, tolerance: float) -> Array:
 
 
 class _VarianceSampler:
-    """Estimates of V at every ridge.
+    """Estimates V at several ridges, by importance sampling.
 
-    (aᵀφ)² is heavy-tailed but cheap, and the other factor is tame but costly. So the first is
-    worked out for many features, and the second for a few that are drawn in proportion to it.
+    V is the mean of a product. The factor (aᵀφ)² is heavy-tailed but cheap, so it is computed for
+    many features. The other factor varies little but is costly, so it is computed for a few, which
+    are drawn in proportion to the first.
     """
 
     def __init__(self, problem: DualProblem, kernel: Kernel, ridges: list[Ridge]) -> None:
@@ -113,8 +121,12 @@ class _VarianceSampler:
         count = _DRAWS_PER_ROUND
         features = self.kernel.features(sample.X.shape[1], count, rng)
         parts = spans(count, 256)
-        loads = np.vstack([evaluate(features[part], sample.X) @ self.duals for part in parts]) ** 2
-        chances = (loads / np.maximum(loads.sum(axis=0), 1e-300)).mean(axis=1) + 1e-9 / count
+        squared_overlaps = (
+            np.vstack([evaluate(features[part], sample.X) @ self.duals for part in parts]) ** 2
+        )
+        chances = (squared_overlaps / np.maximum(squared_overlaps.sum(axis=0), 1e-300)).mean(
+            axis=1
+        ) + 1e-9 / count
         chances /= chances.sum()
         chosen = rng.choice(count, _SCORED_PER_ROUND, p=chances)
         rotated = U.T @ (evaluate(features[chosen], sample.X) * np.sqrt(sample.weights)).T
@@ -123,5 +135,7 @@ class _VarianceSampler:
             for complement, diagonal in zip(self.complements.T, self.diagonals.T, strict=True)
         ]
         # The features carry 1/√count, and enter to the fourth power.
-        terms = loads[chosen] * np.transpose(squared_errors) * count / chances[chosen, None]
+        terms = (
+            squared_overlaps[chosen] * np.transpose(squared_errors) * count / chances[chosen, None]
+        )
         return np.asarray(terms.mean(axis=0) / sample.weights.sum())

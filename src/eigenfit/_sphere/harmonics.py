@@ -61,7 +61,7 @@ class Harmonics(Basis):
         return np.asarray(_sum_over_rows(*self._at(X), _vector(values, len(X))).sum(axis=1))
 
     def homogeneous_gradient(self, coefficients: Array, X: Array) -> Array:
-        """The gradient of x ↦ ‖x‖ Σ_j coefficients[j] Y_j(x/‖x‖), at unit rows: (rows, d)."""
+        """Return the gradient of ‖x‖ Σ_j coefficients[j] Y_j(x/‖x‖) at unit rows: (rows, d)."""
         return _homogeneous_gradient(*self._at(X), _vector(coefficients, self.size))
 
     def _at(self, X: Array) -> tuple[Recurrence, Array]:
@@ -71,13 +71,15 @@ class Harmonics(Basis):
 
 
 def _vector(values: Array, length: int) -> Array:
-    """The compiled loops check no index."""
+    """Return the values as a float64 vector of this length, since compiled loops check no index."""
     return np.ascontiguousarray(values, dtype=np.float64).reshape(length)
 
 
 @lru_cache(maxsize=8)
 def _recurrence(d: int, degree: int) -> Recurrence:
-    """Each column as a sum of two terms: a factor, times a multiplier, times an earlier column.
+    """Return the tables that give each harmonic as the sum of two terms.
+
+    Each term is a constant factor, times a multiplier, times an earlier harmonic.
 
     Multiplier k − 1 is the k-th coordinate, and multiplier d + k − 1 is ρ² up to it.
     """
@@ -86,11 +88,11 @@ def _recurrence(d: int, degree: int) -> Recurrence:
     multipliers, sources = np.zeros((2, ends[-1], 2), dtype=np.int64)
 
     def columns(k: int, n: int) -> Array:
-        """Degree n's harmonics in k coordinates are the last columns of that degree."""
+        """Return the columns of degree n's harmonics in k coordinates: that degree's last ones."""
         return np.arange(ends[n + 1] - harmonic_dimension(k, n), ends[n + 1])
 
     def growth(k: int, n: int) -> float:
-        """How the norm on the whole sphere rescales degree n against degree n − 1."""
+        """Return the factor from degree n − 1 to n that keeps the norm 1 on the whole sphere."""
         return math.sqrt((d / 2 + n - 1) / (k / 2 + n - 1))
 
     for n in range(1, degree + 1):
@@ -114,13 +116,13 @@ def _recurrence(d: int, degree: int) -> Recurrence:
 
 
 def _jacobi_entry(n: Array, order: Array) -> Array:
-    """b_n in t p_n = b_(n+1) p_(n+1) + b_n p_(n−1), for orthonormal Gegenbauer polynomials."""
+    """Return b_n in t p_n = b_(n+1) p_(n+1) + b_n p_(n−1), for orthonormal Gegenbauer p."""
     return np.asarray(np.sqrt(n * (n + 2 * order - 1) / (4 * (n + order) * (n + order - 1))))
 
 
 @compiled
 def _fill(factors: Array, multipliers: Array, sources: Array, M: Array, out: Array) -> None:
-    """out[j, i] = Y_j(x_i), from the multipliers M at each row."""
+    """Set out[j, i] = Y_j(x_i), from the multipliers M at each row."""
     out[0] = 1
     for column in range(1, len(out)):
         a, x, p = factors[column, 0], M[multipliers[column, 0]], out[sources[column, 0]]
@@ -132,7 +134,7 @@ def _fill(factors: Array, multipliers: Array, sources: Array, M: Array, out: Arr
 
 @compiled
 def _sum_over_harmonics(terms: Recurrence, X: Array, coefficients: Array) -> Array:
-    """Σ_j coefficients[j] Y_j(x_i), for each row i."""
+    """Return Σ_j coefficients[j] Y_j(x_i), for each row i."""
     (M, Y), sums, zero = _workspace(terms, X), np.empty(len(X) + _TILE), zeros(X, _TILE_BYTES)
     for start in range(0, len(X), _TILE):
         _evaluate_tile(terms, X[start:], M, Y)
@@ -145,7 +147,7 @@ def _sum_over_harmonics(terms: Recurrence, X: Array, coefficients: Array) -> Arr
 
 @compiled
 def _sum_over_rows(terms: Recurrence, X: Array, values: Array) -> Array:
-    """Σ_i values[i] Y_j(x_i), for each harmonic j, still to be added across a tile."""
+    """Return Σ_i values[i] Y_j(x_i) for each harmonic j, as partial sums for the caller to add."""
     (M, Y), zero = _workspace(terms, X), zeros(X, _TILE_BYTES)
     sums, padded = np.zeros(Y.shape), np.zeros(len(X) + _TILE)
     for i in range(len(X)):
@@ -160,7 +162,7 @@ def _sum_over_rows(terms: Recurrence, X: Array, values: Array) -> Array:
 
 @compiled
 def _homogeneous_gradient(terms: Recurrence, X: Array, coefficients: Array) -> Array:
-    """The gradient of ‖x‖ g(x/‖x‖) at each unit row, with g = Σ_j coefficients[j] Y_j.
+    """Return the gradient of ‖x‖ g(x/‖x‖) at each unit row, with g = Σ_j coefficients[j] Y_j.
 
     It is g x, plus the part of ∇g that is tangent to the sphere.
     """
@@ -183,7 +185,7 @@ def _homogeneous_gradient(terms: Recurrence, X: Array, coefficients: Array) -> A
 
 @compiled
 def _workspace(terms: Recurrence, X: Array) -> tuple[Array, Array]:
-    """A tile's multipliers M and harmonics Y."""
+    """Return the arrays for one tile's multipliers M and harmonics Y."""
     return np.zeros((2 * X.shape[1], _TILE)), np.ones((len(terms[0]), _TILE))
 
 
@@ -213,7 +215,7 @@ def _evaluate_tile(terms: Recurrence, X: Array, M: Array, Y: Array) -> int:
 def _differentiate_tile(
     terms: Recurrence, coefficients: Array, M: Array, Y: Array, dM: Array, dY: Array
 ) -> None:
-    """Reverse-mode derivatives of Σ_j coefficients[j] Y_j, with respect to M and to Y."""
+    """Fill dM and dY with the derivatives of Σ_j coefficients[j] Y_j, in reverse mode."""
     (factors, multipliers, sources), zero = terms, zeros(Y, _TILE_BYTES)
     one = load(zero, Y, 0)
     dM[:] = 0

@@ -62,7 +62,7 @@ def run(*, quick: bool) -> Study:
 
 
 def _trial(width: int, n: int, seed: int) -> list[Array]:
-    """For each network: its risk, and then its error's energy in each degree."""
+    """Return each network's risk, followed by its error's energy in each degree."""
     problem = Problem.draw(n, _D, _DEGREE, _NOISE, seed)
 
     def measure(*, augmented: bool) -> Array:

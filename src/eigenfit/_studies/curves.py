@@ -23,6 +23,8 @@ class Slope(NamedTuple):
 
 @dataclass(frozen=True)
 class Curve:
+    """One quantity against one variable: measured for several seeds, or given by a formula."""
+
     quantity: str
     series: str
     variable: str
@@ -45,14 +47,17 @@ class Curve:
 
     @property
     def error(self) -> Array:
-        """The standard error of the mean."""
+        """Return the standard error of the mean."""
         if self.is_exact:
             return np.zeros(len(self.x))
         return np.asarray(self.samples.std(axis=0, ddof=1) / np.sqrt(len(self.samples)))
 
     @property
     def slope(self) -> Slope:
-        """On logarithmic axes. Its error is a jackknife's, since points share their seeds."""
+        """Return the slope on logarithmic axes.
+
+        Its standard error is a jackknife's over the seeds, since the points share their seeds.
+        """
         count = len(self.samples)
         without_each = (count * self.mean - self.samples) / max(count - 1, 1)
         means = np.vstack([self.mean, self.mean if self.is_exact else without_each])
@@ -60,7 +65,7 @@ class Curve:
         return Slope(float(slopes[0]), float(np.sqrt((count - 1) * slopes[1:].var())))
 
     def draw(self, axes: Axes, colour: str, **style: Any) -> None:
-        """A measurement as points with their standard errors, and a formula as a dashed line."""
+        """Draw a measurement as points with standard errors, or a formula as a dashed line."""
         look: dict[str, Any] = {"ls": "--"} if self.is_exact else {"marker": "o", "ms": 4}
         style = {"color": colour, "label": self.series, "lw": 1.4, **look, **style}
         if self.is_exact:
@@ -72,7 +77,7 @@ class Curve:
 def sweep(
     label: str, trial: Callable[[Any, int], ArrayLike], x: Sequence[Any], seeds: int
 ) -> Array:
-    """`trial(value, seed)` over x and the seeds. The result's last two axes are (seeds, x)."""
+    """Return `trial(value, seed)` for each value of x and each seed, as the axes (…, seeds, x)."""
 
     def run(value: Any, seed: int) -> ArrayLike:
         with listening(None):  # thousands of brief fits would each flash a bar
@@ -88,7 +93,7 @@ def sweep(
 def curves(
     quantity: str, series: Sequence[str], variable: str, x: ArrayLike, samples: Array
 ) -> list[Curve]:
-    """A curve for each of the numbers that a swept trial returns."""
+    """Return a curve for each of the numbers that a swept trial returns."""
     return [
         Curve(quantity, name, variable, np.asarray(x), values)
         for name, values in zip(series, samples, strict=True)
@@ -96,7 +101,7 @@ def curves(
 
 
 def span(values: Array, form: str = ".2f") -> str:
-    """The least and the greatest, in words."""
+    """Return the range of the values as text, such as "1.02 to 1.10"."""
     least, greatest = format(values.min(), form), format(values.max(), form)
     return least if least == greatest else f"{least} to {greatest}"
 
@@ -122,7 +127,10 @@ class Study:
 def matches(
     statement: str, curve: Curve, baseline: Curve, *, baseline_name: str, places: Sequence[str]
 ) -> Claim:
-    """That a curve's risk is nowhere much above a baseline's. `places` names each point."""
+    """Return the claim that a curve's risk is at most 1.25 times a baseline's at every point.
+
+    `places` names the points, so that the verdict can say which is worst.
+    """
     ratios = curve.mean / baseline.mean
     return Claim(
         statement,

@@ -71,7 +71,7 @@ def run(*, quick: bool) -> Study:
 def _trial(
     theory: eigenfit.RandomFeatureTheory, problem: Problem, draws: int, P: int, seed: int
 ) -> list[list[float]]:
-    """The variance and the risk, for each kind of feature."""
+    """Return the variance and the risk, for each kind of feature."""
     X, truth = problem.X_test, problem.target(problem.X_test)
     sample = partial(theory.sample, n_components=P, alpha=_ALPHA, n_draws=draws, random_state=seed)
     samples = [sample(X, features=kind) for kind in _FEATURES.values()]

@@ -66,7 +66,7 @@ def _theory(X: Array, y: Array) -> eigenfit.RandomFeatureTheory:
 
 
 def _distances(problem: Problem, draws: int, P: int, seed: int) -> Array:
-    """From the mean of the draws to each kernel ridge, and what chance alone would give."""
+    """Return the mean predictor's distance to each kernel ridge, and its own standard error."""
     theory, X = _theory(problem.X, problem.y), problem.X_test
     drawn = theory.sample(X, n_components=P, alpha=_ALPHA, n_draws=draws, random_state=seed)
     squares = []
@@ -79,7 +79,10 @@ def _distances(problem: Problem, draws: int, P: int, seed: int) -> Array:
 
 
 def _hat_eigenvalue(X: Array, draws: int, eigenvector: Array, seed: int) -> float:
-    """uᵀE[A]u. For Gaussian features, the mean hat matrix shares K's eigenvectors."""
+    """Return uᵀE[A]u, which is an eigenvalue of the mean hat matrix E[A].
+
+    For Gaussian features, that matrix shares its eigenvectors u with K.
+    """
     fitted = _theory(X, eigenvector).sample(
         X, n_components=_HAT_FEATURES, alpha=_ALPHA, n_draws=draws, random_state=seed
     )

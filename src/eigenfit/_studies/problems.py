@@ -12,7 +12,7 @@ import eigenfit
 from eigenfit._types import Array
 
 LEARNING_RATE = 0.9
-# Added to a trial's seed, lest the new sites or the weights repeat the draws of the data.
+# Added to a trial's seed, so that new sites and weights do not repeat the draws of the data.
 _TEST_SEED, _NETWORK_SEED, _SITES_SEED = 1_000_000, 2_000_000, 3_000_000
 
 
@@ -44,7 +44,7 @@ class Problem:
         return cls(X, y, target, sites[0])
 
     def shifted(self, shift: float, seed: int) -> "Problem":
-        """The same target and noise, at the directions of a normal centred at (shift, 0, …)."""
+        """Return the same target and noise, at the directions of a normal around (shift, 0, …)."""
         n, d = self.X.shape
         sites = np.random.default_rng(_SITES_SEED + seed).standard_normal((n + len(self.X_test), d))
         sites[:, 0] += shift
@@ -60,26 +60,26 @@ class Problem:
 
 
 def ideal_risk(n: int, d: int, degree: int, noise: float) -> float:
-    """σ²r/n: about the risk of least squares on the true basis."""
+    """Return σ²r/n, which is about the risk of least squares on the true basis."""
     return noise**2 * eigenfit.projection_rank(d, degree) / n
 
 
 def converged(degree: int, width: int | None = None, seed: int = 0) -> eigenfit.GDPRegressor:
-    """GDP with the paper's projection, preconditioned and trained to convergence."""
+    """Return GDP with the paper's projection, preconditioned and trained to convergence."""
     return eigenfit.GDPRegressor(
         degree, width=width, projection="ntk", random_state=_NETWORK_SEED + seed
     )
 
 
 def population(degree: int, seed: int = 0) -> eigenfit.GDPRegressor:
-    """The population projection, at the width that the noise calls for."""
+    """Return the network with the population projection, at its automatic width."""
     return eigenfit.GDPRegressor(degree, projection="population", random_state=_NETWORK_SEED + seed)
 
 
 def algorithm_1(
     degree: int, n_steps: Any, width: int | None = None, seed: int = 0, *, augmented: bool = True
 ) -> eigenfit.GDPRegressor:
-    """GDP exactly as the paper prints it."""
+    """Return GDP exactly as the paper prints it."""
     return eigenfit.GDPRegressor(
         degree,
         width=width,
@@ -95,7 +95,7 @@ def algorithm_1(
 
 @contextmanager
 def expecting(warning: str) -> Iterator[None]:
-    """Silence a warning about something that a study brings about on purpose."""
+    """Silence a warning that a study causes on purpose."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", warning, eigenfit.EigenfitWarning)
         yield

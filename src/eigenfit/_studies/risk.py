@@ -15,7 +15,7 @@ def run(*, quick: bool) -> Study:
     dimensions = [4, 6, 8] if quick else [3, 4, 6, 8, 12, 16]
     rows, seeds = (500, 8) if quick else (2000, 60)
     samples = sweep("Risk against n", lambda n, seed: _risks(n, _D, seed), sizes, seeds)
-    limit, finite, widened = by_n = curves("risk", _SERIES, "n", sizes, samples)
+    limit, finite, extended = by_n = curves("risk", _SERIES, "n", sizes, samples)
     samples = sweep("Risk against d", lambda d, seed: _risks(rows, d, seed), dimensions, seeds // 2)
     by_d = curves("risk", _SERIES, "d", dimensions, samples)
     ideal_by_n = _ideal("n", sizes, [(n, _D) for n in sizes])
@@ -32,7 +32,7 @@ def run(*, quick: bool) -> Study:
     describe(right, f"Risk against the dimension, at n = {rows:,}", "Coordinates, d", "Risk")
 
     ratios, finite_ratios = by_d[0].mean / ideal_by_d.mean, finite.mean / limit.mean
-    widened_ratios = np.append(widened.mean / limit.mean, by_d[2].mean / by_d[0].mean)
+    widened_ratios = np.append(extended.mean / limit.mean, by_d[2].mean / by_d[0].mean)
     claims = [
         Claim(
             "Risk falls as 1/n at infinite width (Theorem 3.1).",
@@ -56,7 +56,7 @@ def run(*, quick: bool) -> Study:
         Claim(
             "The population projection, at its automatic width, has that risk.",
             "At most 1.25 times the risk at infinite width, at every n and d",
-            f"{span(widened_ratios)} times that risk; slope {widened.slope}",
+            f"{span(widened_ratios)} times that risk; slope {extended.slope}",
             bool(np.all(widened_ratios <= 1.25)),
         ),
     ]

@@ -39,7 +39,7 @@ def run(*, quick: bool) -> Study:
     samples = sweep("GDP and its rivals", partial(_methods, n), _SETTINGS, seeds)
     samples, is_wrong = samples[:-1], samples[-1]
     numbers = np.arange(1, len(_SETTINGS) + 1)
-    gdp, descent, ridge, least_squares, widened = methods = curves(
+    gdp, descent, ridge, least_squares, extended = methods = curves(
         _RATIO, _METHODS, "setting", numbers, samples
     )
     seeds = min(seeds, 12)  # these curves vary little, and cost the most
@@ -57,7 +57,7 @@ def run(*, quick: bool) -> Study:
         _beats(gdp, ridge, "GDP beats kernel ridge with the same kernel."),
         _beats(gdp, descent, "GDP beats plain gradient descent, stopped early."),
         as_good("GDP is about as good as least squares on the harmonics.", gdp),
-        as_good("The population projection is about as good.", widened),
+        as_good("The population projection is about as good.", extended),
         Claim(
             "T = n/d^k steps are enough, taking the constant in Theorem 3.1 as 1.",
             "At most twice the converged risk in every setting",
@@ -79,7 +79,7 @@ def run(*, quick: bool) -> Study:
 
 
 def _methods(n: int, setting: Setting, seed: int) -> list[float]:
-    """Each method's risk ratio, and then whether the degree found was wrong."""
+    """Return each method's risk over σ²r/n, followed by whether the degree found was wrong."""
     problem = Problem.draw(n, *setting, seed)
     degree = eigenfit.select_degree(problem.X, problem.y).degree
     models = (
@@ -100,6 +100,7 @@ def _steps(n: int, setting: Setting, seed: int) -> list[float]:
 
 
 def _beats(gdp: Curve, baseline: Curve, statement: str) -> Claim:
+    """Return the claim that GDP's risk is clearly lower than the baseline's in every setting."""
     lead = replace(
         gdp, samples=baseline.samples - gdp.samples
     )  # paired, since they share their rows

@@ -18,7 +18,7 @@ def run(*, quick: bool) -> Study:
     n, seeds, decades = (150, 3, 3.5) if quick else (500, 10, 4)
     steps = np.unique(np.logspace(0, decades, int(6 * decades) + 1).round().astype(int))
     samples = sweep("Risk at each step", partial(_trial, steps), [n], seeds)[..., 0]
-    literal, plain, preconditioned, widened = measured = curves(
+    literal, plain, preconditioned, extended = measured = curves(
         "risk over σ²r/n", _SERIES, "step", steps, samples.swapaxes(1, 2)
     )
 
@@ -30,7 +30,7 @@ def run(*, quick: bool) -> Study:
     logarithmic(axes, 10 ** np.arange(int(decades) + 1))
     describe(axes, f"Risk during training, at n = {n}", "Step", "Risk over σ²r/n")
 
-    arrivals = [_arrival(curve) for curve in (literal, preconditioned, widened)]
+    arrivals = [_arrival(curve) for curve in (literal, preconditioned, extended)]
     claims = [
         _needs_no_stopping(literal, "With the projection, training needs no early stopping."),
         _needs_no_stopping(plain, "Plain gradient descent needs none either."),
@@ -77,7 +77,7 @@ def _risks(problem: Problem, model: eigenfit.GDPRegressor, steps: Array) -> list
 
 
 def _arrival(curve: Curve) -> int:
-    """The first step measured whose risk is within 10% of the last."""
+    """Return the first measured step whose risk is within 10% of the last."""
     return int(curve.x[np.argmax(curve.mean <= 1.1 * curve.mean[-1])])
 
 

@@ -14,7 +14,7 @@ _SERIES = "Harmonics", f"GDP, width {_WIDTH:,}", "GDP, infinite width", "Populat
 def run(*, quick: bool) -> Study:
     n, seeds, shifts = (200, 3, [0, 2.0]) if quick else (800, 20, [0, 0.5, 1, 1.5, 2])
     samples = sweep("Uneven sites", partial(_trial, n), shifts, seeds)
-    harmonics, _, limit, widened = measured = curves(
+    harmonics, _, limit, extended = measured = curves(
         "risk over σ²r/n", _SERIES, "shift", shifts, samples
     )
 
@@ -30,7 +30,7 @@ def run(*, quick: bool) -> Study:
     as_good = partial(matches, baseline=harmonics, baseline_name="harmonics", places=places)
     claims = [
         as_good("At infinite width, GDP copes with uneven sites.", limit),
-        as_good("The population projection copes with them.", widened),
+        as_good("The population projection copes with them.", extended),
     ]
     setup = (
         f"Sites are the directions of a standard normal in {_D} coordinates, whose centre is "
