@@ -13,14 +13,17 @@ from harness import heading, measure, measure_in_turns, rms, row
 
 N = WIDTH = 4096
 RANK, RATE, STEPS = 65, 0.5, 10
+# d, and the scale of the initial weights. From a small start the neurons move far beside their
+# size, so that eigenfit evaluates every activation, and not only the few that may have switched.
+CASES = (3, 1), (10, 1), (10, 0.01), (100, 1)
 
 
-def problem(d, dtype):
+def problem(d, dtype, scale):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((N, d))
     X /= np.linalg.norm(X, axis=1, keepdims=True)
     Q = np.linalg.qr(np.column_stack([X[:, 0], rng.standard_normal((N, RANK - 1))]))[0]
-    weights = np.repeat(rng.standard_normal((WIDTH // 2, d)), 2, axis=0)
+    weights = np.repeat(scale * rng.standard_normal((WIDTH // 2, d)), 2, axis=0)
     return [array.astype(dtype) for array in (X, X[:, 0], Q, weights, np.tile([1, -1], WIDTH // 2))]
 
 
@@ -32,8 +35,8 @@ def dense_step(xp, X, y, Q, signs, F, weights, extra):
     return weights - signs[:, None] * gradient, extra - errors @ F
 
 
-def peer(library, d, dtype):
-    X, y, Q, start, signs = problem(d, dtype)
+def peer(library, d, dtype, scale):
+    X, y, Q, start, signs = problem(d, dtype, scale)
     fixed = X, y, Q, signs, (X @ start.T >= 0).astype(dtype)
     if library == "JAX":
         import jax
@@ -52,13 +55,13 @@ def peer(library, d, dtype):
     return work
 
 
-def pytorch(device, d, dtype):
+def pytorch(device, d, dtype, scale):
     import torch
 
     from eigenfit import Projection
     from eigenfit.torch import AugmentedReLU, ProjectedLoss
 
-    X, y, Q, start, signs = problem(d, dtype)
+    X, y, Q, start, signs = problem(d, dtype, scale)
     X, y, start, signs = (torch.tensor(array, device=device) for array in (X, y, start, signs))
     network, loss = AugmentedReLU(d, WIDTH).to(X), ProjectedLoss(Projection(Q, np.ones(RANK))).to(X)
     state = {"weights": start, "augmented_weights": 0 * signs, "initial_weights": start}
@@ -75,7 +78,7 @@ def pytorch(device, d, dtype):
     return work
 
 
-def ours(d, dtype):
+def ours(d, dtype, scale):
     from eigenfit._backend.resources import Resources
     from eigenfit._backend.rows import ArrayRows
     from eigenfit._data.training_set import prepare
@@ -85,7 +88,7 @@ def ours(d, dtype):
     from eigenfit._gdp.projection import Subspace, Tabulated
     from eigenfit._gdp.sphere_data import SphereData
 
-    X, y, Q, weights, signs = problem(d, dtype)
+    X, y, Q, weights, signs = problem(d, dtype, scale)
     rows, start = ArrayRows(X, y[:, None]), Network(weights, weights, signs, np.zeros(WIDTH, dtype))
     source = prepare(rows, Resources.of(None), geometry="sphere", seed=0, centre_y=False)
     passes = Passes(SphereData.of(source, normalize_y=False), start, RANK)
@@ -123,6 +126,7 @@ def equation_8():
     heading(
         "A network step",
         "d",
+        "Initial scale",
         "Type",
         "eigenfit, ms",
         *(f"{name}, times that" for name in peers),
@@ -130,12 +134,13 @@ def equation_8():
         "Relative difference",
     )
     for dtype in ("float32", "float64"):
-        for d in (3, 10, 100):
-            entries = {name: (*entry, d, dtype) for name, entry in peers.items()}
-            entries = {"eigenfit": (ours, d, dtype), **entries}
+        for d, scale in CASES:
+            entries = {name: (*entry, d, dtype, scale) for name, entry in peers.items()}
+            entries = {"eigenfit": (ours, d, dtype, scale), **entries}
             own, *others = measure_in_turns(entries, 1, repeats=2, warm=True).values()
             row(
                 d,
+                scale,
                 dtype,
                 f"{1000 * own.seconds / STEPS:.1f}",
                 *(f"{other.seconds / own.seconds:.3g}" for other in others),

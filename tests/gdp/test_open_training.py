@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import eigenfit as ef
+from eigenfit._gdp.network import Network, activation_pattern
+from eigenfit._gdp.switches import find_switches, least_margins
 
 import oracles
 
@@ -49,6 +52,23 @@ def test_a_snapshot_predicts_from_a_frame():
     model.fit(frame, Y, monitor=lambda step, snapshot: seen.append(snapshot.predict(frame)))
     assert_allclose(seen[-1], model.predict(frame))
     assert model.to_sphere(frame).shape == (120, model.network_.weights.shape[1])
+
+
+@pytest.mark.parametrize("d", [2, 7])
+def test_the_switches_are_the_change_in_the_activation_pattern(d):
+    rng, rows = np.random.default_rng(d), oracles.sites(101, d)
+    start = Network.symmetric(rng.standard_normal((35, d)), rng)
+    pairs = start.pair_weights()
+    lists = least_margins(pairs, rows), activation_pattern(pairs, rows)
+    moves = 0.02 * rng.standard_normal((70, d))
+    moves[5] *= 100  # past the end of this neuron's list
+    moved = replace(start, weights=start.weights + moves)
+    outputs, change = find_switches(moved, rows, *lists)
+    z = moved.weights @ rows.T
+    expected = 1.0 * (z >= 0) - (start.weights @ rows.T >= 0)
+    assert_allclose(change.toarray(), expected)
+    assert_allclose(outputs, start.signs @ (expected * z), atol=1e-12)
+    assert find_switches(replace(start, weights=-start.weights), rows, *lists) is None
 
 
 def test_a_monitor_that_fails_leaves_no_fit(tmp_path):
