@@ -11,6 +11,7 @@ from eigenfit._backend.arrays import rows_of
 from eigenfit._backend.resources import Resources
 from eigenfit._data.training_set import prepare
 from eigenfit._kernels.profiles import PROFILES
+from eigenfit._kernels.radial import apply_term, term_table
 from eigenfit._kernels.transforms import Affine, Matrix
 from eigenfit._selection import warped
 from eigenfit._selection.ard import ArdFamily, slope_basis
@@ -91,16 +92,27 @@ def test_the_gradient_in_every_parameter(targets, has_groups, mixed, make, monke
     assert_allclose(gradient, differences, rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.parametrize("make", [mixed_examples, smooth_examples, coded_examples])
+def test_a_noisy_batch_is_worked_in_float32_and_a_clean_one_is_not(make):
+    family, examples, parameters = make(3, True)
+    rounding = MarginalLikelihood(family, ROWS, may_round=True)
+    exact, rounded = loss_and_gradient(family, examples, parameters), rounding(parameters, examples)
+    assert 0 < np.abs(rounded[1] - exact[1]).max() < 1e-3 * np.abs(exact[1]).max()
+    assert_allclose(rounded[0], exact[0], rtol=1e-4)
+    clean = replace(parameters, noise=1e-7)
+    assert (rounding(clean, examples)[1] == loss_and_gradient(family, examples, clean)[1]).all()
+
+
 @pytest.mark.parametrize("name", [name for name, p in PROFILES.items() if not p.is_angular])
 def test_each_slope_belongs_to_its_formula(name):
-    profile, distances = PROFILES[name], np.geomspace(0.01, 20, 30)
+    profile, distances = PROFILES[name], np.geomspace(0.01, 20, 32)
 
     def formula(values):
-        profile.formula(values := values.copy(), np.empty(0))
+        profile.formula(values := values.copy())
         return values
 
-    values, slopes = distances.copy(), np.empty(30)
-    profile.formula(values, slopes)
+    values, slopes = distances.copy(), np.empty(32)
+    apply_term(term_table([profile.term(1, 1)]), 0, values, np.empty(0), slopes)
     assert_allclose(values, formula(distances), rtol=1e-14)
     differences = (formula(distances + 1e-6) - formula(distances - 1e-6)) / 2e-6
     assert_allclose(slopes, differences, rtol=1e-5, atol=1e-9)

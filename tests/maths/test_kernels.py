@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import eigenfit as ef
 from eigenfit._backend.basis import evaluate
-from eigenfit._backend.elementary import angle_and_sine, cosine_of_turns, decay
+from eigenfit._backend.elementary import angle_and_sine, cosine_of_turns
 from eigenfit._backend.resources import Resources
 from eigenfit._gdp.bitmasks import activate, masked_sums
 from eigenfit._gdp.eigenvectors import kernel_product, top_spectrum
@@ -47,7 +47,8 @@ def test_ntk_of_equal_opposite_and_zero_rows(d):
 
 @given(st.floats(0, 250), st.floats(0, np.pi / 2))
 def test_polynomials_match_the_c_library(x, angle):
-    assert decay(x) == pytest.approx(np.exp(-x), rel=1e-13, abs=0)
+    PROFILES["laplace_l1"].formula(decay := np.array([x]))
+    assert decay[0] == pytest.approx(np.exp(-x), rel=1e-13, abs=0)
     assert cosine_of_turns(x) == pytest.approx(np.cos(2 * np.pi * (x % 1)), abs=2e-15)
     assert angle_and_sine(4 * np.sin(angle / 2) ** 2) == pytest.approx(
         (angle, np.sin(angle)), abs=2e-15

@@ -72,7 +72,8 @@ def test_a_change_in_what_a_loop_calls_is_compiled(name, old, new, installed, tm
 
 
 @pytest.mark.parametrize(
-    ("caller", "called"), [("_kernels.profiles", "elementary"), ("_gdp.bitmasks", "simd")]
+    ("caller", "called"),
+    [("_kernels.radial", "elementary"), ("_backend.distances", "simd"), ("_gdp.bitmasks", "simd")],
 )
 def test_inlined_functions_and_intrinsics_are_watched(caller, called):
     module = import_module(f"eigenfit.{caller}").__name__

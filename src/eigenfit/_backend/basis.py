@@ -26,23 +26,23 @@ class Basis(Protocol):
         """
 
     def apply(self, coefficients: Array, X: Array) -> Array:
-        """Σ_j coefficients[j] φ_j(x_i), for each row i."""
+        """Return Σ_j coefficients[j] φ_j(x_i), for each row i."""
         return np.asarray(evaluate(self, X).T @ coefficients)
 
     def adjoint(self, values: Array, X: Array) -> Array:
-        """Σ_i values[i] φ_j(x_i), for each function j."""
+        """Return Σ_i values[i] φ_j(x_i), for each function j."""
         return np.asarray(evaluate(self, X) @ values)
 
 
 def evaluate(basis: Basis, X: Array) -> Array:
-    """The (size, rows) values of a basis."""
+    """Return the (size, rows) values of a basis."""
     values = np.empty((basis.size, len(X)))
     basis.fill(X, values)
     return values
 
 
 def combine(basis: Basis, coefficients: Array, X: Array, resources: Resources) -> Array:
-    """Σ_j coefficients[j] φ_j(x), a block of rows at a time: (rows, columns of coefficients)."""
+    """Return `basis.apply(coefficients, X)`, computed a block of rows at a time."""
     return map_array(
         lambda block, _: basis.apply(coefficients, block),
         X,
@@ -54,7 +54,7 @@ def combine(basis: Basis, coefficients: Array, X: Array, resources: Resources) -
 
 @dataclass(frozen=True)
 class Moments:
-    """Σ w z zᵀ over the rows, where z holds the basis, then the constant 1, then the targets."""
+    """The sum of w z zᵀ over the rows, where z holds the basis, then 1, then the targets."""
 
     matrix: Array
     size: int

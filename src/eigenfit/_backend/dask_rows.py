@@ -1,4 +1,4 @@
-"""The passes of `rows.py` on Dask. Workers fold their chunks, and only totals travel."""
+"""The passes of `rows.py` on Dask. Workers fold their chunks, and send back only their totals."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class DaskRows:
 
     @classmethod
     def aligned(cls, X: Any, y: Any, weights: Any) -> "DaskRows":
-        """Cut all three into the same whole rows."""
+        """Return X, y and the weights as rows, cut into the same chunks of whole rows."""
         X = X.rechunk({1: -1})
         y = da.asarray(y).rechunk((X.chunks[0], -1))
         return cls(X, y, None if weights is None else da.asarray(weights).rechunk(X.chunks[:1]))

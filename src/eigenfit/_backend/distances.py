@@ -1,19 +1,58 @@
-"""Pairwise distances, and their gradient. Equal rows come out at exactly zero.
+"""Pairwise distances between rows, and their gradient. Equal rows are at exactly zero.
 
-A distance here is ‖a − b‖₁ or ‖a − b‖₂², by its `norm`. With `categories`, a row ends with a code
-for each and then a gap for each, and a code that differs counts as a difference of its gap.
+A distance here is ‖a − b‖₁ if its `norm` is 1, and ‖a − b‖₂² if that is 2. With `categories`, a row
+ends with a code for each category and then with a gap for each. Where two rows' codes differ, that
+counts as a difference of the size of the gap.
+
+The loops compare one row with a vector of others, so those others are stored by column.
 """
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from eigenfit._backend import simd
 from eigenfit._backend.jit import compiled
+from eigenfit._backend.simd import (
+    aligned,
+    broadcast,
+    lane_count,
+    lane_sum,
+    load,
+    store,
+    times_sign,
+    where_unequal,
+    zeros,
+)
 from eigenfit._types import Array
 
-LANES = 16  # pairs whose sums are held in registers together
-_BYTES = 8 * LANES
-_MAX_DIRECT = 32  # past this many coordinates, BLAS is faster
+VECTOR_BYTES = 128  # 16 pairs of rows in float64, and 32 in float32
+_MAX_DIRECT = 32  # past this many coordinates, inner products by BLAS are faster
 _CANCELLED = 1e-3  # of a squared norm: below it digits were lost, so the differences are summed
+
+
+def lanes_of(dtype: DTypeLike) -> int:
+    return VECTOR_BYTES // np.dtype(dtype).itemsize
+
+
+def by_column(rows: Array, chosen: Array | None = None) -> Array:
+    """Return the transpose of the rows, or of those chosen, in the layout that the loops read.
+
+    It is padded with zeros to whole vectors and half a vector more. That half keeps the columns
+    from lying a power of two apart, where they would evict each other from the cache.
+    """
+    chosen = np.arange(len(rows)) if chosen is None else np.asarray(chosen, np.intp)
+    lanes = lanes_of(rows.dtype)
+    width = -(-len(chosen) // lanes) * lanes + lanes // 2
+    columns = aligned(rows.shape[1], width, dtype=rows.dtype)
+    _transpose(np.ascontiguousarray(rows), chosen, columns)
+    return columns
+
+
+@compiled
+def _transpose(rows: Array, chosen: Array, columns: Array) -> None:
+    for first in range(0, len(chosen), 16):  # Several rows at a time fill a cache line of a column.
+        for c in range(rows.shape[1]):
+            for j in range(np.uintp(first), np.uintp(min(first + 16, len(chosen)))):
+                columns[c, j] = rows[np.uintp(chosen[j]), c]
 
 
 def squared_euclidean(A: Array, B_columns: Array, out: Array) -> None:
@@ -21,117 +60,109 @@ def squared_euclidean(A: Array, B_columns: Array, out: Array) -> None:
 
 
 def distances(A: Array, B_columns: Array, out: Array, norm: int, categories: int = 0) -> None:
-    """out[i, j] is the distance from A[i] to B[j], with B given by column."""
-    n = B_columns.shape[1]
+    """Set out[i, j] to the distance from A[i] to B[j]. `B_columns` is the transpose of B."""
+    n, lanes = B_columns.shape[1], lanes_of(np.float64)
     if norm == 2 and not categories and A.shape[1] > _MAX_DIRECT:
         np.matmul(A, B_columns, out=out)
         norms = np.einsum("ik,ik->i", A, A), np.einsum("kj,kj->j", B_columns, B_columns)
         _from_inner_products(A, B_columns, *norms, out)
-    elif n < LANES or not out.flags.c_contiguous:
-        whole = np.empty((len(A), max(n, LANES)))
-        distances(A, _padded(B_columns, whole.shape[1]), whole, norm, categories)
+    elif n < lanes or not out.flags.c_contiguous:
+        padded = by_column(np.asarray(B_columns.T, np.float64))
+        distances(A, padded, whole := np.empty((len(A), padded.shape[1])), norm, categories)
         out[:] = whole[:, :n]
     else:
-        A, columns = (
-            np.ascontiguousarray(A, np.float64),
-            np.ascontiguousarray(B_columns, np.float64),
-        )
+        A, columns = (np.ascontiguousarray(each, np.float64) for each in (A, B_columns))
         starts = np.arange(0, out.size, n)
-        _sum_differences(A, columns, n, norm == 2, categories, False, starts, out.reshape(-1))
-
-
-def _padded(columns: Array, width: int) -> Array:
-    padded = simd.aligned(len(columns), width)
-    padded[:, : columns.shape[1]] = columns
-    return padded
-
-
-class Triangle:
-    """The pairs i ≤ j of some rows, at starts[i] + j in a flat array: half the work of a square.
-
-    Each row's run is rounded out to whole vectors, and the places that this adds stand for no pair.
-    """
-
-    def __init__(self, rows: int) -> None:
-        self._width, firsts = -(-rows // LANES) * LANES, np.arange(rows) // LANES * LANES
-        ends = np.cumsum(self._width - firsts)
-        self.starts, self.size = ends - self._width, int(ends[-1])
-
-    def columns(self, Z: Array) -> Array:
-        """With some spare width, since columns a power of two apart would share a cache line."""
-        return _padded(Z.T, self._width + LANES // 2)
-
-    def distances(self, Z: Array, columns: Array, out: Array, norm: int, categories: int) -> None:
-        Z = np.ascontiguousarray(Z)
-        _sum_differences(Z, columns, self._width, norm == 2, categories, True, self.starts, out)
-
-    def gradient(self, columns: Array, weights: Array, norm: int, categories: int) -> Array:
-        """That of Σ weights · distances, in the rows. Places that are no pair must weigh 0.
-
-        The L1 distance has none where two numbers are equal. There, one of them gets the weight and
-        the other its negative, which cancel for any parameter that moves both alike.
-        """
-        sums, gaps = simd.aligned(*columns.shape), slice(len(columns) - categories, None)
-        _weighted_differences(
-            columns, self._width, norm == 2, categories, self.starts, weights, sums
+        fill_distances(
+            A, columns, 0, A.shape[1], norm, categories, 0, n, False, starts, out.ravel()
         )
-        if norm == 2:
-            sums[gaps] *= columns[gaps]
-        return np.multiply(norm, sums.T[: len(self.starts)], order="C")
 
 
 @compiled
-def _sum_differences(
-    A: Array,
+def fill_distances(
+    rows: Array,
     columns: Array,
-    n: int,
-    square: bool,
+    start: int,
+    stop: int,
+    norm: int,
     categories: int,
+    first: int,
+    count: int,
     is_triangle: bool,
     starts: Array,
     out: Array,
 ) -> None:
-    stride, d, zeros = columns.shape[1], A.shape[1] - 2 * categories, simd.zeros(out, _BYTES)
-    for first in range(0, n, LANES):
-        j = first if first + LANES < n else n - LANES  # the last vector may overlap
-        for i in range(j + LANES if is_triangle and j + LANES < len(A) else len(A)):
-            total = zeros
-            for c in range(d):
-                u = simd.subtract(
-                    simd.full(zeros, A[i, c]), simd.load(zeros, columns, c * stride + j)
+    """Set out[starts[i] + j] to the distance from rows[i] to the other row first + j.
+
+    j runs up to `count`, which is at least a vector's length. Only the coordinates from `start` up
+    to `stop` are compared. With `is_triangle`, only the places of a `Triangle` are written.
+    """
+    none = zeros(out, VECTOR_BYTES)
+    lanes = lane_count(none)
+    stride, width, codes = columns.shape[1], rows.shape[1], stop - 2 * categories
+    for block in range(0, count, lanes):
+        j = block if block + lanes < count else count - lanes  # the last vector may overlap
+        for i in range(j + lanes if is_triangle and j + lanes < len(rows) else len(rows)):
+            total, row, others = none, i * width, first + j
+            for c in range(start, codes):
+                u = load(none, columns, c * stride + others) - broadcast(none, rows, row + c)
+                total = total + u * u if norm == 2 else total + times_sign(u, u)
+            for c in range(codes, codes + categories):
+                code, gap = (
+                    broadcast(none, rows, row + c),
+                    broadcast(none, rows, row + c + categories),
                 )
-                if square:
-                    total = simd.add_product(total, u, u)
-                else:
-                    total = simd.add(total, simd.times_sign(u, u))
-            for c in range(d, d + categories):
-                code, gap = simd.full(zeros, A[i, c]), A[i, c + categories]
-                others = simd.load(zeros, columns, c * stride + j)
-                step = simd.full(zeros, gap * gap if square else gap)
-                total = simd.add(total, simd.where_unequal(code, others, step))
-            simd.store(out, starts[i] + j, total)
+                step = gap * gap if norm == 2 else gap
+                total = total + where_unequal(code, load(none, columns, c * stride + others), step)
+            store(out, starts[i] + j, total)
+
+
+class Triangle:
+    """A flat layout for the pairs i ≤ j of some rows, which takes half the work of a square.
+
+    The pair (i, j) is at starts[i] + j. Each row's run of pairs is rounded out to whole vectors at
+    both ends, and the places that this adds stand for no pair.
+    """
+
+    def __init__(self, rows: int, dtype: DTypeLike) -> None:
+        lanes = lanes_of(dtype)
+        width, firsts = -(-rows // lanes) * lanes, np.arange(rows) // lanes * lanes
+        ends = np.cumsum(width - firsts)
+        self.starts, self.size = ends - width, int(ends[-1])
 
 
 @compiled
-def _weighted_differences(
-    columns: Array, n: int, square: bool, categories: int, starts: Array, weights: Array, out: Array
+def add_distance_gradient(
+    columns: Array, norm: int, categories: int, starts: Array, weights: Array, out: Array
 ) -> None:
-    stride, d, zeros = columns.shape[1], len(columns) - 2 * categories, simd.zeros(out, _BYTES)
-    for first in range(0, len(starts), LANES):  # These rows' weights stay in the cache.
-        for c in range(d + categories):
-            for i in range(first, first + LANES if first + LANES < len(starts) else len(starts)):
-                z, total, start = simd.full(zeros, columns[c, i]), zeros, starts[i]
-                for j in range(first, n, LANES):
-                    w, at = simd.load(zeros, weights, start + j), c * stride + j
-                    others = simd.load(zeros, columns, at)
-                    if c >= d:
-                        total = simd.add(total, simd.where_unequal(z, others, w))
+    """Add the gradient in the rows of Σ weights · distances / norm to `out`, by column.
+
+    `weights` has a `Triangle`'s layout, with zeros in the places that stand for no pair.
+
+    The L1 distance has no gradient where two numbers are equal. There, one of them gets the weight
+    and the other its negative, which cancel for any parameter that moves both alike.
+    """
+    n, stride, codes = len(starts), columns.shape[1], len(columns) - 2 * categories
+    none = zeros(out, VECTOR_BYTES)
+    lanes = lane_count(none)
+    for first in range(0, n, lanes):  # These rows' weights stay in the cache.
+        for c in range(codes + categories):
+            for i in range(first, first + lanes if first + lanes < n else n):
+                z, total, start = broadcast(none, columns, c * stride + i), none, starts[i]
+                for j in range(first, n, lanes):
+                    w, at = load(none, weights, start + j), c * stride + j
+                    others = load(none, columns, at)
+                    if c >= codes:
+                        total = total + where_unequal(z, others, w)
                     else:
-                        u = simd.subtract(z, others)
-                        pull = simd.multiply(w, u) if square else simd.times_sign(w, u)
-                        total = simd.add(total, pull)
-                        simd.store(out, at, simd.subtract(simd.load(zeros, out, at), pull))
-                out[c + categories if c >= d else c, i] += simd.lane_sum(total)
+                        step = w * (z - others) if norm == 2 else times_sign(w, z - others)
+                        total = total + step
+                        store(out, at, load(none, out, at) - step)
+                if c < codes:
+                    out[c, i] += lane_sum(total)
+                else:
+                    gap = columns[c + categories, i]
+                    out[c + categories, i] += lane_sum(total) * (gap if norm == 2 else 1)
 
 
 @compiled

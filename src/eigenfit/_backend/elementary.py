@@ -6,58 +6,63 @@ is interpolated at import, so there is no table of coefficients to trust.
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 from eigenfit._backend.jit import inlined
+from eigenfit._backend.simd import by_precision, low_bits_as_exponent
 from eigenfit._types import Array
 
 Coefficients = tuple[float, ...]
 
 
 def _fit(function: Callable[[Array], Array], low: float, high: float, degree: int) -> Coefficients:
-    """Coefficients, highest power first, of the Chebyshev interpolant on [low, high]."""
+    """Return the coefficients of the Chebyshev interpolant on [low, high], highest power first."""
     interpolant = Chebyshev.interpolate(function, degree, domain=[low, high])
     return tuple(interpolant.convert(kind=Polynomial).coef[::-1].tolist())
 
 
 _LOG_2 = math.log(2)
-_EXP = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
-# Both are fitted as corrections to their value at zero, so that this value is exact.
+# Each is fitted as a correction to its value at zero, so that this value is exact.
+_EXP_32, _EXP_64 = (_fit(lambda r: np.expm1(r) / r, -_LOG_2 / 2, _LOG_2 / 2, n) for n in (5, 11))
 _SINE = _fit(lambda z: (np.sinc(2 * np.sqrt(z)) - 1) / z, 0, 1 / 16, 7)
 _ARCSINE = _fit(lambda z: (np.arcsin(np.sqrt(z)) / np.sqrt(z) - 1) / z, 0, 1 / 4, 11)
-# Adding this rounds to an integer and leaves it, plus the exponent's bias, in the low bits.
-_ROUNDER = 1.5 * 2.0**52 + 1023
+# Adding one of these rounds a number to an integer, and leaves it in the lowest bits with the bias
+# of an exponent added.
+_ROUNDER_32, _ROUNDER_64 = 1.5 * 2.0**23 + 127, 1.5 * 2.0**52 + 1023
 
 
 @inlined
-def _horner(coefficients: Coefficients, x: float) -> float:
-    total = coefficients[0]
-    for k in range(1, len(coefficients)):
+def _horner(coefficients: Coefficients, x: Any) -> Any:
+    total = coefficients[0] * x + coefficients[1]
+    for k in range(2, len(coefficients)):
         total = total * x + coefficients[k]
     return total
 
 
 @inlined
-def decay(x: float) -> float:
-    """exp(−x) for x ≥ 0. Tiny results flush to zero: their products would be slow subnormals."""
-    shifted = _ROUNDER - x * (1 / _LOG_2)
-    remainder = -x - (shifted - _ROUNDER) * _LOG_2
-    power_of_two = np.int64(np.float64(shifted).view(np.int64) << 52).view(np.float64)
-    return 0.0 if x > 300 else _horner(_EXP, remainder) * float(power_of_two)
+def exp_of_minus(x: Any) -> Any:
+    """Return exp(−x) for a SIMD vector x ≥ 0, for as long as that is a normal number."""
+    rounder = by_precision(x, _ROUNDER_32, _ROUNDER_64)
+    shifted = x * (-1 / _LOG_2) + rounder
+    remainder = (rounder - shifted) * _LOG_2 - x
+    near_one = _horner(by_precision(x, _EXP_32, _EXP_64), remainder) * remainder + 1.0
+    return near_one * low_bits_as_exponent(shifted)
 
 
 @inlined
 def cosine_of_turns(turns: float) -> float:
-    """cos(2π · turns)."""
+    """Return cos(2π · turns)."""
     t: float = 0.25 - abs(turns - np.rint(turns))
-    return 2 * math.pi * t * (1 + t * t * _horner(_SINE, t * t))
+    correction: float = _horner(_SINE, t * t)
+    return 2 * math.pi * t * (1 + t * t * correction)
 
 
 @inlined
 def angle_and_sine(squared_chord: float) -> tuple[float, float]:
-    """The angle between unit vectors, and its sine, from their squared distance.
+    """Return the angle between unit vectors, and its sine, from their squared distance.
 
     The distance keeps the digits that arccos of an inner product loses for close vectors.
     """

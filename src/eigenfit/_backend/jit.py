@@ -53,7 +53,7 @@ def _compile(function: Function, flags: set[str], *, inline: bool = False) -> Fu
 
 
 def _safe_cache(function: Callable[..., Any], inputs: tuple[str, str]) -> Any:
-    """Numba's cache, but whatever goes wrong with it, the function is simply compiled again."""
+    """Return Numba's disk cache, changed so that after any fault the function is compiled again."""
     from numba.core.caching import FunctionCache
 
     def or_emptied(method: Callable[..., Any], *arguments: Any) -> Any:
@@ -72,7 +72,7 @@ def _safe_cache(function: Callable[..., Any], inputs: tuple[str, str]) -> Any:
 
 
 class _CheckedFiles:
-    """Machine code is stored with its key, which holds its signature and its processor.
+    """The cache's files, with each one's key stored inside it and checked when it is loaded.
 
     Numba's index can name another key's file, if two processes save at once or the disk fills.
     And it watches only the function's own source, so `inputs` adds the rest to the key.
@@ -94,7 +94,7 @@ class _CheckedFiles:
 
 @cache
 def _fingerprint(module: str) -> str:
-    """A hash of the source and the constants that a module's loops can reach."""
+    """Return a hash of the source and the constants that a module's loops can reach."""
     digest = hashlib.sha256()
     for name in sorted(_reached(module, set())):
         members = vars(sys.modules[name]).items()
@@ -105,7 +105,7 @@ def _fingerprint(module: str) -> str:
 
 
 def _reached(module: str, seen: set[str]) -> Iterator[str]:
-    """A module, and those whose compiled functions it imports, at any remove."""
+    """Yield a module, and those whose compiled functions it imports, directly or not."""
     seen.add(module)
     yield module
     for value in vars(sys.modules[module]).values():

@@ -1,4 +1,4 @@
-"""In-place linear algebra, by SciPy's BLAS and LAPACK without the GIL, which its wrappers hold.
+"""In-place linear algebra. It calls SciPy's BLAS and LAPACK directly, to release the GIL.
 
 Matrices here are column-major, and only their lower triangles are read or written: OpenBLAS is up
 to three times faster that way round. Pass the transpose of a symmetric row-major matrix.
@@ -56,7 +56,7 @@ def _leading_dimension(matrix: Array, dtype: np.dtype[np.generic]) -> int:
 
 @cache
 def _integer() -> type[ctypes.c_int32 | ctypes.c_int64]:
-    """From version 1.18, SciPy may be built to take 64-bit integers."""
+    """Return the type of LAPACK's integers. From version 1.18, SciPy's may have 64 bits."""
     blas = scipy.show_config(mode="dicts")["Build Dependencies"]["blas"]
     return ctypes.c_int64 if blas.get("cython blas ilp64") else ctypes.c_int32
 
@@ -68,28 +68,28 @@ def _routine(library: Library, name: str, n_arguments: int) -> Callable[..., Non
 
 
 def add_gram(total: Array, block: Array) -> None:
-    """total += block @ block.T, in the lower triangle only: half the work of a product."""
+    """Add block @ block.T to the lower triangle of `total`. Both are row-major."""
     call("blas", "syrk", b"U", b"T", *block.shape, 1.0, block.T, 1.0, total.T)
 
 
 def solve_lower(lower: Array, block: Array) -> None:
-    """block ← lower⁻¹ @ block."""
+    """Replace the block by lower⁻¹ @ block. Both are row-major."""
     call("blas", "trsm", b"R", b"U", b"N", b"N", *block.T.shape, 1.0, lower.T, block.T)
 
 
 def multiply_lower(lower: Array, block: Array) -> None:
-    """block ← lower @ block."""
+    """Replace the block by lower @ block. Both are row-major."""
     call("blas", "trmm", b"R", b"U", b"N", b"N", *block.T.shape, 1.0, lower.T, block.T)
 
 
 def subtract_product(total: Array, left: Array, right: Array) -> None:
-    """total −= left @ right."""
+    """Subtract left @ right from `total`. All three are row-major."""
     sizes = (*total.T.shape, len(right))
     call("blas", "gemm", b"N", b"N", *sizes, -1.0, right.T, left.T, 1.0, total.T)
 
 
 def add_outer(lower: Array, block: Array, factor: float) -> None:
-    """lower += factor · block @ block.T"""
+    """Add factor · block @ block.T to the lower triangle."""
     block = np.asfortranarray(block)
     if block.shape[1] == 1:  # The routines for vectors do not repack the matrix.
         call("blas", "syr", b"L", len(block), float(factor), block.reshape(1, -1), lower)
@@ -98,7 +98,7 @@ def add_outer(lower: Array, block: Array, factor: float) -> None:
 
 
 def symmetric_product(lower: Array, block: Array) -> Array:
-    """S @ block, where S is the symmetric matrix with this lower triangle."""
+    """Return S @ block, where S is the symmetric matrix with this lower triangle."""
     block, product = np.asfortranarray(block), np.empty(block.shape, order="F")
     if block.shape[1] == 1:
         vector, out = block.reshape(1, -1), product.reshape(1, -1)
@@ -119,13 +119,13 @@ def mirror_lower(matrix: Array) -> Array:
 
 
 def factorise(matrix: Array) -> None:
-    """matrix ← L, where L Lᵀ = matrix."""
+    """Replace the matrix by its Cholesky factor L, for which L Lᵀ is the matrix."""
     if call("lapack", "potrf", b"L", len(matrix), matrix):
         raise np.linalg.LinAlgError("The matrix is not positive definite.")
 
 
 def solve_by_factor(lower: Array, values: Array) -> Array:
-    """(L Lᵀ)⁻¹ @ values, in the factor's precision. SciPy's own wrapper would hold the GIL."""
+    """Return (L Lᵀ)⁻¹ @ values, in the factor's precision."""
     solved = np.array(values, dtype=lower.dtype, order="F")
     columns = solved.reshape(len(solved), -1, order="F")
     call("lapack", "potrs", b"L", *columns.shape, lower, columns)
@@ -133,7 +133,7 @@ def solve_by_factor(lower: Array, values: Array) -> Array:
 
 
 def invert_factor(lower: Array) -> None:
-    """L ← L⁻¹, by halves: [A 0; B C]⁻¹ = [A⁻¹ 0; −C⁻¹ B A⁻¹ C⁻¹]."""
+    """Replace L by L⁻¹, half by half: [A 0; B C]⁻¹ = [A⁻¹ 0; −C⁻¹ B A⁻¹ C⁻¹]."""
     if len(lower) <= _LEAF:
         call("lapack", "trtri", b"L", b"N", len(lower), lower)
         return
@@ -146,5 +146,5 @@ def invert_factor(lower: Array) -> None:
 
 
 def square_factor(lower: Array) -> None:
-    """M ← Mᵀ M, which turns L⁻¹ into the inverse of L Lᵀ."""
+    """Replace M by Mᵀ M, which turns L⁻¹ into the inverse of L Lᵀ."""
     call("lapack", "lauum", b"L", len(lower), lower)

@@ -1,4 +1,4 @@
-"""Progress of long work, reported to whoever listens. The maths knows nothing of terminals."""
+"""Reports the progress of long work to a listener, so that the maths needs no terminal."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager

@@ -140,7 +140,7 @@ class MappedRows:
 
 
 def grouped(rows: Rows, groups: Array | None) -> Rows:
-    """Rows whose blocks carry the group at each of their positions."""
+    """Return rows whose blocks carry the group at each of their positions."""
     return rows if groups is None else MappedRows(rows, partial(_in_groups, groups), rows.shape[1])
 
 
@@ -164,7 +164,7 @@ def map_array(
 
 
 def read(array: Array, rows: slice) -> Array:
-    """A float64 copy of some rows. Pages of a mapped file are handed back once they are read."""
+    """Return a float64 copy of some rows, and release the pages of a mapped file that held them."""
     block = np.array(array[rows], dtype=np.float64, order="C")
     owner: Any = array
     while isinstance(owner.base, np.ndarray):

@@ -6,8 +6,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import cache, reduce
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import cache, cached_property, reduce
 from typing import Any, TypeVar
 
 import joblib
@@ -27,7 +27,7 @@ def _blas() -> Any:
 
 @cache
 def _cpus() -> int:
-    """Those that the process may use: a container's quota and the affinity count."""
+    """Return how many CPUs the process may use, given its affinity and a container's quota."""
     return int(joblib.cpu_count())
 
 
@@ -36,19 +36,19 @@ def _blas_threads() -> list[int]:
 
 
 def _start_worker() -> None:
-    """MKL and OpenMP keep a limit for each thread, which `serial_blas` therefore cannot set."""
+    """Limit MKL and OpenMP in a new thread. Their limits are per thread, unlike OpenBLAS's."""
     for library in _blas().lib_controllers:
         if library.internal_api == "mkl" or getattr(library, "threading_layer", "") == "openmp":
             library.set_num_threads(1)
 
 
 class _Shared:
-    """The process's pool, and its hold on BLAS. Concurrent fits share both."""
+    """The thread pool and the limit on BLAS's threads, which concurrent fits share."""
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.pool = ThreadPoolExecutor(os.cpu_count(), "eigenfit", _start_worker)
-        self.threads_before: int | None = None  # set while BLAS is held
+        self.threads_before: int | None = None  # the thread count, while BLAS is limited to one
 
 
 _shared = _Shared()
@@ -58,7 +58,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def thread_count() -> int:
-    """How many threads may work, obeying CPU quotas, threadpoolctl and OMP_NUM_THREADS."""
+    """Return how many threads may work, given CPU quotas, threadpoolctl and OMP_NUM_THREADS."""
     if getattr(_local, "serial", False):
         return 1
     with _shared.lock:
@@ -73,7 +73,7 @@ def thread_count() -> int:
 
 @contextmanager
 def blas_within_quota() -> Iterator[None]:
-    """BLAS starts a thread for each of the host's cores, however few a container may use."""
+    """Limit BLAS to the CPUs that a container may use. By itself it counts the host's cores."""
     limit = ExitStack()
     with _shared.lock:
         if not _shared.threads_before and max(_blas_threads(), default=0) > _cpus():
@@ -87,9 +87,9 @@ def blas_within_quota() -> Iterator[None]:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread, unless it is held already.
+    """Limit BLAS to one thread, unless another caller has done so already.
 
-    The first holder restores the user's setting, even if others are still at work, because
+    The first caller restores the user's setting, even if others are still at work, because
     threadpoolctl lets only the thread that set a limit lift it.
     """
     limit = ExitStack()
@@ -170,7 +170,7 @@ def thread_fold(
 def thread_sum(
     function: Callable[[Item], Result], items: Sequence[Item], *, workers: int | None = None
 ) -> Result:
-    """The sum of `function(item)` over at least one item."""
+    """Return the sum of `function(item)` over at least one item."""
 
     def add(total: Any, item: Item) -> Any:
         return function(item) if total is None else total + function(item)
@@ -184,11 +184,22 @@ def thread_each(function: Callable[[Item], object], items: Sequence[Item]) -> No
     thread_fold(lambda _, item: function(item), items)
 
 
+class unlocked_cached_property(cached_property[Result]):
+    """A `cached_property` that threads can compute side by side, for different objects.
+
+    Until Python 3.12 the standard one holds a single lock for all the objects of a class.
+    """
+
+    def __set_name__(self, owner: type[Any], name: str) -> None:
+        super().__set_name__(owner, name)
+        self.lock = nullcontext()
+
+
 def spans(length: int, size: int) -> list[slice]:
     """Cut `range(length)` into consecutive slices of at most `size`."""
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
 def tiles(rows: int, columns: int) -> list[slice]:
-    """Strips of a matrix that stay in the L2 cache, yet are tall enough to be worth a BLAS call."""
+    """Cut a matrix into strips that fit the L2 cache, yet are each worth a call to BLAS."""
     return spans(rows, max(32, 2**15 // max(columns, 1)))

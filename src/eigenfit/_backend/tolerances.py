@@ -20,6 +20,16 @@ NESTED_FITS_RIDGE = 1e-13  # keeps one Cholesky factor stable on dependent colum
 ORTHONORMAL_FROM_GRAM = 1e-11  # weaker directions lose too many digits when squared
 KRYLOV_DIRECTION = 1e-12
 
+# Where float32 is accurate enough. The first two are shares of a row's prior variance.
+FLOAT32_NOISE = 1e-5  # the least noise with which a kernel matrix is factorised in float32
+FLOAT32_PIVOT = (
+    3e-4  # the least variance of a row given the earlier ones, for that factor to be kept
+)
+FLOAT32_ROUNDING = 5e-3  # of the held-out error. Errors add in squares, so that grows by 0.001%.
+# This is added to a float32 kernel matrix, so that no product of its entries is a subnormal number,
+# on which many processors are slow. It is far below the rounding error.
+FLOAT32_FLOOR = 1e-12
+
 # Validation
 FULL_LEVERAGE = 1e-7  # how close to 1 a leverage may be before the row alone fixes a coefficient
 FULL_GROUP_LEVERAGE = 1e-12  # the same for a group, where it acts as a ridge
@@ -27,5 +37,5 @@ SUM_OF_SQUARES = 1e-15  # the relative error of a sum over all rows
 
 
 def least_eigenvalue(order: int, norm: float) -> float:
-    """The least eigenvalue of a symmetric matrix that can be told from zero."""
+    """Return the least eigenvalue of a symmetric matrix that can be told from zero."""
     return float(max(8, order**0.5) * EPSILON * norm)

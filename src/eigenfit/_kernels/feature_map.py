@@ -31,7 +31,7 @@ class FeatureMap(Basis):
 
     @classmethod
     def fourier(cls, frequencies: Array, rng: np.random.Generator) -> "FeatureMap":
-        """Bochner's features, from draws of a kernel's spectral density."""
+        """Return random Fourier features, from draws of a kernel's spectral density."""
         count = len(frequencies)
         affine = np.column_stack([frequencies / (2 * math.pi), rng.random(count)])
         return cls("cosine", affine, np.empty((count, 0)), 1 / math.sqrt(count))

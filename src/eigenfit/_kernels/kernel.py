@@ -1,9 +1,10 @@
-"""What every kernel offers, and the kernels that are made from other things."""
+"""The interface of a kernel, kernels that wrap a transform or a function, and a kernel's basis."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
+from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,34 +16,41 @@ from eigenfit._kernels.feature_map import FeatureMap
 from eigenfit._kernels.transforms import Transform
 from eigenfit._types import Array
 
+Precision: TypeAlias = Literal["float32", "float64"]
+
 _TRANSFORMED_AT_ONCE = 2**18  # floats
-STRIP = 256  # rows
+_STRIP_ROWS = 256
 
 
 class Kernel(ABC):
     @abstractmethod
     def fill(self, A: Array, B: Array, out: Array) -> None:
-        """out[i, j] = k(A[i], B[j])."""
+        """Set out[i, j] to k(A[i], B[j])."""
 
     @abstractmethod
     def features(self, d: int, count: int, rng: np.random.Generator) -> FeatureMap:
-        """Random features for rows of d columns, scaled by 1/√count."""
+        """Return random features for rows of d columns, scaled by 1/√count."""
 
     @property
     def is_positive(self) -> bool:
         """Whether it is known to be positive semi-definite."""
         return True
 
-    def against(self, A: Array) -> Callable[[Array, Array], None]:
-        """`fill` for these rows, with any work that depends only on them done once."""
-        return partial(self.fill, A)
+    @property
+    def n_terms(self) -> int:
+        """The number of functions of distance that it adds up, which sets the cost of a pair."""
+        return 1
+
+    def against(self, centres: Array, precision: Precision = "float64") -> "Centred":
+        """Return the functions k(c, ·) for these centres. A kernel may ignore `precision`."""
+        return Centred(self, centres)
 
     def embed(self, X: Array) -> Array:
-        """Coordinates in which rows that the kernel finds alike lie close together."""
+        """Return coordinates in which rows that the kernel finds alike lie close together."""
         return X
 
     def diagonal(self, X: Array) -> Array:
-        """k(x, x), which for a function of distance is the same at every row."""
+        """Return k(x, x), which for a function of distance is the same at every row."""
         return np.full(len(X), self(X[:1], X[:1]).item())
 
     def __call__(self, A: Array, B: Array) -> Array:
@@ -51,11 +59,8 @@ class Kernel(ABC):
         return out
 
     def fill_upper(self, X: Array, out: Array) -> None:
-        """The upper triangle of the Gram matrix, into zeros."""
-        for rows in spans(len(X), STRIP):
-            out[rows, rows] = np.triu(self.gram(X[rows]))
-            if rows.stop < len(X):
-                out[rows, rows.stop :] = self(X[rows], X[rows.stop :])
+        """Write the upper triangle of the Gram matrix into `out`, which holds zeros."""
+        self.against(X).fill_upper(out)
 
     def gram(self, X: Array) -> Array:
         gram = self(X, X)
@@ -68,7 +73,7 @@ class Kernel(ABC):
 
 @dataclass(frozen=True)
 class Transformed(Kernel):
-    """k(t(x), t(y))"""
+    """The kernel k(t(x), t(y)), where t transforms the rows."""
 
     kernel: Kernel
     transform: Transform
@@ -125,23 +130,60 @@ class UserKernel(Kernel):
 
 
 @dataclass(frozen=True)
-class KernelColumns(Basis):
-    """The basis k(c, ·), for each centre c."""
+class Centred(Basis):
+    """The functions k(c, ·) for some centres. A subclass does the work on the centres only once."""
 
     kernel: Kernel
-    centres: Array
+    centres: Array  # as the subclass has mapped them
 
     @property
     def size(self) -> int:
         return len(self.centres)
 
     def fill(self, X: Array, out: Array) -> None:
-        self._against_centres(X, out)
+        self.kernel.fill(self.centres, X, out)
+
+    def fill_upper(self, out: Array) -> None:
+        """Write the upper triangle of the centres' Gram matrix into `out`, which holds zeros."""
+        X = self.centres
+        for rows in spans(len(X), _STRIP_ROWS):
+            out[rows, rows] = np.triu(self.kernel.gram(X[rows]))
+            if rows.stop < len(X):
+                out[rows, rows.stop :] = self.kernel(X[rows], X[rows.stop :])
+
+    def mapped(self, X: Array) -> Array:
+        """Return new rows in the form that `apply_chosen` takes."""
+        return X
+
+    def apply_chosen(self, chosen: Array, coefficients: Array, mapped: Array) -> Array:
+        """Return what `apply` would give with only the centres at the positions `chosen`."""
+        some = Centred(self.kernel, self.centres[chosen])
+        strips = spans(len(mapped), _STRIP_ROWS)
+        return np.vstack([some.apply(coefficients, mapped[rows]) for rows in strips])
+
+
+@dataclass(frozen=True)
+class KernelColumns(Basis):
+    """The basis k(c, ·), for each centre c, in the form that is saved and sent to workers."""
+
+    kernel: Kernel
+    centres: Array
+    precision: Precision = "float64"  # of the kernel's values in `apply`, which sums in float64
+
+    @property
+    def size(self) -> int:
+        return len(self.centres)
+
+    def fill(self, X: Array, out: Array) -> None:
+        self.prepared.fill(X, out)
+
+    def apply(self, coefficients: Array, X: Array) -> Array:
+        return self.prepared.apply(coefficients, X)
 
     @cached_property
-    def _against_centres(self) -> Callable[[Array, Array], None]:
+    def prepared(self) -> Centred:
         """The centres are mapped once, for every block and thread."""
-        return self.kernel.against(self.centres)
+        return self.kernel.against(self.centres, self.precision)
 
     def __getstate__(self) -> dict[str, object]:
-        return {"kernel": self.kernel, "centres": self.centres}
+        return {"kernel": self.kernel, "centres": self.centres, "precision": self.precision}

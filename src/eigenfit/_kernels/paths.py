@@ -1,7 +1,7 @@
 """Functions drawn from a kernel's prior, as sums of random features with Gaussian coefficients.
 
-Given many rows, what is left of a prior lies in its rarest and shortest waves. So those are drawn
-far more often than they occur, and are weighted down to match.
+After a fit to many rows, the remaining uncertainty lies in the prior's rare high frequencies. So
+those are drawn far more often than they occur, and are weighted down to match.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Maps of the rows. One can stand before any kernel, and knows nothing of which."""
+"""Transforms of the rows, each of which can be applied before any kernel."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,12 +13,12 @@ from eigenfit._types import Array
 
 class Transform(Protocol):
     def __call__(self, X: Array) -> Array:
-        """The mapped rows, in C order."""
+        """Return the transformed rows, in C order."""
 
 
 @dataclass(frozen=True)
 class Scale:
-    """x / length"""
+    """Divides the rows by a length scale."""
 
     length: float
 
@@ -28,7 +28,7 @@ class Scale:
 
 @dataclass(frozen=True)
 class Lift:
-    """(x, 1) / ‖(x, 1)‖, which puts a table on a sphere. The 1 keeps each row's length in play."""
+    """Maps x to (x, 1) / ‖(x, 1)‖ on a sphere. Thanks to the 1, the length of x still matters."""
 
     def __call__(self, X: Array) -> Array:
         return normalised(np.column_stack([X, np.ones(len(X))]))
@@ -36,7 +36,7 @@ class Lift:
 
 @dataclass(frozen=True)
 class Matrix:
-    """x M, which gives the Mahalanobis distance of the metric M Mᵀ."""
+    """Maps x to x M, which gives the Mahalanobis distance of the metric M Mᵀ."""
 
     matrix: Array
 
@@ -46,7 +46,7 @@ class Matrix:
 
 @dataclass(frozen=True)
 class Affine:
-    """x[columns] · factors + shifts"""
+    """Maps x to x[columns] · factors + shifts."""
 
     columns: Array
     factors: Array
@@ -61,7 +61,7 @@ class Affine:
 
 @dataclass(frozen=True)
 class Circle:
-    """(cos 2πx, sin 2πx). Any kernel on these has the period 1."""
+    """Maps x to (cos 2πx, sin 2πx). Any kernel on these has the period 1."""
 
     def __call__(self, X: Array) -> Array:
         return np.hstack([np.cos(2 * np.pi * X), np.sin(2 * np.pi * X)])
@@ -69,7 +69,7 @@ class Circle:
 
 @dataclass(frozen=True)
 class Rounded:
-    """To whole numbers: equal codes stay equal, whatever scaling they have been through."""
+    """Rounds to whole numbers, so that equal codes are equal again after scaling and unscaling."""
 
     def __call__(self, X: Array) -> Array:
         return np.asarray(np.rint(X))
@@ -77,7 +77,7 @@ class Rounded:
 
 @dataclass(frozen=True)
 class Lookup:
-    """The row of `table` that a column of codes selects. An unknown code gives zeros."""
+    """Replaces a column of codes by those rows of `table`. An unknown code gives zeros."""
 
     table: Array
 
@@ -89,7 +89,7 @@ class Lookup:
 
 @dataclass(frozen=True)
 class SideBySide:
-    """The results of several chains of transforms, as one row."""
+    """Applies several chains of transforms, and joins their results into one row."""
 
     chains: tuple[tuple[Transform, ...], ...]
 
@@ -105,9 +105,10 @@ def transformed(X: Array, transforms: Iterable[Transform]) -> Array:
 
 @dataclass(frozen=True)
 class Warp:
-    """Column c interpolates `values` between `knots`, from starts[c] up to starts[c + 1].
+    """Maps each column by a piecewise linear function, which takes `values` at `knots`.
 
-    It is constant beyond its first and last knot.
+    Column c has the knots from starts[c] up to starts[c + 1]. Its function is constant
+    beyond its first and last knot.
     """
 
     knots: Array
@@ -119,30 +120,36 @@ class Warp:
 
 
 def locate(X: Array, knots: Array, starts: Array) -> tuple[Array, Array]:
-    """For each cell, the knot at or below it, and its share of the way to the next."""
-    below, fraction = np.empty(X.shape, np.intp), np.zeros(X.shape)
-    _locate(np.ascontiguousarray(X.T), knots, starts, np.empty(len(X), np.intp), below, fraction)
+    """Return the knot at or below each cell of X, and the cell's share of the way to the next."""
+    below, fraction = np.empty(X.shape, np.intp), np.empty(X.shape)
+    _locate(np.ascontiguousarray(X, float), knots, starts, below, fraction)
     return below, fraction
 
 
 @compiled
-def _locate(
-    columns: Array, knots: Array, starts: Array, found: Array, below: Array, fraction: Array
-) -> None:
-    for c in range(len(columns)):
-        first, last = starts[c], starts[c + 1] - 1
-        for i in range(len(found)):
-            found[i] = first
-        for k in range(first + 1, last + 1):  # Counting vectorises, which a search would not.
-            knot = knots[k]
-            for i in range(len(found)):
-                found[i] += knot <= columns[c, i]
-        for i in range(len(found)):
-            below[i, c] = k = found[i]
-            if k < last and columns[c, i] > knots[k]:
-                fraction[i, c] = (columns[c, i] - knots[k]) / (knots[k + 1] - knots[k])
+def _locate(X: Array, knots: Array, starts: Array, below: Array, fraction: Array) -> None:
+    for i in range(len(X)):
+        for c in range(X.shape[1]):
+            # The indices are unsigned, which spares a test for negative ones at each use.
+            x, first, last = X[i, c], np.uintp(starts[c]), np.uintp(starts[c + 1] - 1)
+            count = 0
+            for k in range(np.uintp(starts[c] + 1), np.uintp(starts[c + 1])):
+                count += knots[k] <= x  # A search would be slower: its branches are unpredictable.
+            found = first + np.uintp(count)
+            below[i, c], fraction[i, c] = found, 0.0
+            if found < last and x > knots[found]:
+                fraction[i, c] = (x - knots[found]) / (knots[found + np.uintp(1)] - knots[found])
 
 
 def interpolate(values: Array, below: Array, fraction: Array) -> Array:
-    rises = np.append(values[1:] - values[:-1], 0)
-    return np.asarray(values.take(below) + fraction * rises.take(below))
+    """Return the warped cells, from the warp's values at the knots and the result of `locate`."""
+    _interpolate(values, below.ravel(), fraction.ravel(), (warped := np.empty(below.shape)).ravel())
+    return warped
+
+
+@compiled
+def _interpolate(values: Array, below: Array, fraction: Array, out: Array) -> None:
+    for i in range(len(out)):
+        k = below[i]
+        low, high = values[np.uintp(k)], values[np.uintp(k + (k + 1 < len(values)))]
+        out[i] = low + fraction[i] * (high - low)

@@ -6,15 +6,13 @@ size (Rasmussen and Williams, section 2.7).
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from eigenfit._backend.linalg import add_outer, subtract_product
 from eigenfit._kernels.feature_map import FeatureMap
-from eigenfit._kernels.kernel import Kernel
+from eigenfit._kernels.kernel import Centred, Kernel, Precision
 from eigenfit._kernels.transforms import SideBySide, Transform, transformed
 from eigenfit._types import Array
 
@@ -39,7 +37,7 @@ NO_TREND, CONSTANT = Trend(has_constant=False), Trend(has_constant=True)
 
 @dataclass(frozen=True)
 class Trended(Kernel):
-    """k(x, y) + φ(x)·φ(y)"""
+    """The kernel k(x, y) + φ(x)·φ(y), which adds slopes with a Gaussian prior."""
 
     kernel: Kernel
     slopes: tuple[Transform, ...]
@@ -48,24 +46,13 @@ class Trended(Kernel):
         return np.ascontiguousarray(transformed(X, self.slopes))
 
     def fill(self, A: Array, B: Array, out: Array) -> None:
-        self.kernel.fill(A, B, out)
-        subtract_product(out, -self.basis(A), np.ascontiguousarray(self.basis(B).T))
+        self.against(A).fill(B, out)
 
-    def fill_upper(self, X: Array, out: Array) -> None:
-        self.kernel.fill_upper(X, out)
-        add_outer(out.T, self.basis(X), 1)
-
-    def against(self, A: Array) -> Callable[[Array, Array], None]:
-        return partial(self._fill_against, self.kernel.against(A), -self.basis(A))
-
-    def _fill_against(
-        self, fill: Callable[[Array, Array], None], negated: Array, B: Array, out: Array
-    ) -> None:
-        fill(B, out)
-        subtract_product(out, negated, np.ascontiguousarray(self.basis(B).T))
+    def against(self, centres: Array, precision: Precision = "float64") -> Centred:
+        return _CentredTrend(self, self.basis(centres), self.kernel.against(centres, precision))
 
     def features(self, d: int, count: int, rng: np.random.Generator) -> FeatureMap:
-        """A slope is a very slow wave at its steepest. A few features in any draw are slopes."""
+        """A few of the features stand for slopes: each is a sine so slow that it is straight."""
         waves, p = self.kernel.features(d, count, rng), self.basis(np.ones((1, d))).shape[1]
         share = min(2 * p / count, 0.25)
         is_slope = rng.random((count, 1)) < share
@@ -81,8 +68,40 @@ class Trended(Kernel):
     def is_positive(self) -> bool:
         return self.kernel.is_positive
 
+    @property
+    def n_terms(self) -> int:
+        return self.kernel.n_terms
+
     def embed(self, X: Array) -> Array:
         return self.kernel.embed(X)
 
     def diagonal(self, X: Array) -> Array:
         return np.asarray(self.kernel.diagonal(X) + (self.basis(X) ** 2).sum(axis=1))
+
+
+@dataclass(frozen=True)
+class _CentredTrend(Centred):
+    """`centres` holds φ at each centre, and `rest` is the kernel without the trend."""
+
+    kernel: Trended
+    rest: Centred
+
+    def fill(self, X: Array, out: Array) -> None:
+        self.rest.fill(X, out)
+        subtract_product(out, self.centres, np.negative(self.kernel.basis(X).T, order="C"))
+
+    def fill_upper(self, out: Array) -> None:
+        self.rest.fill_upper(out)
+        add_outer(out.T, self.centres.astype(out.dtype), 1)
+
+    def apply(self, coefficients: Array, X: Array) -> Array:
+        trend = self.kernel.basis(X) @ (self.centres.T @ coefficients)
+        return np.asarray(self.rest.apply(coefficients, X) + trend)
+
+    def mapped(self, X: Array) -> Array:
+        return np.hstack([self.kernel.basis(X), self.rest.mapped(X)])
+
+    def apply_chosen(self, chosen: Array, coefficients: Array, mapped: Array) -> Array:
+        slopes = self.centres.take(chosen, axis=0).T @ coefficients
+        rest = self.rest.apply_chosen(chosen, coefficients, mapped[:, len(slopes) :])
+        return np.asarray(rest + mapped[:, : len(slopes)] @ slopes)

@@ -23,7 +23,7 @@ _SHARED, _OWN, _OWN_FREEDOM = 1.0, 0.4, 2  # the priors of the log lengths
 
 
 def standardiser(data: TrainingSet, columns: Array) -> Affine:
-    """These columns, centred, and scaled so that each of the user's inputs has variance 1.
+    """Return the map that centres these columns, and gives each of the user's inputs variance 1.
 
     The levels of a category keep one scale, as the coordinates of a site do.
     """
@@ -39,14 +39,17 @@ def standardiser(data: TrainingSet, columns: Array) -> Affine:
 
 
 def _inputs(data: TrainingSet) -> Array:
-    """For each column, a code of its input. A site is one input."""
+    """Return for each column the number of the input that it belongs to. A site is one input."""
     inputs = data.feature_index[data.scaling.columns] + 1
     inputs[: data.scaling.geometry.site_columns] = 0
     return np.unique(inputs, return_inverse=True)[1]
 
 
 def slope_basis(data: TrainingSet) -> Affine | None:
-    """The basis of a linear trend, with a mean square norm of 1. Sites and codes have none."""
+    """Return the basis of a linear trend, scaled to a mean square norm of 1.
+
+    A site's coordinates and a category's codes get no slope. Without other columns it is None.
+    """
     columns = np.arange(data.scaling.geometry.site_columns, data.d)
     columns = columns[data.level_counts[columns] == 0]
     if not len(columns):
@@ -56,7 +59,7 @@ def slope_basis(data: TrainingSet) -> Affine | None:
 
 @dataclass(frozen=True)
 class ArdFamily:
-    """theta holds the log inverse length that all inputs share, and then each one's own."""
+    """The family of ARD kernels. theta holds the shared log inverse length, then each input's."""
 
     standardise: Affine
     inputs: Array
@@ -88,14 +91,20 @@ class ArdFamily:
 
 
 def smoothnesses(start: Parameters) -> list[tuple[Profile, ...]]:
-    """The profiles to try, from the smoothest. Any terms after the first were added by wrappers."""
+    """Return the choices of profile for the first term, from the smoothest to the roughest.
+
+    The other terms, which were added for categories or dates, keep their profiles.
+    """
     own, *others = start.profiles
     names = "rbf", "matern52", "matern32", "laplace"
     return [(replace(PROFILES[name], categories=own.categories), *others) for name in names]
 
 
 def interpolating(start: Parameters) -> Parameters:
-    """A second start: the likelihood often has a noisy peak, and one that interpolates."""
+    """Return a second starting point, with almost no noise.
+
+    The marginal likelihood often has two peaks: one with noise, and one that interpolates the rows.
+    """
     return replace(
         start,
         profiles=smoothnesses(start)[0],

@@ -18,7 +18,7 @@ from eigenfit._backend.resources import Resources
 from eigenfit._backend.threads import spans, thread_map
 from eigenfit._data.sample import Sample
 from eigenfit._data.training_set import TrainingSet
-from eigenfit._kernels.kernel import Kernel
+from eigenfit._kernels.kernel import Kernel, KernelColumns, Precision
 from eigenfit._kernels.transforms import Matrix
 from eigenfit._kernels.trend import NO_TREND, Trend, Trended
 from eigenfit._solvers.cells import MOST_CELLS, OVERLAP, Blending, Cells, Share, distances
@@ -108,12 +108,22 @@ class Neighbourhoods:
     def floats_per_draw(self) -> int:
         return self.sites.floats_per_draw
 
-    def blend(self, of_cell: Callable[[slice, Array], Array], X: Array, columns: int) -> Array:
-        """The weighted mean of `of_cell(its span of members, its rows of X)` over the cells."""
+    def blend(
+        self,
+        of_cell: Callable[[slice, Array], Array],
+        X: Array,
+        columns: int,
+        mapped: Array | None = None,
+    ) -> Array:
+        """Return the weighted mean over the cells of `of_cell(its span of members, its rows)`.
+
+        The rows are taken from `mapped` if that is given, and otherwise from X.
+        """
+        rows = X if mapped is None else mapped
 
         def weighted(share: Share) -> Array:
             span = slice(self.starts[share.cell], self.starts[share.cell + 1])
-            return np.asarray(share.weights[:, None] * of_cell(span, X[share.rows]))
+            return np.asarray(share.weights[:, None] * of_cell(span, rows[share.rows]))
 
         total = np.zeros((len(X), columns))
         shares = self.blending.shares(self.sites.kernel.embed(X))
@@ -158,20 +168,24 @@ class LocalFunction:
 
     neighbourhoods: Neighbourhoods
     coefficients: Array  # (members, targets)
+    precision: Precision = "float64"  # of the kernel's values
 
     @property
     def size(self) -> int:
         return self.neighbourhoods.floats_per_row + 2 * int(self.coefficients.shape[1])
 
     def __call__(self, X: Array) -> Array:
-        sites, members = self.neighbourhoods.sites, self.neighbourhoods.members
+        sites, members = self._sites.prepared, self.neighbourhoods.members
 
-        def predict(span: slice, X: Array) -> Array:
-            centres, coefficients = sites.X[members[span]], self.coefficients[span]
-            blocks = spans(len(X), _BLOCK_ROWS)
-            return np.vstack([sites.kernel(X[rows], centres) @ coefficients for rows in blocks])
+        def predict(span: slice, mapped: Array) -> Array:
+            return sites.apply_chosen(members[span], self.coefficients[span], mapped)
 
-        return self.neighbourhoods.blend(predict, X, self.coefficients.shape[1])
+        return self.neighbourhoods.blend(predict, X, self.coefficients.shape[1], sites.mapped(X))
+
+    @cached_property
+    def _sites(self) -> KernelColumns:
+        sites = self.neighbourhoods.sites
+        return KernelColumns(sites.kernel, sites.X, self.precision)
 
 
 def neighbourhood_size(

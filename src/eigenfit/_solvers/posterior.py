@@ -9,24 +9,24 @@ the rows (Matheron's rule). It takes no factor of the new points, so they may be
 """
 
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from eigenfit._backend.basis import combine, evaluate
-from eigenfit._backend.linalg import call, factorise, invert_factor, solve_by_factor
+from eigenfit._backend.jit import compiled_sum
+from eigenfit._backend.linalg import add_outer, call, factorise, invert_factor, solve_by_factor
 from eigenfit._backend.resources import Resources
 from eigenfit._backend.rows import map_array
-from eigenfit._backend.tolerances import LEAST_RIDGE
-from eigenfit._kernels.kernel import Kernel, KernelColumns
+from eigenfit._backend.substitution import PackedFactor
+from eigenfit._backend.threads import unlocked_cached_property
+from eigenfit._backend.tolerances import FLOAT32_FLOOR, FLOAT32_NOISE, FLOAT32_PIVOT, LEAST_RIDGE
+from eigenfit._kernels.kernel import Centred, Kernel, KernelColumns
 from eigenfit._kernels.paths import WAVES, prior_paths
 from eigenfit._solvers.held_out import group_members
 from eigenfit._types import Array
 
-# Past this many rows, and with noise this large beside K's diagonal, the factor is inverted in
-# float32. That halves its time, and leaves three digits or more in each held-out residual.
-_SINGLE_ROWS, _SINGLE_NOISE = 1500, 1e-5
+FLOAT32_ROWS = 1500  # On no more rows than this, float32 would save too little time to be used.
 
 
 class LeftOut(NamedTuple):
@@ -42,7 +42,7 @@ class Conditioned(NamedTuple):
 
 
 class Factorised:
-    """A frozen dataclass with a large factor, which is worked out on first use and never stored."""
+    """A base for frozen dataclasses that compute a large factor on first use, and never save it."""
 
     def __getstate__(self: Any) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -53,9 +53,17 @@ class Posterior(Factorised):
     kernel: Kernel
     X: Array
     noise: Array  # the variance of each row
+    whole_rows: int = 0  # how many rows the whole model has, if these are only some of them
 
     def __getitem__(self, rows: Array) -> "Posterior":
-        return Posterior(self.kernel, self.X[rows], self.noise[rows])
+        """Return the posterior given only some of the rows."""
+        whole_rows = max(self.whole_rows, len(self.X))
+        return Posterior(self.kernel, self.X[rows], self.noise[rows], whole_rows)
+
+    @property
+    def is_large(self) -> bool:
+        """Whether the model is large enough to use float32, where its noise allows."""
+        return max(self.whole_rows, len(self.X)) > FLOAT32_ROWS
 
     @property
     def floats_per_row(self) -> int:
@@ -69,11 +77,11 @@ class Posterior(Factorised):
     def factor_floats(self) -> int:
         return 2 * len(self.X) ** 2
 
-    @cached_property
+    @unlocked_cached_property
     def columns(self) -> KernelColumns:
         return KernelColumns(self.kernel, self.X)
 
-    @cached_property
+    @unlocked_cached_property
     def factor(self) -> Array:
         """L, in column-major order."""
         upper = np.zeros((len(self.X), len(self.X)))
@@ -89,24 +97,59 @@ class Posterior(Factorised):
             ) from None
         return upper.T
 
+    def _float32_factor(self) -> tuple[Array, Centred] | None:
+        """Return L and the kernel in float32, which halves the time, unless that is too inexact."""
+        if not self._has_float32_noise:
+            return None
+        basis = self.kernel.against(self.X, "float32")
+        basis.fill_upper(upper := np.zeros((len(self.X), len(self.X)), np.float32))
+        add_outer(upper.T, np.ones((len(upper), 1), np.float32), FLOAT32_FLOOR)
+        diagonal = np.einsum("ii->i", upper)
+        diagonal[:] = self._priors + self.noise
+        try:
+            factorise(upper.T)
+        except np.linalg.LinAlgError:
+            return None
+        return (upper.T, basis) if (diagonal**2 > FLOAT32_PIVOT * self._priors).all() else None
+
+    @property
+    def _has_float32_noise(self) -> bool:
+        return self.kernel.is_positive and bool((self.noise > FLOAT32_NOISE * self._priors).all())
+
+    @unlocked_cached_property
+    def _priors(self) -> Array:
+        return self.kernel.diagonal(self.X)
+
+    @unlocked_cached_property
+    def _for_variance(self) -> tuple[PackedFactor, Centred] | None:
+        """The factor and the kernel in float32, if the variance is to use them."""
+        rounded = self._float32_factor() if self.is_large else None
+        return rounded and (PackedFactor(rounded[0]), rounded[1])
+
     def ready(self) -> None:
-        """Factorise now, and not in each of the threads that will need it."""
-        self.factor  # noqa: B018
+        """Factorise now, and not in each of the threads that will need the variance."""
+        self._for_variance or self.factor  # noqa: B018
 
     def solve(self, values: Array) -> Array:
-        """P @ values."""
+        """Return P @ values."""
         return solve_by_factor(self.factor, values)
 
     def whitened(self, X: Array) -> Array:
-        """L⁻¹ k(rows, X). A column's sum of squares is the variance that the rows explain."""
+        """Return L⁻¹ k(rows, X). A column's sum of squares is the variance explained."""
         columns = evaluate(self.columns, X)
         call("blas", "trsm", b"R", b"L", b"T", b"N", *columns.T.shape, 1.0, self.factor, columns.T)
         return columns
 
     def variance(self, X: Array) -> Array:
-        whitened = self.whitened(X)
-        explained = np.einsum("ij,ij->j", whitened, whitened)
-        return np.asarray(np.maximum(self.kernel.diagonal(X) - explained, 0))
+        """Return the posterior variance of the process at each row of X, without the noise."""
+        prior = self.kernel.diagonal(X)
+        if self._for_variance is None:
+            whitened = self.whitened(X)
+            explained = np.einsum("ij,ij->j", whitened, whitened)
+        else:
+            factor, basis = self._for_variance
+            explained = factor.whitened_squares(evaluate(basis, X), np.sqrt(prior))
+        return np.asarray(np.maximum(prior - explained, 0))
 
     def covariance(self, X: Array) -> Array:
         whitened, covariance = self.whitened(X), self.kernel.gram(X)
@@ -116,7 +159,7 @@ class Posterior(Factorised):
     def prior_draws(
         self, X: Array, count: int, rng: np.random.Generator, resources: Resources
     ) -> tuple[Array, Array]:
-        """Paths from the prior: at X, and with their noise at the rows."""
+        """Draw paths from the prior. Return their values at X, and with noise at the rows."""
         paths = prior_paths(self.kernel, X.shape[1], count, rng)
         options: Any = {"columns": count, "block_rows": resources.block_rows(2 * WAVES + 4 * count)}
         new, observed = (
@@ -131,28 +174,43 @@ class Posterior(Factorised):
         return new - combine(self.columns, self.solve(observed), X, resources)
 
     def condition(self, y: Array, groups: Array | None, *, has_constant: bool) -> Conditioned:
-        """The mean given `y`, and what it would be at each row without that row's group."""
-        solved = self.solve(np.column_stack([y, np.ones(len(y))]))
+        """Return the mean given `y`, and each row's residual with its group left out."""
+        values = np.column_stack([y, np.ones(len(y))])
+        may_round = groups is None and len(y) > FLOAT32_ROWS and self._has_float32_noise
+        # A kernel of one term stays exact, so that other programs can repeat its fit.
+        if may_round and self.kernel.n_terms > 1 and (rounded := self._float32_factor()):
+            factor, solved = rounded[0], self._refined_solution(*rounded, values)
+        else:
+            solved = self.solve(values)
+            # An inverse in float32 leaves three digits or more in each held-out residual.
+            factor = self.factor.astype(np.float32 if may_round else np.float64)
         coefficients, ones = solved[:, :-1], solved[:, -1] * has_constant
         total = ones.sum() or 1.0
         constant = ones @ y / total
         coefficients = coefficients - np.outer(ones, constant)
-        is_single = groups is None and len(y) > _SINGLE_ROWS
-        is_single = is_single and (self.noise / self.kernel.diagonal(self.X)).min() > _SINGLE_NOISE
-        factor = self.factor.astype(np.float32 if is_single else np.float64)
         lost = ones / np.sqrt(total)
         left_out = leave_out_by_factor(factor, coefficients, groups, lost)
         return Conditioned(coefficients, constant, left_out, lost)
+
+    def _refined_solution(self, factor: Array, basis: Centred, values: Array) -> Array:
+        """Return P @ values from a float32 factor, with one step of iterative refinement."""
+        solved = solve_by_factor(factor, values).astype(np.float64)
+        residuals = values - basis.apply(solved, self.X) - self.noise[:, None] * solved
+        return np.asarray(solved + solve_by_factor(factor, residuals))
 
 
 def leave_out_by_factor(
     factor: Array, coefficients: Array, groups: Array | None, lost: Array
 ) -> LeftOut:
-    """P = (L Lᵀ)⁻¹ − lost lostᵀ. The factor L is overwritten."""
+    """Return the held-out residuals and variances, where P = (L Lᵀ)⁻¹ − lost lostᵀ.
+
+    The factor L is overwritten.
+    """
     invert_factor(factor)
     root = factor.T
     if groups is None:
-        variances = 1 / (np.einsum("ij,ij->i", root, root, dtype=np.float64) - lost**2)
+        _sum_upper_squares(root, diagonal := np.empty(len(root)))
+        variances = 1 / (diagonal - lost**2)
         return LeftOut(variances[:, None] * coefficients, variances)
     residuals, variances = np.empty_like(coefficients), np.empty(len(root))
     for rows in group_members(groups):
@@ -161,3 +219,12 @@ def leave_out_by_factor(
         residuals[rows] = covariances @ coefficients[rows]
         variances[rows] = np.einsum("gii->gi", covariances)
     return LeftOut(residuals, variances)
+
+
+@compiled_sum
+def _sum_upper_squares(upper: Array, out: Array) -> None:
+    for i in range(len(upper)):
+        total = 0.0
+        for j in range(np.uintp(i), np.uintp(len(upper))):
+            total += np.float64(upper[i, j]) ** 2
+        out[i] = total
