@@ -52,7 +52,7 @@ def test_show_gives_each_inputs_lengths_under_its_name():
     invoke = partial(CliRunner().invoke, app, catch_exceptions=False)
     invoke("fit rows.csv --target y --kernel learned --out model")
     lengths = json.loads(invoke("show model --json").stdout)["other_lengths"]
-    assert list(lengths) == ["depth", "ship=a", "ship=b", "depth (blank)"]
+    assert list(lengths) == ["depth", "depth (blank)"]
     assert f"depth: {lengths['depth'][0]:g}, " in invoke("show model").stdout
 
 

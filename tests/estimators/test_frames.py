@@ -6,6 +6,7 @@ import os
 import pickle
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,7 @@ pytestmark = pytest.mark.filterwarnings("error::eigenfit.EigenfitWarning")
 N = 60
 RNG = np.random.default_rng(0)
 SIZE, DAYS = RNG.normal(size=N), RNG.permutation(N)
+YEARS = 365 * DAYS  # in days, and too far apart to have a calendar
 KIND = np.array(["None", "aa", "Aa", None])[np.arange(N) % 4]
 Y = SIZE + np.arange(N) % 4 + DAYS / N + 0.1 * RNG.normal(size=N)
 KERNEL = ef.SpectralRegressor("rbf", length_scale=4.0, alpha=0.1)
@@ -40,8 +42,8 @@ def columns():
     return {
         "size": [None if n == 3 else float(size) for n, size in enumerate(SIZE)],
         "kind": KIND.tolist(),
-        "day": [datetime.datetime(1970, 1, 1) + datetime.timedelta(int(day)) for day in DAYS],
-        "id": list(range(N)),
+        "day": [datetime.datetime(1970, 1, 1) + datetime.timedelta(int(day)) for day in YEARS],
+        "age": list(range(N)),
         "sold": (SIZE > 0).tolist(),
     }
 
@@ -49,7 +51,7 @@ def columns():
 def by_hand():
     size = np.where(np.arange(N) == 3, np.median(np.delete(SIZE, 3)), SIZE)
     levels = [level == KIND for level in (None, "Aa", "aa", "None")]
-    return np.column_stack([size, *levels, DAYS, np.arange(N), SIZE > 0])
+    return np.column_stack([size, *levels, YEARS, np.arange(N), SIZE > 0, np.arange(N) == 3])
 
 
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
@@ -61,6 +63,30 @@ def test_a_frame_fits_as_its_columns_encoded_by_hand(model, library, tmp_path):
     assert_allclose(fitted.predict(frame), expected)
     ef.save(fitted, tmp_path / "model")
     assert_allclose(ef.load(tmp_path / "model").predict(frame[3:4]), expected[3:4])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ef.SpectralRegressor("matern52"),
+        ef.RandomFeatureRidge(n_components=400, random_state=0),
+        ef.GDPRegressor(width=None),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_every_model_learns_from_blanks_many_levels_and_the_calendar(model):
+    rng, n = np.random.default_rng(1), 600
+    size, shop = np.where(rng.random(n) < 0.3, np.nan, rng.random(n)), np.arange(n) % 150
+    days = pd.date_range("2020-01-01", periods=80)[rng.integers(80, size=n)]
+    for column, effect in (
+        (size, np.isnan(size)),
+        ([f"shop {k:03}" for k in shop], (shop >= 100) * (shop % 2)),
+        (days, days.weekday >= 5),
+    ):
+        frame = pd.DataFrame({"c": column})
+        with warnings.catch_warnings(action="ignore"):  # that rows of one day are alike
+            fitted = clone(model).fit(frame, effect + 0.1 * rng.normal(size=n))
+        assert oracles.rms(fitted.predict(frame) - effect) < 0.4 * effect.std()
 
 
 @pytest.mark.filterwarnings("ignore::eigenfit.EigenfitWarning")
@@ -117,8 +143,8 @@ def test_only_what_training_did_not_show_is_warned_of():
     model = clone(KERNEL).fit(frame, Y)
     with pytest.warns(ef.EigenfitWarning, match="'kind' has a category that training never saw"):
         model.predict(frame.assign(kind="new"))
-    with pytest.warns(ef.EigenfitWarning, match="blank 'id'"):
-        model.predict(frame.assign(id=np.nan))
+    with pytest.warns(ef.EigenfitWarning, match="blank 'age'"):
+        model.predict(frame.assign(age=np.nan))
 
 
 @pytest.mark.parametrize(
@@ -153,11 +179,11 @@ def test_a_model_of_an_array_names_a_frames_bad_column(cell):
         clone(KERNEL).fit(SIZE[:, None], Y).predict(pd.DataFrame({"size": [cell]}))
 
 
-def test_an_instant_predicts_the_same_in_any_unit_or_zone():
-    seconds = DAYS.astype("M8[D]").astype("M8[s]")
+def test_a_local_time_predicts_the_same_in_any_unit_or_zone():
+    seconds = YEARS.astype("M8[D]").astype("M8[s]")
     model = clone(KERNEL).fit(pd.DataFrame({"t": seconds}), Y)
-    expected = clone(KERNEL).fit(DAYS[:, None], Y).predict(DAYS[:, None])
-    zoned = pd.Series(seconds).dt.tz_localize("UTC").dt.tz_convert("Asia/Kolkata")
+    expected = clone(KERNEL).fit(YEARS[:, None], Y).predict(YEARS[:, None])
+    zoned = pd.Series(seconds).dt.tz_localize("Asia/Kolkata")
     for frame in (
         pd.DataFrame({"t": seconds.astype("M8[ns]")}),
         pd.DataFrame({"t": zoned}),
@@ -172,7 +198,7 @@ def test_an_instant_predicts_the_same_in_any_unit_or_zone():
 def test_pandas_own_types_read_as_polars_does():
     pytest.importorskip("pyarrow")
     data = columns() | {"day": [None, *(day.date() for day in columns()["day"][1:])]}
-    data |= {"sold": [None, *data["sold"][1:]], "id": [None, *range(1, N)]}
+    data |= {"sold": [None, *data["sold"][1:]], "age": [None, *range(1, N)]}
     expected = clone(KERNEL).fit(frame := pl.DataFrame(data), Y).predict(frame)
     arrow = frame.to_pandas(use_pyarrow_extension_array=True)
     for other in (arrow, frame.to_pandas().convert_dtypes(), frame.lazy()):
@@ -207,7 +233,7 @@ def test_an_indicator_warns_of_another_value_and_applies_to_arrays():
         assert_allclose(model.predict(frame.to_numpy()), model.predict(frame))
 
 
-def test_rare_levels_are_silent_and_unseen_ones_give_one_warning(tmp_path):
+def test_every_level_is_known_and_unseen_ones_give_one_warning(tmp_path):
     frame = pd.DataFrame({"brand": [f"b{n % 130}" for n in range(260)]})
     ef.save(clone(KERNEL).fit(frame, np.arange(260) % 130), tmp_path / "model")
     model = ef.load(tmp_path / "model")
@@ -282,10 +308,8 @@ def test_a_column_that_was_empty_in_training_is_ignored(blank):
 @pytest.mark.parametrize("frequency", ["W", "Q-MAR", "Y"])
 def test_a_period_is_the_time_at_which_it_starts(frequency):
     periods = pd.period_range("2001-01-01", periods=N, freq=frequency)
-    model = assert_fits_as(
-        pd.DataFrame({"t": periods}), periods.start_time.to_numpy("M8[D]").astype(float)[:, None]
-    )
     starts = pd.DataFrame({"t": periods.start_time})
+    model = assert_fits_as(pd.DataFrame({"t": periods}), starts)
     assert_allclose(model.predict(starts), model.predict(pd.DataFrame({"t": periods})))
 
 
@@ -301,7 +325,7 @@ def test_times_that_have_lost_their_zone_are_warned_of():
     assert_allclose(model.predict(pd.DataFrame({"t": times.astype(str)})), expected)
     for naive in (times.tz_localize(None), times.tz_localize(None).astype(str)):
         with pytest.warns(ef.EigenfitWarning, match="'t' had a time zone in training"):
-            model.predict(pd.DataFrame({"t": naive}))
+            assert_allclose(model.predict(pd.DataFrame({"t": naive})), expected)
 
 
 @pytest.mark.parametrize("make", [np.asarray, pd.Series, pl.Series, np.ndarray.tolist])

@@ -86,8 +86,8 @@ def test_every_regressor_takes_dicts(model):
             "sold",
             [
                 datetime.datetime(2020, 1, 3, 7, 8, 9, 123000),
-                pd.Timestamp("2020-01-03 16:08:09.123", tz="Asia/Tokyo"),
-                "2020-01-03T08:08:09.123+01:00",
+                pd.Timestamp("2020-01-03 07:08:09.123", tz="Asia/Tokyo"),
+                "2020-01-03T07:08:09.123+01:00",
                 "3 Jan 2020 7:08:09.123",
             ],
         ),

@@ -88,11 +88,10 @@ def test_spellings_of_one_label_are_one_category(fit):
     assert found.X[:6, 1:].argmax(axis=1).tolist() == [1, 1, 1, 1, 2, 0]
 
 
-def test_only_the_commonest_levels_are_kept(fit):
+def test_every_level_is_kept_and_many_share_one_column(fit):
     cells = [f"level {n}" for n in range(150)] * 2 + [f"level {n}" for n in range(100)]
     found = fit({"x": None, "c": cells, "y": range(400)})
-    assert set(found.names) == {f"c=level {n}" for n in range(100)}
-    assert "50 rarer values" in found.said
+    assert [found.preparation.inputs[0].levels[int(code)] for (code,) in found.X] == cells
 
 
 def test_a_frequent_word_does_not_turn_numbers_into_categories(fit):
@@ -116,13 +115,6 @@ def test_a_frequent_word_does_not_turn_numbers_into_categories(fit):
 )
 def test_dates_become_days(fit, cell, days):
     assert fit({"c": [cell] * N}, inputs=("c",)).X[0, 0] == days
-
-
-@pytest.mark.parametrize(("name", "code"), [("x", -200), ("x", 9999), ("y", -999.9)])
-def test_likely_missing_codes_are_pointed_out(fit, name, code):
-    column = {name: [code, code, *X[2:]]}
-    assert f"--missing={code}" in fit(column).said
-    assert "--missing" not in fit(column, missing=(str(code),)).said
 
 
 def test_ordinary_extremes_are_not_taken_for_codes(fit):

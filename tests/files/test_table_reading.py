@@ -47,7 +47,7 @@ def assert_same(found, expected):
 def test_clean_files_give_the_values_written(clean):
     sold, area, _, slope, price = houses()[2]
     days = (np.datetime64(sold) - np.datetime64("1970-01-01")).astype(int)
-    assert clean["sold"].X[1].tolist() == [days, area, 1, 0, 0, slope]
+    assert clean["sold"].X[1].tolist() == [days, area, 1, 0, 0, slope, sold.weekday(), 0]
     assert clean["sold"].y[1] == price
     assert np.c_[clean["lat"].X, clean["lat"].y].tolist() == [r for r in sites()[1:] if r[0]]
 
@@ -83,7 +83,9 @@ def test_frames_read_as_files_do(clean, rows, library):
         data = data.convert_dtypes()
         if "sold" in data:
             data = data.astype({"région": "category"})
-            data["sold"] = pd.to_datetime(data["sold"], utc=True).dt.tz_convert("Asia/Tokyo")
+            data["sold"] = pd.to_datetime(
+                data["sold"],
+            ).dt.tz_localize("Asia/Tokyo")
     expected = clean[rows[0][0]]
     preparation = expected.preparation
     values = frames.read(frames.by_name(data, preparation), preparation)
@@ -294,6 +296,14 @@ def shared(name, target, **flags):
 
 def test_real_files_read_as_they_are():
     assert_same(shared("raw/winequality-red.csv", "quality"), shared("wine_red.csv", "quality"))
-    assert shared("raw/auto-mpg.data", "1").X.shape == (398, 7)
+    assert shared("raw/auto-mpg.data", "1").X.shape == (398, 8)
     assert shared("raw/ENB2012_data.xlsx", "Y1", ignore=("Y2",)).X.shape == (768, 8)
-    assert shared("california_housing.csv", "median_house_value").X.shape == (20_640, 13)
+    assert shared("california_housing.csv", "median_house_value").X.shape == (20_640, 14)
+
+
+@pytest.mark.parametrize("form", ["bare totals", "totals on top", "subtotals"])
+def test_totals_are_found_in_a_file_of_many_blocks(tmp_path, monkeypatch, form):
+    rows = [houses()[0], *houses()[1:] * 8]
+    expected = prepare(saved(tmp_path, FORMS["tabs"](rows)))
+    monkeypatch.setattr("eigenfit._tables.delimited._BLOCK_CHARACTERS", 1500)
+    assert_same(prepare(saved(tmp_path, FORMS[form](rows))), expected)

@@ -210,7 +210,7 @@ def test_arrow_types_are_read_or_named(tmp_path):
     with open_table(path) as opened:
         predictions = Predictions(opened, found.preparation, lambda X: X[:, :1])
         notices = write_predictions(predictions, ["prediction"], stream := io.BytesIO())
-    assert b"1970-01-02 00:00:00" in stream.getvalue()
+    assert b"1970-01-02 05:30:00+05:30" in stream.getvalue()
     assert notices == ["Left 'month', 'wide' blank, since the type cannot be read."]
 
 

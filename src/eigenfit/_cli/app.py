@@ -3,7 +3,6 @@
 Flags about the file are gathered by name from the context, in `dataset.py`.
 """
 
-import os
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -14,7 +13,6 @@ from eigenfit import __version__
 from eigenfit._cli import flags
 from eigenfit._cli.console import running
 from eigenfit._cli.flags import Command, Group, also_taking
-from eigenfit._cli.signals import end_promptly_on_signals
 
 app = typer.Typer(
     cls=Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
@@ -34,17 +32,6 @@ class Normalization(StrEnum):
     four_pi = "4pi"
     schmidt = "schmidt"
     ortho = "ortho"
-
-
-def main() -> None:
-    end_promptly_on_signals()
-    # Polars ignores the usual limit on threads, and reads its own once, at import.
-    threads = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    if threads.isdecimal() and int(threads) > 0:
-        os.environ.setdefault("POLARS_MAX_THREADS", threads)
-    # Figures only go to files, and the backend that a notebook names may not be installed here.
-    os.environ.pop("MPLBACKEND", None)
-    app(prog_name="eigenfit", windows_expand_args=False)
 
 
 def _print_version(wanted: bool) -> None:
@@ -215,7 +202,7 @@ def grid(
     region: Annotated[
         str | None,
         typer.Option(
-            help="By default the whole globe, or on a plane the data.", metavar="W,E,S,N|data"
+            help="By default the data, or the globe for a worldwide survey.", metavar="W,E,S,N|data"
         ),
     ] = None,
     at: Annotated[

@@ -23,7 +23,6 @@ from eigenfit._estimators.table_model import model_inputs
 from eigenfit._maps.rasters import coordinate_system
 from eigenfit._tables.classes import typed
 from eigenfit._tables.columns import Roles, infer_preparation
-from eigenfit._tables.encodings import Encoding, plain
 from eigenfit._tables.matrices import (
     cluster_arrays,
     require_parquet,
@@ -153,8 +152,12 @@ class Source:
     flags: Mapping[str, Any]  # all of a command's, by name
 
     def open(self) -> AbstractContextManager[Table]:
-        options = {field.name: self.flags[field.name] for field in fields(ReadOptions)}
-        options["missing"] = tuple(options["missing"] or ())
+        options: dict[str, Any] = {
+            field.name: self.flags.get(field.name) for field in fields(ReadOptions)
+        }
+        codes = options["missing"] or ()
+        options["missing"] = tuple(code for code in codes if code != "none")
+        options["seeks_placeholders"] = "none" not in codes
         return open_table(self.path, ReadOptions(**options))
 
     def notify(self, notices: Iterable[str]) -> None:
@@ -167,7 +170,7 @@ class Source:
         scheduler: str | None = None,
         *,
         site_may_share: bool = False,
-        encoding: Encoding = plain,
+        encoding: object = None,
         classify: bool | None = False,
     ) -> Iterator[Dataset]:
         with self.open() as table:
@@ -175,7 +178,7 @@ class Source:
                 require_parquet(table)
             roles = self._roles(table)
             preparation, notices = infer_preparation(
-                table, roles, site_may_share=site_may_share, encoding=encoding, classify=classify
+                table, roles, site_may_share=site_may_share, classify=classify
             )
             _check_latitude(preparation)
             with connected(scheduler) if scheduler else nullcontext():

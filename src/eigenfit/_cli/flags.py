@@ -109,7 +109,10 @@ INPUTS: dict[str, Any] = {
 READING: dict[str, Any] = {
     "missing": Annotated[
         list[str] | None,
-        _reading(help="A value that means blank. May be repeated.", metavar="CODE"),
+        _reading(
+            help="A value that means blank, or none if even -999 is real. May be repeated.",
+            metavar="CODE",
+        ),
     ],
     "delimiter": Annotated[
         str | None,

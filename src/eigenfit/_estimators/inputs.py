@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import partial
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import check_array, check_X_y, column_or_1d, get_tags
 from sklearn.utils.validation import validate_data
 
@@ -21,17 +21,21 @@ from eigenfit._data.training_set import TrainingSet, group_codes, prepare
 from eigenfit._estimators.fitted import Fitted
 from eigenfit._kernels.named import LearnedKernel
 from eigenfit._messages import InputError, Remedy, listed, quoted
-from eigenfit._tables.encoder import encoder_of
-from eigenfit._tables.encodings import Encoding, for_learning, inherited
+from eigenfit._tables.arrays import (
+    ArrayColumns,
+    encoded_array,
+    encoded_rows,
+    infer_columns,
+    with_real_targets,
+)
+from eigenfit._tables.encodings import laid_out, laid_out_as
+from eigenfit._tables.frame_inputs import Rules, infer_inputs, with_roles
 from eigenfit._tables.frames import (
     columns_of,
     encode,
-    infer_inputs,
     is_dicts,
     is_frame,
     names_of,
-    with_exposure,
-    with_geometry,
 )
 from eigenfit._tables.preparation import CategoryInput, Input, NumberInput, Preparation
 from eigenfit._tables.table import find_name, spaced
@@ -87,49 +91,159 @@ def training_inputs(
     y: Any,
     sample_weight: Any = None,
     groups: Any = None,
-    encoding: Encoding | None = None,
+    *,
+    kernel: object = None,
+    encoding: object = None,
 ) -> Inputs:
-    """`estimator` keeps the columns' names. Without one, there is a single target."""
-    multi_output = estimator is not None and get_tags(estimator).target_tags.multi_output
+    """Return the arguments of `fit`, checked and encoded.
+
+    `estimator` supplies the settings, and keeps the names of the columns. Without one there is a
+    single target, and `kernel` is the one that the rows are for.
+    """
     X, y, preparation = _accepted(X), _quantities(unmasked(y)), None
     may_be_blank = getattr(estimator, "_takes_blank_targets", False) and _has_several_columns(y)
-    targets = _checked_names(y, "The target", may_be_blank=may_be_blank)
-    exposure = getattr(estimator, "exposure", None)
-    if isinstance(X, Prepared):
-        X, preparation, targets = X.X, X.preparation, list(X.preparation.targets)
-    elif is_frame(X):
-        geometry, encoding = "auto", encoding or encoding_of(getattr(estimator, "kernel", None))
-        if estimator is not None:  # One without this setting works only on the sphere.
-            validate_data(estimator, X, y, skip_check_array=True)
-            if _has_text_names(X):  # scikit-learn before 1.9 does not see those of Polars.
-                estimator.feature_names_in_ = np.array(X.columns, dtype=object)
-            geometry, estimator = getattr(estimator, "geometry", "sphere"), None
-        target, others = next(iter(targets), None), tuple(targets[1:])
-        preparation = Preparation(
-            target, infer_inputs(X, encoding), other_targets=others, from_frame=True
-        )
-        position = _exposure_position(exposure, X.shape[1], preparation.names)
-        preparation = with_exposure(with_geometry(preparation, geometry), position)
-        X = encode(X, preparation, geometry, is_training=True)
+    names = _checked_names(y, "The target", may_be_blank=may_be_blank)
+    if is_prepared := isinstance(X, Prepared):
+        X, preparation, names = X.X, X.preparation, list(X.preparation.targets)
+    reading = _Reading.of(estimator, kernel or encoding, names)
+    checker = estimator
+    if estimator is not None:
+        vars(estimator).pop("_array_columns", None)
+    if is_frame(X):
+        preparation, checker = reading.of_frame(X, y, sample_weight), None
+        X = encode(X, preparation, reading.geometry, is_training=True)
+
+    multi_output = estimator is not None and get_tags(estimator).target_tags.multi_output
     if may_be_blank:
-        y = _with_blanks(y, targets)
-        X, _ = _checked(estimator, X, np.broadcast_to(0.0, y.shape), multi_output=True)
+        y = _with_blanks(y, names)
+        X, _ = _checked(checker, X, np.broadcast_to(0.0, y.shape), multi_output=True)
     else:
-        X, y = _checked(estimator, X, y, multi_output=multi_output)
+        X, y = _checked(checker, X, y, multi_output=multi_output)
     weights = None if sample_weight is None else _weights(sample_weight, len(X))
+    rows = rows_of(_unboxed(X), y[:, None] if y.ndim == 1 else y, weights)
+
+    if not (is_prepared or (estimator is not None and is_classifier(estimator))):
+        rows = reading.with_real_targets(rows, may_be_blank=may_be_blank)
+    if preparation is None:
+        rows, preparation = reading.of_array(rows, is_single=X.dtype == np.float32)
     return Inputs(
-        rows_of(_unboxed(X), y[:, None] if y.ndim == 1 else y, weights),
+        rows,
         None if groups is None else group_codes(groups, len(X)),
         is_flat=y.ndim == 1,
-        target=targets[0] if len(targets) == 1 else None,
+        target=names[0] if len(names) == 1 else None,
         preparation=preparation,
-        exposure=(
-            _exposure_position(exposure, X.shape[1])
-            if preparation is None
-            else preparation.exposure_column
-        ),
-        target_names=tuple(targets),
+        exposure=preparation.exposure_column if preparation else reading.exposure(X.shape[1]),
+        target_names=tuple(names),
     )
+
+
+def encoding_of(kernel: object) -> object:
+    return kernel
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """How an estimator's settings say that its training rows are to be read."""
+
+    estimator: BaseEstimator | None
+    kernel: object
+    geometry: str
+    rules: Rules
+    resources: Resources
+    targets: Sequence[str]  # their names, if they have any
+
+    @classmethod
+    def of(
+        cls, estimator: BaseEstimator | None, kernel: object, targets: Sequence[str]
+    ) -> "_Reading":
+        setting = partial(getattr, estimator)
+        codes = missing_codes(setting("missing", None))
+        # Without an intercept, the user wants the textbook's fit to the numbers as they are.
+        seeks = codes != () and bool(setting("fit_intercept", True))
+        # An estimator without the setting works only on the sphere.
+        geometry = "auto" if estimator is None else setting("geometry", "sphere")
+        rules, resources = Rules(codes or (), seeks), Resources.of(setting("max_memory", None))
+        return cls(estimator, setting("kernel", kernel), geometry, rules, resources, targets)
+
+    def exposure(self, width: int, names: Sequence[str] = ()) -> int | None:
+        return _exposure_position(getattr(self.estimator, "exposure", None), width, names)
+
+    def of_frame(self, frame: Any, y: Any, sample_weight: Any) -> Preparation:
+        """Return the preparation of a data frame, whose names the estimator takes."""
+        if self.estimator is not None:
+            validate_data(self.estimator, frame, y, skip_check_array=True)
+            if _has_text_names(frame):  # scikit-learn before 1.9 does not see those of Polars.
+                self.estimator.feature_names_in_ = np.array(frame.columns, dtype=object)
+        names = names_of(frame)
+        position = self.exposure(len(names), names)
+        rules = replace(self.rules, exposure=None if position is None else names[position])
+        weights = None
+        if sample_weight is not None:
+            weights = np.asarray(_weights(sample_weight, len(frame)), dtype=np.float64)
+        preparation = Preparation(
+            None,
+            inputs_for(self.kernel, frame, rules, weights),
+            missing_codes=rules.missing,
+            from_frame=True,
+            exposure=rules.exposure,
+            seeks_placeholders=rules.seeks_placeholders,
+        )
+        return with_roles(self._named(preparation), self.geometry)
+
+    def of_array(self, rows: Rows, *, is_single: bool) -> tuple[Rows, Preparation | None]:
+        """Return the rows of an array, and their preparation if they need one."""
+        if not (self.rules.missing or self.rules.seeks_placeholders):
+            return rows, None
+        position = self.exposure(rows.shape[1])
+        rules = replace(self.rules, exposure=None if position is None else str(position))
+        found = infer_columns(rows, rules, self.resources, is_single=is_single)
+        if isinstance(found, ArrayColumns):
+            if self.estimator is not None:
+                self.estimator._array_columns = found
+            return rows, None
+        inputs = _laid_out_for(self.kernel, found.inputs)
+        preparation = with_roles(self._named(replace(found, inputs=inputs)), self.geometry)
+        return encoded_rows(rows, preparation, self.geometry, is_single=is_single), preparation
+
+    def with_real_targets(self, rows: Rows, *, may_be_blank: bool) -> Rows:
+        """Return the rows without those whose target is a named code. Refuse any other code."""
+        names = [f"The target {quoted(name)}" for name in self.targets] or [
+            "The target" + f" in column {j}" * (rows.n_targets > 1) for j in range(rows.n_targets)
+        ]
+        return with_real_targets(rows, names, self.rules, self.resources, may_be_blank=may_be_blank)
+
+    def _named(self, preparation: Preparation) -> Preparation:
+        target, others = next(iter(self.targets), None), tuple(self.targets[1:])
+        return replace(preparation, target=target, other_targets=others)
+
+
+def missing_codes(missing: Any) -> tuple[str, ...] | None:
+    """Return the parameter `missing` as text, which is how a file's codes are given too."""
+    if missing is None:
+        return None
+    codes = [missing] if isinstance(missing, str) or not np.iterable(missing) else list(missing)
+    if any(isinstance(c, bool) or not isinstance(c, str | Real | date) for c in codes):
+        raise ValueError(
+            f"missing must be a list of codes, such as [-1, 'unknown'], or () to say that there "
+            f"are none; got {missing!r}."
+        )
+    return tuple(map(str, codes))
+
+
+def inputs_for(
+    kernel: object, frame: Any, rules: Rules, weights: Array | None = None
+) -> tuple[Input, ...]:
+    """Return a frame's inputs. A learned kernel gets the columns that it was learned on."""
+    if isinstance(kernel, LearnedKernel):
+        used = kernel.labels and {kernel.labels[j].name for j in kernel.scaling.columns}
+        rules = replace(rules, kept=used or names_of(frame))
+    return _laid_out_for(kernel, infer_inputs(frame, rules, weights))
+
+
+def _laid_out_for(kernel: object, inputs: tuple[Input, ...]) -> tuple[Input, ...]:
+    if isinstance(kernel, LearnedKernel):
+        return laid_out_as(kernel.labels or (), inputs)
+    return laid_out(inputs)
 
 
 def _exposure_position(exposure: object, width: int, names: Sequence[str] = ()) -> int | None:
@@ -167,17 +281,11 @@ def _with_blanks(y: Any, names: Sequence[str]) -> Any:
     return y
 
 
-def encoding_of(kernel: object) -> Encoding:
-    """Return the encoding of a table. A learned kernel needs the columns that it was learned on."""
-    if isinstance(kernel, LearnedKernel):
-        return partial(inherited, kernel.labels or ())
-    return for_learning
-
-
 @_explaining_text()
 def prediction_rows(estimator: BaseEstimator, X: Any, fitted: Fitted) -> Any:
-    """X as the matrix that the fit's predictor takes."""
+    """Return X as the matrix that the fit's predictor takes."""
     X, preparation = _accepted(X), fitted.preparation
+    geometry = fitted.predictor.scaling.geometry.name
     if preparation is not None and preparation.from_frame:
         if is_frame(X):
             _check_columns(estimator, X, preparation)
@@ -188,10 +296,10 @@ def prediction_rows(estimator: BaseEstimator, X: Any, fitted: Fitted) -> Any:
                     "Polars data frame with the same columns, a dict or a list of dicts; got "
                     f"{type(X).__name__}."
                 )
-            if encoder_of(preparation).is_identity:
-                return _checked_rows(estimator, X)
+            if preparation.is_numeric:
+                return encoded_array(_checked_rows(estimator, X), preparation, geometry)
             X = np.asarray(_checked_rows(estimator, X))
-        return encode(X, preparation, fitted.predictor.scaling.geometry.name)
+        return encode(X, preparation, geometry)
     if is_dicts(X):
         raise ValueError(
             "This model was not fitted on a data frame, so it has no names to match with a dict's "
@@ -199,7 +307,8 @@ def prediction_rows(estimator: BaseEstimator, X: Any, fitted: Fitted) -> Any:
         )
     if is_frame(X):
         _checked_names(X, "Column")
-    return _checked_rows(estimator, X)
+    X, columns = _checked_rows(estimator, X), getattr(estimator, "_array_columns", None)
+    return X if columns is None else encoded_array(X, columns, geometry)
 
 
 def _is_of_numbers(column: Input) -> bool:

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from eigenfit._arguments import number
-from eigenfit._estimators.inputs import encoding_of
+from eigenfit._estimators.inputs import inputs_for
 from eigenfit._kernels.named import KernelName, LearnedKernel, named_family
 from eigenfit._tables.encoder import encoder_of
-from eigenfit._tables.frames import by_name, infer_inputs, is_frame, read
+from eigenfit._tables.frame_inputs import Rules
+from eigenfit._tables.frames import by_name, is_frame, read
 from eigenfit._tables.preparation import Preparation
 from eigenfit._types import Array
 
@@ -41,8 +42,8 @@ def kernel_matrix(
 
 def _scaled_rows(kernel: LearnedKernel, frames: Sequence[Any]) -> list[Array]:
     """Encode and scale data frames for a learned kernel. The first frame's medians fill blanks."""
-    inputs = infer_inputs(frames[0], encoding_of(kernel))
-    preparation = Preparation(None, inputs, from_frame=True)
+    inputs = inputs_for(kernel, frames[0], Rules(seeks_placeholders=True))
+    preparation = Preparation(None, inputs, from_frame=True, seeks_placeholders=True)
     sources = kernel.sources(len(preparation.labels), preparation.labels)
     matrices = (
         encoder_of(preparation).matrix(read(by_name(X, preparation), preparation)) for X in frames

@@ -2,10 +2,13 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from sys import float_info
 from typing import Any
 
-from eigenfit._io.schema import Family, Node, record
-from eigenfit._tables.calendar import PERIODS, is_zone
+from eigenfit._io.legacy_columns import CappedCategory
+from eigenfit._io.schema import KINDS, Family, Node, record
+from eigenfit._tables.arrays import ArrayColumns
+from eigenfit._tables.calendar import FLAGS, PERIODS
 from eigenfit._tables.preparation import (
     CategoryInput,
     DateInput,
@@ -13,17 +16,21 @@ from eigenfit._tables.preparation import (
     NumberInput,
     Preparation,
 )
+from eigenfit._tables.zones import is_zone
 from eigenfit._types import BLANK
 
 INPUTS: Family[[], Input] = Family()
-_QUANTITY = "name median minimum maximum had_blanks treatment parts"
+_ANY = float_info.max
+_QUANTITY = "name median minimum maximum had_blanks treatment parts placeholders"
 
 
 def _quantity(node: Node, known_parts: Collection[str]) -> tuple[Any, ...]:
     numbers = (node[key].number() for key in ("median", "minimum", "maximum"))
     treatment = node["treatment"].optional(Node.one_of, ("value", "indicator", "ignored"))
     parts = node["parts"].optional(Node.each, Node.one_of, known_parts) or ()
-    return node["name"].text(), *numbers, node["had_blanks"].flag(), treatment or "value", parts
+    placeholders = node["placeholders"].optional(Node.each, Node.number, -_ANY, _ANY) or ()
+    had_blanks = node["had_blanks"].flag()
+    return node["name"].text(), *numbers, had_blanks, treatment or "value", parts, placeholders
 
 
 @INPUTS.record("number_input", NumberInput, f"{_QUANTITY} decimal unit")
@@ -42,27 +49,42 @@ def _date_input(node: Node) -> DateInput:
     zone = node["zone"].optional(Node.text)
     node["zone"].require(zone is None or is_zone(zone), "be a time zone that this machine knows")
     return replace(
-        DateInput(*_quantity(node, [BLANK, *PERIODS])),
+        DateInput(*_quantity(node, [BLANK, *PERIODS, *FLAGS])),
         order=order,
         has_zone=node["has_zone"].optional(Node.flag),
         zone=zone,
     )
 
 
-@INPUTS.record("category_input", CategoryInput, "name levels rare is_coded")
+@INPUTS.record(
+    "category_input", CategoryInput, "name levels is_coded", rare=lambda c: getattr(c, "rare", None)
+)
 def _category_input(node: Node) -> CategoryInput:
     levels = node["levels"].each(Node.text)
     node["levels"].require(0 < len(levels) == len(set(levels)), "be different labels")
-    rare = node["rare"].optional(Node.each, Node.integer) or ()
-    is_coded = bool(node["is_coded"].optional(Node.flag))
-    return CategoryInput(node["name"].text(), levels, rare, is_coded)
+    fields = node["name"].text(), levels, bool(node["is_coded"].optional(Node.flag))
+    rare = node["rare"].optional(Node.each, Node.integer)
+    return CappedCategory(*fields, rare) if rare else CategoryInput(*fields)
+
+
+KINDS[CappedCategory] = KINDS[CategoryInput]
+
+
+@record("array_columns", ArrayColumns, "statistics missing_codes seeks_placeholders exposure")
+def read_array_columns(node: Node, width: int) -> ArrayColumns:
+    return ArrayColumns(
+        node["statistics"].floats(3, width),
+        node["missing_codes"].each(Node.text),
+        node["seeks_placeholders"].flag(),
+        node["exposure"].optional(Node.integer, high=width - 1),
+    )
 
 
 @record(
     "preparation",
     Preparation,
     "target inputs weights missing_codes on_globe n_unnamed_columns groups sigma other_targets "
-    "from_frame on_plane crs classes exposure",
+    "from_frame on_plane crs classes exposure seeks_placeholders",
 )
 def read_preparation(node: Node) -> Preparation:
     inputs, on_globe = node["inputs"].each(INPUTS.read), node["on_globe"].flag()
@@ -93,4 +115,5 @@ def read_preparation(node: Node) -> Preparation:
         crs=node["crs"].optional(Node.text),
         classes=classes,
         exposure=exposure,
+        seeks_placeholders=bool(node["seeks_placeholders"].optional(Node.flag)),
     )

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from eigenfit._tables.labels import BLANKS
+from eigenfit._tables.placeholders import BLANKS
 from eigenfit._tables.table import is_coordinate
+from eigenfit._types import Array
 
 _PLAIN_CHARACTERS = dict(
     zip("０１２３４５６７８９．，＋－−–’\u00a0\u202f\u2009", "0123456789.,+---'   ", strict=True)
@@ -59,6 +60,13 @@ def parse_numbers(text: pl.Series, decimal: str) -> pl.Series:
     if rest.is_empty():
         return values
     return values.scatter(rest, _parse_bare(_bare(text.gather(rest)), decimal))
+
+
+def numbers_among(texts: Sequence[str], decimal: str) -> Array:
+    """Return those of the texts that are numbers, with this decimal mark or else with a point."""
+    cells = pl.Series(texts, dtype=pl.String)
+    numbers = parse_numbers(cells, decimal).fill_null(parse_numbers(cells, "."))
+    return numbers.drop_nulls().to_numpy()
 
 
 def is_number(text: pl.Series) -> pl.Series:

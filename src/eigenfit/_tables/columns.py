@@ -1,21 +1,19 @@
 """Which column of a training file plays which part, and what the user is told about each."""
 
-import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from eigenfit._data.geometry import is_sphere
-from eigenfit._messages import InputError, Remedy, counted, listed, quoted, summarised
-from eigenfit._tables.calendar import zone_of
-from eigenfit._tables.cells import COMPASS, as_text, is_readable, tidy
+from eigenfit._messages import Advice, InputError, Remedy, counted, listed, quoted, summarised
+from eigenfit._tables import identifiers
+from eigenfit._tables.cells import COMPASS, as_text, tidy
 from eigenfit._tables.classes import classes_in
-from eigenfit._tables.conventions import read_values
-from eigenfit._tables.encodings import Encoding, plain
+from eigenfit._tables.conventions import read_days, read_values
+from eigenfit._tables.encodings import laid_out
 from eigenfit._tables.inference import (
     Kind,
     are_codes,
@@ -28,6 +26,7 @@ from eigenfit._tables.inference import (
 )
 from eigenfit._tables.labels import category, folded, label_counts, merged
 from eigenfit._tables.matrices import has_unit_rows
+from eigenfit._tables.placeholders import blanks_notices, require_real_target
 from eigenfit._tables.preparation import (
     CategoryInput,
     DateInput,
@@ -36,27 +35,15 @@ from eigenfit._tables.preparation import (
     NumberInput,
     Preparation,
     Quantity,
+    placeholders_of,
 )
 from eigenfit._tables.table import Batch, Table, check_encoded_width, site_among, words
-from eigenfit._types import BLANK, Array
-
-_IDENTIFIER_NAME = re.compile(
-    r"(.* )?(id|uid|uuid|guid|identifier|no|nr)|id .*|index|idx|key|unnamed \d+|index level \d+"
-    r"|(row|record|serial|sample|case|obs|s|sl|sr) ?(id|no|nr|num|number|index)?"
-)
-_MEASURE_NAME = re.compile(
-    r"(.* )?(t|x|n|age|time|step|epoch|period|(second|minute|hour|day|week|month|year)s?)( .*)?"
-)
-_MISSING_CODE = re.compile(r"-?9{2,}(\.9+)?|-9|-200|-999\.25|-?(7{3,}|8{3,})|-32768|-?3276[67]")
-_FILL_VALUE = 1e20
-_MOST_RARE_LABELS = 20
+from eigenfit._types import BLANK
 
 _SHORT_YEAR = r"^\s*[0-9]{2}[-/. ]\w+[-/. ][0-9]{2}(?:[ T]|$)"
 
 DECIMAL_COMMA = "Read numbers with a decimal comma, so 1,5 is one and a half."
 _CONSTANT = "the same in every row"
-_COUNTER = "a row counter (--inputs overrides this)"
-_INDEX = "the stored index of a data frame (--inputs overrides this)"
 
 
 @dataclass(frozen=True)
@@ -142,7 +129,6 @@ def infer_preparation(
     roles: Roles,
     *,
     site_may_share: bool = False,
-    encoding: Encoding = plain,
     classify: bool | None = False,
 ) -> tuple[Preparation, list[str]]:
     """Infer how to turn `table` into a matrix, and say all that was done, from opening it on.
@@ -152,7 +138,7 @@ def infer_preparation(
     easting and a northing. If `classify` is None, the target holds classes if it is text.
     """
     roles = roles.matched(table)
-    selector = _Selector(table, roles, encoding, classify)
+    selector = _Selector(table, roles, classify)
     on_plane, is_alone = roles.x is not None, set(selector.candidates) == set(roles.site)
     site = roles.site if site_may_share or on_plane or is_alone else ()
     inputs = selector.select(site)
@@ -182,6 +168,7 @@ def infer_preparation(
         other_targets=roles.other_targets,
         classes=selector.classes,
         exposure=roles.exposure,
+        seeks_placeholders=table.options.seeks_placeholders,
     )
     check_encoded_width(len(preparation.columns), table.name)
     has_blanks = any(isinstance(column, NumberInput) and column.had_blanks for column in inputs)
@@ -203,10 +190,8 @@ def _is_complete_site(lat: NumberInput, lon: NumberInput, *, on_plane: bool) -> 
 class _Selector:
     """Holds the sample and the columns' conventions, and the notices of the latest selection."""
 
-    def __init__(
-        self, table: Table, roles: Roles, encoding: Encoding, classify: bool | None
-    ) -> None:
-        self.encoding, self.classify = encoding, classify
+    def __init__(self, table: Table, roles: Roles, classify: bool | None) -> None:
+        self.classify = classify
         self.table, self.roles, self.missing = table, roles, table.options.missing
         self.candidates = roles.candidates(table)
         table.require_readable([*roles.outcomes, *self.candidates, *filter(None, [roles.groups])])
@@ -223,6 +208,11 @@ class _Selector:
             if name not in self.identifiers
         }
         self.quantities = quantities_of(table, self.kinds)
+        for name, column in self.quantities.items():
+            if isinstance(column, DateInput):
+                cells = self.sample.column(name)
+                days = read_days(column, cells, self.missing)
+                self.quantities[name] = column.with_zone(cells, days)
         self.classes: tuple[str, ...] = ()
         if self.kinds[roles.target] is Kind.TEXT:
             self.quantities[roles.target] = target = classes_in(table, roles.target)
@@ -234,9 +224,10 @@ class _Selector:
         # pandas and R save their row labels, however shuffled, in a first column with no name.
         if self.table.has_header and name == self.table.columns[0] == "1":
             is_alone = "2" not in self.table.columns and len(self.candidates) > 1
-            is_labels = is_alone and _holds_keys(cells)
+            is_labels = is_alone and identifiers.holds_keys(as_text(cells))
             return is_labels and kind_of(cells, self.missing) is Kind.NUMBER
-        return bool(_IDENTIFIER_NAME.fullmatch(words(name))) and _holds_keys(cells)
+        is_key = identifiers.is_identifier(name, lambda: as_text(cells))
+        return is_key and kind_of(cells, self.missing) is not Kind.NESTED
 
     def _kind(self, name: str) -> Kind:
         cells = self.sample.column(name)
@@ -272,27 +263,28 @@ class _Selector:
             )
         others = [name for name in self._worth_keeping(site) if name not in site]
         kept = [*site] if alone else [*site, *others]
-        inputs = tuple(map(self._fitted, kept))
-        inputs = self.encoding(inputs)
-        numbers = [n for n in (*self.roles.targets, *kept) if self.kinds[n] is Kind.NUMBER]
-        self.notices += _codes_notices({n: self.values[n] for n in numbers}, self.extents)
+        inputs = laid_out(tuple(map(self._fitted, kept)))
+        numbers = [name for name in kept if self.kinds[name] is Kind.NUMBER]
+        self.notices += as_flags(blanks_notices(placeholders_of(inputs)))
         self.notices += _clash_notices([n for n in others if n in numbers], self.sample)
         self.notices += _dates_notices(inputs, self.sample)
         self.notices += _blanks_notices(inputs, self.extents)
-        self.notices += _categories_notices(inputs, self.spellings, self.levels)
+        self.notices += _categories_notices(inputs, self.spellings)
         return inputs
 
     def _fitted(self, name: str) -> Input:
         if (column := self.quantities.get(name)) is None:
             return category(name, self.levels[name])
-        if isinstance(column, DateInput):
-            column = replace(column, zone=zone_of(self.sample.column(name), self.values[name]))
         column = column.fitted(self.values[name], self.extents[name])
         # A blank exposure is refused, with its line, when the rows are encoded.
         return replace(column, treatment="value") if name == self.roles.exposure else column
 
     def _keep_rows_with(self, required: Sequence[tuple[str, ...]]) -> None:
-        survey = survey_table(self.table, self.quantities, required)
+        survey = survey_table(self.table, self.quantities, required, self.roles.weights)
+        while self.table.options.seeks_placeholders and self._finds_placeholders(survey.extents):
+            survey = survey_table(self.table, self.quantities, required, self.roles.weights)
+        if survey.n_rows and self.roles.weights and survey.extents[self.roles.weights].is_empty:
+            raise ValueError(f"Every weight in {quoted(self.roles.weights)} is zero. Check it.")
         self.extents = survey.extents
         either = {names: " or ".join(map(quoted, names)) for names in required}
         empty = [quoted(name) for name in self.roles.targets if self.extents[name].is_empty]
@@ -315,29 +307,37 @@ class _Selector:
         }
         self.levels = {name: merged(self.spellings[name], self.missing) for name in texts}
 
+    def _finds_placeholders(self, extents: Mapping[str, Extent]) -> bool:
+        """Mark the inputs' placeholders, and return whether any is new. Refuse one in a target."""
+        for name in () if self.classes else self.roles.targets:
+            require_real_target(f"The target {quoted(name)}", extents[name].ends)
+        found = {
+            name: column.with_placeholders(extents[name].ends)
+            for name, column in self.quantities.items()
+            if name in self.candidates and name != self.roles.exposure and not column.placeholders
+        }
+        self.quantities |= found
+        return any(column.placeholders for column in found.values())
+
     def _worth_keeping(self, site: Sequence[str]) -> Sequence[str]:
-        reasons = {
+        """Return the candidates that become inputs, and give notice of the others."""
+        objections = {
             name: None if name in site else self._objection(name)
             for name in self.candidates
             if name != self.roles.exposure
         }
-        if all(reasons.values()):  # With nothing else to go on, the rows' labels are the input.
-            reasons = {n: None if why in (_COUNTER, _INDEX) else why for n, why in reasons.items()}
-        set_aside = defaultdict(list)
-        for name, reason in reasons.items():
-            if reason:
-                set_aside[reason].append(name)
-        asides = [f"Set aside {listed(names)}: {reason}." for reason, names in set_aside.items()]
-        if all(reasons.values()):
-            why = " ".join(asides) or "Check --ignore and --delimiter."
+        reasons = identifiers.set_aside(objections)
+        notices = as_flags(identifiers.set_aside_notices(reasons))
+        if len(reasons) == len(objections):
+            why = " ".join(notices) or "Check --ignore and --delimiter."
             raise ValueError(f"{self.table.name} has no column left to use as an input. {why}")
-        self.notices += asides
-        return [name for name in self.candidates if not reasons.get(name)]
+        self.notices += notices
+        return [name for name in self.candidates if name not in reasons]
 
     def _objection(self, name: str) -> str | None:
-        """Why a column should not be an input, if there is a reason."""
+        """Return why a column should not be an input, if there is a reason."""
         if name in self.identifiers:
-            return "an identifier (--inputs overrides this)"
+            return identifiers.IDENTIFIER
         kind = self.kinds[name]
         if kind is Kind.NESTED:
             return "not numbers, dates or text"
@@ -346,16 +346,14 @@ class _Selector:
         if name in self.chosen:
             return None
         if name in self.table.index:
-            return _INDEX
+            return identifiers.STORED_INDEX
         if kind is Kind.TEXT:
-            filled = [count for level, count in self.levels[name].items() if level]
-            if _is_free_text(len(filled), sum(filled)):
-                return "text that seldom repeats, like an identifier (--inputs overrides this)"
-            return _CONSTANT if len(self.levels[name]) < 2 else None
-        if self.extents[name].minimum == self.extents[name].maximum:
+            levels = self.levels[name]
+            return _CONSTANT if len(levels) < 2 else identifiers.objection_to_text(levels)
+        if self.extents[name].is_constant:
             return None if self.extents[name].n_blank or self._starts_on_sphere() else _CONSTANT
-        is_counter = _is_row_counter(name, self.values[name], self.positions)
-        return _COUNTER if is_counter else None
+        is_counter = identifiers.is_row_counter(name, self.values[name], self.positions)
+        return identifiers.COUNTER if is_counter else None
 
     def _starts_on_sphere(self) -> bool:
         """Points on a sphere need every coordinate, even one that never changes."""
@@ -363,41 +361,10 @@ class _Selector:
         return is_sphere(X) and not np.isnan(X).any(axis=1).all()
 
 
-def _holds_keys(cells: pl.Series) -> bool:
-    """Whether a column has no fractions, and hardly repeats itself."""
-    if not is_readable(cells.dtype):
-        return False
-    text = tidy(cells).drop_nulls()
-    numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    has_fractions = (numbers % 1 != 0).any()
-    return not has_fractions and text.n_unique() > max(2, 0.9 * len(text))
-
-
-def _is_row_counter(name: str, values: Array, positions: Array) -> bool:
-    """Whether a column counts the rows from 0 or 1, and is not named as a measure of anything."""
-    offsets = values - positions
-    counts = len(values) > 4 and offsets[0] in (0, 1) and bool(np.all(offsets == offsets[0]))
-    return counts and not _MEASURE_NAME.fullmatch(words(name))
-
-
-def _is_free_text(n_distinct: int, n_filled: int) -> bool:
-    """Whether labels repeat too seldom to learn anything from."""
-    return n_distinct == n_filled > 4 or n_distinct > max(_MOST_RARE_LABELS, n_filled / 2)
-
-
-def _likely_missing_code(values: Array, minimum: float, maximum: float) -> float | None:
-    """An extreme that has the look of a code, and stands apart from the other values."""
-    for extreme in (minimum, maximum):
-        if not (_MISSING_CODE.fullmatch(f"{extreme:g}") or abs(extreme) >= _FILL_VALUE):
-            continue
-        rest = values[values != extreme]
-        if not len(rest):
-            continue
-        low, high = float(rest.min()), float(rest.max())
-        gap = max(low - extreme, extreme - high)
-        if extreme < 0 <= low or gap > max(high - low, abs(extreme) / 2) / 2:
-            return extreme
-    return None
+def as_flags(notices: Iterable[Advice]) -> list[str]:
+    """Return the notices as text, with those of their remedies that are flags."""
+    flags = {"--inputs": "--inputs", "missing=()": "--missing none"}
+    return [notice.worded(flags.get) for notice in notices]
 
 
 def unit_notices(quantities: Collection[Quantity]) -> list[str]:
@@ -411,20 +378,6 @@ def unit_notices(quantities: Collection[Quantity]) -> list[str]:
     ]
 
 
-def _codes_notices(samples: Mapping[str, Array], extents: Mapping[str, Extent]) -> list[str]:
-    codes = defaultdict(list)
-    for name, values in samples.items():
-        extent = extents[name]
-        code = _likely_missing_code(values[~np.isnan(values)], extent.minimum, extent.maximum)
-        if code is not None:
-            codes[repr(code).removesuffix(".0")].append(name)
-    return [
-        f"{code} in {listed(columns)} looks like a code for a missing value, but was used as "
-        f"a number. If it is a code, pass --missing={code}."
-        for code, columns in codes.items()
-    ]
-
-
 def _dates_notices(inputs: Sequence[Input], sample: Batch) -> list[str]:
     """The range shows at a glance whether the dates were read in the right order."""
     notices = []
@@ -434,8 +387,9 @@ def _dates_notices(inputs: Sequence[Input], sample: Batch) -> list[str]:
         first, last = (
             np.datetime64(int(day // 1), "D") for day in (column.minimum, column.maximum)
         )
-        is_times = column.minimum >= 0 and column.maximum < 1
-        read = "times" if is_times else f"dates from {first} to {last}"
+        read = f"dates from {first} to {last}"
+        if column.zone is None:
+            read = "times" if column.minimum >= 0 and column.maximum < 1 else "durations, in days"
         order, advice = column.order, ""
         if order != "ymd" and as_text(sample.column(column.name)).str.contains(_SHORT_YEAR).any():
             order, advice = order or "dmy", " If the year comes first, pass --date-order ymd."
@@ -473,25 +427,18 @@ def _clash_notices(names: Sequence[str], sample: Batch) -> list[str]:
 
 
 def _categories_notices(
-    inputs: Sequence[Input],
-    spellings: Mapping[str, Collection[str]],
-    levels: Mapping[str, Collection[str]],
+    inputs: Sequence[Input], spellings: Mapping[str, Collection[str]]
 ) -> list[str]:
-    encoded, cut = {}, {}
+    encoded = {}
     for column in inputs:
         if not isinstance(column, CategoryInput):
             continue
-        name, n_kept = column.name, len(column.levels)
+        name = column.name
         blanks = ", one of them for blanks" if "" in column.levels else ""
         has_cases = len({folded(text) for text in spellings[name]}) < len(spellings[name])
         cases = ", ignoring letter case" if has_cases else ""
-        encoded[name] = f"Encoded {quoted(name)} as {n_kept} categories{blanks}{cases}."
-        if n_rare := len(levels[name]) - n_kept:
-            cut[name] = f"In {quoted(name)}, {n_rare:,} rarer values count as none of those."
-    return [
-        *summarised(encoded, "Encoded as categories the text of"),
-        *summarised(cut, "Kept only the commonest values of"),
-    ]
+        encoded[name] = f"Encoded {quoted(name)} as {len(column.levels)} categories{blanks}{cases}."
+    return summarised(encoded, "Encoded as categories the text of")
 
 
 def _site_notices(

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -22,10 +21,10 @@ from eigenfit._tables.cells import (
     without_unit,
 )
 from eigenfit._tables.classes import ClassColumn
-from eigenfit._tables.dates import order_evidence, parse_dates
+from eigenfit._tables.dates import order_evidence, parse_dates, parse_offsets
 from eigenfit._tables.options import ReadOptions
 from eigenfit._tables.preparation import DateInput, NumberInput, Quantity
-from eigenfit._tables.table import ZONE, Batch, Table, column_names, days_of, require_threads
+from eigenfit._tables.table import Batch, Table, column_names, days_of, offsets_of, require_threads
 from eigenfit._types import Array
 
 # From cells to a verdict on each, which ends in ? if the cell can be read in two ways.
@@ -33,32 +32,45 @@ Judge: TypeAlias = Callable[[pl.Series], pl.Series]
 
 _WITNESS_ROWS = 200
 _UNIT_ROWS = 2000
+_SERIAL_ZERO = -25_569  # 1899-12-30, from which spreadsheets count days
+_SERIAL_REACH = 30 * 365  # Farther from training, a number may count days from another date.
 
 
 def read_values(
     column: Quantity, batch: Batch, missing: tuple[str, ...], *, takes_booleans: bool = False
 ) -> Array:
-    """A column's numbers or days, with NaN for blanks. A frame's booleans may be saved as text."""
+    """Return a column's numbers or days, with NaN for blanks and for missing-value codes.
+
+    A column that held booleans in a frame `takes_booleans`, which a file spells as text.
+    """
     cells = batch.column(column.name)
     if isinstance(column, ClassColumn):
         expected = f"one of the model's classes, {listed(column.classes)}"
         return _checked(column.codes(cells), batch, column.name, missing, expected)
-    if isinstance(column, NumberInput):
-        decimal = column.decimal or "."
+    if isinstance(column, DateInput):
+        values = read_days(column, cells, missing)
+        expected = f"a date in the order {column.order}" if column.order else "a date"
+    else:
+        assert isinstance(column, NumberInput)
         values = _numbers(column, batch, takes_booleans)
-        expected = "a finite number" if decimal == "." else "a number with a decimal comma"
+        expected = "a number with a decimal comma" if column.decimal == "," else "a finite number"
         expected += f" in {column.unit}" if column.unit not in (None, COMPASS, PER_CENT) else ""
-        values = _checked(values, batch, column.name, missing, expected)
-        if not missing:
-            return values
-        codes = numeric_codes(missing, decimal, single=cells.dtype == pl.Float32)
-        return np.where(np.isin(values, codes), np.nan, values)
+    values = _checked(values, batch, column.name, missing, expected)
+    return column.without_codes(values, missing, is_single=cells.dtype == pl.Float32)
+
+
+def read_days(column: DateInput, cells: pl.Series, missing: tuple[str, ...]) -> Array:
+    """Return a column's days as training counted them, with NaN wherever there is no date."""
     if cells.dtype.is_temporal():
-        return days_of(cells)
-    order = getattr(column, "order", None)
-    days = parse_dates(tidy(cells, missing), order or "dmy").to_numpy()
-    expected = f"a date in the order {order}" if order else "a date"
-    return _checked(days, batch, column.name, missing, expected)
+        return column.on_clock(days_of(cells), offsets_of(cells))
+    text = tidy(cells, missing)
+    days = parse_dates(text, column.order or "dmy").to_numpy()
+    if column.zone is not None and column.minimum < column.maximum:
+        # A spreadsheet's date that has lost its format is a count of days, near those of training.
+        serials = text.cast(pl.Float64, strict=False).to_numpy() + _SERIAL_ZERO
+        is_near = np.abs(serials - serials.clip(column.minimum, column.maximum)) < _SERIAL_REACH
+        days = np.where(np.isnan(days) & is_near, np.rint(serials * 86_400) / 86_400, days)
+    return column.on_clock(days, parse_offsets(text))
 
 
 def _numbers(column: NumberInput, batch: Batch, takes_booleans: bool) -> Array:
@@ -78,14 +90,6 @@ def _numbers(column: NumberInput, batch: Batch, takes_booleans: bool) -> Array:
                 "cent, so write it with % too."
             )
     return values
-
-
-@lru_cache
-def numeric_codes(missing: Sequence[str], decimal: str, *, single: bool) -> Array:
-    codes = pl.Series(missing)
-    numbers = parse_numbers(codes, decimal).fill_null(parse_numbers(codes, "."))
-    # In single precision, -999.9 is another number.
-    return (numbers.cast(pl.Float32) if single else numbers).to_numpy()
 
 
 def _checked(
@@ -110,7 +114,9 @@ def _checked(
     return np.where(np.isinf(values), np.nan, values)
 
 
-def text_table(texts: Mapping[str, Sequence[str | None]], source: str) -> Table:
+def text_table(
+    texts: Mapping[str, Sequence[str | None]], missing: tuple[str, ...], source: str
+) -> Table:
     """Columns of text in memory as a table, whose rows count from 0."""
     require_threads()
     names = column_names(list(texts), source)
@@ -120,15 +126,14 @@ def text_table(texts: Mapping[str, Sequence[str | None]], source: str) -> Table:
     def read(columns: Sequence[str]) -> Iterator[Batch]:
         yield Batch.of_rows(pl.DataFrame([series[name] for name in columns]), 0)
 
-    return Table(source, names, len(series[names[0]]), read)
+    return Table(source, names, len(series[names[0]]), read, ReadOptions(missing))
 
 
 def read_texts(
     texts: Sequence[tuple[Quantity, Sequence[str | None]]], missing: tuple[str, ...], source: str
 ) -> list[Array]:
     """The values of text in memory. Training's conventions hold, so a row reads alike alone."""
-    table = text_table({column.name: cells for column, cells in texts}, source)
-    table = replace(table, options=ReadOptions(missing))
+    table = text_table({column.name: cells for column, cells in texts}, missing, source)
     columns = [replace(c, name=name) for (c, _), name in zip(texts, table.columns, strict=True)]
     unknown = [c for c in columns if not (getattr(c, "decimal", None) or getattr(c, "order", None))]
     found, batch = with_conventions(table, unknown), next(table.read(table.columns))
@@ -149,13 +154,8 @@ def with_conventions(table: Table, columns: Sequence[Quantity]) -> dict[str, Qua
         name: replace(c, decimal=marks.get(name, options.decimal or "."), unit=units.get(name))
         for name, c in numbers.items()
     }
-    for cells in next(table.read(list(dates))).cells if dates else ():
-        if cells.dtype.is_temporal():
-            has_zone = bool(getattr(cells.dtype, "time_zone", None))
-        else:
-            has_zone = tidy(cells, options.missing).str.contains(ZONE).all()
-        order = orders.get(cells.name, options.date_order)
-        found[cells.name] = replace(dates[cells.name], order=order, has_zone=has_zone)
+    for name, column in dates.items():
+        found[name] = replace(column, order=orders.get(name, options.date_order))
     return found
 
 

@@ -13,8 +13,16 @@ import numpy as np
 
 from eigenfit._data.geometry import lengths, off_sphere
 from eigenfit._messages import listed, quoted, warn
-from eigenfit._tables.labels import RARE, Levels
-from eigenfit._tables.preparation import CategoryInput, Input, Preparation, Quantity
+from eigenfit._tables.labels import NO_LEVEL, Levels
+from eigenfit._tables.placeholders import blanks_notices, ends_of, looks_like_code
+from eigenfit._tables.preparation import (
+    CategoryInput,
+    DateInput,
+    Input,
+    Preparation,
+    Quantity,
+    placeholders_of,
+)
 from eigenfit._tables.table import batch_rows
 from eigenfit._types import Array
 
@@ -52,6 +60,8 @@ class Encoder:
         )
         self._had_blanks = np.array([c.had_blanks for c in quantities])
         self._is_exposure = np.array([name == preparation.exposure for name in self.names])
+        self._quantities, self._is_date = quantities, [isinstance(c, DateInput) for c in inputs]
+        self._is_searched = self._is_value & ~self._is_exposure & preparation.seeks_placeholders
         # An empty column of text has the one level of a blank.
         self._constants = self._starts[[c.name in self.levels for c in inputs] & ~self._is_level]
 
@@ -59,7 +69,7 @@ class Encoder:
         X, is_value = np.zeros((len(values), self.width)), self._is_value
         numbers = values[:, is_value]
         X[:, self._starts[is_value]] = np.where(np.isnan(numbers), self._medians[is_value], numbers)
-        X[:, self._starts[self._is_coded]] = np.fmax(values[:, self._is_coded], RARE)
+        X[:, self._starts[self._is_coded]] = np.fmax(values[:, self._is_coded], NO_LEVEL)
         rows, inputs = np.nonzero((values >= 0) & (self._is_level & ~self._is_coded))
         X[rows, self._starts[inputs] + values[rows, inputs].astype(np.intp)] = 1
         X[:, self._constants] = 1
@@ -112,6 +122,29 @@ class Encoder:
         for text, found in findings.items():
             if found.any():
                 warn(text.format(listed([self.names[j] for j in np.flatnonzero(found.any(0))])))
+
+    def code_suspects(self, values: Array) -> Array:
+        """Return the inputs whose smallest or largest value is a usual code, and new."""
+        ends = np.array([f.reduce(values, axis=0) for f in (np.fmin, np.fmax)], float)
+        is_new = ((ends < self._lows) | (ends > self._highs)) & self._is_searched
+        if is_new.any():  # which is seldom, and one row must be quick
+            is_day = looks_like_code(ends, is_date=True)
+            is_new &= np.where(self._is_date, is_day, looks_like_code(ends))
+        return np.flatnonzero(is_new.any(axis=0))
+
+    def blank_new_placeholders(self, values: Array, *, is_quiet: bool) -> list[tuple[str, str]]:
+        """Put NaN in place of the placeholders that training did not have, and return them.
+
+        A code is real if it is near the values of training, or near the other new values.
+        """
+        found: list[tuple[str, str]] = []
+        for j in self.code_suspects(values) if len(values) else ():
+            column = self._quantities[j].with_placeholders(ends_of(values[:, j]), is_fitted=True)
+            values[:, j] = column.without_codes(values[:, j])
+            found += placeholders_of([column])
+        for notice in () if is_quiet else blanks_notices(found):
+            warn(notice.cause, *notice.remedies)
+        return found
 
     def require_exposures(self, values: Array, place: Place) -> None:
         """Refuse a blank or negative exposure, which nothing can stand in for."""

@@ -1,30 +1,17 @@
-"""How much of what was inferred about a table's inputs a model is given.
-
-Inference finds every level of a category, and every part of a number or a date. Only a kernel that
-is learned can weigh those, so other models get less.
-"""
+"""How categories are laid out in the matrix: as a column for each level, or as one of codes."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeAlias
 
 from eigenfit._tables.labels import one_hot
-from eigenfit._tables.preparation import CategoryInput, Input
-from eigenfit._types import Labels
-
-Encoding: TypeAlias = Callable[[tuple[Input, ...]], tuple[Input, ...]]
+from eigenfit._tables.preparation import CategoryInput, Input, ignored
+from eigenfit._types import Label, Labels
 
 _FEW, _NARROW = 12, 64  # levels of a category, and columns of a table
 
 
-def plain(inputs: tuple[Input, ...]) -> tuple[Input, ...]:
-    """One-hot categories, and no parts."""
-    return inherited((), inputs)
-
-
-def for_learning(inputs: tuple[Input, ...]) -> tuple[Input, ...]:
-    """Every part and every level.
+def laid_out(inputs: tuple[Input, ...]) -> tuple[Input, ...]:
+    """Return the inputs, with a column for each level of the categories that have few.
 
     A level with a column of its own can be learned to resemble another, as grades do. That is worth
     its cost for a few levels in a narrow table. Other categories keep their codes.
@@ -37,19 +24,23 @@ def for_learning(inputs: tuple[Input, ...]) -> tuple[Input, ...]:
     )
 
 
-def inherited(labels: Labels, inputs: tuple[Input, ...]) -> tuple[Input, ...]:
-    """The parts and the codes of a kernel that was learned on `labels`. New levels come last."""
-    parts, levels = defaultdict(list), {label.name: label.levels for label in labels}
+def laid_out_as(labels: Labels, inputs: tuple[Input, ...]) -> tuple[Input, ...]:
+    """Return the inputs, with the parts and codes of a kernel that was learned on `labels`.
+
+    Levels that are new to the kernel come last.
+    """
+    own = defaultdict(list)
     for label in labels:
-        if label.part is not None:
-            parts[label.name].append(label.part)
+        own[label.name].append(label)
 
     def encoded(column: Input) -> Input:
+        known = own[column.name]
+        if known == [Label(column.name, level="")]:
+            return ignored(CategoryInput(column.name, ()))
         if not isinstance(column, CategoryInput):
-            own = tuple(parts[column.name])
-            return column if own == column.parts else replace(column, parts=own)
-        if known := levels.get(column.name):
-            return replace(column, levels=tuple(dict.fromkeys(known + column.levels)))
+            return replace(column, parts=tuple(label.part for label in known if label.part))
+        if known and known[0].levels:
+            return replace(column, levels=tuple(dict.fromkeys(known[0].levels + column.levels)))
         return one_hot(column)
 
     return tuple(map(encoded, inputs))

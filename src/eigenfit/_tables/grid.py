@@ -2,15 +2,18 @@
 
 import io
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from functools import partial
+from itertools import chain
 from typing import IO, Literal
 
+import numpy as np
 import polars as pl
 
 from eigenfit._messages import counted, quoted
-from eigenfit._tables.layout import SEPARATOR, Layout, examine, find_layout, lines_of_totals
+from eigenfit._tables.layout import SEPARATOR, Layout, examine, find_layout
 from eigenfit._tables.options import ReadOptions
 from eigenfit._tables.table import Batch, Table, check_width, column_names
+from eigenfit._tables.totals import EDGE_ROWS, MOST_SUMMED_COLUMNS, TOTAL_LABEL, lines_of_totals
 
 HEAD_RECORDS = 1000
 _TAIL_RECORDS = 30
@@ -43,10 +46,17 @@ def read_grid(
     store = _Store(scratch, rows.unit)
     # Unnamed columns count only if something is in them, or if they hold others in position.
     unused = {name for name, heading in zip(names, layout.headings, strict=True) if not heading}
+    labelled: list[int] = []
     for block in rows.among(chain([first], blocks)):
         cells = rows.split(block, names)
         unused = {name for name in unused if not cells[name].str.contains(r"\S").any()}
+        labelled += block.filter(pl.col("text").str.contains(TOTAL_LABEL))["line"].to_list()
         store.append(cells)
+    summed = [names[j] for j in sorted(layout.value_columns) if j < len(names)]
+    summed = summed[-MOST_SUMMED_COLUMNS:]
+    edges = pl.DataFrame([store.edges[name] for name in summed] if store.n_rows else [])
+    store.drop(lines_of_totals(partial(store.read, summed), store.n_rows, edges, labelled))
+    rows.note(store.dropped, "of totals")
     has_header = layout.header_line is not None
     return Table(
         name=source,
@@ -77,8 +87,7 @@ class _Rows:
         )
         header: list[str] = []
         held: list[pl.DataFrame] = []
-        ahead = list(islice(blocks, 2))
-        for block in chain(ahead, blocks):
+        for block in blocks:
             # Empty rows within the table are counted, since they get no row of predictions.
             last_line = block.remove(_IS_EMPTY)["line"].max() or 0
             within = line.is_between(first_line, pl.lit(last_line))
@@ -90,9 +99,6 @@ class _Rows:
             block = self._skip(block, is_comment, "of comments")
             if header and self.layout.value_columns:
                 block = self._skip(block, text == header[0], "repeating the header")
-            if len(ahead) == 1:
-                totals = lines_of_totals(block, self.layout.value_columns)
-                block = self._skip(block, line.is_in(totals), "of totals")
             # Footers can be told only at the end, so the last few records wait.
             block = pl.concat([*held, block])
             held = [block.tail(_TAIL_RECORDS)]
@@ -131,11 +137,14 @@ class _Rows:
 
     def _skip(self, block: pl.DataFrame, unwanted: pl.Expr, reason: str) -> pl.DataFrame:
         lines = block.filter(unwanted)["line"]
-        if lines.is_empty():
-            return block
-        count, first = self._skipped.get(reason, (0, lines[0]))
-        self._skipped[reason] = count + len(lines), first
-        return block.filter(~unwanted)
+        self.note(lines, reason)
+        return block.filter(~unwanted) if len(lines) else block
+
+    def note(self, lines: Sequence[int] | pl.Series, reason: str) -> None:
+        """Remember that these lines were skipped."""
+        if len(lines):
+            count, first = self._skipped.get(reason, (0, lines[0]))
+            self._skipped[reason] = count + len(lines), first
 
 
 class _Store:
@@ -145,16 +154,26 @@ class _Store:
         self._file, self._unit = file, unit
         self._spans: list[tuple[int, int]] = []
         self.n_rows = 0
+        self.edges = pl.DataFrame()  # the first and the last few rows
+        self.dropped: list[int] = []  # the lines that are no longer read
 
     def append(self, frame: pl.DataFrame) -> None:
         packed = io.BytesIO()
         frame.write_ipc(packed, compression="lz4")
         self._spans.append((self._file.tell(), self._file.write(packed.getbuffer())))
         self.n_rows += frame.height
+        edges = pl.concat([self.edges, frame]) if self.edges.width else frame
+        self.edges = pl.concat([edges[:EDGE_ROWS], edges[EDGE_ROWS:].tail(EDGE_ROWS)])
+
+    def drop(self, lines: list[int]) -> None:
+        self.dropped += lines
+        self.n_rows -= len(lines)
 
     def read(self, columns: Sequence[str]) -> Iterator[Batch]:
         for start, size in self._spans:
             self._file.seek(start)
             frame = pl.read_ipc(self._file.read(size))
             cells = pl.DataFrame([frame[name] for name in columns])
-            yield Batch(cells, frame[_LINE].to_numpy(), self._unit)
+            batch = Batch(cells, frame[_LINE].to_numpy(), self._unit)
+            if len(batch := batch.where(~np.isin(batch.lines, self.dropped))):
+                yield batch

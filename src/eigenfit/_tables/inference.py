@@ -17,14 +17,14 @@ from eigenfit._tables.cells import (
     without_unit,
 )
 from eigenfit._tables.conventions import read_values, text_table, with_conventions
-from eigenfit._tables.dates import is_date
-from eigenfit._tables.labels import MAX_LEVELS
+from eigenfit._tables.dates import COMPACT_DATE, is_date
 from eigenfit._tables.preparation import DateInput, Extent, NumberInput, Quantity
-from eigenfit._tables.table import Batch, Table, require_threads, sample_positions
+from eigenfit._tables.table import Batch, Table, is_named_as_date, require_threads, sample_positions
 from eigenfit._types import Array
 
 _FEW = 10
 _FEW_LABELS = 20
+_MOST_LABELS = 100
 
 
 class Kind(Enum):
@@ -38,6 +38,8 @@ class Kind(Enum):
 def kind_of(cells: pl.Series, missing: tuple[str, ...]) -> Kind:
     if not is_readable(cells.dtype):
         return Kind.NESTED
+    if is_named_as_date(cells.name) and are_compact_dates(tidy(cells, missing)):
+        return Kind.DATE
     if cells.dtype.is_numeric():
         return Kind.NUMBER
     if cells.dtype.is_temporal():
@@ -54,6 +56,12 @@ def kind_of(cells: pl.Series, missing: tuple[str, ...]) -> Kind:
     if _prevails(text, is_date(text)):
         return Kind.DATE
     return Kind.NUMBER if _is_measure(text) else Kind.TEXT
+
+
+def are_compact_dates(texts: pl.Series | Sequence[str | None]) -> bool:
+    """Return whether every cell that is not blank is a date such as 20230131."""
+    text = pl.Series(texts, dtype=pl.String).drop_nulls().unique()
+    return len(text) > 0 and text.str.contains(COMPACT_DATE).all() and is_date(text).all()
 
 
 def _is_measure(text: pl.Series) -> bool:
@@ -76,7 +84,7 @@ def _prevails(text: pl.Series, is_value: pl.Series) -> bool:
 
 def clashing_labels(cells: pl.Series) -> tuple[str, str] | None:
     """Two spellings of one number, in a column that repeats itself as labels do."""
-    if cells.dtype != pl.String or cells.n_unique() > min(MAX_LEVELS, len(cells) / 2):
+    if cells.dtype != pl.String or cells.n_unique() > min(_MOST_LABELS, len(cells) / 2):
         return None
     return two_spellings(cells)
 
@@ -94,14 +102,16 @@ def quantities_of(table: Table, kinds: Mapping[str, Kind]) -> dict[str, Quantity
     return with_conventions(table, [types[k](name) for name, k in kinds.items() if k in types])
 
 
-def quantities_in(texts: Mapping[str, Sequence[str | None]], source: str) -> dict[str, Quantity]:
+def quantities_in(
+    texts: Mapping[str, Sequence[str | None]], missing: tuple[str, ...], source: str
+) -> dict[str, Quantity]:
     """The same for a data frame's text, which a user who means numbers can easily convert."""
-    table = text_table(texts, source)
+    table = text_table(texts, missing, source)
     kinds = {}
     for cells in draw_sample(table, table.columns)[0].cells:
-        kind = kind_of(cells, ())
+        kind = kind_of(cells, missing)
         if kind in (Kind.NUMBER, Kind.DATE):
-            distinct = tidy(cells).drop_nulls().unique()
+            distinct = tidy(cells, missing).drop_nulls().unique()
             is_value = is_number if kind is Kind.NUMBER else is_date
             has_words = len(distinct) <= _FEW_LABELS and not is_value(distinct).all()  # 1, 2, 3+
             if not (has_words or clashing_labels(cells) or are_codes(cells)):
@@ -144,7 +154,10 @@ def has_any(columns: Sequence[Quantity], batch: Batch, missing: tuple[str, ...])
 
 
 def survey_table(
-    table: Table, columns: Mapping[str, Quantity], required: Sequence[tuple[str, ...]]
+    table: Table,
+    columns: Mapping[str, Quantity],
+    required: Sequence[tuple[str, ...]],
+    weights: str | None,
 ) -> Survey:
     """Read every cell, so that a bad one is found before any fitting starts."""
     survey, missing = Survey(dict.fromkeys(columns, Extent())), table.options.missing
@@ -154,8 +167,10 @@ def survey_table(
             survey.n_dropped[names] += len(batch) - int(is_filled.sum())
             batch = batch.where(is_filled)
         survey.n_rows += len(batch)
+        counts = (
+            slice(None) if weights is None else read_values(columns[weights], batch, missing) != 0
+        )
         for name, column in columns.items():
-            survey.extents[name] = survey.extents[name].including(
-                read_values(column, batch, missing)
-            )
+            values = read_values(column, batch, missing)[counts]
+            survey.extents[name] = survey.extents[name].including(values)
     return survey

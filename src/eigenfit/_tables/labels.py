@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -11,16 +10,11 @@ from functools import lru_cache
 
 import numpy as np
 
+from eigenfit._tables.placeholders import BLANKS
 from eigenfit._tables.preparation import CategoryInput
 from eigenfit._types import Array
 
-MAX_LEVELS = 100
-RARE = -1  # In place of a position: training saw the label, but gave it no column.
-BLANKS = (
-    *("", "?", "-", "--", "–", "—", ".", "..", "\\n"),
-    *("na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "none", "missing"),
-    *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
-)
+NO_LEVEL = -1  # The code of a label that is none of the levels.
 _REMEMBERED = 1 << 13  # spellings, for each category
 _WHOLE_NUMBER = re.compile(r"^(-?[0-9]+)[.,]0$")
 # As programs print a float. With a spare zero, as in 01 or 1.10, it is a label of its own.
@@ -50,10 +44,10 @@ def _blank_keys(missing: tuple[str, ...]) -> frozenset[str]:
     return frozenset(folded(label(code)) for code in (*BLANKS, *missing))
 
 
-def _untyped(key: str) -> str:
+def untyped(key: str) -> str:
     """A folded label of a float, a date or an interval, alike whichever type printed it."""
     if ends := _INTERVAL.fullmatch(key):
-        return f"{ends[1]}{_untyped(label(ends[2]))}, {_untyped(label(ends[3]))}{ends[4]}"
+        return f"{ends[1]}{untyped(label(ends[2]))}, {untyped(label(ends[3]))}{ends[4]}"
     if _FRACTION.fullmatch(key) and 1e-30 < abs(float(key)) < 1e6:
         return str(np.float32(key))
     if _ISO_DATE.match(key):
@@ -61,10 +55,6 @@ def _untyped(key: str) -> str:
             time = datetime.fromisoformat(key.upper())
             return str(time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time)
     return key
-
-
-def _digest(text: str) -> int:
-    return zlib.crc32(_untyped(folded(text)).encode(errors="replace"))
 
 
 def coded(cells: Sequence[str | None], code_of: Callable[[str | None], float]) -> Array:
@@ -98,30 +88,29 @@ def category(name: str, counts: Mapping[str, int], seen: Iterable[str] = ()) -> 
 
 
 def one_hot(column: CategoryInput) -> CategoryInput:
-    """With a column for each of the commonest levels, in alphabetical order."""
-    levels = sorted(column.levels[:MAX_LEVELS], key=lambda level: (level.lower(), level))
-    rare = set(map(_digest, column.levels[MAX_LEVELS:]))
-    return CategoryInput(column.name, tuple(levels), tuple(sorted(rare)))
+    """Return the category with a column for each level, in alphabetical order."""
+    levels = sorted(column.levels, key=lambda level: (level.lower(), level))
+    return CategoryInput(column.name, tuple(levels))
 
 
 class Levels:
     """Finds a label among a category's levels: as spelt, or else folded, or else untyped."""
 
     def __init__(self, column: CategoryInput, missing: Sequence[str]) -> None:
-        self._missing, self._rare = {folded(label(code)) for code in missing}, set(column.rare)
+        self._column, self._missing = column, {folded(label(code)) for code in missing}
         self._exact = {level: position for position, level in enumerate(column.levels)}
         self._folded = {folded(level): position for level, position in self._exact.items()}
-        self._untyped = {_untyped(key): position for key, position in self._folded.items()}
+        self._untyped = {untyped(key): position for key, position in self._folded.items()}
         self.position = lru_cache(_REMEMBERED)(self._position)
 
     def _position(self, cell: str | None) -> float:
-        """That of the cell's level, or RARE, or NaN if training never saw it."""
+        """Return the position of the cell's level, or NaN if training never saw its label."""
         text = spelt = label(cell)
         key = folded(text)
         # A word such as None is a blank only if it was not a category in training.
         if key in self._missing or not (key in self._folded or key_of(text, ())):
             text = key = ""
-        found = self._exact.get(text, self._folded.get(key, self._untyped.get(_untyped(key))))
+        found = self._exact.get(text, self._folded.get(key, self._untyped.get(untyped(key))))
         if found is not None:
             return found
-        return np.nan if self._rare.isdisjoint(map(_digest, (text, spelt))) else RARE
+        return NO_LEVEL if any(map(self._column.has_unlisted, (text, spelt))) else np.nan

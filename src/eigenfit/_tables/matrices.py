@@ -51,7 +51,9 @@ class TableReader:
                 quantities[0].name, classes=preparation.classes, missing=missing
             )
         found = {column.name: column for column in quantities} | with_conventions(table, quantities)
-        return cls(replace(preparation, missing_codes=missing), columns, found)
+        seeks = preparation.seeks_placeholders and table.options.seeks_placeholders
+        preparation = replace(preparation, missing_codes=missing, seeks_placeholders=seeks)
+        return cls(preparation, columns, found)
 
     def quantity(self, name: str, batch: Batch) -> Array:
         column, preparation = self.quantities[self.columns[name]], self.preparation
@@ -233,8 +235,6 @@ class _TrainingRows:
             # Inverse variances. With a mean of 1, error bars are those of a typical row.
             weights = (float(vectors["sigma"].min()) / vectors["sigma"]) ** 2
             weights = weights / float(weights.mean())
-        elif weights is not None and not weights.any():
-            raise ValueError(f"Every weight in {quoted(self.roles['weights'])} is zero. Check it.")
         return TrainingArrays(X, vectors["y"], weights, vectors.get("groups"))
 
 

@@ -24,6 +24,7 @@ class ReadOptions:
     skip_rows: int | None = None
     sheet: str | None = None
     date_order: str | None = None
+    seeks_placeholders: bool = True  # False for --missing none
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):

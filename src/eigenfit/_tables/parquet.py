@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -13,6 +14,7 @@ import polars as pl
 
 from eigenfit._tables.options import ReadOptions
 from eigenfit._tables.table import Batch, Table, batch_rows, column_names
+from eigenfit._tables.zones import offset_named
 
 MAGIC = b"PAR1"
 _PACKED_BYTES_AT_ONCE = 1 << 26
@@ -123,7 +125,10 @@ def _column(position: int, dtype: pl.DataType) -> pl.Expr:
     if _is_unreadable(dtype):
         return pl.repeat(None, pl.len(), dtype=pl.String)
     if isinstance(dtype, pl.Datetime) and dtype.time_zone and dtype.time_zone[0] in "+-":
-        return pl.nth(position).to_physical().cast(pl.Datetime(dtype.time_unit, "UTC"))
+        # Polars has no type for a fixed offset, so the times become text that ends in it.
+        utc = pl.nth(position).to_physical().cast(pl.Datetime(dtype.time_unit))
+        local = utc + timedelta(seconds=offset_named(dtype.time_zone))
+        return local.dt.to_string(f"%Y-%m-%d %H:%M:%S%.f{dtype.time_zone}")
     return pl.nth(position).ext.storage() if dtype.is_extension() else pl.nth(position)
 
 

@@ -11,12 +11,13 @@ import polars as pl
 
 from eigenfit._messages import counted, listed, printable, quoted, summarised
 from eigenfit._tables.cells import as_text, is_number
-from eigenfit._tables.columns import DECIMAL_COMMA, unit_notices
+from eigenfit._tables.columns import DECIMAL_COMMA, as_flags, unit_notices
 from eigenfit._tables.encoder import encoder_of
 from eigenfit._tables.labels import label
 from eigenfit._tables.matrices import TableReader
+from eigenfit._tables.placeholders import blanks_notices, ends_of, require_real_target
 from eigenfit._tables.preparation import DateInput, NumberInput, Preparation
-from eigenfit._tables.table import NO_ZONE, Batch, Table
+from eigenfit._tables.table import Batch, Table
 from eigenfit._types import Array
 
 # From encoded rows to a column for each output.
@@ -56,7 +57,10 @@ class Predictions:
         outcomes: Sequence[str] = (),
     ) -> None:
         self.table, self.reader = table, TableReader.of(preparation, table, outcomes)
-        self._encoder, self._predict, self._n_outputs = encoder_of(preparation), predict, n_outputs
+        self._encoder = encoder_of(self.reader.preparation)
+        self._predict, self._n_outputs, self._outcomes = predict, n_outputs, outcomes
+        self._placeholders: list[tuple[str, str]] = []
+        self._lost_zones: set[str] = set()
         self._has_site = has_site or preparation.has_site
         self._siteless = _Tally()
         self._unseen: dict[str, _Tally] = defaultdict(_Tally)
@@ -67,6 +71,8 @@ class Predictions:
         """Each batch with its results. It holds `columns`, or else just those that are needed."""
         for batch in self.table.batches(columns or [*self.reader.columns.values()], "Predicting"):
             values, usable = self.reader.values(batch), np.ones(len(batch), dtype=bool)
+            self._placeholders += self._encoder.blank_new_placeholders(values, is_quiet=True)
+            self._check_outcomes(batch)
             if self._has_site:
                 usable = self._encoder.whole_sites(values, batch.place, self.table.name)
             self._siteless.add(~usable, batch)
@@ -79,8 +85,19 @@ class Predictions:
                 )
             yield batch, results
 
+    def _check_outcomes(self, batch: Batch) -> None:
+        """Refuse a placeholder among the true values, which would swamp any score."""
+        for name in self._outcomes if self.reader.preparation.seeks_placeholders else ():
+            if not self.reader.preparation.classes:
+                ends = ends_of(self.reader.quantity(name, batch))
+                require_real_target(f"The target {quoted(name)}", ends)
+
     def _tally(self, values: Array, batch: Batch) -> None:
         encoder = self._encoder
+        for column, days in zip(encoder.preparation.inputs, values.T, strict=True):
+            name = self.reader.columns[column.name]
+            if isinstance(column, DateInput) and column.lost_zone(batch.column(name), days):
+                self._lost_zones.add(column.name)
         for tallies, found in (
             (self._unseen, encoder.unseen(values)),
             (self._filled, encoder.filled(values)),
@@ -110,8 +127,9 @@ class Predictions:
             if isinstance(trained, DateInput) and isinstance(here, DateInput):
                 if here.order:
                     notices.append(f"Read dates in {quoted(here.name)} in the order {here.order}.")
-                if trained.has_zone and not here.has_zone:
-                    notices.append(NO_ZONE.format(quoted(here.name)))
+                if trained.name in self._lost_zones:
+                    notices.append(trained.about_lost_zone)
+        notices += as_flags(blanks_notices(self._placeholders))
         if self._siteless.n_rows:
             notices.append(f"Gave no prediction for {self._siteless} with a blank coordinate.")
         unseen = {

@@ -1,44 +1,49 @@
-"""How a table's columns become a matrix. Model files keep these records, so fields must stay."""
+"""The record of how a table's columns become a matrix. A model file keeps it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Literal, Self, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import lru_cache
+from operator import ge, gt
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from eigenfit._messages import counted
+from eigenfit._messages import counted, quoted
 from eigenfit._tables.calendar import calendar_column, cycles_shown
-from eigenfit._tables.table import find_name
+from eigenfit._tables.placeholders import ends_of, placeholders_among, spelt
+from eigenfit._tables.table import find_name, is_coordinate
+from eigenfit._tables.zones import lacks_zone, on_clock, zone_of
 from eigenfit._types import BLANK, Array, Label, Labels
 
 
 @dataclass(frozen=True)
 class Extent:
-    """The range of a column, and how many blanks it has."""
+    """The smallest and the largest values of a column, and how many blanks it has."""
 
-    minimum: float = np.inf
-    maximum: float = -np.inf
+    ends: tuple[float, ...] = ()  # in order, with as many as it takes to tell placeholders
     n_blank: int = 0
 
     @property
     def is_empty(self) -> bool:
-        return self.minimum > self.maximum
+        return not self.ends
+
+    @property
+    def is_constant(self) -> bool:
+        return len(self.ends) == 1
 
     def including(self, values: Array) -> "Extent":
-        return Extent(
-            float(np.fmin.reduce(values, initial=self.minimum)),
-            float(np.fmax.reduce(values, initial=self.maximum)),
-            self.n_blank + int(np.isnan(values).sum()),
-        )
+        return Extent(ends_of(values, *self.ends), self.n_blank + int(np.isnan(values).sum()))
 
 
 @dataclass(frozen=True)
 class Quantity:
     """Numbers or dates, which fill one column of the matrix.
 
-    That has the value, with the median for a blank. If training had one value and blanks, it is an
-    indicator: 1 for that value, and otherwise 0. If training had only blanks, the input is ignored.
-    Each of its `parts` fills another column, after those of all the inputs.
+    That column has the value, with the median for a blank. If training had one value and blanks, it
+    is an indicator: 1 for that value, and otherwise 0. If training had only blanks, or set the
+    input aside, it is ignored. Each of its `parts` fills another column, after all the inputs.
     """
 
     name: str
@@ -48,31 +53,78 @@ class Quantity:
     had_blanks: bool = False
     treatment: Literal["value", "indicator", "ignored"] = "value"
     parts: tuple[str, ...] = ()
+    placeholders: tuple[float, ...] = ()  # those that training found, and read as blanks
 
     @property
     def labels(self) -> Labels:
         return (Label(self.name),)
 
     def part(self, part: str, values: Array) -> Array:
-        """The column of one of its `parts`, from values that have NaN for a blank."""
+        """Return the column of one of its `parts`, from values that have NaN for a blank."""
         assert part == BLANK
         return np.asarray(np.isnan(values))
 
-    def fitted(self, sample: Array, extent: Extent) -> Self:
-        """The same input, with the statistics of its training values, and the parts that vary."""
+    def with_placeholders(self, ends: Sequence[float], *, is_fitted: bool = False) -> Self:
+        """Return the input with the placeholders among the `ends` of some values.
+
+        Once it `is_fitted`, every value within the range of training is real.
+        """
+        found = placeholders_among(
+            ends,
+            is_date=isinstance(self, DateInput),
+            is_angle=is_coordinate(self.name),
+            real=(self.minimum, self.maximum) if is_fitted else (),
+        )
+        return replace(self, placeholders=found)
+
+    def without_codes(
+        self, values: Array, missing: tuple[str, ...] = (), *, is_single: bool = False
+    ) -> Array:
+        """Return the values, with NaN for its placeholders and for the `missing` codes."""
+        codes = np.append(self.placeholders, self._named(missing, is_single))
+        return np.where(np.isin(values, codes), np.nan, values) if len(codes) else values
+
+    def _named(self, missing: tuple[str, ...], is_single: bool) -> Array:
+        return named_codes(missing, getattr(self, "decimal", None) or ".", is_single=is_single)
+
+    def fitted(self, sample: Array, extent: Extent, weights: Array | None = None) -> Self:
+        """Return the input with the statistics of its training values, and the parts that vary."""
         if extent.is_empty:
             return replace(self, had_blanks=True, treatment="ignored")
-        low, high, filled = extent.minimum, extent.maximum, sample[~np.isnan(sample)]
+        low, high, is_filled = extent.ends[0], extent.ends[-1], ~np.isnan(sample)
+        weights = np.ones(len(sample)) if weights is None else weights
+        filled = sample[is_filled, None]
         return replace(
             self,
-            # Halved, the two middle values cannot overflow when they are added.
-            median=2 * float(np.median(filled / 2)) if len(filled) else low,
+            median=weighted_median(filled, weights[is_filled]).item() if len(filled) else low,
             minimum=low,
             maximum=high,
             had_blanks=extent.n_blank > 0,
             treatment="indicator" if extent.n_blank and low == high else "value",
             parts=(BLANK,) if extent.n_blank and low < high else (),
         )
+
+
+def weighted_median(X: Array, weights: Array) -> Array:
+    """Return the median that each column would have if each row were repeated by its weight."""
+    if not np.ptp(weights):
+        return np.asarray(2 * np.median(X / 2, axis=0))  # Halved, two values cannot overflow.
+    order = np.argsort(X, axis=0)
+    values, totals = np.take_along_axis(X, order, 0), np.cumsum(weights[order], axis=0)
+    lower, upper = (np.argmax(is_past(totals, totals[-1] / 2), 0) for is_past in (ge, gt))
+    return np.asarray(np.take_along_axis(values / 2, np.array([lower, upper]), 0).sum(axis=0))
+
+
+@lru_cache
+def named_codes(missing: tuple[str, ...], decimal: str = ".", *, is_single: bool = False) -> Array:
+    """Return those of the user's codes that are numbers, in the precision of the column."""
+    if not missing:
+        return np.empty(0)
+    from eigenfit._tables.cells import numbers_among
+
+    codes = numbers_among(missing, decimal)
+    with np.errstate(over="ignore"):  # In single precision, -999.9 is another number.
+        return codes.astype(np.float32).astype(np.float64) if is_single else codes
 
 
 @dataclass(frozen=True)
@@ -87,8 +139,8 @@ class NumberInput(Quantity):
 class DateInput(Quantity):
     """Dates as days since 1970 in UTC, or durations in days."""
 
-    order: str | None = None  # How the likes of 01/02/2024 are written, if it is known.
-    has_zone: bool | None = None
+    order: str | None = None  # How a date such as 01/02/2024 is written, if that is known.
+    has_zone: bool | None = None  # None if it is not known. Every time is then read in UTC.
     zone: str | None = None  # That of its calendar. Durations and times of day have none.
 
     @property
@@ -101,23 +153,52 @@ class DateInput(Quantity):
         days = np.where(np.isnan(values), self.median, values)
         return calendar_column(part, days, self.zone or "UTC")
 
-    def fitted(self, sample: Array, extent: Extent) -> Self:
-        column = super().fitted(sample, extent)
-        cycles = cycles_shown(sample[~np.isnan(sample)], self.zone) if self.zone else ()
-        return replace(column, parts=column.parts + cycles)
+    def with_zone(self, cells: Any, days: Array) -> Self:
+        """Return the input with the zone of its training cells, whose times in UTC are `days`."""
+        has_zone, zone = zone_of(cells, days)
+        return replace(self, has_zone=has_zone, zone=zone)
+
+    def on_clock(self, days: Array, offsets: Array) -> Array:
+        """Return times with these offsets from UTC as training counted them."""
+        if self.has_zone is None:
+            return days
+        return on_clock(days, offsets, (self.zone or "UTC") if self.has_zone else None)
+
+    def lost_zone(self, cells: Any, days: Array) -> bool:
+        """Return whether training had a zone, and some of these cells have none."""
+        return bool(self.has_zone) and lacks_zone(cells, days)
+
+    @property
+    def about_lost_zone(self) -> str:
+        return (
+            f"{quoted(self.name)} had a time zone in training, and has none here. It was read as "
+            f"local time in {self.zone or 'UTC'}."
+        )
+
+    def _named(self, missing: tuple[str, ...], is_single: bool) -> Array:
+        days = []
+        for code in missing:
+            with suppress(ValueError):
+                days.append(datetime.fromisoformat(code).replace(tzinfo=UTC).timestamp() / 86_400)
+        return self.on_clock(np.array(days), np.full(len(days), np.nan))
+
+    def fitted(self, sample: Array, extent: Extent, weights: Array | None = None) -> Self:
+        column, days = super().fitted(sample, extent, weights), sample[~np.isnan(sample)]
+        if self.zone is None:
+            return column
+        calendar = cycles_shown(days, self.zone)
+        return replace(column, parts=column.parts + calendar)
 
 
 @dataclass(frozen=True)
 class CategoryInput:
     """Text, as a column of 0 or 1 for each level, or coded as the level's position in one column.
 
-    The level '' is a blank.
+    The level '' is a blank. If that is the only level, the input is ignored.
     """
 
     name: str
     levels: tuple[str, ...]
-    # Checksums of the other labels in training, which may be too many and too long to keep.
-    rare: tuple[int, ...] = field(default=(), hash=False, repr=False)
     is_coded: bool = False
     parts = ()
 
@@ -131,8 +212,26 @@ class CategoryInput:
     def treatment(self) -> Literal["levels", "ignored"]:
         return "ignored" if self.levels == ("",) else "levels"
 
+    def has_unlisted(self, text: str) -> bool:
+        """Return whether training saw a label that is not among the levels."""
+        return False
+
 
 Input: TypeAlias = Quantity | CategoryInput
+
+
+def ignored(column: Input) -> Input:
+    """Return an input that keeps the column's name and place, but none of its values."""
+    if isinstance(column, CategoryInput):
+        return CategoryInput(column.name, ("",))
+    return NumberInput(column.name, treatment="ignored", decimal=".")
+
+
+def placeholders_of(inputs: Sequence[Input]) -> Iterator[tuple[str, str]]:
+    """Yield the name of an input and one of its placeholders, as a user would write it."""
+    for column in inputs:
+        for code in column.placeholders if isinstance(column, Quantity) else ():
+            yield column.name, spelt(code, is_date=isinstance(column, DateInput))
 
 
 @dataclass(frozen=True)
@@ -156,6 +255,7 @@ class Preparation:
     crs: str | None = None  # in this coordinate system, if it is known.
     classes: tuple[str, ...] = ()  # Those of a file's target, if it holds classes.
     exposure: str | None = None  # The input that holds each row's exposure.
+    seeks_placeholders: bool = False  # Whether new rows are searched for codes such as −999.
 
     @property
     def has_site(self) -> bool:

@@ -5,6 +5,7 @@ It writes a pickle of the sheet's cells and any notices, or of the error that th
 
 import pickle
 import sys
+from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
@@ -56,13 +57,15 @@ def _choose_sheet(workbook: fastexcel.ExcelReader, source: str, wanted: str | No
 def _cells(workbook: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
     """Every cell as text, from the first row of the sheet."""
 
-    def load(dtype: Literal["string", "float", "boolean"]) -> pl.DataFrame:
+    def load(dtype: Literal["string", "float", "boolean", "duration"]) -> pl.DataFrame:
         sheet = workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
         return sheet.to_polars()
 
     texts = load("string")
     columns = []
-    for text, exact in zip(texts, load("float"), strict=True):
+    for j, (text, exact) in enumerate(zip(texts, load("float"), strict=True)):
+        if _holds_durations(workbook, name, j, text):
+            text = _as_hours(load("duration").to_series(j)).fill_null(text)
         # As text, numbers come rounded to nine decimal places.
         rounded = (text.cast(pl.Float64, strict=False) != exact).fill_null(False)
         text = exact.cast(pl.String).zip_with(rounded, text).fill_null("")
@@ -77,6 +80,20 @@ def _cells(workbook: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
             for text, truth in zip(columns, load("boolean"), strict=True)
         ]
     return pl.DataFrame(columns)
+
+
+def _holds_durations(workbook: fastexcel.ExcelReader, name: str, j: int, text: pl.Series) -> bool:
+    """Return whether column j has durations of a day or more, which as text are early dates."""
+    if (rows := text.str.contains(r"^19[0-2][0-9]-[0-9-]{5} [0-9:.]+$").arg_true()).is_empty():
+        return False
+    cell = workbook.load_sheet(name, header_row=None, skip_rows=rows[0], n_rows=1)
+    return cell.available_columns()[j].dtype == "duration"
+
+
+def _as_hours(durations: pl.Series) -> pl.Series:
+    """Return durations as a spreadsheet shows them, such as 26:30:00."""
+    clock = (durations + pl.Series([datetime(2000, 1, 1)])).dt.to_string(":%M:%S%.f")
+    return durations.dt.total_hours().cast(pl.String) + clock
 
 
 if __name__ == "__main__":

@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     import polars as pl
 
 MAX_COLUMNS = 20_000
-ZONE = r"(?i)[t:][0-9.]+ ?([ap]m)? ?(z|utc|gmt|(utc|gmt)?[-+][0-9:]+)\s*$"
-NO_ZONE = "{} had a time zone in training, and has none here. It was read as UTC: give its zone."
 
 _BATCH_CELLS = 1 << 22
 _SAMPLE_CELLS = 1 << 21
@@ -29,6 +27,7 @@ _FEWEST_SAMPLE_ROWS = 1000
 _DEGREES = "(?: (?:in|deg|degrees?|dd|decimal|n|north|e|east|wgs ?84))*"
 _LATITUDE = re.compile(f"(?:\\w+ ){{0,2}}(?:lat|latitude|latitud|breitengrad){_DEGREES}")
 _LONGITUDE = re.compile(f"(?:\\w+ ){{0,2}}(?:lon|long|lng|longitude|longitud|längengrad){_DEGREES}")
+_DATE_NAME = re.compile(r"date|datum|fecha|ymd|yyyymmdd|\b(?:days?|dt|dob|time|jour|data)\b")
 _METRES = "(?: (?:in|m|km|ft|met(?:re|er)s|feet|utm))*"
 _EASTING = re.compile(f"(?:\\w+ ){{0,2}}eastings?{_METRES}")
 _NORTHING = re.compile(f"(?:\\w+ ){{0,2}}northings?{_METRES}")
@@ -99,6 +98,10 @@ def is_coordinate(name: str) -> bool:
     return any(pattern.fullmatch(words(name)) for pattern in (_LATITUDE, _LONGITUDE))
 
 
+def is_named_as_date(name: str) -> bool:
+    return bool(_DATE_NAME.search(words(name)))
+
+
 def site_among(names: Sequence[str], *, on_plane: bool = False) -> tuple[str, ...]:
     """The latitude and longitude, or easting and northing, if one column is so named for each."""
     found = [
@@ -158,6 +161,13 @@ def days_of(cells: Any) -> Array:
     return np.asarray(
         ticks.astype(f"{ticks.dtype.kind}8[us]").view("m8[us]") / np.timedelta64(1, "D")
     )
+
+
+def offsets_of(cells: Any) -> Array:
+    """Return the offset from UTC of each of the same times in seconds, or NaN if it has no zone."""
+    if getattr(cells.dtype, "time_zone", None) is None:
+        return np.full(len(cells), np.nan)
+    return np.asarray(86_400 * days_of(cells.dt.base_utc_offset() + cells.dt.dst_offset())).round()
 
 
 @dataclass(frozen=True)
