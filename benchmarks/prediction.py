@@ -1,4 +1,4 @@
-"""Predicting car prices from a frame with text and blanks, beside CatBoost."""
+"""The time to predict, beside CatBoost: on three tables, and on a frame with text and blanks."""
 
 import timeit
 import warnings
@@ -16,7 +16,7 @@ def milliseconds(predict, X, number):
 
 
 def contestants(X, y, new):
-    """Each one's `predict`, many rows, and one row as a frame and as it is served."""
+    """Yield each library's name, its `predict`, many rows, and one row in two forms."""
     model = ef.SpectralRegressor().fit(X, y)
     yield "eigenfit", model.predict, new, new[:1], new[:1].to_dict("records")[0]
     text = dict.fromkeys(X.select_dtypes(exclude="number"), "")
@@ -25,8 +25,19 @@ def contestants(X, y, new):
     yield "CatBoost", model.predict, new, new[:1], list(new.iloc[0])
 
 
-if __name__ == "__main__":
-    warnings.simplefilter("ignore", ef.EigenfitWarning)
+def tables_of_two_sizes():
+    columns = "`predict`", "`predict_interval`", "CatBoost", "Test RMSE"
+    heading("Predicting 2,000 rows, in milliseconds", "Table, training rows", *columns)
+    for name, rows in (("kin8nm", 4000), ("diamonds", 4000), ("diamonds", 40_000)):
+        X, y, new, truth = tables.frames(name, rows)
+        new, truth = new[:2000], truth[:2000]
+        model, peer = ef.SpectralRegressor().fit(X, y), tables.catboost(X, y, new)[0]()
+        methods = model.predict, model.predict_interval, peer.predict
+        times = [milliseconds(method, new, 1) for method in methods]
+        row(f"{name}, {rows:,}", *times, rms(model.predict(new) - truth))
+
+
+def car_prices():
     frame = pd.read_csv(data_file("car_msrp.csv.gz"), keep_default_na=False, na_values=[""])
     is_train, price = frame.pop("set") == "train", frame.pop("MSRP")
     new, truth = frame[~is_train][:2000], price[~is_train][:2000]
@@ -40,3 +51,9 @@ if __name__ == "__main__":
             except (TypeError, ValueError):  # so that it also measures versions without dicts
                 times.append(float("nan"))
         row(name, *times, rms(predict(many) - truth))
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", ef.EigenfitWarning)
+    tables_of_two_sizes()
+    car_prices()

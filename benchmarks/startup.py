@@ -8,6 +8,10 @@ import tempfile
 import timeit
 from pathlib import Path
 
+import tables
+
+import eigenfit as ef
+
 from harness import heading, row
 
 DEMO = """
@@ -30,7 +34,7 @@ def cpu_seconds(code, cache):
 
 
 def first_runs(repeats=3):
-    """The CPU time of the README's first example, with an empty cache and then with a full one."""
+    """Return the CPU time of the README's first example, with an empty and a full cache."""
     readme = (Path(__file__).parents[1] / "README.md").read_text("utf-8")
     code, runs = re.search(r"```python\n(.*?)```", readme, re.S)[1], []
     for _ in range(repeats):
@@ -43,7 +47,26 @@ def seconds(*arguments, repeats):
     return min(timeit.repeat(lambda: python(*arguments), number=1, repeat=repeats))
 
 
+def serving(repeats=7):
+    """Return the seconds to start, load a model and predict a row: eigenfit's, then CatBoost's."""
+    X, y, new, _ = tables.frames("diamonds")
+    record = new[:1].to_dict("records")[0]
+    with tempfile.TemporaryDirectory() as folder:
+        own, peers = str(Path(folder, "own")), str(Path(folder, "peers"))
+        ef.save(ef.SpectralRegressor().fit(X, y), own)
+        tables.catboost(X, y, new)[0]().save_model(peers)
+        programs = (
+            f"import eigenfit as ef; ef.load({own!r}).predict({record!r})",
+            "from catboost import CatBoostRegressor as Model; "
+            f"Model().load_model({peers!r}).predict({[*record.values()]!r})",
+        )
+        return [seconds("-c", program, repeats=repeats) for program in programs]
+
+
 if __name__ == "__main__":
+    heading("Starting Python, loading and predicting a row", "Seconds", "CatBoost", "Ratio")
+    own, peers = serving()
+    row(*(f"{figure:.2f}" for figure in (own, peers, own / peers)))
     heading("Start-up", "Command", "Seconds", "Over importing scikit-learn")
     reference = seconds("-c", "import sklearn", repeats=7)
     for words, repeats in (("--help", 7), ("demo", 2)):

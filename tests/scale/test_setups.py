@@ -109,8 +109,11 @@ def test_code_for_another_signature_is_not_loaded(installed, tmp_path):
     assert [installed(0.25), installed(0.25)] == [(2.5, False), (2.5, True)]
 
 
-@pytest.mark.parametrize("hook", ["FunctionCache", "IndexDataCacheFile.load", "Cache._index_key"])
+@pytest.mark.parametrize(
+    "hook", ["FunctionCache", "IndexDataCacheFile.load", "Cache._index_key", "Cache._load_overload"]
+)
 def test_loops_run_uncached_if_numbas_hooks_change(hook, installed, monkeypatch):
+    numba.njit(lambda: 0)()  # Numba's compiler needs the hooks while it is first imported.
     monkeypatch.delattr(f"numba.core.caching.{hook}")
     assert [installed(), installed()] == [(22, False), (22, False)]
 
@@ -166,6 +169,7 @@ def two_threads(monkeypatch):
 
 @pytest.mark.thread_limits
 def test_a_cpu_quota_holds_the_pool_and_blas(two_threads, monkeypatch):
+    regressor = ef.SpectralRegressor  # importing it may load more libraries
     seen, before = set(), threadpool_info()
 
     def kernel(A, B):
@@ -173,7 +177,7 @@ def test_a_cpu_quota_holds_the_pool_and_blas(two_threads, monkeypatch):
         return A @ B.T
 
     monkeypatch.setattr(threads, "_cpus", lambda: 1)
-    ef.SpectralRegressor(kernel).fit(*oracles.table(20))
+    regressor(kernel).fit(*oracles.table(20))
     assert seen == {1}
     assert threadpool_info() == before
 

@@ -55,6 +55,7 @@ def _compile(function: Function, flags: set[str], *, inline: bool = False) -> Fu
 def _safe_cache(function: Callable[..., Any], inputs: tuple[str, str]) -> Any:
     """Return Numba's disk cache, changed so that after any fault the function is compiled again."""
     from numba.core.caching import FunctionCache
+    from numba.core.runtime import rtsys
 
     def or_emptied(method: Callable[..., Any], *arguments: Any) -> Any:
         try:
@@ -64,9 +65,14 @@ def _safe_cache(function: Callable[..., Any], inputs: tuple[str, str]) -> Any:
                 disk.flush()
             return None
 
+    def load(signature: Any, context: Any) -> Any:
+        # Numba's own method first imports its whole compiler, which takes longer than a prediction.
+        rtsys.initialize(context)
+        return disk._load_overload(signature, context)
+
     disk = FunctionCache(function)
     disk._cache_file = _CheckedFiles(disk._cache_file, inputs)
-    disk.load_overload = partial(or_emptied, disk.load_overload)
+    disk.load_overload = partial(or_emptied, load)
     disk.save_overload = partial(or_emptied, disk.save_overload)
     return disk
 

@@ -13,11 +13,13 @@ import numpy as np
 import scipy
 from numba.extending import get_cython_function_address
 
+from eigenfit._backend.jit import compiled
+from eigenfit._backend.simd import aligned, broadcast, lane_count, load, store, zeros
 from eigenfit._types import Array
 
 Library = Literal["blas", "lapack"]
 _PRECISIONS = {"f": ("s", ctypes.c_float), "d": ("d", ctypes.c_double)}
-_LEAF = 100  # LAPACK's own triangular inverse is slow beyond this order
+_LEAF = 200  # the largest triangle that is inverted by one loop, which is faster than LAPACK's
 _ABOVE = ~np.tri(64, dtype=bool)
 
 
@@ -135,7 +137,9 @@ def solve_by_factor(lower: Array, values: Array) -> Array:
 def invert_factor(lower: Array) -> None:
     """Replace L by L⁻¹, half by half: [A 0; B C]⁻¹ = [A⁻¹ 0; −C⁻¹ B A⁻¹ C⁻¹]."""
     if len(lower) <= _LEAF:
-        call("lapack", "trtri", b"L", b"N", len(lower), lower)
+        upper, n = np.ascontiguousarray(lower.T), len(lower)
+        _invert_upper(upper, aligned(n, (n // 32 + 1) * 32 + 16, dtype=lower.dtype))
+        lower.T[:] = upper
         return
     half = len(lower) // 2
     first, below, last = lower[:half, :half], lower[half:, :half], lower[half:, half:]
@@ -143,6 +147,27 @@ def invert_factor(lower: Array) -> None:
     invert_factor(last)
     call("blas", "trmm", b"R", b"L", b"N", b"N", *below.shape, -1.0, first, below)
     call("blas", "trmm", b"L", b"L", b"N", b"N", *below.shape, 1.0, last, below)
+
+
+@compiled
+def _invert_upper(upper: Array, inverse: Array) -> None:
+    """Invert in place, by back substitution. `inverse` is zeros, padded to whole vectors."""
+    none, (n, stride) = zeros(inverse, 128), inverse.shape
+    lanes = lane_count(none)
+    for j in range(0, n, lanes):
+        end = j + lanes if j + lanes < n else n
+        for i in range(end - 1, -1, -1):
+            if i >= j:
+                inverse[i, i] = 1
+            total = load(none, inverse, i * stride + j)
+            for k in range(i + 1, end):
+                total = total - load(none, inverse, k * stride + j) * broadcast(
+                    none, upper, i * n + k
+                )
+            store(inverse, i * stride + j, total * (1 / upper[i, i]))
+    for i in range(n):
+        for column in range(np.uintp(i), np.uintp(n)):
+            upper[i, column] = inverse[i, column]
 
 
 def square_factor(lower: Array) -> None:

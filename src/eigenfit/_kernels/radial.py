@@ -131,6 +131,7 @@ def _fill_sum(
     none = zeros(rows, VECTOR_BYTES)
     lanes = lane_count(none)
     n, width, no_slopes = out.shape[1], _TILE_VECTORS * lanes, values[:0]
+    is_triangle = n < 0  # not the literal False, for which Numba would compile the callee again
     for j in range(first, n, width):
         count = width if j + width < n else n - j
         whole = count - count % lanes
@@ -138,7 +139,7 @@ def _fill_sum(
         for t in range(len(terms)):
             term = terms[t]
             metric = term.start, term.stop, term.norm, term.categories
-            fill_distances(rows, columns, *metric, j, padded, False, starts, values)
+            fill_distances(rows, columns, *metric, j, padded, is_triangle, starts, values)
             apply_term(terms, t, values, totals, no_slopes)
         for i in range(len(rows)):
             for k in range(0, whole, lanes):

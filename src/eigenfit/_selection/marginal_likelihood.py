@@ -142,14 +142,19 @@ def _fill_pairs(
     totals: Array,
     matrix: Array,
 ) -> None:
+    # These are not literals, for which Numba would compile `fill_distances` again.
+    first, is_triangle = starts[0], len(starts) > 0
     for at in range(len(totals)):
         totals[at] = 1
     for t in range(len(terms)):
         term, width = terms[t], len(totals) - starts[-1]
         metric = term.start, term.stop, term.norm, term.categories
-        fill_distances(rows, columns, *metric, 0, width, True, starts, values[t])
+        fill_distances(rows, columns, *metric, first, width, is_triangle, starts, values[t])
         apply_term(terms, t, values[t], totals, slopes[t])
-    _copy_pairs(starts, totals, matrix, True)
+    for i in range(len(matrix)):
+        # Unsigned, since an index that may be negative stops a loop from vectorising.
+        for j in range(np.uintp(i), np.uintp(len(matrix))):
+            matrix[i, j] = totals[np.uintp(starts[i]) + j]
 
 
 @compiled
@@ -164,7 +169,9 @@ def _pull_back_pairs(
     gradient: Array,
     sums: Array,
 ) -> None:
-    _copy_pairs(starts, weights, G, False)
+    for i in range(len(G)):
+        for j in range(np.uintp(i), np.uintp(len(G))):
+            weights[np.uintp(starts[i]) + j] = G[i, j]
     for t in range(len(terms)):
         term, total = terms[t], zeros(values, VECTOR_BYTES)
         for at in range(0, len(weights), lane_count(total)):
@@ -175,16 +182,3 @@ def _pull_back_pairs(
         add_distance_gradient(
             columns[part], term.norm, term.categories, starts, slopes[t], gradient[part]
         )
-
-
-@compiled
-def _copy_pairs(starts: Array, pairs: Array, matrix: Array, into_matrix: bool) -> None:
-    """Copy a `Triangle`'s flat array into a matrix's upper triangle, or the other way."""
-    for i in range(len(matrix)):
-        # Unsigned, since an index that may be negative stops a loop from vectorising.
-        start = np.uintp(starts[i])
-        for j in range(np.uintp(i), np.uintp(len(matrix))):
-            if into_matrix:
-                matrix[i, j] = pairs[start + j]
-            else:
-                pairs[start + j] = matrix[i, j]

@@ -15,7 +15,7 @@ import numpy as np
 
 from eigenfit._backend.progress import task
 from eigenfit._backend.resources import Resources
-from eigenfit._backend.threads import spans, thread_map
+from eigenfit._backend.threads import serially, spans, thread_map
 from eigenfit._data.sample import Sample
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._kernels.kernel import Kernel, KernelColumns, Precision
@@ -33,6 +33,7 @@ from eigenfit._types import Array
 
 _BLOCK_ROWS = 128  # of one cell's points, so that their columns are smaller than its matrix
 _MATRICES = 4  # of a cell's order, for each thread: its factor, a corner's inverse, and columns
+_THREADED_ROWS = 32  # to predict in an average cell
 _PATCHES = 8
 _PROBES = 12
 _TOLERANCE = 0.02  # of the variance, over that of the largest size
@@ -175,12 +176,15 @@ class LocalFunction:
         return self.neighbourhoods.floats_per_row + 2 * int(self.coefficients.shape[1])
 
     def __call__(self, X: Array) -> Array:
-        sites, members = self._sites.prepared, self.neighbourhoods.members
+        sites, cells = self._sites.prepared, self.neighbourhoods
 
         def predict(span: slice, mapped: Array) -> Array:
-            return sites.apply_chosen(members[span], self.coefficients[span], mapped)
+            return sites.apply_chosen(cells.members[span], self.coefficients[span], mapped)
 
-        return self.neighbourhoods.blend(predict, X, self.coefficients.shape[1], sites.mapped(X))
+        arguments = predict, X, self.coefficients.shape[1], sites.mapped(X)
+        # With a few rows in each cell, handing the cells to threads would cost more than it saves.
+        is_sparse = len(X) < _THREADED_ROWS * len(cells.blending.centres)
+        return serially(cells.blend, *arguments) if is_sparse else cells.blend(*arguments)
 
     @cached_property
     def _sites(self) -> KernelColumns:
