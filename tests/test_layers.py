@@ -10,13 +10,14 @@ SOURCE = Path(eigenfit.__file__).parent
 # From the bottom. A package may import those on earlier lines, and none beside it.
 LAYERS = [
     ["_atomic", "_types", "_messages", "_version"],
-    ["_arguments"],
+    ["_arguments", "_choices"],
     ["_backend"],
     ["_data", "_terminal"],
     ["_sphere"],
     ["_kernels", "_tables"],
     ["_solvers"],
     ["_validation"],
+    ["_likelihoods"],
     ["_selection"],
     ["_gdp", "_harmonics", "_random_features"],
     ["_estimators", "torch"],

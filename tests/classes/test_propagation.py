@@ -1,5 +1,6 @@
 """Expectation propagation against quadrature, finite differences and refits."""
 
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -9,12 +10,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import log_ndtr, ndtr
 
+from eigenfit._likelihoods.probit import Probit
+from eigenfit._likelihoods.probit_solver import NOISE
+from eigenfit._likelihoods.propagation import Normal, in_precision, matched, propagate
+from eigenfit._likelihoods.softmax import Softmax
 from eigenfit._selection.families import Examples, kernel_of
-from eigenfit._selection.probit_learning import NOISE, ProbitMarginalLikelihood
+from eigenfit._selection.learning import _ApproximateLikelihood
 from eigenfit._selection.warped import WarpedFamily
 from eigenfit._solvers import propagation
-from eigenfit._solvers.probit import Softmax
-from eigenfit._solvers.propagation import Normal, in_precision, matched, propagate
 
 
 def problem(n, amplitude=4.0, seed=0):
@@ -108,7 +111,10 @@ def test_the_gradient_matches_finite_differences(monkeypatch):
     y = np.eye(2)[(X[:, 0] + rng.standard_normal(25) > 0).astype(int)]
     family = WarpedFamily.of(X, np.ones(25), np.arange(2))
     start = family.start
-    _, gradient = ProbitMarginalLikelihood(family, 25)(start, Examples(X, y, np.ones(25)))
+    approximation = Probit.approximation(None, SimpleNamespace(y=y, weights=np.ones(25)))
+    _, gradient = _ApproximateLikelihood(approximation, family, 25)(
+        start, Examples(X, y, np.ones(25))
+    )
 
     def loss(vector):
         point = start.at(vector)

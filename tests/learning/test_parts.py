@@ -117,7 +117,7 @@ def test_the_inverse_in_float32_keeps_three_digits(monkeypatch):
     solver = ExactSolver(training_set(500), FilterChoice("ridge"), CONSTANT, 4e-5)
     kernel = replace(SUM, terms=(Term(1.0, PROFILES["matern52"], (Scale(10.0),)),))
     double = solver.solve(kernel).validation.residuals
-    monkeypatch.setattr(posterior, "_SINGLE_ROWS", 0)
+    monkeypatch.setattr(posterior, "FLOAT32_ROWS", 0)
     single = solver.solve(kernel).validation.residuals
     assert (single != double).any()
     assert_allclose(single, double, rtol=1e-3)

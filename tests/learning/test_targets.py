@@ -113,14 +113,11 @@ def test_intervals_widen_beyond_the_data():
 
 
 @given(st.integers(2, 1500), st.floats(0.01, 0.9999), st.integers(0, 9))
-def test_intervals_hold_the_prediction_and_nest(n, coverage, seed):
+def test_quantiles_never_cross(n, coverage, seed):
     held_out, errors = np.random.default_rng(seed).standard_t(3, (2, n))
-    mean, stds = np.linspace(-9, 9, 50), np.linspace(0, 2, 50)
-    (low, high), (lower, higher) = (
-        Calibration.of(held_out + errors, held_out, np.ones(n), c)(mean, stds)
-        for c in (coverage, (1 + coverage) / 2)
-    )
-    assert (np.diff([lower, low, mean, high, higher], axis=0) >= 0).all()
+    levels = np.sort([0.5, coverage, 1 - coverage, coverage / 2, (1 + coverage) / 2])
+    calibration = Calibration.of(held_out + errors + 1, held_out, np.ones(n), levels)
+    assert (np.diff(calibration(np.linspace(-9, 9, 50), np.linspace(0, 2, 50))) >= -1e-12).all()
 
 
 @pytest.mark.parametrize("levels", [1, 3])

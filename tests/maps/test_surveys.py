@@ -221,7 +221,7 @@ def test_flags_and_names_make_a_plane(tmp_path, monkeypatch):
     assert (result["geometry"], result["inputs"]) == ("plane", ["Easting", "Northing", "depth"])
     assert {"ranges", "nugget", "anisotropy_ratio", "azimuth"} <= run("show model")[0].keys()
     page = (tmp_path / "page.html").read_text("utf-8")
-    assert all(text in page for text in ("typical row, with depth", "variogram", "Azimuth"))
+    assert all(text in page for text in ("held at their median", "variogram", "Azimuth"))
     result, said = fit("xy.csv --kernel laplace --x x --y y --blocks 50")
     assert (result["inputs"], result["cv_method"]) == (["x", "y"], "exact leave-one-group-out")
     assert "each of 4 blocks" in said

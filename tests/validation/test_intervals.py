@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import eigenfit as ef
-from eigenfit._selection.noise import _partitions
+from eigenfit._validation.noise import _partitions
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -44,9 +44,7 @@ FITS = {
 @pytest.fixture(scope="module", params=FITS)
 def fit(request):
     model, X, y, new = FITS[request.param]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("eigenfit._estimators.outcome.warn_if_dependent", lambda *_: None)
-        return model.fit(X, y), new
+    return model.fit(X, y), new
 
 
 def assert_agree(samples, mean, covariance, tolerance):

@@ -32,9 +32,6 @@ class Effort:
     scored_group_flops: float = 1e11
     variance_rows: int = 2000  # shape the error bars of a landmark fit
     copy_search_rows: int = 500_000  # the most among which rounded copies are sought
-    examined_rows: int = 1000  # for signs of tracks and clusters
-    huber_rounds: int = 5  # each chooses the settings anew
-    huber_refits: int = 1  # between rounds, at fixed settings
 
     # The kernel search
     first_screen_rows: int = 400
@@ -69,9 +66,6 @@ class Effort:
     local_flops: tuple[float, float] = (1e10, 2e11)
     ample_rows: int = 1024
     ridge_rows: int = 1000  # in the patches that tune the ridge
-
-    # Random features
-    practical_features: int = 200_000
 
     # Harmonics
     tested_harmonics: int = 2000  # the most that the degree test tries at first

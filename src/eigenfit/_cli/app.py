@@ -147,6 +147,10 @@ def predict(
         float | None,
         typer.Option(help="Add low and high, which hold this share of new values.", metavar="0.9"),
     ] = None,
+    quantiles: Annotated[
+        str | None,
+        typer.Option(help="Add these quantiles of a new value.", metavar="0.1,0.5,0.9"),
+    ] = None,
     explain: Annotated[
         bool, typer.Option("--explain", help="Add what each input contributes, as effect_<input>.")
     ] = False,
@@ -158,7 +162,15 @@ def predict(
         from eigenfit._cli.dataset import Source
 
         source = Source(file, context.params)
-        applying.predict(model, source, out, with_std=std, coverage=interval, with_effects=explain)
+        applying.predict(
+            model,
+            source,
+            out,
+            with_std=std,
+            coverage=interval,
+            with_effects=explain,
+            quantiles=quantiles,
+        )
 
 
 @command
@@ -176,10 +188,10 @@ def score(
 ) -> None:
     """Measure a model's error on a file that holds the true values."""
     with running(context):
-        from eigenfit._cli import applying
+        from eigenfit._cli import scoring
         from eigenfit._cli.dataset import Source
 
-        applying.score(model, Source(file, context.params), target or (), as_json=as_json)
+        scoring.score(model, Source(file, context.params), target or (), as_json=as_json)
 
 
 @command

@@ -8,23 +8,27 @@ from typing import Any
 
 from eigenfit._arguments import choice, number
 from eigenfit._backend.resources import Resources
+from eigenfit._choices import Choice
 from eigenfit._cli.console import show, tell
 from eigenfit._cli.dataset import Dataset, Source, writing
 from eigenfit._estimators.base import Estimator, adopt, fitted_of
 from eigenfit._estimators.classifier import SpectralClassifier
-from eigenfit._estimators.fitted import Choice, Fitted
+from eigenfit._estimators.fitted import Fitted
 from eigenfit._estimators.gdp import GDPRegressor
 from eigenfit._estimators.harmonic import HarmonicRegressor
-from eigenfit._estimators.inputs import Prepared, encoding_of, input_names
+from eigenfit._estimators.inputs import Prepared, input_names
 from eigenfit._estimators.lengths import stated_choices
 from eigenfit._estimators.random_features import RandomFeatureRidge, plan_random_features
 from eigenfit._estimators.spectral import SpectralRegressor
-from eigenfit._estimators.table_model import table_model
+from eigenfit._estimators.table_model import TableModel
 from eigenfit._io.archive import write_model
 from eigenfit._kernels.named import LEARNABLE
 from eigenfit._kernels.profiles import NAMES
 from eigenfit._selection.auto import TRENDS
+from eigenfit._selection.bounds import Bounds, given_bounds
 from eigenfit._selection.comparison import preferred
+from eigenfit._selection.likelihoods import LOSSES
+from eigenfit._validation.scores import ClassScores
 
 KINDS: dict[str, Any] = {
     "harmonic": HarmonicRegressor,
@@ -41,9 +45,23 @@ _USERS = {
     "components": ("features",),
     "trend": ("kernel",),
     "robust": ("harmonic", "kernel"),
+    "loss": ("harmonic", "kernel"),
+    "exposure": ("kernel",),
+    "bounds": ("kernel",),
+    "horizon": ("kernel",),
     "scheduler": ("harmonic", "kernel", "features"),
 }
-_FOR_QUANTITIES = ("degree", "max_degree", "components", "trend", "sigma", "robust")
+_FOR_QUANTITIES = (
+    "degree",
+    "max_degree",
+    "components",
+    "trend",
+    "sigma",
+    "robust",
+    "loss",
+    "exposure",
+    "bounds",
+)
 
 
 @dataclass(frozen=True)
@@ -59,6 +77,10 @@ class Request:
     groups: str | None
     blocks: float | None
     robust: bool
+    loss: str | None
+    exposure: str | None
+    bounds: str | None
+    horizon: str | None
     classify: bool
     scheduler: str | None
     max_memory: str | None
@@ -74,6 +96,15 @@ class Request:
             choice("--kernel", self.kernel, (*LEARNABLE, *NAMES))
         if self.trend is not None:
             choice("--trend", self.trend, TRENDS)
+        if self.loss is not None:
+            choice("--loss", self.loss, LOSSES)
+            if self.robust and self.loss != "huber":
+                raise ValueError(f"--robust means --loss huber, not {self.loss}. Leave one out.")
+            if self._needs_kernel and "kernel" not in self._kinds:
+                raise ValueError(
+                    f"Only the kernel model has --loss {self.loss}. Choose --model kernel."
+                )
+        _bounds(self.bounds)
         if self.blocks is not None:
             number("--blocks", self.blocks)
             if self.groups is not None:
@@ -103,9 +134,14 @@ class Request:
             return (str(self.model),)
         if self.components is not None:
             return ("features",)
-        if self.kernel is not None or self.trend is not None:
+        if self._needs_kernel:
             return ("kernel",)
         return ("harmonic", "kernel") if self.degree is None else ("harmonic",)
+
+    @property
+    def _needs_kernel(self) -> bool:
+        flags = self.kernel, self.trend, self.exposure, self.bounds, self.horizon
+        return any(flag is not None for flag in flags) or self.loss in ("poisson", "tweedie")
 
     @property
     def _against_classes(self) -> str | None:
@@ -141,22 +177,35 @@ class Request:
 
     def _build(self, kind: str, geometry: str) -> Estimator:
         flags = {"degree": self.degree, "kernel": self.kernel, "n_components": self.components}
-        flags["trend"] = self.trend
+        flags |= {"trend": self.trend, "exposure": self.exposure, "horizon": self.horizon}
+        flags["loss"] = "huber" if self.robust else None if self.loss == "auto" else self.loss
         settings: dict[str, Any] = {
             name: value for name, value in flags.items() if value is not None
         }
-        if self.robust:
-            settings["loss"] = "huber"
+        if self.bounds is not None:
+            settings["bounds"] = _bounds(self.bounds)
         if kind == "harmonic":
             return HarmonicRegressor(
                 **settings, max_degree=self.max_degree, max_memory=self.max_memory
             )
-        if kind == "gdp":
-            settings["width"] = "auto"
         model: Estimator = KINDS[kind](
             **settings, geometry=geometry, max_memory=self.max_memory, random_state=self.seed
         )
         return model
+
+
+def _bounds(text: str | None) -> Bounds:
+    if text is None or text.lower() in ("auto", "none"):
+        return None if text and text.lower() == "none" else "auto"
+    try:
+        low, high = (float(end) if end.strip() else None for end in text.split(","))
+        given_bounds((low, high))
+    except ValueError:
+        raise ValueError(
+            f"--bounds must be none, or LOW,HIGH such as 0,100 or 0, "
+            f"with LOW the lower; got {text!r}."
+        ) from None
+    return low, high
 
 
 def summary(model: Estimator) -> dict[str, Any]:
@@ -172,15 +221,17 @@ def summary(model: Estimator) -> dict[str, Any]:
         **{name: choice.value for name, choice in choices.items()},
         **_validation(fitted),
         "cv_method": fitted.scores.method,
+        "cv_kind": fitted.cv_kind,
+        "cv_scores": fitted.cv_scores,
     }
 
 
 def _validation(fitted: Fitted) -> dict[str, Any]:
     scores = fitted.scores
-    if fitted.classes is None:
-        return {"cv_rmse": scores.rmse}
+    if fitted.classes is None or not isinstance(scores, ClassScores):
+        return {"cv_rmse": scores.error}
     classes = fitted.classes.tolist()
-    return {"classes": classes, "cv_log_loss": scores.log_loss, "cv_accuracy": scores.accuracy}
+    return {"classes": classes, "cv_log_loss": scores.error, "cv_accuracy": scores.accuracy}
 
 
 def reasons(model: Estimator) -> dict[str, str]:
@@ -204,7 +255,6 @@ def fit(source: Source, request: Request, out: Path, report: Path | None, *, as_
                     request.scheduler,
                     site_may_share=request.takes_globe,
                     classify=request.classifies,
-                    encoding=encoding_of(request.kernel),
                 )
             )
             candidates = request.candidates(
@@ -216,7 +266,7 @@ def fit(source: Source, request: Request, out: Path, report: Path | None, *, as_
             model = candidates[kind]
             tell(warnings[kind])
             if model_file:
-                write_model(table_model(model, data.preparation), model_file)
+                write_model(TableModel(model, data.preparation), model_file)
         # The model is in place by now, whatever becomes of its report.
         if report_file:
             from eigenfit._report import fit_page
@@ -242,7 +292,7 @@ def _choose(candidates: dict[str, Estimator]) -> tuple[str, str | None]:
     if len(candidates) == 1:
         return next(iter(candidates)), None
     kind, reason = preferred(
-        {kind: fitted_of(model).scores.losses for kind, model in candidates.items()}
+        {kind: fitted_of(model).calibration.losses for kind, model in candidates.items()}
     )
     scores = ", ".join(f"{kind} {model.cv_rmse_:.4g}" for kind, model in candidates.items())
     why = f"Chose the {kind} model. {reason} (RMSE: {scores})."
@@ -271,7 +321,7 @@ def plan(
     number("--tolerance", tolerance)
     with (
         writing(report, sparing=[source.path]) as report_file,
-        source.dataset(encoding=encoding_of(kernel)) as data,
+        source.dataset() as data,
     ):
         source.notify(data.notices)
         with data.collecting_warnings() as warnings:

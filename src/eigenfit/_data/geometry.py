@@ -152,16 +152,17 @@ def are_counts(least: Array, share_of_zeros: float) -> bool:
 
 def on_sphere(X: Array, first_row: int = 0) -> Array:
     """Renormalise rows that lie on the sphere, and refuse any that do not."""
-    if (off := off_sphere(X)).any():
+    norms = lengths(X)
+    if (off := np.abs(norms - 1) > UNIT_LENGTH).any():
         row = int(off.argmax())
         raise InputError(
-            f"Row {first_row + row} has length {lengths(X)[row]:.6g}, but this model works on the "
+            f"Row {first_row + row} has length {norms[row]:.6g}, but this model works on the "
             f"unit sphere, where every row has length 1 (within {UNIT_LENGTH:g}).",
             "normalise the rows",
             Remedy("convert degrees with {}", "from_lat_lon"),
             Remedy("fit an ordinary table with {}", "SpectralRegressor(geometry='table')"),
         )
-    return normalised(X)
+    return np.asarray(X / norms[:, None])
 
 
 def warn_if_one_sided(sites: Array) -> None:

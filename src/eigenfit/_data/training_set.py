@@ -16,6 +16,7 @@ from eigenfit._backend.resources import FLOAT_BYTES, Resources
 from eigenfit._backend.rows import Block, MappedRows, Rows, grouped
 from eigenfit._backend.tolerances import COPY_TARGET
 from eigenfit._data.copies import find_copies
+from eigenfit._data.exposure import Exposure
 from eigenfit._data.geometry import GEOMETRIES, Geometry
 from eigenfit._data.sample import Sample, Sampler
 from eigenfit._data.scaling import Scaling, Summary, summarise
@@ -90,6 +91,7 @@ def _blank(label: object) -> bool:
 
 @dataclass(frozen=True)
 class TrainingSet:
+    source: Rows  # as the user gave them
     rows: Rows  # scaled, and without those of zero weight
     count: int  # of those rows
     sample: Sample
@@ -100,6 +102,7 @@ class TrainingSet:
     most_rows: int  # that may be held with their residuals, within the memory limit
     groups: Array | None = None  # a code from 0 for each position; a group is left out whole
     labels: Labels | None = None  # of the same columns as `feature_index`, if they have names
+    exposure: Exposure | None = None  # with one, the targets are rates and the weights include it
 
     @property
     def d(self) -> int:
@@ -136,8 +139,17 @@ class TrainingSet:
         count = int(sample.copies.sum())
         return replace(self, rows=sample.rows, count=count, sample=sample, groups=sample.groups)
 
-    def regrouped(self, groups: Array) -> "TrainingSet":
-        rows = grouped(self.rows, groups)
+    def of_sample(self, sample: Sample) -> "TrainingSet":
+        """Return some scaled rows as a training set, whose positions count from 0 among them."""
+        sampler, rows = replace(self.sampler, size=len(sample)), sample.rows
+        drawn, groups = sampler.draw(rows), sample.groups
+        return replace(
+            self, rows=rows, count=len(sample), sample=drawn, sampler=sampler, groups=groups
+        )
+
+    def regrouped(self, groups: Array | None) -> "TrainingSet":
+        """Return the same rows with these groups, given by position, or with none."""
+        rows = grouped(MappedRows(self.rows, _ungrouped, self.d), groups)
         return replace(self, rows=rows, sample=self.sampler.draw(rows), groups=groups)
 
     def reweighted(self, factors: Array) -> "TrainingSet":
@@ -158,9 +170,12 @@ def prepare(
     sample_size: int = 0,
     standardize: bool = True,
     centre_y: bool = True,
+    exposure: int | None = None,
 ) -> TrainingSet:
     """Check, scale and sample the rows, in two passes. The sample holds at least `sample_size`."""
     choice("geometry", geometry, ("auto", *GEOMETRIES))
+    source, exposed = rows, None if exposure is None else Exposure.of(rows, exposure, resources)
+    rows = rows if exposed is None else exposed.rates
     summary = summarise(rows, resources)
     found = Geometry.of(summary.geometry if geometry == "auto" else geometry, rows.shape[1])
     scaling = Scaling.of(summary, found, standardize=standardize, centre_y=centre_y)
@@ -173,9 +188,11 @@ def prepare(
     if not sample_size:
         resources = beside_sample(resources, scaled, len(sample))
     _require_variety(sample)
-    _warn_if_weight_is_concentrated(summary)
+    if exposed is None:
+        _warn_if_weight_is_concentrated(summary)
     feature_index = np.arange(rows.shape[1]) if feature_index is None else feature_index
     data = TrainingSet(
+        source,
         scaled,
         summary.count,
         sample,
@@ -186,6 +203,7 @@ def prepare(
         most_rows,
         groups,
         labels,
+        exposed,
     )
     return _with_copies_merged(data) if groups is None else data
 
@@ -247,6 +265,10 @@ def _scaled(scaling: Scaling, block: Block) -> Block:
     if not block.weights.all():
         block = block.where(block.weights > 0)
     return block._replace(X=scaling.inputs(block.X, first_row), y=scaling.targets(block.y))
+
+
+def _ungrouped(block: Block) -> Block:
+    return block._replace(groups=None)
 
 
 def _reweighted(factors: Array, block: Block) -> Block:

@@ -9,19 +9,24 @@ from typing import Any, ClassVar, Self
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from eigenfit._arguments import choice
-from eigenfit._backend.arrays import map_rows
+from eigenfit._backend.arrays import is_dask, map_rows
 from eigenfit._backend.resources import Resources
 from eigenfit._backend.threads import blas_within_quota
 from eigenfit._data.training_set import TrainingSet
-from eigenfit._estimators.fitted import Fitted, Predictor
-from eigenfit._estimators.inputs import Inputs, prediction_rows, training_inputs
+from eigenfit._estimators.fitted import Fitted
+from eigenfit._estimators.inputs import Inputs, Prepared, prediction_rows, training_inputs
 from eigenfit._estimators.outcome import Outcome, record_of, solve_robustly
-from eigenfit._messages import InputError, Remedy, noting_warnings
+from eigenfit._likelihoods.predictor import Predictor
+from eigenfit._messages import InputError, Remedy, noting_warnings, warn
+from eigenfit._solvers.error_bars import ErrorBars
+from eigenfit._types import Array
 
 
 class Estimator(BaseEstimator):
-    """A subclass makes the record of a fit. Attributes and predictions follow from that."""
+    """A subclass checks its settings, prepares the rows and solves. The rest of a fit is done here.
+
+    A fit ends in one `Fitted` record, from which the attributes and the predictions follow.
+    """
 
     # Not requested, so that groups meant for a splitter are no error when metadata is routed.
     __metadata_request__fit: ClassVar = {"groups": False}
@@ -47,7 +52,30 @@ class Estimator(BaseEstimator):
         return self
 
     def _record(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Fitted:
+        self._check_settings()
+        resources = Resources.of(self.max_memory)
+        self._forget()
+        with self._progress():
+            inputs = self._inputs(X, y, sample_weight, groups)
+            data, solve = self._prepare(inputs, resources), self._solver(inputs, **options)
+            is_robust = getattr(self, "loss", None) == "huber"
+            return record_of(solve_robustly(solve, data) if is_robust else solve(data), inputs)
+
+    def _check_settings(self) -> None:
         raise NotImplementedError
+
+    def _inputs(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Inputs:
+        return training_inputs(self, X, y, sample_weight, groups)
+
+    def _prepare(self, inputs: Inputs, resources: Resources) -> TrainingSet:
+        raise NotImplementedError
+
+    def _solve(self, data: TrainingSet) -> Outcome:
+        raise NotImplementedError
+
+    def _solver(self, inputs: Inputs, **options: Any) -> Callable[[TrainingSet], Outcome]:
+        """Return `_solve`, with whatever else it needs of the inputs and of `fit`'s options."""
+        return self._solve
 
     def _forget(self) -> None:
         """Drop any earlier fit, so that a failure cannot leave half of each."""
@@ -60,7 +88,8 @@ class Estimator(BaseEstimator):
         attributes = {
             f"{name}_": choices[name].value for name in self._published if name in choices
         }
-        attributes["cv_method_"] = scores.method
+        attributes |= {"cv_method_": scores.method, "cv_kind_": fitted.cv_kind}
+        attributes["cv_scores_"] = dict(fitted.cv_scores)
         return attributes if scores.rows is None else attributes | {"cv_rows_": scores.rows}
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -75,37 +104,11 @@ class Estimator(BaseEstimator):
 
     def _predict(self, X: Any) -> Any:
         with self._progress():
-            return predict_rows(self, prediction_rows(self, X, fitted_of(self)))
+            return predict_rows(self, model_rows(self, X))
 
 
 class Regressor(RegressorMixin, Estimator):
-    """A subclass checks its settings, prepares the rows, and solves. The rest is done here."""
-
-    def _check_settings(self) -> None:
-        raise NotImplementedError
-
-    def _prepare(self, inputs: Inputs, resources: Resources) -> TrainingSet:
-        raise NotImplementedError
-
-    def _solve(self, data: TrainingSet) -> Outcome:
-        raise NotImplementedError
-
-    def _solver(self, inputs: Inputs, **options: Any) -> Callable[[TrainingSet], Outcome]:
-        """`_solve`, with whatever else a subclass needs of the inputs and of `fit`'s options."""
-        return self._solve
-
-    def _record(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Fitted:
-        self._check_settings()
-        if (loss := self.get_params(deep=False).get("loss")) is not None:
-            choice("loss", loss, ("squared", "huber"))
-        resources = Resources.of(self.max_memory)
-        self._forget()
-        with self._progress():
-            inputs = training_inputs(self, X, y, sample_weight, groups)
-            data = self._prepare(inputs, resources)
-            solve = self._solver(inputs, **options)
-            outcome = solve_robustly(solve, data) if loss == "huber" else solve(data)
-            return record_of(outcome, inputs, has_huber=loss is not None)
+    """An estimator whose targets are numbers."""
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
         scores = fitted.scores
@@ -130,25 +133,47 @@ def adopt(model: Estimator, fitted: Fitted) -> None:
     model._fitted = fitted
 
 
+def model_rows(model: Estimator, X: Any) -> Any:
+    """Return X as the matrix that the model's predictor takes."""
+    return X.X if isinstance(X, Prepared) else prediction_rows(model, X, fitted_of(model))
+
+
 def predict_rows(
-    model: Estimator, X: Any, *, return_std: bool = False, include_noise: bool = True
+    model: Estimator,
+    X: Any,
+    *,
+    return_std: bool = False,
+    include_noise: bool = True,
+    weights: Array | None = None,
 ) -> Any:
     """Predict from a matrix of numbers, whose columns are known to be the right ones."""
     predictor, resources = fitted_of(model).predictor, Resources.of(model.max_memory)
     if return_std:
-        ready_variance(model, predictor, resources, apart_from_noise=not include_noise)
+        ready_variance(
+            model, predictor, resources, apart_from_noise=not include_noise or weights is not None
+        )
     targets = predictor.n_targets
     columns = map_rows(
-        partial(predictor, with_std=return_std, include_noise=include_noise),
+        partial(predictor, with_std=return_std, include_noise=include_noise, weights=weights),
         X,
         columns=targets * (2 if return_std else 1),
         block_rows=resources.block_rows(2 * predictor.floats_per_row(with_std=return_std)),
         label="Predicting",
     )
+    _warn_if_floored(predictor, columns[:, :targets])
     mean = columns[:, 0] if predictor.is_flat else columns[:, :targets]
     if not return_std:
         return mean
     return mean, columns[:, 1] if predictor.is_flat else columns[:, targets:]
+
+
+def _warn_if_floored(predictor: Predictor, means: Any) -> None:
+    limits = predictor.limits
+    if limits and limits.is_assumed and not is_dask(means) and (means == limits.bounds[0]).any():
+        warn(
+            "Some predictions were raised to 0, since the target was never negative in training.",
+            Remedy("if it can be, as a profit or a temperature can, fit with {}", "bounds=None"),
+        )
 
 
 def has_error_bars(model: Estimator) -> bool:
@@ -157,18 +182,22 @@ def has_error_bars(model: Estimator) -> bool:
     return variance is not None and Resources.of(model.max_memory).fits(variance.factor_floats)
 
 
-@blas_within_quota()
-def ready_variance(
-    model: Estimator, predictor: Predictor, resources: Resources, *, apart_from_noise: bool = False
-) -> None:
-    variance = predictor.variance
-    if variance is None:
+def require_error_bars(model: Estimator) -> ErrorBars:
+    if (bars := fitted_of(model).predictor.variance) is None:
         raise InputError(
             f"A {type(model).__name__} has no standard deviations or intervals.",
             "do without them",
             Remedy("fit with {}", "SpectralRegressor"),
             Remedy("with {}", "HarmonicRegressor"),
         )
+    return bars
+
+
+@blas_within_quota()
+def ready_variance(
+    model: Estimator, predictor: Predictor, resources: Resources, *, apart_from_noise: bool = False
+) -> None:
+    variance = require_error_bars(model)
     resources.require(variance.factor_floats, "The standard deviation", "refit within it")
     variance.ready()
     if apart_from_noise and not predictor.knows_noise:

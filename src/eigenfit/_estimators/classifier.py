@@ -1,37 +1,43 @@
 """Gaussian process classification that tunes itself."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 
 from eigenfit._arguments import choice, number
 from eigenfit._backend.arrays import is_dask
 from eigenfit._backend.resources import Resources
-from eigenfit._data.locations import Locations
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.base import Estimator
 from eigenfit._estimators.explaining import ExplainingMixin
-from eigenfit._estimators.fitted import Choice, Evidence, Fitted, Predictor
-from eigenfit._estimators.inputs import Inputs, training_inputs
-from eigenfit._estimators.labels import OneHot, class_codes, labels_at, require_two
-from eigenfit._estimators.lengths import length_choices
-from eigenfit._estimators.outcome import geometry_choice, scale_choice, scores_of
-from eigenfit._kernels.named import LEARNABLE, KernelName
-from eigenfit._kernels.profiles import NAMES
-from eigenfit._messages import listed
-from eigenfit._selection.auto import Request, select_model
-from eigenfit._selection.classification import on_best_route, optimism_of, screened, tuned
+from eigenfit._estimators.fitted import Fitted
+from eigenfit._estimators.inputs import Inputs
+from eigenfit._estimators.kernel_model import check_kernel, kernel_outcome
+from eigenfit._estimators.labels import OneHot, are_missing, class_codes, labels_at, require_two
+from eigenfit._estimators.outcome import Outcome
+from eigenfit._kernels.named import KernelName
+from eigenfit._likelihoods.probit import Probit
+from eigenfit._messages import GIVEN, listed, warn
+from eigenfit._selection.auto import KernelSettings
+from eigenfit._selection.fit import FitSettings
+from eigenfit._selection.likelihoods import Candidates
 from eigenfit._selection.routes import RouteRequest
-from eigenfit._solvers.probit import Probit
-from eigenfit._solvers.tuning import FilterChoice
 from eigenfit._types import Array, Missing, Seed
-from eigenfit._validation.calibration import calibrated
-from eigenfit._validation.dependence import warn_if_dependent, warn_if_groups_are_few
-from eigenfit._validation.explanation import example_rows
+from eigenfit._validation.scores import ClassScores
+
+_DESCRIPTION = "Kernel classification, by a Gaussian process with a probit likelihood."
+
+
+class _Labels(NamedTuple):
+    classes: Array
+    codes: Any  # each row's position among the classes
+    name: Any
 
 
 class SpectralClassifier(ExplainingMixin, ClassifierMixin, Estimator):
@@ -47,6 +53,8 @@ class SpectralClassifier(ExplainingMixin, ClassifierMixin, Estimator):
     class_weight : None, "balanced", or a dict from class to weight
         It multiplies the rows' weights. The probabilities are then those of a world with that mix
         of classes, and so are not calibrated for this one.
+    horizon : "auto", or a duration such as "28D" or a timedelta
+        How far ahead the backtest scores forecasts. "auto" is a tenth of the span of the dates.
     missing : a list of codes, or None
         Values that mean a blank, beside the usual codes such as −999. () says that there are none.
     max_memory : bytes, a size such as "2GB", or None for half of the machine's
@@ -62,6 +70,7 @@ class SpectralClassifier(ExplainingMixin, ClassifierMixin, Estimator):
     feature_importances_ : each input's share of the total effects, worked out on first use
     baseline_ : the probabilities from which `explain` starts
     cv_log_loss_, cv_accuracy_, cv_method_ : the validation, and how it was obtained
+    cv_scores_, cv_kind_ : the log loss for each kind of new row, and the key of `cv_log_loss_`
     cv_probabilities_, cv_rows_ : the held-out probabilities, and the positions of their rows
     """
 
@@ -78,6 +87,7 @@ class SpectralClassifier(ExplainingMixin, ClassifierMixin, Estimator):
         random_state: Seed = None,
         verbose: bool = False,
         missing: Missing = None,
+        horizon: str | timedelta = "auto",
     ) -> None:
         self.kernel = kernel
         self.route = route
@@ -87,6 +97,7 @@ class SpectralClassifier(ExplainingMixin, ClassifierMixin, Estimator):
         self.random_state = random_state
         self.verbose = verbose
         self.missing = missing
+        self.horizon = horizon
 
     def predict_proba(self, X: Any) -> Any:
         """Each row's probability of each of `classes_`."""
@@ -97,65 +108,65 @@ class SpectralClassifier(ExplainingMixin, ClassifierMixin, Estimator):
         codes = self.predict_proba(X).argmax(axis=1)
         return labels_at(self.classes_, codes)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of the rows whose class is predicted correctly."""
+        is_right = np.asarray(self.predict(X)) == np.ravel(y)
+        return float(accuracy_score(np.ones_like(is_right), is_right, sample_weight=sample_weight))
+
     def _record(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Fitted:
-        if not callable(self.kernel):
-            choice("kernel", self.kernel, ("auto", *LEARNABLE, *NAMES))
-        request, resources = RouteRequest.of(self.route, "auto"), Resources.of(self.max_memory)
-        self._forget()
-        with self._progress():
-            classes, codes = class_codes(y)
-            inputs = _named(training_inputs(self, X, codes, sample_weight, groups), y)
-            one_hot = replace(inputs, rows=OneHot.of(inputs.rows, len(classes)))
-            kept = request.kept_rows(inputs.rows.shape[0], resources)
-            data = one_hot.prepared(resources, self.geometry, self.random_state, sample_size=kept)
-            return self._classify(inputs, data, classes, request)
+        classes, codes = class_codes(y)
+        if (is_blank := are_missing(classes, self.missing)).any():
+            # Their rows lose their weight, so that every other row keeps its position.
+            warn(f"Left out the rows whose label is {listed([*map(str, classes[is_blank])])}.")
+            weights = 1.0 if sample_weight is None else np.asarray(sample_weight)
+            sample_weight = weights * labels_at(~is_blank, codes)
+            classes, codes = (
+                classes[~is_blank],
+                labels_at(np.maximum(np.cumsum(~is_blank) - 1, 0), codes),
+            )
+            require_two(classes)
+        labels = _Labels(classes, codes, None if is_dask(y) else getattr(y, "name", None))
+        fitted = super()._record(X, labels, sample_weight, groups, classes=classes)
+        return replace(fitted, classes=classes)
 
-    def _classify(
-        self, inputs: Inputs, data: TrainingSet, classes: Array, request: RouteRequest
-    ) -> Fitted:
-        """The steps of `SpectralRegressor._solve`, with a probit likelihood."""
-        class_weights = self._class_weights(classes, data.scaling.y_centre)
-        likelihood = Probit.of(data)
+    def _check_settings(self) -> None:
+        check_kernel(self.kernel)
+        RouteRequest.of(self.route, "auto")
 
-        # 1. The kernel and the trend. Kernels are learned and compared here.
-        model = select_model(data, Request(self.kernel, likelihood=likelihood))
-
-        # 2. The noise, and for named kernels, the best of them and its length scale.
-        best, noise = tuned(model)
-
-        # 3. The posterior given all the rows, and its calibration on held-out ones.
-        routes = request.routes(likelihood.data, FilterChoice("ridge", noise), model.trend)
-        fit, why_route = on_best_route(routes, best.kernel)
-        link, validation = calibrated(likelihood, fit, optimism_of(model), class_weights)
-        warn_if_dependent(inputs.rows, data, partial(screened, model, best.kernel, noise))
-        warn_if_groups_are_few(data)
-
-        choices = {
-            "geometry": geometry_choice(data),
-            "kernel": Choice(best.family.name, model.reasons["kernel"]),
-            "length_scale": scale_choice(best, None),
-            **length_choices(best, data),
-            "amplitude": Choice(1 / noise, "Lowest held-out loss. It is over the labels' noise"),
-            "route": Choice(fit.route, why_route),
-        }
-        ones = np.ones(len(classes))  # The softmax gives probabilities, which need no scaling.
-        data = replace(data, scaling=replace(data.scaling, y_centre=0 * ones, y_scale=ones))
-        return Fitted(
-            "Kernel classification, by a Gaussian process with a probit likelihood.",
-            Predictor(data.scaling, fit.function, is_flat=False, link=link),
-            scores_of(data, validation),
-            choices,
-            Evidence(examples=example_rows(data)),
-            inputs.target,
+    def _inputs(self, X: Any, y: _Labels, sample_weight: Any, groups: Any) -> Inputs:
+        inputs = super()._inputs(X, y.codes, sample_weight, groups)
+        inputs, preparation = (
+            replace(inputs, rows=OneHot.of(inputs.rows, len(y.classes))),
             inputs.preparation,
-            classes=classes,
-            locations=Locations.of(data),
         )
+        if inputs.target or not isinstance(y.name, str) or not y.name:
+            return inputs
+        return replace(
+            inputs, target=y.name, preparation=preparation and replace(preparation, target=y.name)
+        )
+
+    def _prepare(self, inputs: Inputs, resources: Resources) -> TrainingSet:
+        rows = RouteRequest.of(self.route, "auto").kept_rows(inputs.rows.shape[0], resources)
+        return inputs.prepared(resources, self.geometry, self.random_state, sample_size=rows)
+
+    def _solver(self, inputs: Inputs, **options: Any) -> Callable[[TrainingSet], Outcome]:
+        return partial(self._classify, options["classes"])
+
+    def _classify(self, classes: Array, data: TrainingSet) -> Outcome:
+        likelihood = Probit.of(data, self._class_weights(classes, data.scaling.y_centre))
+        route = RouteRequest.of(self.route, "auto")
+        settings = FitSettings(KernelSettings(self.kernel), route, horizon=self.horizon)
+        outcome = kernel_outcome(_DESCRIPTION, Candidates([likelihood], GIVEN), settings)
+        # The ridge is stated as the likelihood's amplitude, and trials have no RMSE to show.
+        choices = {name: each for name, each in outcome.choices.items() if name != "alpha"}
+        return replace(outcome, choices=choices, evidence=replace(outcome.evidence, trials=None))
 
     def _class_weights(self, classes: Array, shares: Array) -> Array:
         given, labels = self.class_weight, classes.tolist()
         if isinstance(given, Mapping):
-            if unknown := [str(label) for label in given if label not in labels]:
+            # As in scikit-learn, a fold may lack a class, as long as all that it has are named.
+            unknown = [str(label) for label in given if label not in labels]
+            if unknown and not all(label in given for label in labels):
                 raise ValueError(
                     f"class_weight names {listed(unknown)}, but the classes are "
                     f"{listed([*map(str, labels)])}. Use those, with their type, as its keys."
@@ -168,20 +179,10 @@ class SpectralClassifier(ExplainingMixin, ClassifierMixin, Estimator):
         return np.array(weights)
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
-        scores = fitted.scores
+        scores = cast(ClassScores, fitted.scores)
         return super()._attributes(fitted) | {
             "classes_": fitted.classes,
-            "cv_log_loss_": scores.log_loss,
+            "cv_log_loss_": scores.error,
             "cv_accuracy_": scores.accuracy,
             "cv_probabilities_": scores.held_out,
         }
-
-
-def _named(inputs: Inputs, y: Any) -> Inputs:
-    """With the name of the labels, which their codes have lost."""
-    name, preparation = getattr(y, "name", None), inputs.preparation
-    if inputs.target or not isinstance(name, str) or not name or is_dask(y):
-        return inputs
-    return replace(
-        inputs, target=name, preparation=preparation and replace(preparation, target=name)
-    )

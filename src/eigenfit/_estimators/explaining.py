@@ -6,8 +6,7 @@ from typing import Any
 from eigenfit._backend.arrays import map_rows
 from eigenfit._backend.resources import Resources
 from eigenfit._data.scaling import Scaling
-from eigenfit._estimators.base import fitted_of
-from eigenfit._estimators.inputs import prediction_rows
+from eigenfit._estimators.base import fitted_of, model_rows
 from eigenfit._messages import InputError, Remedy
 from eigenfit._types import Array
 from eigenfit._validation.explanation import Explanation
@@ -24,7 +23,7 @@ class ExplainingMixin:
         """
         fitted = fitted_of(self)
         with self._progress():
-            effects = explain_rows(self, prediction_rows(self, X, fitted))
+            effects = explain_rows(self, model_rows(self, X))
         return effects[:, :, 0] if fitted.predictor.is_flat else effects
 
     @property

@@ -14,12 +14,13 @@ from eigenfit._arguments import finite, fixed_seed, integer, is_auto, number
 from eigenfit._backend.arrays import is_dask
 from eigenfit._backend.basis import Moments
 from eigenfit._backend.resources import Resources
+from eigenfit._choices import Choice, chosen
 from eigenfit._data.geometry import warn_if_one_sided
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.base import Regressor, adopt, fitted_of
-from eigenfit._estimators.fitted import Choice, Evidence, Filtering, Fitted, Predictor, Scores
+from eigenfit._estimators.fitted import Evidence, Filtering, Fitted
 from eigenfit._estimators.inputs import Inputs, prediction_rows
-from eigenfit._estimators.outcome import Outcome, chosen, geometry_choice
+from eigenfit._estimators.outcome import Outcome, geometry_choice
 from eigenfit._gdp.descent import Trained
 from eigenfit._gdp.design import Settings, resolve_settings, with_scaled_target
 from eigenfit._gdp.methods import prepare_training
@@ -36,12 +37,15 @@ from eigenfit._harmonics.degree import (
 )
 from eigenfit._harmonics.dense import fit_harmonics
 from eigenfit._kernels.transforms import transformed
+from eigenfit._likelihoods.gaussian import Gaussian
+from eigenfit._likelihoods.likelihood import Process
+from eigenfit._likelihoods.predictor import Predictor
 from eigenfit._messages import warn
-from eigenfit._solvers.likelihoods import Gaussian
 from eigenfit._solvers.solution import Composed, Expansion, Solution
 from eigenfit._solvers.spectrum import GradientDescent
 from eigenfit._sphere.harmonics import Harmonics
 from eigenfit._types import Array, Missing, Seed
+from eigenfit._validation.scores import Scores
 
 
 class HarmonicRegression:
@@ -324,7 +328,7 @@ class GDPRegressor(Regressor):
         return Outcome(
             fitted.description,
             Gaussian.of(data),
-            validated(data),
+            Process(validated(data)),
             fitted.choices,
             validated,
             evidence=evidence,

@@ -19,13 +19,14 @@ from eigenfit._arguments import (
 from eigenfit._backend.arrays import map_rows
 from eigenfit._backend.basis import evaluate
 from eigenfit._backend.resources import Resources
+from eigenfit._choices import Choice, chosen
 from eigenfit._data.geometry import on_sphere, warn_if_one_sided
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.base import fitted_of, ready_variance
-from eigenfit._estimators.fitted import Choice, Evidence, Fitted
+from eigenfit._estimators.fitted import Evidence, Fitted
 from eigenfit._estimators.inputs import Inputs, training_inputs
 from eigenfit._estimators.intervals import IntervalRegressor
-from eigenfit._estimators.outcome import Outcome, chosen, filtering_of
+from eigenfit._estimators.outcome import Outcome, filtering_of
 from eigenfit._harmonics.degree import SIGNIFICANCE, DegreeSelection, find_degree
 from eigenfit._harmonics.dense import (
     NORMALIZATIONS,
@@ -36,7 +37,8 @@ from eigenfit._harmonics.dense import (
 )
 from eigenfit._harmonics.fitting import fit_any_degree, fit_given_degree, refit
 from eigenfit._harmonics.synthesis import Field
-from eigenfit._solvers.likelihoods import Gaussian
+from eigenfit._likelihoods.gaussian import Gaussian
+from eigenfit._likelihoods.likelihood import Process
 from eigenfit._solvers.solution import Expansion
 from eigenfit._sphere.degrees import column_degrees, harmonic_dimension
 from eigenfit._sphere.harmonics import Harmonics
@@ -120,6 +122,7 @@ class HarmonicRegressor(IntervalRegressor):
         integer_or_auto("degree", self.degree, 0)
         number_or_auto("alpha", self.alpha, zero=True)
         _checked_max_degree(self.max_degree)
+        choice("loss", self.loss, ("squared", "huber"))
 
     def _prepare(self, inputs: Inputs, resources: Resources) -> TrainingSet:
         return _on_the_sphere(inputs, resources)
@@ -142,13 +145,10 @@ class HarmonicRegressor(IntervalRegressor):
         return Outcome(
             "Spherical harmonics, with the higher degrees damped by a ridge.",
             Gaussian.of(data),
-            fit.solution,
+            Process(fit.solution, fit.variance, fit.expected),
             choices,
             lambda rows: refit(rows, fit),
-            fit.variance,
             Evidence(filtering_of(fit.solution), degree_test=selection),
-            expected=fit.expected,
-            seeks_noise=given is None and alpha is None,
         )
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:

@@ -8,13 +8,15 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 import scipy.linalg
+import scipy.special
 
 from eigenfit._arguments import generator, integer
 from eigenfit._backend.progress import task
 from eigenfit._backend.resources import Resources
 from eigenfit._backend.rows import map_array
 from eigenfit._backend.threads import blas_within_quota, spans
-from eigenfit._estimators.base import Regressor, fitted_of, ready_variance
+from eigenfit._estimators.base import Estimator, fitted_of, ready_variance
+from eigenfit._likelihoods.predictor import Moments, NewRows, Predictor
 from eigenfit._messages import InputError, Remedy
 from eigenfit._solvers.error_bars import ErrorBars
 from eigenfit._types import Array, Seed
@@ -24,33 +26,36 @@ _MOST_DRAWS = 256  # that share one set of random features
 
 
 class _Marginals(NamedTuple):
-    X: Array  # scaled
-    mean: Array  # of the scaled targets
+    rows: NewRows
+    moments: Moments
     variance: Array  # of the process, with any noise
     noise: Array
     stretch: Array  # from the posterior's own deviations to the reported ones
 
 
-def _marginals(model: Regressor, X: Any, resources: Resources, include_noise: bool) -> _Marginals:
+def _marginals(
+    model: Estimator, X: Any, resources: Resources, include_noise: bool, weights: Array | None
+) -> _Marginals:
     predictor = fitted_of(model).predictor
     ready_variance(model, predictor, resources, apart_from_noise=True)
-    X, targets, link = (
-        predictor.scaling.inputs(np.asarray(X, float)),
-        predictor.n_targets,
-        predictor.link,
-    )
+    rows, targets = predictor.new_rows(np.asarray(X, float), 0, weights), predictor.n_targets
     columns = map_array(
-        lambda block, _: np.hstack(predictor.moments(block)),
-        X,
-        columns=3 * targets + 1,
+        lambda block, first: np.hstack(
+            predictor.moments(rows.at(slice(first, first + len(block))))
+        ),
+        rows.X,
+        columns=4 * targets + 1,
         block_rows=resources.block_rows(2 * predictor.floats_per_row(with_std=True)),
         label="Predicting",
     )
-    mean, total, free, raw = np.split(columns, targets * np.arange(1, 4), axis=1)
-    total, free = (link.process_variance(mean, each) for each in (total, free))
-    variance = total if include_noise else free
+    moments = Moments(*np.split(columns, targets * np.arange(1, 5), axis=1))
+    total, free = (
+        predictor.link.process_variance(moments.unbounded, each)
+        for each in (moments.variance, moments.noise_free)
+    )
+    variance, raw = total if include_noise else free, moments.raw
     stretch = np.sqrt(np.divide(free, raw, out=np.zeros_like(free), where=raw > 0))
-    return _Marginals(X, mean, variance, np.maximum(variance - free, 0), stretch)
+    return _Marginals(rows, moments, variance, np.maximum(variance - free, 0), stretch)
 
 
 def _covariance_floats(bars: ErrorBars, points: int) -> int:
@@ -58,7 +63,9 @@ def _covariance_floats(bars: ErrorBars, points: int) -> int:
 
 
 @blas_within_quota()
-def covariance_at(model: Regressor, X: Any, *, include_noise: bool) -> tuple[Array, Array]:
+def covariance_at(
+    model: Estimator, X: Any, *, include_noise: bool, weights: Array | None = None
+) -> tuple[Array, Array]:
     """The mean and the covariance, from a matrix whose columns are known to be the right ones."""
     predictor, resources = fitted_of(model).predictor, Resources.of(model.max_memory)
     sample = Remedy("draw samples with {}", "sample_y")
@@ -71,28 +78,38 @@ def covariance_at(model: Regressor, X: Any, *, include_noise: bool) -> tuple[Arr
             )
         floats = _covariance_floats(bars, len(X)) + predictor.n_targets * len(X) ** 2
         resources.require(floats, f"The covariance of {len(X):,} rows", sample, "ask for fewer")
-    X, mean, variance, _, stretch = _marginals(model, X, resources, include_noise)
-    raw = cast(ErrorBars, bars).covariance(X)
+    rows, moments, variance, _, stretch = _marginals(model, X, resources, include_noise, weights)
+    raw, mean = cast(ErrorBars, bars).covariance(rows.X), moments.unbounded
+    # Bounds may have capped the standard deviations.
+    spread = moments.variance if include_noise else moments.noise_free
+    scales = rows.exposures * predictor.std(spread) / np.maximum(np.sqrt(spread), 1e-150)
     raw = (raw + raw.T) / 2
     covariance = np.empty((len(X), len(X), predictor.n_targets))
-    for target, scale in enumerate(predictor.scaling.y_scale):
+    for target, scale in enumerate(scales.T):
         latent = raw * np.outer(stretch[:, target], stretch[:, target])
         np.fill_diagonal(latent, variance[:, target])
         covariance[:, :, target] = predictor.link.covariance(mean[:, target], latent, target)
-        covariance[:, :, target] *= scale**2
-    mean = predictor.outputs(mean)
+        covariance[:, :, target] *= np.outer(scale, scale)
+    mean = rows.exposures * moments.mean
     return (mean[:, 0], covariance[:, :, 0]) if predictor.is_flat else (mean, covariance)
 
 
 @blas_within_quota()
 def samples_at(
-    model: Regressor, X: Any, n_samples: int, *, random_state: Seed, include_noise: bool
+    model: Estimator,
+    X: Any,
+    n_samples: int,
+    *,
+    random_state: Seed,
+    include_noise: bool,
+    weights: Array | None = None,
 ) -> Array:
-    """From a matrix whose columns are known to be the right ones."""
+    """Return joint samples at a matrix of rows, whose columns are known to be the right ones."""
     count, rng = integer("n_samples", n_samples, 1), generator(random_state, "samples")
     predictor, resources = fitted_of(model).predictor, Resources.of(model.max_memory)
-    X, mean, variance, noise, stretch = _marginals(model, X, resources, include_noise)
-    bars, (points, targets) = cast(ErrorBars, predictor.variance), mean.shape
+    marginals = _marginals(model, X, resources, include_noise, weights)
+    X, noise, stretch = marginals.rows.X, marginals.noise, marginals.stretch
+    bars, (points, targets) = cast(ErrorBars, predictor.variance), noise.shape
     root = None
     is_few = points <= _FACTORISED_POINTS and resources.fits(_covariance_floats(bars, points))
     if bars.has_covariance and is_few:
@@ -108,13 +125,33 @@ def samples_at(
                 errors = root @ rng.standard_normal((root.shape[1], draws))
             deviations = stretch * errors.T.reshape(-1, targets, points).swapaxes(1, 2)
             deviations += np.sqrt(noise) * rng.standard_normal(deviations.shape)
-            values = predictor.scaling.outputs(predictor.link.sample(mean, variance, deviations))
+            values = _as_targets(predictor, marginals, deviations, rng if include_noise else None)
             samples[:, :, part] = values.transpose(1, 2, 0)
             advance(len(values))
     return samples[:, 0] if predictor.is_flat else samples
 
 
+def _as_targets(
+    predictor: Predictor, marginals: _Marginals, deviations: Array, rng: np.random.Generator | None
+) -> Array:
+    """Return samples of the target, from the process's deviations. Only noisy ones have `rng`."""
+    (rows, moments, variance, *_), scaling = marginals, predictor.scaling
+    if rng and predictor.distribution is not None:  # A Gaussian copula joins the rows.
+        levels = scipy.special.ndtr(deviations / np.sqrt(variance.clip(1e-300)))
+        totals = predictor.distributed(rows, moments, levels.clip(1e-12, 1 - 1e-12))
+    else:
+        centres = moments.unbounded
+        if predictor.limits is not None and predictor.link.name is None:
+            std = np.sqrt(variance) * scaling.y_scale
+            centres = scaling.targets(predictor.limits.centres(moments.mean, std))
+        values = scaling.outputs(predictor.link.sample(centres, variance, deviations))
+        totals = rows.exposures * values.clip(*predictor.bounds)
+    if rng and predictor.scoring_power == 1:  # Counts are rounded at random, to keep the mean.
+        return np.asarray(np.floor(totals + rng.random(totals.shape)))
+    return totals
+
+
 def _root(covariance: Array) -> Array:
-    """Cholesky's, with pivots, since near points make a covariance singular."""
+    """Return a Cholesky factor. It is pivoted, since near points make a covariance singular."""
     factor, pivots, rank, _ = scipy.linalg.lapack.dpstrf(covariance, lower=True)
     return np.asarray(np.tril(factor)[np.argsort(pivots), :rank])

@@ -11,10 +11,11 @@ from eigenfit._backend.arrays import is_dask
 from eigenfit._backend.rows import Block, MappedRows, Rows
 from eigenfit._data.training_set import blanks_among
 from eigenfit._estimators.fitted import Fitted
+from eigenfit._estimators.inputs import missing_codes
 from eigenfit._messages import InputError, Remedy, listed, warn
 from eigenfit._tables.classes import MOST_CLASSES
 from eigenfit._tables.labels import label
-from eigenfit._types import Array
+from eigenfit._types import Array, Missing
 
 _FEW_ROWS = 2
 _REGRESSOR = (
@@ -34,6 +35,9 @@ def class_codes(y: Any) -> tuple[Array, Any]:
         _check(classes, counts)
         return classes, y.map_blocks(partial(np.searchsorted, classes), dtype=int)
     values = np.asarray(y)
+    if values.dtype.kind == "U" and not hasattr(y, "dtype"):  # NumPy has spelt any NaN as "nan".
+        boxed = np.asarray(y, dtype=object)
+        values = boxed if (boxed != boxed).any() else values
     values = values.ravel()[column_or_1d(np.arange(values.size).reshape(values.shape), warn=True)]
     if (is_blank := _blanks(y, values)).any():
         raise ValueError(
@@ -88,6 +92,12 @@ def _check(classes: Array, counts: Array) -> None:
             "check the spelling",
             "add rows",
         )
+
+
+def are_missing(classes: Array, missing: Missing) -> Array:
+    """Return which classes are codes that the setting `missing` names."""
+    codes = {label(code) for code in missing_codes(missing) or ()}
+    return np.array([label(str(each)) in codes for each in classes])
 
 
 def require_two(classes: Array) -> None:

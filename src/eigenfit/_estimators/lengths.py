@@ -6,9 +6,10 @@ from itertools import count
 
 import numpy as np
 
+from eigenfit._choices import Choice
 from eigenfit._data.scaling import Scaling
 from eigenfit._data.training_set import TrainingSet
-from eigenfit._estimators.fitted import Choice, Fitted
+from eigenfit._estimators.fitted import Fitted
 from eigenfit._estimators.variogram import significant, variogram_choices
 from eigenfit._kernels.named import ARD
 from eigenfit._kernels.sum import Sum, Term

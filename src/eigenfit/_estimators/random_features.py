@@ -1,7 +1,7 @@
 """Random features: as a transformer, as a regressor, and a plan of how many are needed."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self, cast
 
 import numpy as np
@@ -21,13 +21,13 @@ from eigenfit._arguments import (
 from eigenfit._backend.arrays import map_rows
 from eigenfit._backend.basis import evaluate
 from eigenfit._backend.resources import Resources
+from eigenfit._choices import Choice, chosen
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.base import Regressor
-from eigenfit._estimators.fitted import Choice, Evidence
-from eigenfit._estimators.inputs import Inputs, encoding_of, training_inputs
+from eigenfit._estimators.fitted import Evidence
+from eigenfit._estimators.inputs import Inputs, training_inputs
 from eigenfit._estimators.outcome import (
     Outcome,
-    chosen,
     filtering_of,
     geometry_choice,
     scale_choice,
@@ -35,10 +35,12 @@ from eigenfit._estimators.outcome import (
 from eigenfit._kernels.feature_map import FeatureMap
 from eigenfit._kernels.named import LEARNABLE, LearnedKernel, named_family
 from eigenfit._kernels.profiles import NAMES
+from eigenfit._likelihoods.likelihood import Process
 from eigenfit._messages import Remedy, warn
 from eigenfit._random_features.feature_solver import FeatureSolver
 from eigenfit._random_features.planner import error_model
-from eigenfit._selection.auto import Request, select_model
+from eigenfit._selection.auto import KernelSettings, Model, select_model
+from eigenfit._selection.likelihoods import TargetSettings, likelihoods_to_try
 from eigenfit._selection.search import candidates, is_settled, search
 from eigenfit._solvers.exact import ExactSolver
 from eigenfit._solvers.spectrum import exact_rows_within, require_basis
@@ -219,10 +221,14 @@ class RandomFeatureRidge(Regressor):
         ridge = FilterChoice("ridge", number_or_auto("alpha", self.alpha, zero=True))
         P, n_draws = int(self.n_components), int(self.n_estimators)
         seed = fixed_seed(self.random_state)
-        model = select_model(data, Request(self.kernel, fit_intercept=self.fit_intercept))
+        model = _selected(data, self.kernel, self.fit_intercept)
         solver = FeatureSolver(model.likelihood.data, ridge, model.trend, P, n_draws, seed)
         (best, solution), tried = search(solver, candidates(model.kernels, length_scale, data))
-        kernel, reported = best.kernel, model.discounted(solution.validation)
+        # The pilots' residuals are those of the exact kernel, so only their optimism carries over.
+        process = Process(
+            solution, is_tuned=ridge.setting is None, optimism=model.process(solution).optimism
+        )
+        kernel = best.kernel
         solver.warn_near_peak(solution)
         choices = {
             "geometry": geometry_choice(data),
@@ -237,20 +243,29 @@ class RandomFeatureRidge(Regressor):
             ),
         }
         if (transform := model.likelihood.link.name) is not None:
-            choices["target_transform"] = Choice(transform, model.reasons["target_transform"])
-        results = model.results(tried, solution, reported, "alpha")
+            choices["target_transform"] = Choice(transform, model.reasons["likelihood"])
+        results = model.results(tried, process, "alpha")
         return Outcome(
             "Ridge regression on random features of a kernel.",
             model.likelihood,
-            replace(solution, validation=reported),
+            process,
             choices,
             refit=lambda rows: solver.fixed(solution.filter, rows).solve(kernel),
             evidence=Evidence(filtering_of(solution), results),
-            replicates="nugget" if ridge.setting is None else "together",
         )
 
 
+def _selected(data: TrainingSet, kernel: str, fit_intercept: bool = True) -> Model:
+    """Learn the kernel if it is not given. Only a learned one tries the log of the target."""
+    transform = "auto" if kernel in LEARNABLE else None
+    target = TargetSettings(kernel, target_transform=transform, fit_intercept=fit_intercept)
+    return select_model(
+        likelihoods_to_try(data, target), KernelSettings(kernel, "auto", fit_intercept)
+    )
+
+
 _CURVE_POINTS = 60
+_MOST_FEATURES = 200_000  # that a plan may ask for
 
 
 @dataclass(frozen=True)
@@ -311,10 +326,10 @@ def plan_random_features(
     """
     choice("kernel", kernel, (*LEARNABLE, *NAMES))
     scale, tolerance = number_or_auto("length_scale", length_scale), number("tolerance", tolerance)
-    inputs = training_inputs(None, X, y, encoding=encoding_of(kernel))
+    inputs = training_inputs(None, X, y, kernel=kernel)
     resources = Resources.of(None)
     everything = inputs.prepared(resources, geometry, random_state, standardize=standardize)
-    selected = select_model(everything, Request(kernel))
+    selected = _selected(everything, kernel)
     name, likelihood = cast(str, selected.kernels[0]), selected.likelihood
     data = likelihood.data.head(exact_rows_within(resources))
     if data.count < everything.count:
@@ -324,11 +339,11 @@ def plan_random_features(
             "better than that, but matching kernel ridge on all of them may take more features."
         )
     solver = ExactSolver(data, FilterChoice("ridge"), selected.trend)
-    (chosen,) = candidates([name], scale, data)
-    if not is_settled([chosen]):
-        chosen = search(solver, [chosen])[0].candidate
-    problem = solver.decompose(chosen.kernel)
-    covariance = selected.trend.added_to(chosen.kernel)
+    (candidate,) = candidates([name], scale, data)
+    if not is_settled([candidate]):
+        candidate = search(solver, [candidate])[0].candidate
+    problem = solver.decompose(candidate.kernel)
+    covariance = selected.trend.added_to(candidate.kernel)
     model = error_model(problem, covariance, tolerance, generator(data.sampler.seed, "pilots"))
 
     units, best = data.scaling.y_scale.item() ** 2, float(model.kernel_error[-1])
@@ -338,7 +353,7 @@ def plan_random_features(
     if isinstance(name, LearnedKernel):
         units *= name.optimism**2
     needed = float(model.features_needed((1 + tolerance) * best).min()) if best > 0 else 1
-    P = max(1, math.ceil(min(needed, resources.effort.practical_features)))
+    P = max(1, math.ceil(min(needed, _MOST_FEATURES)))
     error, alpha = model.best(P)
     if needed > P:
         warn(
@@ -354,7 +369,7 @@ def plan_random_features(
         n_components=P,
         alpha=alpha,
         kernel=name,
-        length_scale=chosen.length_scale,
+        length_scale=candidate.length_scale,
         tolerance=tolerance,
         reached=needed <= P,
         predicted_mse=units * error,

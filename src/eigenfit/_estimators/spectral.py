@@ -1,43 +1,44 @@
 """Kernel regression that tunes itself."""
 
+import math
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any, Literal
 
 import numpy as np
 from sklearn.utils import Tags
 
-from eigenfit._arguments import choice, integer_or_auto, number_or_auto
+from eigenfit._arguments import choice, integer_or_auto, is_auto, number_or_auto
 from eigenfit._backend.resources import Resources
+from eigenfit._choices import Choice, chosen
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.base import fitted_of
 from eigenfit._estimators.explaining import ExplainingMixin
-from eigenfit._estimators.fitted import Choice, Evidence
+from eigenfit._estimators.fitted import Fitted
 from eigenfit._estimators.inputs import Inputs
 from eigenfit._estimators.intervals import IntervalRegressor
-from eigenfit._estimators.lengths import length_choices, length_scales
+from eigenfit._estimators.kernel_model import FILTER_SETTINGS, check_kernel, kernel_outcome
+from eigenfit._estimators.lengths import length_scales
 from eigenfit._estimators.outcome import (
     Outcome,
-    chosen,
-    filtering_of,
-    geometry_choice,
-    scale_choice,
 )
-from eigenfit._kernels.named import LEARNABLE, KernelName, LearnedKernel
-from eigenfit._kernels.profiles import NAMES
-from eigenfit._messages import InputError, Remedy, warn
-from eigenfit._selection.auto import TRENDS, Request, select_model
-from eigenfit._selection.links import TARGET_TRANSFORMS
+from eigenfit._kernels.named import KernelName
+from eigenfit._messages import GIVEN, InputError, Remedy, warn
+from eigenfit._selection.auto import TRENDS, KernelSettings
+from eigenfit._selection.bounds import Bounds, given_bounds
+from eigenfit._selection.fit import FitSettings
+from eigenfit._selection.learning import target_transform
+from eigenfit._selection.likelihoods import (
+    LOSSES,
+    TARGET_TRANSFORMS,
+    Candidates,
+    TargetSettings,
+    likelihoods_to_try,
+)
 from eigenfit._selection.routes import RouteRequest
-from eigenfit._selection.search import Trial, Tried, candidates, is_settled, search
-from eigenfit._solvers.error_bars import KernelBars
-from eigenfit._solvers.local import Neighbourhoods
-from eigenfit._solvers.solution import Route, Solution
 from eigenfit._solvers.tuning import FilterChoice
 from eigenfit._types import Array, Missing, Seed
-from eigenfit._validation.explanation import example_rows
 
-_SETTINGS = {"ridge": "alpha", "gradient_descent": "n_steps", "cutoff": "rank"}
-_FROM_NOISE = "From the noise that was learned with the kernel"
 _SMOOTHING = {
     "ridge": "a ridge",
     "gradient_descent": "stopping gradient descent early",
@@ -58,15 +59,15 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
         What predictions return to, far from the data. "auto" is linear with the "ard" kernel, and
         in dates and the inputs beside a site.
     target_transform : "auto", "log" or None
-        "auto" tries the log of a target that is skewed, or whose spread grows with its level, if
-        the kernel is left to the data. Predictions are means in the target's own units either way.
+        "auto" tries the log of a target that is skewed, or whose spread grows with its level.
+        Predictions are means in the target's own units either way.
     length_scale : float or "auto"
         In standard deviations if the table is standardised.
     filter : "ridge", "gradient_descent" or "cutoff"
         How eigenvalues are damped. These are set by `alpha`, `n_steps` and `rank` in turn.
     alpha, n_steps, rank : number or "auto"
     n_landmarks : int, None or "auto"
-        A number takes that many random rows as landmarks. None is an exact solve.
+        A number takes that many rows as landmarks. None is an exact solve.
     route : "exact", "landmarks", "local" or "auto"
         "auto" is exact up to 5,000 different rows. Beyond, held-out error chooses between
         landmarks (Nyström) and exact solves on overlapping neighbourhoods (local kriging).
@@ -74,8 +75,17 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
         "globe" takes the three columns of `from_lat_lon`, and "plane" takes x and y in one unit.
         Any other inputs come after them.
     standardize, fit_intercept : bool
-    loss : "squared" or "huber"
+    loss : "auto", "squared", "huber", "poisson" or "tweedie"
         "huber" discounts outliers, in choosing the settings too, and leaves them out of `cv_rmse_`.
+        "poisson" and "tweedie" have a log link. "auto" tries them, beside "squared", on a target
+        that is never negative and has zeros or an exposure.
+    exposure : the name or position of a column of X, or None
+        The target is proportional to it, as claims are to years insured. It is not an input.
+    bounds : "auto", (low, high) or None
+        Predictions, intervals and samples stay inside them. Either end may be None. "auto" finds
+        the limits at which the target piles up. With an exposure, they bound the rate.
+    horizon : "auto", or a duration such as "28D" or a timedelta
+        How far ahead the backtest scores forecasts. "auto" is a tenth of the span of the dates.
     missing : a list of codes, or None
         Values that mean a blank, beside the usual codes such as −999. () says that there are none.
     max_memory : bytes, a size such as "2GB", or None for half of the machine's
@@ -92,9 +102,12 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
     length_scales_ : with "ard", one for each of X's columns, in its unit; NaN for text
     noise_std_ : the noise of a typical row of average weight, in the target's unit
     target_transform_ : "log" or None
+    loss_, bounds_ : what was chosen
+    power_ : the variance is proportional to this power of the mean; 0 unless the loss is Tweedie's
     route_ : "exact", "landmarks" or "local"
     n_landmarks_ : int or None
     cv_rmse_, cv_method_ : the validation error, and how it was obtained
+    cv_scores_, cv_kind_ : the error for each kind of new row, and the key of `cv_rmse_` among them
     cv_predictions_, cv_rows_ : the held-out predictions, and the positions of their rows
     cv_results_ : dict of lists, with an entry for each fit tried
     """
@@ -103,10 +116,14 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
         "geometry",
         "kernel",
         "length_scale",
-        *_SETTINGS.values(),
+        *FILTER_SETTINGS.values(),
         "route",
         "n_landmarks",
         "target_transform",
+        "loss",
+        "power",
+        "cycles",
+        "shifts",
     )
 
     def __init__(
@@ -122,7 +139,7 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
         geometry: str = "auto",
         standardize: bool = True,
         fit_intercept: bool = True,
-        loss: Literal["squared", "huber"] = "squared",
+        loss: Literal["auto", "squared", "huber", "poisson", "tweedie"] = "auto",
         max_memory: int | str | None = None,
         random_state: Seed = None,
         verbose: bool = False,
@@ -130,7 +147,9 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
         target_transform: Literal["auto", "log"] | None = "auto",
         trend: Literal["auto", "constant", "linear"] = "auto",
         missing: Missing = None,
+        horizon: str | timedelta = "auto",
         exposure: str | int | None = None,
+        bounds: Bounds = "auto",
     ) -> None:
         self.kernel = kernel
         self.length_scale = length_scale
@@ -147,7 +166,9 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
         self.random_state = random_state
         self.verbose = verbose
         self.missing = missing
+        self.horizon = horizon
         self.exposure = exposure
+        self.bounds = bounds
         self.route = route
         self.target_transform = target_transform
         self.trend = trend
@@ -159,7 +180,8 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
     @property
     def noise_std_(self) -> Any:
         fitted = fitted_of(self)
-        stds = fitted.predictor.noise_std(np.median(fitted.scores.truth, axis=0))
+        typical = np.mean if fitted.predictor.distribution else np.median
+        stds = fitted.predictor.noise_std(typical(fitted.scores.truth, axis=0))
         return float(stds[0]) if fitted.predictor.is_flat else stds
 
     def __sklearn_tags__(self) -> Tags:
@@ -168,8 +190,9 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
         return tags
 
     def _check_settings(self) -> None:
-        if not callable(self.kernel):
-            choice("kernel", self.kernel, ("auto", *LEARNABLE, *NAMES))
+        check_kernel(self.kernel)
+        choice("loss", self.loss, LOSSES)
+        given_bounds(self.bounds)
         choice("target_transform", self.target_transform, TARGET_TRANSFORMS)
         choice("trend", self.trend, TRENDS)
         if self.trend != "auto" and not self.fit_intercept:
@@ -179,13 +202,14 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
                 Remedy("leave out {}", "fit_intercept"),
             )
         number_or_auto("length_scale", self.length_scale)
-        choice("filter", self.filter, _SETTINGS)
+        choice("filter", self.filter, FILTER_SETTINGS)
         for kind, value in self._filter_settings().items():
             if value is not None and kind != self.filter:
                 # No error: a search over filters, like scikit-learn's checks, sets alpha anyway.
+                name = FILTER_SETTINGS[kind]
                 warn(
-                    f"{_SETTINGS[kind]} is ignored: it sets filter={kind!r}, but the filter is "
-                    f"{self.filter!r}. Change the filter, or leave {_SETTINGS[kind]} at 'auto'."
+                    f"{name} is ignored: it sets filter={kind!r}, but the filter is "
+                    f"{self.filter!r}. Change the filter, or leave {name} at 'auto'."
                 )
 
     def _filter_settings(self) -> dict[str, float | None]:
@@ -199,86 +223,70 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
         rows = self._request.kept_rows(inputs.rows.shape[0], resources)
         scaling = {"standardize": self.standardize, "centre_y": self.fit_intercept}
         return inputs.prepared(
-            resources, self.geometry, self.random_state, sample_size=rows, **scaling
+            resources,
+            self.geometry,
+            self.random_state,
+            sample_size=rows,
+            exposure=inputs.exposure,
+            **scaling,
         )
 
     def _solve(self, data: TrainingSet) -> Outcome:
-        """The whole of a kernel fit. docs/architecture.md has its decisions in one table."""
-        length_scale = number_or_auto("length_scale", self.length_scale)
-        smoothing = FilterChoice(self.filter, self._filter_settings()[self.filter])
-        is_open = length_scale is None and smoothing.setting is None
-        asked = Request(self.kernel, self.target_transform, self.trend, self.fit_intercept, is_open)
-
-        # 1. The likelihood, the kernel and the trend. Kernels are learned and compared here.
-        model = select_model(data, asked)
-        data, noise = model.likelihood.data, model.noise if length_scale in (None, 1) else None
-        routes = self._request.routes(data, smoothing, model.trend, noise)
-        self._check_rank(smoothing, routes.first.size)
-
-        # 2. For named kernels, the best of them and its length scale.
-        options = candidates(model.kernels, length_scale, data)
-        best, solved, tried = options[0], None, list[Tried]()
-        if not is_settled(options):
-            (best, solved), tried = search(routes.first, options)
-
-        # 3. The posterior given all the rows, and error bars at the size of the held-out errors.
-        solver, own, why_route = routes.solve(best.kernel, solved)
-        reported = model.honest(own.validation)
-        bars, expected = solver.error_bars(best.kernel, replace(own, validation=reported))
-
-        setting = _SETTINGS[self.filter]
-        if own is not solved:
-            tried = [*tried, Trial(best, own).summary(data.count)]
-        why_smoothing = _FROM_NOISE if solver.takes_noise else "Lowest held-out error"
-        choices = {
-            "geometry": geometry_choice(data),
-            "kernel": Choice(best.family.name, model.reasons["kernel"]),
-            "length_scale": scale_choice(best, length_scale),
-            **length_choices(best, data),
-            "trend": Choice(model.trend.name, model.reasons["trend"]),
-            setting: chosen(own.filter.setting, smoothing.setting, why_smoothing),
-            **self._route_choices(solver, own, bars, why_route),
-            "target_transform": Choice(
-                model.likelihood.link.name, model.reasons["target_transform"]
-            ),
-        }
-        results, examples = model.results(tried, own, reported, setting), example_rows(data)
-        return Outcome(
-            f"Kernel regression, smoothed by {_SMOOTHING[self.filter]}.",
-            model.likelihood,
-            replace(own, validation=model.discounted(own.validation)),
-            choices,
-            refit=lambda rows: solver.fixed(own.filter, rows).solve(best.kernel),
-            bars=bars,
-            evidence=Evidence(filtering_of(own), results, examples=examples),
-            replicates="nugget" if smoothing.setting is None else "together",
-            reported=reported,
-            expected=expected,
-            seeks_noise=smoothing.setting is None or isinstance(best.family.name, LearnedKernel),
+        target = TargetSettings(
+            self.kernel, self.loss, self.target_transform, self.bounds, self.fit_intercept
         )
+        options = likelihoods_to_try(data, target)
+        settings = FitSettings(
+            KernelSettings(self.kernel, self.trend, self.fit_intercept),
+            self._request,
+            number_or_auto("length_scale", self.length_scale),
+            FilterChoice(self.filter, self._filter_settings()[self.filter]),
+            self.horizon,
+        )
+        description = f"Kernel regression, smoothed by {_SMOOTHING[self.filter]}."
+        outcome = kernel_outcome(description, options, settings)
+        return replace(outcome, choices=outcome.choices | self._target_choices(outcome, options))
 
-    def _check_rank(self, smoothing: FilterChoice, size: int) -> None:
-        if smoothing.kind == "cutoff" and (smoothing.setting or 0) > size:
-            raise ValueError(
-                f"rank={self.rank} is more than the {size:,} different rows or landmarks that the "
-                "fit has. Lower the rank."
-            )
-
-    def _route_choices(
-        self, solver: Route, solution: Solution, bars: KernelBars, reason: str
-    ) -> dict[str, Choice]:
+    def _target_choices(self, outcome: Outcome, options: Candidates) -> dict[str, Choice]:
+        """Return the choices of the loss, the transform and the bounds. Piles get a notice."""
+        assert outcome.kernel_fit is not None
+        likelihood, reason = outcome.likelihood, outcome.kernel_fit.model.reasons["likelihood"]
+        why_loss = reason if options.additive else "The target is not a count or an amount"
         choices = {
-            "route": Choice(solver.name, reason),
-            "n_landmarks": Choice(None, "Every row is kept"),
+            "loss": chosen(likelihood.name, None if self.loss == "auto" else self.loss, why_loss),
+            "target_transform": Choice(target_transform(likelihood), reason),
         }
-        if solver.name == "landmarks":
-            why = "As many as is quick, with some in rare regions"
-            choices["n_landmarks"] = chosen(solution.function.size, self._request.landmarks, why)
-        if isinstance(bars.posterior, Neighbourhoods):
-            why = "Larger neighbourhoods would gain little, or take too much time or memory"
-            choices["neighbourhood_rows"] = Choice(bars.posterior.largest, why)
+        if likelihood.power:
+            given = self.loss if self.loss == "poisson" else None
+            choices["power"] = chosen(likelihood.power, given, "Lowest held-out deviance")
+        piles = () if options.piles is None else options.piles[np.isfinite(options.piles)]
+        if ends := [f"{end:g}" for end in piles if end or not likelihood.power]:
+            warn(
+                f"The target piles up at {' and at '.join(ends)}, so predictions, intervals and "
+                f"samples will not pass {'those bounds' if len(ends) > 1 else 'that bound'}.",
+                Remedy("to let them, fit with {}", "bounds=None"),
+            )
+        if len(piles) or not (is_auto(self.bounds) or self.bounds is None):
+            ends_of = options.piles if len(piles) else given_bounds(self.bounds)
+            why = "The target piles up there" if len(piles) else GIVEN
+            choices["bounds"] = Choice(_pairs(np.asarray(ends_of)), why)
         return choices
+
+    def _attributes(self, fitted: Fitted) -> dict[str, Any]:
+        predictor = fitted.predictor
+        open_ends = np.repeat([[-np.inf], [np.inf]], predictor.n_targets, axis=1)
+        bounds = _pairs(open_ends if predictor.limits is None else predictor.limits.bounds)
+        usual = {"loss_": "squared", "power_": 0.0, "bounds_": bounds, "cycles_": (), "shifts_": ()}
+        return usual | super()._attributes(fitted)
 
     @property
     def _request(self) -> RouteRequest:
         return RouteRequest.of(self.route, self.n_landmarks)
+
+
+def _pairs(bounds: Array) -> Any:
+    """Return (low, high) with None at an open end, or for several targets a list of those."""
+    pairs = [
+        tuple(end if math.isfinite(end) else None for end in ends) for ends in bounds.T.tolist()
+    ]
+    return pairs[0] if len(pairs) == 1 else pairs

@@ -5,36 +5,132 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from eigenfit._backend.arrays import map_rows
 from eigenfit._backend.progress import listening
 from eigenfit._data.geometry import from_lat_lon
-from eigenfit._estimators.base import Estimator, Regressor, fitted_of, predict_rows
-from eigenfit._estimators.explaining import explain_rows, explanation_of
+from eigenfit._estimators.base import Estimator, fitted_of, require_error_bars
+from eigenfit._estimators.explaining import explanation_of
 from eigenfit._estimators.inputs import Prepared
-from eigenfit._estimators.intervals import Bounds, require_one_spread
-from eigenfit._estimators.joint import covariance_at, samples_at
-from eigenfit._estimators.labels import class_names, labels_at
+from eigenfit._estimators.labels import class_names
 from eigenfit._messages import warn
 from eigenfit._tables import frames
 from eigenfit._tables.encoder import encoder_of
 from eigenfit._tables.predictions import Predict, Predictions
 from eigenfit._tables.preparation import Preparation
 from eigenfit._tables.table import Table, batch_rows
-from eigenfit._types import Array, Seed
+from eigenfit._types import Array
 
 
-class TableEstimator(BaseEstimator):
-    """An estimator that takes data frames or dicts, and finds its columns by name.
+class TableModel(BaseEstimator):
+    """A regressor or a classifier that takes data frames or dicts, and finds its columns by name.
 
-    The fitted attributes of `estimator`, such as `degree_`, can be read from this object too.
+    Its methods are those of `estimator`, whose fitted attributes can be read from this object too.
+    A row that lacks part of its site gets NaN, wherever the result has room for that.
     """
 
     def __init__(self, estimator: Estimator, preparation: Preparation) -> None:
         self.estimator = estimator
         self.preparation = preparation
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Refit to another frame, keeping the encoding of the columns."""
+        self.preparation = replace(self.preparation, classes=())  # y brings its own
+        self.estimator = clone(self.estimator).fit(Prepared(self.matrix(X), self.preparation), y)
+        return self
+
+    def predict(self, X: Any, return_std: bool = False, **options: Any) -> Any:
+        if not return_std and not options.get("return_cov"):
+            has_labels = hasattr(self, "predict_proba")  # and no label stands for a blank
+            return (self._for_all if has_labels else self._for_each)("predict", X)
+        require_error_bars(self.estimator)
+        call = self._for_all if options.get("return_cov") else self._for_each
+        return call("predict", X, return_std, **options)
+
+    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Any:
+        return self._for_each("predict_proba", X)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9, **options: Any) -> Any:
+        require_error_bars(self.estimator)
+        return self._for_each("predict_interval", X, coverage, **options)
+
+    def predict_quantiles(self, X: Any, quantiles: ArrayLike, **options: Any) -> Any:
+        require_error_bars(self.estimator)
+        return self._for_each("predict_quantiles", X, quantiles, **options)
+
+    def sample_y(self, X: Any, n_samples: int = 1, **options: Any) -> Any:
+        require_error_bars(self.estimator)
+        return self._for_all("sample_y", X, n_samples, **options)
+
+    def explain(self, X: Any) -> Any:
+        """Return what each input adds to each prediction, in the order of `preparation.names`."""
+        explanation_of(self.estimator)
+        return self._for_each("explain", X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        return self._for_all("score", X, y, sample_weight)
+
+    def matrix(self, frame: Any) -> Array:
+        """Return the rows of a frame as `estimator` takes them. Every site must be whole."""
+        encoder, values = encoder_of(self.preparation), self._values(frame)
+        if self._has_site:
+            encoder.require_whole_sites(values, frames.place)
+        return np.asarray(model_inputs(self.preparation, encoder.matrix(values)))
+
+    def predictions(
+        self, table: Table, predict: Predict, n_outputs: int, outcomes: Sequence[str] = ()
+    ) -> Predictions:
+        """Apply `predict`, which takes rows as `estimator` does, to a file batch by batch."""
+
+        def of_batch(X: Array) -> Array:
+            with listening(None):  # The table's own progress bar covers this.
+                return predict(model_inputs(self.preparation, X))
+
+        preparation = replace(self.preparation, classes=class_names(fitted_of(self.estimator)))
+        options: Any = {"n_outputs": n_outputs, "has_site": self._has_site, "outcomes": outcomes}
+        return Predictions(table, preparation, of_batch, **options)
+
+    def _for_all(self, method: str, X: Any, *arguments: Any, **options: Any) -> Any:
+        """Call a method from whose result no row can be left out."""
+        check_is_fitted(self)
+        rows = Prepared(self.matrix(X), self.preparation)  # first, since a blank site is an error
+        encoder_of(self.preparation).warn(self._values(X), in_full=True)
+        return getattr(self.estimator, method)(rows, *arguments, **options)
+
+    def _for_each(self, method: str, X: Any, *arguments: Any, **options: Any) -> Any:
+        """Call a method on the rows whose site is whole, and give the others NaN."""
+        check_is_fitted(self)
+        encoder, values = encoder_of(self.preparation), self._values(X)
+        usable = np.ones(len(values), bool)
+        if self._has_site:
+            usable = encoder.whole_sites(values, frames.place, "the data")
+        if not usable.all():
+            warn("Gave no prediction for rows with a blank coordinate.")
+        if (weights := np.asarray(options.get("sample_weight"))).shape == usable.shape:
+            options["sample_weight"] = weights[usable]
+        encoder.warn(values[usable], in_full=True)
+        rows = Prepared(
+            model_inputs(self.preparation, encoder.matrix(values[usable])), self.preparation
+        )
+        results = getattr(self.estimator, method)(rows, *arguments, **options)
+
+        def with_blanks(result: Array) -> Array:
+            whole = np.full((len(usable), *result.shape[1:]), np.nan)
+            whole[usable] = result
+            return whole
+
+        return (
+            tuple(map(with_blanks, results)) if isinstance(results, tuple) else with_blanks(results)
+        )
+
+    def _values(self, X: Any) -> Array:
+        return frames.read(frames.by_name(X, self.preparation), self.preparation)
 
     @property
     def _has_site(self) -> bool:
@@ -46,58 +142,8 @@ class TableEstimator(BaseEstimator):
     def n_targets(self) -> int:
         return fitted_of(self.estimator).predictor.n_targets
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Refit to another frame, keeping the encoding of the columns."""
-        self.estimator = clone(self.estimator).fit(Prepared(self.matrix(X), self.preparation), y)
-        return self
-
-    def _outputs(self, X: Any, **wanted: Any) -> Array:
-        check_is_fitted(self)
-        predict, n_outputs = self._predictor(**wanted)
-        encoder, values = encoder_of(self.preparation), self._values(X)
-        results, usable = np.full((len(values), n_outputs), np.nan), np.ones(len(values), bool)
-        if self._has_site:
-            usable = encoder.whole_sites(values, frames.place, "the data")
-        if not usable.all():
-            warn("Gave no prediction for rows with a blank coordinate.")
-        if usable.any():
-            encoder.warn(values[usable], in_full=True)
-            results[usable] = np.concatenate([*map(predict, encoder.blocks(values[usable]))])
-        return results
-
-    def _whole(self, X: Any) -> Array:
-        """For a result from which no row can be left out."""
-        check_is_fitted(self)
-        matrix = self.matrix(X)  # first, since a blank coordinate is an error and is not filled
-        encoder_of(self.preparation).warn(self._values(X), in_full=True)
-        return matrix
-
-    def _values(self, X: Any) -> Array:
-        return frames.read(frames.by_name(X, self.preparation), self.preparation)
-
-    def predictions(
-        self, table: Table, *, outcomes: Sequence[str] = (), **wanted: Any
-    ) -> Predictions:
-        predict, n_outputs = self._predictor(**wanted)
-        return Predictions(
-            table,
-            replace(self.preparation, classes=class_names(fitted_of(self.estimator))),
-            predict,
-            n_outputs=n_outputs,
-            has_site=self._has_site,
-            outcomes=outcomes,
-        )
-
-    def _predictor(self) -> tuple[Predict, int]:
-        """From encoded rows to the outputs that keywords ask for, and their number."""
-        raise NotImplementedError
-
-    def matrix(self, frame: Any) -> Array:
-        """The rows of a frame as `estimator` takes them."""
-        encoder, values = encoder_of(self.preparation), self._values(frame)
-        if self._has_site:
-            encoder.require_whole_sites(values, frames.place)
-        return np.asarray(model_inputs(self.preparation, encoder.matrix(values)))
+    def __sklearn_tags__(self) -> Tags:
+        return get_tags(self.estimator)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self.estimator.__sklearn_is_fitted__()
@@ -106,118 +152,6 @@ class TableEstimator(BaseEstimator):
         if name.endswith("_") and not name.startswith("_"):
             return getattr(self.estimator, name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-
-
-class TableModel(RegressorMixin, TableEstimator):
-    """A regressor of a table."""
-
-    estimator: Regressor
-
-    def predict(
-        self,
-        X: Any,
-        return_std: bool = False,
-        *,
-        return_cov: bool = False,
-        include_noise: bool = True,
-    ) -> Any:
-        """One prediction for each row. What had to be done to the rows comes as warnings."""
-        require_one_spread(return_std, return_cov)
-        if return_cov:
-            return covariance_at(self.estimator, self._whole(X), include_noise=include_noise)
-        results = self._outputs(X, with_std=return_std, include_noise=include_noise)
-        return tuple(results.T) if return_std else results[:, 0]
-
-    def sample_y(
-        self, X: Any, n_samples: int = 1, *, random_state: Seed = None, include_noise: bool = True
-    ) -> Array:
-        """Joint draws from the posterior: (rows, n_samples)."""
-        options: Any = {"random_state": random_state, "include_noise": include_noise}
-        return samples_at(self.estimator, self._whole(X), n_samples, **options)
-
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Array, Array]:
-        """The low and high ends of a range that holds a new measurement with this probability."""
-        _, low, high = np.split(self._outputs(X, coverage=coverage), 3, axis=1)
-        return (low[:, 0], high[:, 0]) if self.n_targets == 1 else (low, high)
-
-    def explain(self, X: Any) -> Array:
-        """What each input adds to each prediction, in the order of `preparation.names`."""
-        effects = self._outputs(X, with_effects=True)[:, self.n_targets :]
-        return effects if self.n_targets == 1 else effects.reshape(len(effects), -1, self.n_targets)
-
-    def _predictor(
-        self,
-        *,
-        with_std: bool = False,
-        include_noise: bool = True,
-        coverage: float | None = None,
-        with_effects: bool = False,
-    ) -> tuple[Predict, int]:
-        """A column for each target, then if asked their stds, lows, highs and inputs' effects."""
-        bounds = None if coverage is None else Bounds(self.estimator, coverage)
-        wanted = np.repeat([True, with_std, bounds is not None, bounds is not None], self.n_targets)
-        n_effects = explanation_of(self.estimator).n_inputs * self.n_targets if with_effects else 0
-
-        def predict(X: Array) -> Array:
-            with listening(None):  # the table's own progress bar covers this
-                X = model_inputs(self.preparation, X)
-                if bounds is not None:
-                    outputs = [bounds(X)[:, wanted]]
-                else:
-                    predicted = predict_rows(
-                        self.estimator, X, return_std=with_std, include_noise=include_noise
-                    )
-                    outputs = [*predicted] if with_std else [predicted]
-                if with_effects:
-                    outputs.append(explain_rows(self.estimator, X).reshape(len(X), -1))
-            return np.column_stack(outputs)
-
-        return predict, int(wanted.sum()) + n_effects
-
-
-class TableClassifier(ClassifierMixin, TableEstimator):
-    """A classifier of a table."""
-
-    def fit(self, X: Any, y: Any) -> Self:
-        self.preparation = replace(self.preparation, classes=())  # y brings its own
-        return super().fit(X, y)
-
-    def predict_proba(self, X: Any) -> Array:
-        """Each row's probability of each of `classes_`, or NaN if it lacks part of its site."""
-        return self._outputs(X)[:, 1:]
-
-    def predict(self, X: Any) -> Any:
-        """Each row's most probable class. No label stands for a blank, so every site is needed."""
-        codes = predict_rows(self.estimator, self._whole(X)).argmax(axis=1)
-        return labels_at(self.classes_, codes)
-
-    def explain(self, X: Any) -> Array:
-        """(rows, inputs, classes), with the inputs in the order of `preparation.names`."""
-        return np.asarray(explain_rows(self.estimator, self._whole(X)))
-
-    def _predictor(self, *, with_effects: bool = False) -> tuple[Predict, int]:
-        """The code of the likeliest class, each one's probability, and if asked, the effects.
-
-        Those are on the second of two classes, or on the likeliest of more.
-        """
-        n_effects = explanation_of(self.estimator).n_inputs if with_effects else 0
-
-        def predict(X: Array) -> Array:
-            with listening(None):
-                X = model_inputs(self.preparation, X)
-                probabilities = predict_rows(self.estimator, X)
-                outputs = [codes := probabilities.argmax(axis=1), probabilities]
-                if with_effects:
-                    explained = 1 if self.n_targets == 2 else codes
-                    outputs.append(explain_rows(self.estimator, X)[np.arange(len(X)), :, explained])
-            return np.column_stack(outputs)
-
-        return predict, 1 + self.n_targets + n_effects
-
-
-def table_model(estimator: Estimator, preparation: Preparation) -> TableEstimator:
-    kind = TableModel if isinstance(estimator, Regressor) else TableClassifier
-    return kind(estimator, preparation)
 
 
 def model_inputs(preparation: Preparation, X: Any) -> Any:

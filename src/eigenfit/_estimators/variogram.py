@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eigenfit._estimators.fitted import Choice, Fitted
+from eigenfit._choices import Choice
+from eigenfit._estimators.fitted import Fitted
 from eigenfit._kernels.named import KernelFamily
 from eigenfit._kernels.profiles import PROFILES
 from eigenfit._kernels.sum import Sum, Term
 from eigenfit._kernels.transforms import Scale
+from eigenfit._likelihoods.links import Exponential
 from eigenfit._solvers.error_bars import KernelBars
-from eigenfit._solvers.likelihoods import Exponential
 from eigenfit._types import Array
 
 _ROUNDING = 1e-9  # A term whose rows move less for a step of one standard deviation has no site.

@@ -19,11 +19,12 @@ from eigenfit._estimators.random_features import (
     features_of,
 )
 from eigenfit._estimators.spectral import SpectralRegressor
-from eigenfit._estimators.table_model import TableClassifier, TableModel
+from eigenfit._estimators.table_model import TableModel
 from eigenfit._estimators.theory import RandomFeatureTheory, adopt_data, data_of
 from eigenfit._harmonics.covariance import ExactPosterior, Posterior, SampledPosterior
 from eigenfit._harmonics.dense import HarmonicVariance
 from eigenfit._harmonics.synthesis import Field
+from eigenfit._io.column_records import read_array_columns
 from eigenfit._io.fit_records import read_fitted
 from eigenfit._io.schema import (
     BASES,
@@ -88,6 +89,7 @@ ESTIMATOR: dict[str, Getter] = {
     "parameters": lambda model: tagged_by_name(model.get_params(deep=False)),
     "n_features_in_": lambda model: getattr(model, "n_features_in_", None),
     "feature_names_in_": _feature_names,
+    "array_columns": lambda model: vars(model).get("_array_columns"),
     **ADDITIONS,
 }
 FITTED: dict[str, Getter] = {**ESTIMATOR, "fitted": fitted_of}
@@ -114,6 +116,8 @@ def restored(node: Node, cls: type[E]) -> E:
     if node["feature_names_in_"].value is not None:
         names = [name.text() for name in node["feature_names_in_"].items(count or 0)]
         model.feature_names_in_ = np.array(names, dtype=object)
+    if columns := node["array_columns"].optional(read_array_columns, count or 0):
+        vars(model)["_array_columns"] = columns
     return with_additions(node, model)
 
 
@@ -263,17 +267,9 @@ def _spherical_harmonics(node: Node) -> SphericalHarmonics:
 @MODELS.record("table", TableModel, "estimator", **ADDITIONS)
 def _table(node: Node) -> TableModel:
     estimator = MODELS.read(node["estimator"])
-    preparation = fitted_of(estimator).preparation if isinstance(estimator, Regressor) else None
-    node["estimator"].require(preparation is not None, "be a regressor with a preparation")
+    preparation = fitted_of(estimator).preparation if isinstance(estimator, Estimator) else None
+    node["estimator"].require(preparation is not None, "be an estimator with a preparation")
     return with_additions(node, TableModel(estimator, cast(Preparation, preparation)))
-
-
-@MODELS.record("table_classifier", TableClassifier, "estimator", **ADDITIONS)
-def _table_classifier(node: Node) -> TableClassifier:
-    estimator = _classifier(node["estimator"])
-    preparation = fitted_of(estimator).preparation
-    node["estimator"].require(preparation is not None, "have a preparation")
-    return with_additions(node, TableClassifier(estimator, cast(Preparation, preparation)))
 
 
 @record("spectrum", Spectrum, "eigenvalues eigenvectors n norm")

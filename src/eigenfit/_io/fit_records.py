@@ -1,17 +1,19 @@
 """The record of a fit: its predictor, its scores, its choices and their evidence."""
 
 import re
+from dataclasses import replace
 from datetime import date
 from typing import Any
 
 import numpy as np
 
-from eigenfit._data.geometry import GEOMETRIES, Geometry
+from eigenfit._choices import Choice
+from eigenfit._data.geometry import Geometry
 from eigenfit._data.locations import Locations
-from eigenfit._data.scaling import Scaling
-from eigenfit._estimators.fitted import Choice, Evidence, Filtering, Fitted, Predictor, Scores
+from eigenfit._estimators.fitted import Evidence, Filtering, Fitted
 from eigenfit._harmonics.degree import DegreeSelection
 from eigenfit._io.column_records import read_preparation
+from eigenfit._io.legacy import ScoresWithoutStds, rectified_limits
 from eigenfit._io.schema import (
     FUNCTIONS,
     LINKS,
@@ -23,21 +25,30 @@ from eigenfit._io.schema import (
     tagged,
     tagged_by_name,
 )
-from eigenfit._selection.noise import Factor, NoiseModel
-from eigenfit._solvers.cells import FARTHEST
-from eigenfit._solvers.likelihoods import Exponential, Link, Rectified
-from eigenfit._solvers.probit import Softmax
+from eigenfit._io.target_records import (
+    DISTRIBUTIONS,
+    read_known_inputs,
+    read_limits,
+    read_noise_model,
+    read_scaling,
+    read_widening,
+)
+from eigenfit._likelihoods.limits import Limits
+from eigenfit._likelihoods.links import Exponential, Link
+from eigenfit._likelihoods.predictor import Predictor
+from eigenfit._likelihoods.softmax import Softmax
 from eigenfit._types import Array
-from eigenfit._validation.replicates import KnownInputs
+from eigenfit._validation.scores import ClassScores, Scores
 
-_MOST_CONSTANT_COLUMNS = 10**7  # no array vouches for these, since none is stored for them
+_CV_KINDS = ("rows", "groups", "blocks", "forecast")
 _LABEL_TYPES = r"object|date|str|bool|(u?int|float)\d+|(datetime|timedelta)64\[\w+\]"
 
 
 @record(
     "fitted",
     Fitted,
-    "description predictor scores choices evidence target preparation warnings",
+    "description predictor scores choices evidence target preparation warnings "
+    "cv_scores cv_kind row_scores",
     classes=lambda fitted: None if fitted.classes is None else _labels(fitted.classes),
     locations=lambda fitted: fitted.locations and fitted.locations.coordinates,
 )
@@ -48,6 +59,9 @@ def read_fitted(node: Node, n_inputs: int) -> Fitted:
         node["preparation"].require(n_given == n_inputs, "agree with n_features_in_")
         n_inputs = len(preparation.input_index)
     predictor = _predictor(node["predictor"], n_inputs)
+    if node["predictor"]["mean_weight"].value is None:
+        weights = node["scores"]["weights"].floats(None, low=0, high=np.inf)
+        predictor = replace(predictor, mean_weight=float(weights.mean() if weights.any() else 1))
     n_named = len(preparation.targets) if preparation else 0
     classes = node["classes"].optional(_classes, predictor.n_targets)
     node["classes"].require(
@@ -57,10 +71,15 @@ def read_fitted(node: Node, n_inputs: int) -> Fitted:
     node["preparation"].require(n_named in (0, n_targets), "name every target")
     if "length_scales" in node["choices"].members():
         node["choices"]["length_scales"]["value"].floats(n_inputs, low=0, high=np.inf)
+    scores = _scores(node["scores"], predictor)
+    # Before format 4, a model had only its own score.
+    kind = "groups" if "group" in scores.method else "rows"
+    kind = node["cv_kind"].optional(Node.one_of, _CV_KINDS) or kind
+    errors = node["cv_scores"].optional(_errors, kind) or {kind: scores.error}
     return Fitted(
         node["description"].text(),
         predictor,
-        _scores(node["scores"], predictor.n_targets),
+        scores,
         {name: _choice(choice) for name, choice in node["choices"].members().items()},
         _evidence(node["evidence"], n_inputs),
         node["target"].optional(Node.text),
@@ -68,7 +87,16 @@ def read_fitted(node: Node, n_inputs: int) -> Fitted:
         tuple(line.text() for line in node["warnings"].optional(Node.items) or ()),
         classes,
         node["locations"].optional(_locations, predictor.scaling.geometry),
+        errors,
+        kind,
+        node["row_scores"].optional(_scores, predictor),
     )
+
+
+def _errors(node: Node, kind: str) -> dict[str, float]:
+    errors = {name: error.number(low=0, high=np.inf) for name, error in node.members().items()}
+    node.require(kind in errors and errors.keys() <= {*_CV_KINDS, "baseline"}, "hold known scores")
+    return errors
 
 
 def _locations(node: Node, geometry: Geometry) -> Locations:
@@ -106,114 +134,67 @@ def _classes(node: Node, count: int) -> Array:
 @record(
     "predictor",
     Predictor,
-    "scaling function variance is_flat known extent noise",
+    "scaling function variance is_flat known extent noise limits widening distribution "
+    "scoring_power exposure mean_exposure mean_weight",
     link=lambda predictor: None if type(predictor.link) is Link else predictor.link,
 )
 def _predictor(node: Node, n_inputs: int) -> Predictor:
     scaling = read_scaling(node["scaling"], n_inputs)
     d, targets = len(scaling.columns), len(scaling.y_scale)
-    link = node["link"].optional(LINKS.read, targets) or Link()
+    limits: Limits | None
+    if node["link"].optional(lambda link: link["kind"].value == "rectified"):
+        link, limits = Link(), rectified_limits(node["link"], scaling)
+    else:
+        link = node["link"].optional(LINKS.read, targets) or Link()
+        limits = node["limits"].optional(read_limits, targets)
     outputs = len(link.matrix) if isinstance(link, Softmax) else targets
     function = FUNCTIONS.read(node["function"], d, outputs)
     variance = node["variance"].optional(VARIANCES.read, d, targets)
     is_flat = node["is_flat"].flag()
     node["is_flat"].require(targets == 1 or not is_flat, "be false for several targets")
     node["function"].require(np.isfinite(function(np.eye(1, d))).all(), "give finite values")
-    known = node["known"].optional(_known_inputs, d, targets)
-    extent = node["extent"].optional(Node.floats, 2, d)
-    noise = node["noise"].optional(_noise_model, d, targets)
-    return Predictor(scaling, function, variance, is_flat, known, extent, link, noise)
-
-
-@record("noise_model", NoiseModel, "factors level lift usual")
-def _noise_model(node: Node, d: int, targets: int) -> NoiseModel:
-    sizes = (node[name].floats(targets, low=0) for name in ("level", "lift", "usual"))
-    return NoiseModel(node["factors"].each(_factor, d, targets), *sizes)
-
-
-@record("noise_factor", Factor, "target columns centres values")
-def _factor(node: Node, d: int, targets: int) -> Factor:
-    columns = node["columns"].integers(None, high=d + targets - 1)
-    centres = node["centres"].floats(None, len(columns), low=-FARTHEST, high=FARTHEST)
-    node["centres"].require(len(columns) and len(centres) > 1, "have a column and two rows")
-    values = node["values"].floats(len(centres), low=POSITIVE)
-    return Factor(node["target"].integer(high=targets - 1), columns, centres, values)
-
-
-@LINKS.record("rectified", Rectified, "floor shift")
-def _rectified(node: Node, targets: int) -> Rectified:
-    return Rectified(node["floor"].floats(targets, low=-np.inf), node["shift"].floats(targets))
-
-
-@LINKS.record("softmax", Softmax, "spread matrix bias bend floors")
-def _softmax(node: Node, classes: int) -> Softmax:
-    node.require(classes > 1, "be of two classes or more")
-    floors = node["floors"].floats(classes, low=0)
-    node["floors"].require(floors.sum() <= 1, "add up to 1 at most")
-    return Softmax(
-        node["spread"].number(low=1),
-        node["matrix"].floats(classes - (classes == 2), classes),
-        node["bias"].floats(classes),
-        node["bend"].number(low=0),
-        floors,
+    distribution = node["distribution"].optional(DISTRIBUTIONS.read)
+    is_rate = targets == 1 and isinstance(link, Exponential) and limits is not None
+    node["distribution"].require(distribution is None or is_rate, "go with one target's log link")
+    return Predictor(
+        scaling,
+        function,
+        variance,
+        is_flat,
+        node["known"].optional(read_known_inputs, d, targets),
+        node["extent"].optional(Node.floats, 2, d),
+        link,
+        node["noise"].optional(read_noise_model, d, targets),
+        limits,
+        node["widening"].optional(read_widening),
+        distribution,
+        node["scoring_power"].optional(Node.number, low=0, high=1.99) or 0.0,
+        node["exposure"].optional(Node.integer, high=n_inputs - 1),
+        node["mean_exposure"].optional(Node.number, low=POSITIVE) or 1.0,
+        node["mean_weight"].optional(Node.number, low=POSITIVE) or 1.0,
     )
 
 
-@LINKS.record("exponential", Exponential, "origin intercept slope low high")
-def _exponential(node: Node, targets: int) -> Exponential:
-    origin, low, high = (node[name].floats(targets) for name in ("origin", "low", "high"))
-    node["high"].require(np.all(high > np.maximum(origin, low)), "lie above origin and low")
-    slope = node["slope"].floats(targets, low=POSITIVE)
-    return Exponential(origin, node["intercept"].floats(targets), slope, low, high)
+_SCORES = "rmse method rows truth held_out weights stds exposures"
 
 
-@record("known_inputs", KnownInputs, "X means variances noise")
-def _known_inputs(node: Node, d: int, targets: int) -> KnownInputs:
-    X = node["X"].floats(None, d)
-    node["X"].require(len(X), "have a row")
-    means = node["means"].floats(len(X), targets)
-    variances = node["variances"].floats(len(X), targets, low=0)
-    return KnownInputs(X, means, variances, node["noise"].optional(Node.floats, targets, low=0))
-
-
-@record(
-    "scaling",
-    Scaling,
-    "columns x_centre x_scale y_centre y_scale",
-    geometry=lambda scaling: scaling.geometry.name,
-)
-def read_scaling(node: Node, n_inputs: int) -> Scaling:
-    geometry = Geometry.of(node["geometry"].one_of(GEOMETRIES), n_inputs)
-    columns = node["columns"].integers(None, high=n_inputs - 1)
-    y_centre = node["y_centre"].floats(None)
-    d, targets = len(columns), len(y_centre)
-    node.require(d and targets, "have a column and a target")
-    node.require(d >= geometry.site_columns, "have a site's columns")
-    unused = 0 if geometry.is_sphere else _MOST_CONSTANT_COLUMNS
-    node["columns"].require(d <= n_inputs <= d + unused, "agree with n_features_in_")
-    return Scaling(
-        geometry,
-        columns,
-        node["x_centre"].floats(d),
-        node["x_scale"].floats(d, low=POSITIVE),
-        y_centre,
-        node["y_scale"].floats(targets, low=POSITIVE),
-    )
-
-
-@record("scores", Scores, "rmse method rows truth held_out weights stds")
-def _scores(node: Node, targets: int) -> Scores:
-    truth = node["truth"].floats(None, targets)
-    rows = len(truth)
-    node["truth"].require(rows, "have a row")
-    return Scores(
+@record("scores", Scores, _SCORES)
+@record("scores", ClassScores, _SCORES)
+@record("scores", ScoresWithoutStds, _SCORES)
+def _scores(node: Node, predictor: Predictor) -> Scores:
+    truth = node["truth"].floats(None, predictor.n_targets)
+    node["truth"].require(len(truth), "have a row")
+    stds = node["stds"].optional(Node.floats, *truth.shape, low=0, high=np.inf)
+    kind = ClassScores if isinstance(predictor.link, Softmax) else Scores
+    return (ScoresWithoutStds if stds is None and predictor.variance else kind)(
         node["rmse"].number(low=0, high=np.inf),
         node["method"].text(),
-        node["rows"].optional(Node.integers, rows),
+        node["rows"].optional(Node.integers, len(truth)),
         truth,
-        node["held_out"].floats(rows, targets, low=-np.inf, high=np.inf),
-        node["weights"].floats(rows, low=0, high=np.inf),
-        node["stds"].optional(Node.floats, rows, targets, low=0, high=np.inf),
+        node["held_out"].floats(*truth.shape, low=-np.inf, high=np.inf),
+        node["weights"].floats(len(truth), low=0, high=np.inf),
+        stds,
+        node["exposures"].optional(Node.floats, len(truth), low=POSITIVE),
     )
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from eigenfit._gdp.network import Network, NetworkFunction
 from eigenfit._gdp.projection import Projection
-from eigenfit._io.fit_records import read_scaling
 from eigenfit._io.schema import (
     BASES,
     FUNCTIONS,
@@ -21,10 +20,11 @@ from eigenfit._io.schema import (
     Node,
     record,
 )
+from eigenfit._io.target_records import read_scaling
 from eigenfit._kernels.feature_map import FeatureMap
 from eigenfit._kernels.kernel import KernelColumns, Transformed
-from eigenfit._kernels.named import LEARNABLE, LEARNED, ChosenForLog, LearnedKernel
-from eigenfit._kernels.profiles import NAMES, PROFILES, Profile, named_profile
+from eigenfit._kernels.named import ADDITIVE, LEARNABLE, LEARNED, LearnedKernel
+from eigenfit._kernels.profiles import PROFILES, Profile, named_profile
 from eigenfit._kernels.sum import Sum, Term
 from eigenfit._kernels.transforms import (
     Affine,
@@ -39,8 +39,9 @@ from eigenfit._kernels.transforms import (
     Warp,
 )
 from eigenfit._kernels.trend import Trended
+from eigenfit._likelihoods.softmax import Moderated
 from eigenfit._solvers.cells import FARTHEST, Blending
-from eigenfit._solvers.error_bars import DeferredBars, KernelBars
+from eigenfit._solvers.error_bars import KernelBars
 from eigenfit._solvers.local import LocalFunction, Neighbourhoods
 from eigenfit._solvers.posterior import Posterior
 from eigenfit._solvers.solution import Composed, Expansion, Tilted
@@ -144,12 +145,16 @@ def _term(node: Node, d: int) -> Term:
     return Term(node["amplitude"].number(low=0), _profile(node["profile"], d), transforms)
 
 
-@BASES.record("kernel_columns", KernelColumns, "kernel centres")
+@BASES.record("kernel_columns", KernelColumns, "kernel centres precision")
 def read_kernel_columns(node: Node, d: int) -> KernelColumns:
     kernel, centres = KERNELS.read(node["kernel"], d), node["centres"].floats(None, d)
     node["centres"].require(len(centres), "have a row")
     node["kernel"].require(np.isfinite(kernel(centres[:1], centres[-2:])).all(), "be finite")
-    return KernelColumns(kernel, centres)
+    return KernelColumns(kernel, centres, _precision(node))
+
+
+def _precision(node: Node) -> Any:
+    return node["precision"].optional(Node.one_of, ("float32", "float64")) or "float64"
 
 
 @BASES.record("feature_map", FeatureMap, "activation affine gates scale transforms weights")
@@ -181,34 +186,26 @@ def _tilted(node: Node, d: int, targets: int) -> Tilted:
     return Tilted(function, node["centre"].floats(d), node["slopes"].floats(d, targets))
 
 
-@POSTERIORS.record("posterior", Posterior, "columns", ridges=attrgetter("noise"))
-def _posterior(node: Node, d: int) -> Posterior:
-    return _read_posterior(node, d)
-
-
-def _read_posterior(node: Node, d: int) -> Posterior:
-    columns = read_kernel_columns(node["columns"], d)
-    return Posterior(
-        columns.kernel, columns.centres, node["ridges"].floats(columns.size, low=0, high=np.inf)
+@FUNCTIONS.record("moderated", Moderated, "function posterior usual unit")
+def _moderated(node: Node, d: int, targets: int) -> Moderated:
+    function, posterior = (
+        FUNCTIONS.read(node["function"], d, targets),
+        _posterior(node["posterior"], d),
+    )
+    return Moderated(
+        function, posterior, node["usual"].number(low=0), node["unit"].number(low=POSITIVE)
     )
 
 
-@VARIANCES.record(
-    "kernel_variance",
-    DeferredBars,
-    "noise copies squared_errors groups",
-    columns=attrgetter("posterior.columns"),
-    ridges=attrgetter("posterior.noise"),
-)
-def _deferred_bars(node: Node, d: int, targets: int) -> DeferredBars:
-    posterior = _read_posterior(node, d)
-    rows = len(posterior.X)
-    return DeferredBars(
-        posterior,
-        node["noise"].number(low=0),
-        node["copies"].integers(rows, low=1),
-        node["squared_errors"].floats(rows, targets, low=0),
-        node["groups"].optional(Node.integers, rows),
+@POSTERIORS.record("posterior", Posterior, "columns", ridges=attrgetter("noise"))
+def _posterior(node: Node, d: int) -> Posterior:
+    return read_posterior(node, d)
+
+
+def read_posterior(node: Node, d: int) -> Posterior:
+    columns = read_kernel_columns(node["columns"], d)
+    return Posterior(
+        columns.kernel, columns.centres, node["ridges"].floats(columns.size, low=0, high=np.inf)
     )
 
 
@@ -242,10 +239,12 @@ def _neighbourhoods(node: Node, d: int) -> Neighbourhoods:
     return Neighbourhoods(sites, Blending(centres), members, starts)
 
 
-@FUNCTIONS.record("local_function", LocalFunction, "neighbourhoods coefficients")
+@FUNCTIONS.record("local_function", LocalFunction, "neighbourhoods coefficients precision")
 def _local_function(node: Node, d: int, targets: int) -> LocalFunction:
     cells = _neighbourhoods(node["neighbourhoods"], d)
-    return LocalFunction(cells, node["coefficients"].floats(len(cells.members), targets))
+    return LocalFunction(
+        cells, node["coefficients"].floats(len(cells.members), targets), _precision(node)
+    )
 
 
 @VARIANCES.record("kernel_bars", KernelBars, "posterior noise scale spread")
@@ -261,7 +260,7 @@ def _kernel_bars(node: Node, d: int, targets: int) -> KernelBars:
 @VALUES.record(
     "learned_kernel",
     LearnedKernel,
-    "kernel slopes scaling width target_transform optimism labels",
+    "kernel slopes scaling width target_transform power noise optimism labels",
     name=str,
 )
 def _learned_kernel(node: Node) -> LearnedKernel:
@@ -269,12 +268,14 @@ def _learned_kernel(node: Node) -> LearnedKernel:
     scaling = read_scaling(node["scaling"], width)
     d, slopes = len(scaling.columns), node["slopes"].optional(Node.items) or []
     return LearnedKernel.of(
-        node["name"].optional(Node.one_of, LEARNABLE) or LEARNED,
+        node["name"].optional(Node.one_of, (*LEARNABLE, ADDITIVE)) or LEARNED,
         kernel=read_sum(node["kernel"], d),
         slopes=read_transforms(slopes, d)[0],
         scaling=scaling,
         width=width,
         target_transform=node["target_transform"].optional(Node.one_of, ["log"]),
+        power=node["power"].optional(Node.number, low=0, high=1.99) or 0.0,
+        noise=node["noise"].optional(Node.number, low=POSITIVE),
         optimism=node["optimism"].number(low=1),
         labels=node["labels"].optional(_labels, width),
     )
@@ -288,11 +289,6 @@ def _label(node: Node) -> Label:
     name, level, *more = node.items(2 if len(node.items()) == 2 else 5)  # format 2 has pairs
     rest: Any = more and (more[0].optional(Node.text), more[1].each(Node.text), more[2].flag())
     return Label(name.text(), level.optional(Node.text), *rest)
-
-
-@VALUES.record("chosen_for_log", ChosenForLog, name=str)
-def _chosen_for_log(node: Node) -> ChosenForLog:
-    return ChosenForLog(node["name"].one_of(NAMES))
 
 
 @record("network", Network, "initial_weights weights signs augmented_weights augmented")

@@ -246,7 +246,8 @@ def _from_version_2(model: JSON) -> JSON:
 
 
 def _from_version_3(model: JSON) -> JSON:
-    return model
+    """The command line's classifier was a kind of its own."""
+    return model | {"kind": "table"} if model["kind"] == "table_classifier" else model
 
 
 MIGRATIONS = {

@@ -25,8 +25,8 @@ import numpy as np
 from eigenfit._backend.basis import Basis
 from eigenfit._kernels.kernel import Kernel
 from eigenfit._kernels.transforms import Transform
+from eigenfit._likelihoods.links import Link
 from eigenfit._solvers.error_bars import ErrorBars, Uncertain
-from eigenfit._solvers.likelihoods import Link
 from eigenfit._solvers.solution import Function
 from eigenfit._types import Array
 

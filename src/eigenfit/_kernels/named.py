@@ -20,18 +20,23 @@ from eigenfit._kernels.trend import Trend
 from eigenfit._messages import InputError, Remedy, warn
 from eigenfit._types import BLANK, Array, Label, Labels
 
-LEARNED, ARD = "learned", "ard"
+LEARNED, ARD, ADDITIVE = "learned", "ard", "additive"
 LEARNABLE = (LEARNED, ARD)
 
 
 class LearnedKernel(str):
-    """The string "learned" or "ard", carrying what was learned. The bare string asks for more."""
+    """The name of a family of kernels, as a string that carries the kernel that was learned.
+
+    The bare name, as a setting, asks for a new one to be learned.
+    """
 
     kernel: Sum  # of scaled rows
     slopes: tuple[Transform, ...]  # the basis of its trend, if that is linear
     scaling: Scaling
     width: int  # of the rows before scaling, which drops constant columns
     target_transform: str | None
+    power: float  # of the Tweedie likelihood that it was learned under, or else 0
+    noise: float | None  # that was learned with it, as a ridge
     optimism: float  # how much it shrinks the held-out residuals of the rows that taught it
     labels: Labels | None  # of the rows before scaling, if they had names
 
@@ -43,7 +48,7 @@ class LearnedKernel(str):
 
     def __repr__(self) -> str:
         """Kernels that fit differently print differently."""
-        digest = zlib.crc32(repr((self.kernel, self.slopes)).encode())
+        digest = zlib.crc32(repr((self.kernel, self.slopes, self.power, self.noise)).encode())
         target = " for a log target" * (self.target_transform is not None)
         return f"<{str(self)!r} kernel {digest:08x}{target}>"
 
@@ -123,13 +128,6 @@ class LearnedKernel(str):
             )
 
 
-class ChosenForLog(str):
-    """The name of a fixed kernel that "auto" chose for a log target, which it brings along."""
-
-    def __repr__(self) -> str:
-        return f"<{str(self)!r} kernel for a log target>"
-
-
 KernelName: TypeAlias = str | Callable[[Array, Array], ArrayLike]
 
 
@@ -157,7 +155,9 @@ class KernelFamily:
     def at(self, length_scale: float) -> Kernel:
         if isinstance(self.name, LearnedKernel):
             return self.name.at(length_scale)
-        kernel = PROFILES[self.name] if isinstance(self.name, str) else UserKernel(self.name)
+        kernel: Kernel = (
+            PROFILES[self.name] if isinstance(self.name, str) else UserKernel(self.name)
+        )
         return reduce(Transformed, reversed(self.transforms(length_scale)), kernel)
 
     def transforms(self, length_scale: float) -> tuple[Transform, ...]:

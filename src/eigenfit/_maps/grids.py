@@ -15,7 +15,7 @@ from eigenfit._estimators.base import Estimator, fitted_of, predict_rows
 from eigenfit._estimators.fitted import Fitted
 from eigenfit._estimators.joint import samples_at
 from eigenfit._estimators.labels import class_names
-from eigenfit._estimators.table_model import TableEstimator
+from eigenfit._estimators.table_model import TableModel
 from eigenfit._maps.covariates import Covariates
 from eigenfit._maps.grid_points import FEWER_POINTS, Edges, Grid, Region, edges_of, parse_region
 from eigenfit._maps.rasters import geo_module
@@ -56,7 +56,7 @@ class Map:
         units: str | None = None,
         is_closed: bool = False,
     ) -> "Map":
-        model = model.estimator if isinstance(model, TableEstimator) else model
+        model = model.estimator if isinstance(model, TableModel) else model
         if not isinstance(model, Estimator):
             raise ValueError(f"A grid needs one of eigenfit's models, not {type(model).__name__}.")
         fitted = fitted_of(model)

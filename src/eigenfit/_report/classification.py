@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -11,7 +11,6 @@ from sklearn.metrics import auc, roc_curve
 
 from eigenfit._data.training_set import blanks_among
 from eigenfit._estimators.base import Estimator, fitted_of
-from eigenfit._estimators.fitted import Scores
 from eigenfit._messages import listed, quoted
 from eigenfit._report.given_rows import GivenRows
 from eigenfit._report.maps import maps
@@ -24,8 +23,8 @@ from eigenfit._report.sections import (
     settings_section,
     warnings_section,
 )
-from eigenfit._solvers.probit import log_losses
 from eigenfit._types import Array
+from eigenfit._validation.scores import ClassScores, log_losses
 
 _BINS = 10
 _UNFOLDED_CLASSES, _MAPPED_CLASSES = 12, 3
@@ -36,7 +35,7 @@ def classifier_page(
 ) -> str:
     fitted = fitted_of(model)
     sample = GivenRows.of(model, X, y, partial(_one_hot, np.asarray(fitted.classes)))
-    scores, names = fitted.scores, public_class_names(fitted)
+    scores, names = cast(ClassScores, fitted.scores), public_class_names(fitted)
     shares = np.average(scores.truth, axis=0, weights=scores.weights)
     # Two classes' probabilities add up to 1, so only the second, usually the event, is drawn.
     drawn = np.array([1]) if len(names) == 2 else np.argsort(-shares, kind="stable")[: len(COLOURS)]
@@ -74,7 +73,7 @@ def _one_hot(classes: Array, y: Any) -> Array:
     return truth
 
 
-def _headlines(scores: Scores, sample: GivenRows, shares: Array) -> dict[str, str]:
+def _headlines(scores: ClassScores, sample: GivenRows, shares: Array) -> dict[str, str]:
     """Return the main scores. Those of the given rows come first, unless the fit used them."""
     headlines = {}
     if not sample.is_training:
@@ -86,12 +85,12 @@ def _headlines(scores: Scores, sample: GivenRows, shares: Array) -> dict[str, st
     guess = log_losses(shares[None], shares[None])[0]
     return headlines | {
         "Accuracy in validation": f"{scores.accuracy:.1%}",
-        "Log loss in validation": rounded(scores.log_loss, 3),
+        "Log loss in validation": rounded(scores.error, 3),
         "Log loss of the classes' shares alone": rounded(guess, 3),
     }
 
 
-def _accuracy(scores: Scores, names: Sequence[str]) -> Iterator[Block]:
+def _accuracy(scores: ClassScores, names: Sequence[str]) -> Iterator[Block]:
     confusion = np.zeros((len(names), len(names)))
     weights = scores.weights / scores.weights.mean()
     np.add.at(confusion, (scores.truth.argmax(axis=1), scores.held_out.argmax(axis=1)), weights)
@@ -127,7 +126,7 @@ def _share(part: float, whole: float) -> str:
     return f"{part / whole:.1%}" if whole else "none"
 
 
-def _roc(scores: Scores, k: int) -> tuple[Array, Array] | None:
+def _roc(scores: ClassScores, k: int) -> tuple[Array, Array] | None:
     is_in = scores.truth.argmax(axis=1) == k
     if is_in.all() or not is_in.any():
         return None
@@ -135,7 +134,7 @@ def _roc(scores: Scores, k: int) -> tuple[Array, Array] | None:
     return false, true
 
 
-def _probabilities(scores: Scores, names: Sequence[str], drawn: Array) -> Iterator[Block]:
+def _probabilities(scores: ClassScores, names: Sequence[str], drawn: Array) -> Iterator[Block]:
     key = ", ".join(f"{number} is {names[k]}" for number, k in enumerate(drawn, 1))
     calibrated, separated = f"of {names[1]}", names[1]
     if len(names) > 2:
@@ -150,7 +149,7 @@ def _probabilities(scores: Scores, names: Sequence[str], drawn: Array) -> Iterat
     yield Picture(png(_curves(scores, drawn)), "The calibration curve and the ROC curve")
 
 
-def _curves(scores: Scores, drawn: Array) -> Figure:
+def _curves(scores: ClassScores, drawn: Array) -> Figure:
     figure, (calibration, roc) = panels(2, height=4.2)
     columns = drawn if len(drawn) == 1 else slice(None)
     said, truth = scores.held_out[:, columns], scores.truth[:, columns]

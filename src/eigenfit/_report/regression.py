@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from eigenfit._estimators.base import Regressor, fitted_of, has_error_bars
-from eigenfit._estimators.fitted import Filtering, Fitted, Scores
+from eigenfit._estimators.fitted import Filtering, Fitted
 from eigenfit._estimators.harmonic import HarmonicRegressor, coefficient_errors
-from eigenfit._estimators.intervals import Bounds, calibrations_of
+from eigenfit._estimators.intervals import Quantiles, held_out_coverage
 from eigenfit._report import dates, maps, plots
 from eigenfit._report.given_rows import GivenRows
 from eigenfit._report.page import Block, Picture, Section, Table, render, rounded
@@ -22,6 +22,7 @@ from eigenfit._report.sections import (
 )
 from eigenfit._sphere.degrees import column_degrees
 from eigenfit._types import Array
+from eigenfit._validation.scores import Scores
 
 _DRAWN_TARGETS = 3
 _COVERAGE = 0.9
@@ -91,7 +92,7 @@ def _bounds(model: Regressor, sample: GivenRows) -> list[Array]:
     """Return the low and high ends of the intervals of new rows, if the model has error bars."""
     if sample.is_training or not has_error_bars(model):
         return []
-    return np.split(Bounds(model, _COVERAGE)(sample.X), 4, axis=1)[2:]
+    return np.split(Quantiles(model, coverage=_COVERAGE)(sample.X), 4, axis=1)[2:]
 
 
 def _covered(model: Regressor, sample: GivenRows, bounds: list[Array]) -> float | None:
@@ -99,20 +100,7 @@ def _covered(model: Regressor, sample: GivenRows, bounds: list[Array]) -> float 
     if bounds:
         is_inside = (bounds[0] <= sample.truth) & (sample.truth <= bounds[1])
         return float(is_inside[~np.isnan(sample.truth)].mean())
-    if not has_error_bars(model):
-        return None
-    scores = (fitted := fitted_of(model)).scores
-    # Intervals always cover the rows that calibrated them, so each half is scored on the other's.
-    is_odd, inside = np.arange(len(scores.truth)) % 2 == 1, []
-    stds = np.zeros_like(scores.truth) if scores.stds is None else scores.stds
-    for half in (is_odd, ~is_odd):
-        if not np.isfinite(scores.held_out[~half]).any(axis=0).all():
-            return None
-        for i, calibration in enumerate(calibrations_of(fitted, _COVERAGE, ~half)):
-            low, high = calibration(scores.held_out[half, i], stds[half, i])
-            truth = scores.truth[half, i]
-            inside.append(((low <= truth) & (truth <= high))[~np.isnan(truth)])
-    return float(np.concatenate(inside).mean())
+    return held_out_coverage(fitted_of(model), _COVERAGE) if has_error_bars(model) else None
 
 
 def _target_names(target: str, y: Any, count: int) -> list[str]:

@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 from eigenfit._atomic import atomic_write
 from eigenfit._estimators.base import Estimator, Regressor
 from eigenfit._estimators.random_features import RandomFeaturePlan
-from eigenfit._estimators.table_model import TableEstimator
+from eigenfit._estimators.table_model import TableModel
 from eigenfit._report.classification import classifier_page
 from eigenfit._report.plan import plan_page
 from eigenfit._report.regression import regressor_page
@@ -36,7 +36,7 @@ def write_report(model: Any, X: Any, y: Any, path: str | os.PathLike[str]) -> No
     target = name if isinstance(name, str) and name and not hasattr(y, "dask") else "y"
     if isinstance(model, Pipeline):
         model, X = model[-1], model[:-1].transform(X) if len(model) > 1 else X
-    if isinstance(model, TableEstimator):
+    if isinstance(model, TableModel):
         model, X, target = model.estimator, model.matrix(X), model.preparation.targets[0]
     if isinstance(model, RandomFeaturePlan):
         page = plan_page(model, target=target)

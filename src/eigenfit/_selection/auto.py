@@ -9,80 +9,78 @@ from typing import Any
 import numpy as np
 
 from eigenfit._data.training_set import TrainingSet
-from eigenfit._kernels.named import ARD, LEARNABLE, LEARNED, ChosenForLog, KernelName, LearnedKernel
+from eigenfit._kernels.named import ADDITIVE, ARD, LEARNABLE, LEARNED, KernelName, LearnedKernel
 from eigenfit._kernels.profiles import AUTOMATIC
 from eigenfit._kernels.trend import CONSTANT, NO_TREND, Trend
+from eigenfit._likelihoods.likelihood import Likelihood, Process, settled
 from eigenfit._messages import GIVEN, holding_warnings
 from eigenfit._selection.ard import slope_basis
 from eigenfit._selection.comparison import preferred
-from eigenfit._selection.learning import CrossFit, Finished, Learner, cross_fit, learning_rows
-from eigenfit._selection.links import Links, described, links_to_try, screen_links
-from eigenfit._selection.probit_learning import ProbitLearner
+from eigenfit._selection.learning import (
+    CrossFit,
+    FinalKernel,
+    Learner,
+    TrainedKernel,
+    cross_fit,
+    target_transform,
+)
+from eigenfit._selection.likelihoods import Candidates, described, narrowed
 from eigenfit._selection.search import Tried, candidates, search
 from eigenfit._selection.series import time_basis
 from eigenfit._solvers.exact import DualProblem, ExactSolver
-from eigenfit._solvers.held_out import Losses, Validation
-from eigenfit._solvers.likelihoods import Gaussian
-from eigenfit._solvers.probit import Probit
+from eigenfit._solvers.held_out import Losses
 from eigenfit._solvers.solution import Solution
 from eigenfit._solvers.spectrum import exact_rows_within
 from eigenfit._solvers.tuning import FilterChoice
 
 TRENDS = ("auto", "constant", "linear")
-_QUIET = 1e-4  # a squared error, over the target's variance
+_NOISE_FREE = 1e-4  # a held-out squared error below this share of the variance shows no noise
 _SLOPE_ROWS = 400
 _SLOPE_SIZES = np.geomspace(1e-2, 1e4, 25)  # variances, over the kernel's
 
 
 @dataclass(frozen=True)
-class Request:
-    """The user's settings."""
+class KernelSettings:
+    """The user's settings of the kernel and the trend."""
 
     kernel: KernelName
-    target_transform: str | None = "auto"
     trend: str = "auto"
     fit_intercept: bool = True
-    is_open: bool = True  # a given scale or smoothing binds "auto" to the named kernels
-    likelihood: Probit | None = None  # a classifier's
 
 
 @dataclass(frozen=True)
 class Model:
-    """What a solver is to fit."""
+    """What a solver is to fit, and why each part was chosen."""
 
-    likelihood: Gaussian
+    likelihood: Likelihood
     kernels: Sequence[KernelName]  # one, or the named ones to search among
     trend: Trend
-    reasons: dict[str, str]  # by setting
-    learned: Finished | None = None
-    others: list[dict[str, Any]] = field(default_factory=list)  # that were tried, for `cv_results_`
+    reasons: dict[str, str]  # for "likelihood", "kernel" and "trend"
+    final: FinalKernel | None = None  # if the kernel was learned in this fit
+    losers: list[dict[str, Any]] = field(default_factory=list)  # as rows of `cv_results_`
 
-    @property
-    def noise(self) -> float | None:
-        return None if self.learned is None else self.learned.learned.noise
-
-    def discounted(self, validation: Validation) -> Validation:
-        """With the optimism of a learned kernel taken out, as any fit that is given it can do."""
-        if not isinstance(kernel := self.kernels[0], LearnedKernel):
-            return validation
-        return validation.with_residuals(kernel.optimism * validation.residuals)
-
-    def honest(self, validation: Validation) -> Validation:
-        """Where it can be had, of rows that did not teach the kernel at all."""
-        cross_fitted = self.learned and self.learned.cross_fitted(validation)
-        return cross_fitted or self.discounted(validation)
+    def process(self, solution: Solution) -> Process:
+        """Return a solution with the correction for its kernel having been learned on its rows."""
+        kernel, own = self.kernels[0], solution.validation
+        optimism = kernel.optimism if isinstance(kernel, LearnedKernel) else 1.0
+        leak = None if self.final is None else self.final.leak
+        if leak is None or len(leak) != len(own.sample):
+            return Process(solution, optimism=optimism)
+        return Process(
+            solution, optimism=optimism, cross_fitted=own.with_residuals(own.residuals + leak)
+        )
 
     def results(
-        self, tried: Sequence[Tried], best: Solution, reported: Validation, setting: str
+        self, tried: Sequence[Tried], process: Process, setting: str
     ) -> dict[str, list[Any]]:
-        """`cv_results_`. A solver's errors are restated at the ratio that holds for the best."""
+        """Return `cv_results_`. One ratio puts the process's errors in the target's units."""
         likelihood, rmse = self.likelihood, self.likelihood.data.scaling.rmse
-        error = rmse(likelihood.validated(reported).mean_square)
-        own = rmse(best.validation.mean_square) or 1
-        rows = self.others + [
+        error = rmse(likelihood.validated(process.corrected).mean_square)
+        own = rmse(process.solution.validation.mean_square) or 1
+        rows = self.losers + [
             {
                 "kernel": "callable" if callable(name := each.candidate.family.name) else str(name),
-                "target_transform": likelihood.link.name,
+                "target_transform": target_transform(likelihood),
                 "length_scale": each.candidate.length_scale,
                 setting: each.filter.setting,
                 "rows": each.rows,
@@ -93,114 +91,140 @@ class Model:
         return {name: [row.get(name) for row in rows] for name in rows[-1]}
 
 
-def select_model(data: TrainingSet, request: Request) -> Model:
+def select_model(options: Candidates, settings: KernelSettings) -> Model:
+    """Choose the likelihood, the kernel and the trend, and learn the kernel if it is not given.
+
+    | Decision   | Candidates, from the one that is kept in a tie                             |
+    |------------|----------------------------------------------------------------------------|
+    | Likelihood | Those that `likelihoods.py` lists for this target                          |
+    | Kernel     | "learned" and "ard"; on a short or noise-free table, the other way round.  |
+    |            | On a few rows only "ard", and on a large map with noise only "learned".    |
+    |            | Before all those, "additive" for counts and amounts with no site or date.  |
+    |            | On a sphere of another dimension, the named kernels                        |
+    | Trend      | Linear with "ard" and on a map; otherwise a constant, and a line in time   |
     """
-    | Decision   | Candidates, from the one that is kept in a tie                            |
-    |------------|---------------------------------------------------------------------------|
-    | Likelihood | The target, and its log where `links.py` finds cause                      |
-    | Kernel     | "learned" and "ard"; on a short or noise-free table, the other way round. |
-    |            | On a few rows only "ard", and on a large map with noise only "learned".   |
-    |            | With a given scale or smoothing, or on another sphere, the named kernels  |
-    | Trend      | Linear with "ard" and on a map; otherwise a constant, and a line in time  |
-    """
-    families = _families(data, request)
-    if request.likelihood:
-        links = Links([request.likelihood], GIVEN)
+    first = options.likelihoods[0]
+    data = first.original
+    if not (families := _families(data, settings.kernel)):
+        return _with_given_kernel(options, settings)
+
+    def cross_fits(family: str, likelihoods: list[Likelihood]) -> list[CrossFit]:
+        return cross_fit([_learner(family, each, settings) for each in likelihoods])
+
+    options, fits = narrowed(options, partial(cross_fits, families[0]))
+    for family in families[1:]:
+        fits += cross_fits(family, options.likelihoods)
+
+    is_short = len(data.sample) <= data.resources.effort.short_rows
+    is_noise_free = min(fit.squared_errors.values.mean() for fit in fits) < _NOISE_FREE
+    order: Sequence[str] = (ARD, LEARNED) if is_short or is_noise_free else (LEARNED, ARD)
+    is_large_map = data.scaling.geometry.is_map and not data.is_all_sampled
+    if is_large_map and not is_noise_free and LEARNED in families:
+        order = (LEARNED,)  # The screening rows are too sparse to show the scales that decide it.
+    named = {_phrase(fit.learner.name, fit.likelihood): fit for fit in fits}
+    phrases = (_phrase(family, each) for family in order for each in options.likelihoods)
+    name, reason = preferred({name: named[name].losses for name in phrases if name in named})
+
+    winner, additive = named[name], _additive(options, settings)
+    if additive:  # Rare events need many rows, so this comparison takes the whole sample.
+        losses = {_phrase(ADDITIVE, first): additive.losses_on_sample(first)}
+        name, reason = preferred(
+            losses | {name: winner.pilots[0].losses_on_sample(winner.likelihood)}
+        )
+    if additive and name not in named:
+        likelihood, final = first, FinalKernel(additive.named(ADDITIVE, first), additive)
     else:
-        links = links_to_try(data, request.target_transform, request.kernel, bool(families))
-    if not families:
-        return _named_model(*links, request)
-
-    def pilots_of(family: str, likelihoods: list[Gaussian]) -> list[CrossFit]:
-        return cross_fit([_learner(family, each, request) for each in likelihoods])
-
-    quickest, *others = families
-    links, pilots = screen_links(links, partial(pilots_of, quickest))
-    for family in others:
-        pilots += pilots_of(family, links.likelihoods)
-    finalists = _finalists(pilots, links, data)
-    name, reason = preferred({name: each.losses for name, each in finalists.items()})
-    winner, reason = finalists[name], f"It is {name}. {reason}"
-    finished, likelihood = winner.finish(), winner.learner.likelihood
-
+        likelihood, final = winner.likelihood, winner.finish()
+    reason = f"It is {name}. {reason}"
     reasons = {
-        "kernel": reason if others or request.kernel == "auto" else GIVEN,
-        "target_transform": links.reason or reason,
-        "trend": _trend_reason(request),
+        "likelihood": options.reason or reason,
+        "kernel": reason if settings.kernel == "auto" else GIVEN,
+        "trend": _trend_reason(settings),
     }
-    losers = [_row_of(each) for each in pilots if each is not winner]
-    return Model(likelihood, [finished.name], finished.learned.trend, reasons, finished, losers)
+    losers = [_result_of(fit) for each, fit in named.items() if each != name]
+    return Model(likelihood, [final.name], final.trained.trend, reasons, final, losers)
 
 
-def _learner(family: str, likelihood: Gaussian, request: Request) -> Learner:
-    has_slopes = family == ARD or likelihood.data.scaling.geometry.is_map
-    is_linear = request.trend == "linear" or (request.trend == "auto" and has_slopes)
-    basis = slope_basis(likelihood.data) if is_linear and request.fit_intercept else None
-    if request.trend == "auto" and request.fit_intercept:
-        basis = basis or time_basis(likelihood.data)
-    rows = learning_rows(likelihood.data)
-    kind = ProbitLearner if request.likelihood else Learner
-    return kind.of(family, likelihood, rows, request.fit_intercept, basis)
+def _phrase(family: str, likelihood: Likelihood) -> str:
+    return f"{family!r} {described(likelihood)}"
 
 
-def _families(data: TrainingSet, request: Request) -> tuple[str, ...]:
-    """The kernels to learn, quickest first. On a sphere, no coordinate should be special."""
-    kernel, geometry = request.kernel, data.scaling.geometry
+def _families(data: TrainingSet, kernel: KernelName) -> tuple[str, ...]:
+    """Return the families to learn, quickest first. On a sphere no coordinate may be special."""
+    geometry = data.scaling.geometry
     if kernel in LEARNABLE and not isinstance(kernel, LearnedKernel):
         return (str(kernel),)
-    has_inputs = geometry.is_map or not geometry.is_sphere
-    if kernel != "auto" or not request.is_open or not has_inputs or not data.sample.y.any():
+    if kernel != "auto" or (geometry.is_sphere and not geometry.is_map) or not data.sample.y.any():
         return ()
     # A few rows cannot teach warps, and would still prefer them by chance.
     return (ARD, LEARNED) if len(data.sample) >= data.resources.effort.warped_rows else (ARD,)
 
 
-def _finalists(pilots: list[CrossFit], links: Links, data: TrainingSet) -> dict[str, CrossFit]:
-    """After its pilot, the flexible kernel gains most from many rows, unless they have no noise."""
-    named = {f"{p.learner.name!r} on {described(p.learner.likelihood)}": p for p in pilots}
-    is_short = len(data.sample) <= data.resources.effort.short_rows
-    is_quiet = min(each.losses.values.mean() for each in pilots) < _QUIET
-    families: Sequence[str] = (ARD, LEARNED) if is_short or is_quiet else (LEARNED, ARD)
-    is_large_map = data.scaling.geometry.is_map and not data.is_all_sampled
-    if is_large_map and not is_quiet and any(p.learner.name == LEARNED for p in pilots):
-        families = (LEARNED,)  # Pilots' rows are too sparse to show the scales that will decide it.
-    order = (f"{name!r} on {described(each)}" for name in families for each in links.likelihoods)
-    return {name: named[name] for name in order if name in named}
+def _learner(family: str, likelihood: Likelihood, settings: KernelSettings) -> Learner:
+    has_slopes = family == ARD or likelihood.data.scaling.geometry.is_map
+    is_linear = settings.trend == "linear" or (settings.trend == "auto" and has_slopes)
+    basis = slope_basis(likelihood.data) if is_linear and settings.fit_intercept else None
+    if settings.trend == "auto" and settings.fit_intercept:
+        basis = basis or time_basis(likelihood.data)
+    return Learner.of(family, likelihood, settings.fit_intercept, basis)
 
 
-def _named_model(likelihoods: list[Gaussian], reason: str, request: Request) -> Model:
-    """Of a kernel that is given, or is to be searched for among the named ones."""
-    likelihood, kernels = likelihoods[0], [request.kernel]
-    if len(likelihoods) > 1:
-        options = {described(each): each for each in likelihoods}
-        name, reason = preferred({name: _screened(each, request) for name, each in options.items()})
-        likelihood = options[name]
-    reasons = {"kernel": GIVEN, "target_transform": reason, "trend": _trend_reason(request)}
-    if request.kernel == "auto":
-        kernels = list(map(ChosenForLog if likelihood.link.name else str, AUTOMATIC))
-        reasons["kernel"] = "Lowest held-out error"
-    return Model(likelihood, kernels, _named_trend(likelihood.data, request), reasons)
+def _additive(options: Candidates, settings: KernelSettings) -> TrainedKernel | None:
+    """Return the additive kernel, unless it would draw stripes on a map or stand still in time."""
+    likelihood = options.likelihoods[0]
+    data, is_open = likelihood.data, settings.kernel == "auto" and settings.trend != "constant"
+    if not (options.additive and is_open) or data.scaling.geometry.is_map or time_basis(data):
+        return None
+    kernel, slopes, noise = options.additive.as_kernel()
+    trend = Trend(settings.fit_intercept, slopes)
+    return TrainedKernel.of(likelihood, kernel, trend, noise, is_final=True)
 
 
-def _screened(likelihood: Gaussian, request: Request) -> Losses:
-    data = likelihood.data
-    screen = data.head(
-        min(data.resources.effort.first_screen_rows, exact_rows_within(data.resources))
+def _with_given_kernel(options: Candidates, settings: KernelSettings) -> Model:
+    """Return the model of a kernel that is given, or is to be sought among the named ones."""
+    kernels = AUTOMATIC if settings.kernel == "auto" else [settings.kernel]
+    likelihood, reason = options.likelihoods[0], options.reason
+    if len(options.likelihoods) > 1:
+        named = {f"the fit {described(each)}": each for each in options.likelihoods}
+        name, reason = preferred(
+            {n: _screened(each, kernels, settings) for n, each in named.items()}
+        )
+        likelihood = named[name]
+    reasons = {
+        "likelihood": reason,
+        "kernel": "Lowest held-out error" if len(kernels) > 1 else GIVEN,
+        "trend": _trend_reason(settings),
+    }
+    return Model(likelihood, kernels, _given_trend(likelihood.data, settings), reasons)
+
+
+def _screened(
+    likelihood: Likelihood, kernels: Sequence[KernelName], settings: KernelSettings
+) -> Losses:
+    """Return the held-out losses of the best of these kernels on a few rows."""
+    resources, trend = likelihood.data.resources, _given_trend(likelihood.data, settings)
+    likelihood = likelihood.head(
+        min(resources.effort.first_screen_rows, exact_rows_within(resources))
     )
-    solver = ExactSolver(screen, FilterChoice("ridge"), _named_trend(data, request))
+    solver = likelihood.solver(ExactSolver(likelihood.data, FilterChoice("ridge"), trend))
     with holding_warnings():
-        best, _ = search(solver, candidates(AUTOMATIC, None, screen))
-    return likelihood.validated(best.solution.validation).losses
+        (best, solution), _ = search(solver, candidates(kernels, None, likelihood.data))
+    return likelihood.validated(
+        settled(likelihood, solver, best.kernel, solution)[2].validation
+    ).losses
 
 
-def _named_trend(data: TrainingSet, request: Request) -> Trend:
-    """A learned kernel brings its slopes. Others' get the size that a linear model finds."""
-    if not request.fit_intercept:
+def _given_trend(data: TrainingSet, settings: KernelSettings) -> Trend:
+    """Return the trend of a given kernel.
+
+    A learned kernel brings its slopes. Any other's get the prior size that suits a linear model.
+    """
+    if not settings.fit_intercept:
         return NO_TREND
-    kernel = request.kernel
-    if request.trend != "constant" and isinstance(kernel, LearnedKernel) and kernel.slopes:
+    kernel = settings.kernel
+    if settings.trend != "constant" and isinstance(kernel, LearnedKernel) and kernel.slopes:
         return Trend(True, kernel.rescaled(data.scaling, data.width, data.labels).slopes)
-    if request.trend != "linear" or (basis := slope_basis(data)) is None:
+    if settings.trend != "linear" or (basis := slope_basis(data)) is None:
         return CONSTANT
     sample = data.sample[: min(_SLOPE_ROWS, exact_rows_within(data.resources))]
     values = basis(sample.X) * math.sqrt(1 / np.median(sample.weights))
@@ -211,17 +235,21 @@ def _named_trend(data: TrainingSet, request: Request) -> Trend:
     return Trend(True, (basis.times(math.sqrt(size)),))
 
 
-def _trend_reason(request: Request) -> str:
-    is_given = request.trend != "auto" or not request.fit_intercept
-    return GIVEN if is_given else "Dates get slopes, and so do inputs with 'ard' or beside a site"
+def _trend_reason(settings: KernelSettings) -> str:
+    is_given = settings.trend != "auto" or not settings.fit_intercept
+    return (
+        GIVEN
+        if is_given
+        else "Dates get slopes, and so do inputs with 'ard' or 'additive', or beside a site"
+    )
 
 
-def _row_of(pilots: CrossFit) -> dict[str, Any]:
-    likelihood, losses = pilots.learner.likelihood, pilots.losses
+def _result_of(fit: CrossFit) -> dict[str, Any]:
+    squares = fit.squared_errors.values
     return {
-        "kernel": pilots.learner.name,
-        "target_transform": likelihood.link.name,
+        "kernel": fit.learner.name,
+        "target_transform": target_transform(fit.likelihood),
         "length_scale": 1.0,
-        "rows": len(losses.values),
-        "cv_rmse": likelihood.data.scaling.rmse(losses.values.mean()),
+        "rows": len(squares),
+        "cv_rmse": fit.likelihood.data.scaling.rmse(squares.mean()),
     }

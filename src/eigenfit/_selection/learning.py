@@ -1,26 +1,32 @@
 """Learning a kernel by marginal likelihood, and scoring it only on rows that did not teach it.
 
 Leave-one-out removes a row from the solve, but the row has still shaped the kernel. So pilot
-kernels are learned, each without one fold of the rows, and are judged on that fold (cross-fitting).
+kernels are learned quickly, each without one fold of the rows, and are judged on that fold. That is
+cross-fitting. The pilots are solved on the screening rows, which are the first of the sample.
+
 On a short table every row is in a fold, and those residuals are the model's validation. On a long
-one, one fold is enough to measure the optimism by which the other residuals are too small.
+one, one fold is enough to measure the optimism: the factor by which other residuals are too small.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from eigenfit._arguments import generator
 from eigenfit._backend.progress import task
 from eigenfit._backend.resources import FLOAT_BYTES
-from eigenfit._backend.threads import serial_blas, thread_map
+from eigenfit._backend.threads import serial_blas, spans, thread_map
 from eigenfit._data.sample import Sample
 from eigenfit._data.training_set import TrainingSet, outlying_rows
 from eigenfit._kernels.named import ARD, LearnedKernel
 from eigenfit._kernels.sum import Sum
 from eigenfit._kernels.transforms import Affine
 from eigenfit._kernels.trend import Trend
+from eigenfit._likelihoods.likelihood import Approximation, Likelihood, settled
 from eigenfit._selection.anisotropy import anisotropy
 from eigenfit._selection.ard import ArdFamily, interpolating, smoothnesses
 from eigenfit._selection.categories import Categories, WithCategories
@@ -32,9 +38,8 @@ from eigenfit._selection.sites import Mapped, is_large_map, map_family, patches
 from eigenfit._selection.warped import WarpedFamily
 from eigenfit._solvers.exact import ExactSolver
 from eigenfit._solvers.held_out import Losses, Validation
-from eigenfit._solvers.likelihoods import Gaussian
 from eigenfit._solvers.solution import Solution
-from eigenfit._solvers.spectrum import WORKSPACE, exact_rows_within
+from eigenfit._solvers.spectrum import WORKSPACE, Ridge, exact_rows_within
 from eigenfit._solvers.tuning import FilterChoice
 from eigenfit._types import Array
 
@@ -44,30 +49,101 @@ _MOST_TARGETS = 64
 
 
 @dataclass(frozen=True)
-class Learned:
-    parameters: Parameters
+class TrainedKernel:
+    """A kernel with its trend and its noise, and their fit to the screening rows."""
+
     kernel: Sum
     trend: Trend
-    noise: float | None  # as a ridge. With groups it is only that within them, and so no ridge
-    screened: Solution  # on the screening rows
+    noise: float | None  # as a ridge. With groups it is unknown, since it was learned within them
+    screened: Solution
+
+    @classmethod
+    def of(
+        cls, likelihood: Likelihood, kernel: Sum, trend: Trend, noise: float, *, is_final: bool
+    ) -> "TrainedKernel":
+        """Solve on the screening rows. A likelihood may refine the noise of a final kernel."""
+        likelihood, ridge = screening(likelihood), Ridge(float(f"{noise:.4g}"))
+        data = likelihood.data
+        known = ridge.alpha if data.groups is None else None
+        solver = likelihood.solver(ExactSolver(data, FilterChoice("ridge"), trend, known))
+        if known and not is_final:
+            solver = solver.fixed(ridge, data)
+        solution = settled(likelihood, solver, kernel, solver.solve(kernel, ridge))[2]
+        return cls(kernel, trend, known and solution.alpha, replace(solution, leave_out=None))
+
+    def named(self, name: str, likelihood: Likelihood, optimism: float = 1.0) -> LearnedKernel:
+        """Return the kernel as the attribute `kernel_` holds it."""
+        data = likelihood.data
+        return LearnedKernel.of(
+            name,
+            kernel=self.kernel,
+            slopes=self.trend.slopes,
+            scaling=data.scaling,
+            width=data.width,
+            target_transform=target_transform(likelihood),
+            power=likelihood.power,
+            noise=self.noise,
+            optimism=optimism,
+            labels=data.labels,
+        )
+
+    def losses_on_sample(self, likelihood: Likelihood) -> Losses:
+        """Return the loss of every row of the sample: held out if it is a screening row."""
+        sample, screened = likelihood.data.sample, self.screened
+        others, function = sample.X[len(screened.validation.sample) :], screened.function
+        blocks = spans(len(others), likelihood.data.resources.block_rows(function.size))
+        predictions = [
+            screened.validation.predictions,
+            *(function(others[rows]) for rows in blocks),
+        ]
+        return likelihood.validated(Validation.of(sample, np.vstack(predictions))).losses
+
+
+def screening(likelihood: Likelihood) -> Likelihood:
+    """Return the likelihood on the screening rows, on which kernels are solved to be compared."""
+    data = likelihood.data
+    effort = data.resources.effort
+    rows = effort.screening_rows if data.groups is None else effort.screening_group_rows
+    return likelihood.head(min(rows, exact_rows_within(data.resources)))
+
+
+def target_transform(likelihood: Likelihood) -> str | None:
+    """Return "log" if the targets themselves are transformed, which is not so under Tweedie."""
+    return None if likelihood.power else likelihood.link.name
+
+
+class _ApproximateLikelihood(MarginalLikelihood):
+    """The gradient of an approximate marginal likelihood. Adam needs no value, so there is none."""
+
+    def __init__(
+        self, approximation: Approximation, family: Family, size: int, may_round: bool = False
+    ) -> None:
+        super().__init__(family, size, may_round)
+        self._gradient, self.own_noise = approximation.differentiator(), approximation.noise
+
+    def _differentiate(self, matrix: Array, batch: Examples) -> float:
+        self._gradient(matrix, batch.y)
+        return math.nan
 
 
 @dataclass(frozen=True)
 class Learner:
-    """One family of kernels, for one likelihood."""
+    """Learns the parameters of one family of kernels, under one likelihood."""
 
     name: str
     family: Family
-    likelihood: Gaussian
+    likelihood: Likelihood
     has_constant: bool
     basis: Affine | None  # of the trend's slopes
     examples: Examples  # they start with the sample's rows
-    unit_weight: float
+    unit_weight: float  # the weight that is 1 among the examples
+    approximation: Approximation | None
 
     @classmethod
     def of(
-        cls, name: str, likelihood: Gaussian, rows: Sample, has_constant: bool, basis: Affine | None
+        cls, name: str, likelihood: Likelihood, has_constant: bool, basis: Affine | None
     ) -> "Learner":
+        rows = _learning_rows(likelihood.data)
         y = rows.y[:, :: math.ceil(rows.y.shape[1] / _MOST_TARGETS)]
         y = y - np.average(y, axis=0, weights=rows.weights)
         unit = float(np.median(rows.weights))
@@ -81,36 +157,46 @@ class Learner:
         if categories.count:
             family = WithCategories.of(family, categories, rows.X)
         family = WithTime.of(family, data)
-        learner = cls(name, family, likelihood, has_constant, basis, examples, unit)
-        size = learner._within_memory(data.resources.effort.ard_rows[1])
-        stretch = anisotropy(numbers, data.scaling, size)
-        return replace(learner, family=Mapped(family, stretch)) if stretch else learner
+        size = _within_memory(data, data.resources.effort.ard_rows[1])
+        if stretch := anisotropy(numbers, data.scaling, size):
+            family = Mapped(family, stretch)
+        if approximation := likelihood.approximation(rows):
+            y, chances, unit = approximation.y, approximation.chances, 1.0
+            examples = replace(
+                examples, y=y, weights=np.ones(len(y)), pure_error=0, chances=chances
+            )
+        return cls(name, family, likelihood, has_constant, basis, examples, unit, approximation)
 
-    @property
-    def screen(self) -> TrainingSet:
-        """The rows on which kernels are solved, to be compared."""
-        data = self.likelihood.data
-        effort = data.resources.effort
-        rows = effort.screening_rows if data.groups is None else effort.screening_group_rows
-        return data.head(min(rows, exact_rows_within(data.resources)))
-
-    def learn(self, rows: Array | slice, purpose: str, pilot: Learned | None = None) -> Learned:
-        """From these examples: a pilot, or the final kernel that goes on from one."""
+    def learn(
+        self, rows: Array | slice, purpose: str, pilot: Parameters | None = None
+    ) -> Parameters:
+        """Learn from these examples: a pilot, or the final kernel that goes on from one."""
         rng = generator(self.likelihood.data.sampler.seed, purpose)
-        start = None if pilot is None else pilot.parameters
         with serial_blas():
-            parameters = self._maximised(self.examples[rows], start, rng)
-        return self._solved(parameters)
+            return self._maximised(self.examples[rows], pilot, rng)
+
+    def trained(self, parameters: Parameters, *, is_final: bool) -> TrainedKernel:
+        total, slopes = float(parameters.amplitudes.sum()), parameters.slope_variance
+        basis = (self.basis.times(math.sqrt(slopes / total)),) if self.basis else ()
+        noise = parameters.noise + self.examples.pure_error + JITTER * (total + slopes)
+        noise += self.approximation.noise if self.approximation else 0
+        kernel, trend = kernel_of(self.family, parameters), Trend(self.has_constant, basis)
+        ridge = self.unit_weight * noise / total
+        return TrainedKernel.of(self.likelihood, kernel, trend, ridge, is_final=is_final)
 
     def _maximised(
         self, examples: Examples, pilot: Parameters | None, rng: np.random.Generator
     ) -> Parameters:
-        if pilot and self.name != ARD and is_large_map(data := self.likelihood.data):
+        data = self.likelihood.data
+        if self.approximation:
+            objective = partial(_ApproximateLikelihood, self.approximation)
+            return self._on_batches(examples, pilot, rng, objective)
+        if pilot and self.name != ARD and is_large_map(data):
             return lbfgs(self.family, patches(examples, data, rng), [pilot], [pilot.profiles])
         if self.name != ARD:
             return self._on_batches(examples, pilot, rng, MarginalLikelihood)
-        family, effort = self.family, self.likelihood.data.resources.effort
-        size = self._within_memory(effort.ard_rows[pilot is not None])
+        family, effort = self.family, data.resources.effort
+        size = _within_memory(data, effort.ard_rows[pilot is not None])
         blocks = [examples[:size]]
         if pilot and len(examples) > 2 * size:  # Only near rows show the fine scales.
             (near,) = neighbourhoods(family, pilot, examples.X, np.array([size]), size)
@@ -125,7 +211,7 @@ class Learner:
         examples: Examples,
         pilot: Parameters | None,
         rng: np.random.Generator,
-        objective: type[MarginalLikelihood],
+        objective: Callable[[Family, int, bool], MarginalLikelihood],
     ) -> Parameters:
         effort = self.likelihood.data.resources.effort
         fewest, most = effort.learning_steps  # More steps would only overfit few rows.
@@ -133,125 +219,104 @@ class Learner:
         return adam(
             *(self.family, examples, pilot or self.family.start, rng),
             steps=min(max(len(self.examples) // effort.rows_per_step, fewest), most),
-            batch_rows=self._within_memory(size),
+            batch_rows=_within_memory(self.likelihood.data, size),
             rate=_FINAL_RATE if pilot else _PILOT_RATE,
             objective=objective,
         )
 
-    def _within_memory(self, batch_rows: int) -> int:
-        """Two threads each hold about 7 square arrays, and 20 with an entry for each cell."""
-        data = self.likelihood.data
-        floats_per_row = 2 * (7 * batch_rows + 20 * data.d)
-        return min(batch_rows, max(data.resources.memory // (2 * FLOAT_BYTES * floats_per_row), 16))
 
-    def _trend(self, parameters: Parameters) -> Trend:
-        size = math.sqrt(parameters.slope_variance / parameters.amplitudes.sum())
-        return Trend(self.has_constant, (self.basis.times(size),) if self.basis else ())
-
-    def _solved(self, parameters: Parameters) -> Learned:
-        kernel, trend = kernel_of(self.family, parameters), self._trend(parameters)
-        total = float(parameters.amplitudes.sum())
-        ridge = self.unit_weight * (
-            (parameters.noise + self.examples.pure_error) / total
-            + JITTER * (1 + parameters.slope_variance / total)
-        )
-        noise = float(f"{ridge:.4g}") if self.examples.groups is None else None
-        solution = ExactSolver(self.screen, FilterChoice("ridge"), trend, noise).solve(kernel)
-        return Learned(parameters, kernel, trend, noise, solution)
+def _within_memory(data: TrainingSet, batch_rows: int) -> int:
+    """Return the rows of a batch that fits. Two threads each hold about 7 square arrays of them."""
+    floats_per_row = 2 * (7 * batch_rows + 20 * data.d)
+    return min(batch_rows, max(data.resources.memory // (2 * FLOAT_BYTES * floats_per_row), 16))
 
 
 @dataclass(frozen=True)
 class CrossFit:
-    """A learner's pilots."""
+    """A learner's pilots, one for each fold."""
 
     learner: Learner
-    folds: Array  # of each screening row, or −1
-    pilots: list[Learned]
+    folds: Array  # of each screening row, or −1 if it is in none
+    start: Parameters  # the first pilot's, from which the final kernel is learned
+    pilots: list[TrainedKernel]
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.learner.likelihood
 
     @property
     def validation(self) -> Validation:
-        """Each screening row as its fold's pilot predicts it, or else the first."""
+        """Each screening row as its fold's pilot predicts it, or else as the first one does."""
         each = [pilot.screened.validation for pilot in self.pilots]
-        residuals = np.array([validation.residuals for validation in each])
-        return each[0].with_residuals(residuals[self.folds.clip(0), np.arange(len(self.folds))])
+        predictions = np.array([validation.predictions for validation in each])
+        chosen = predictions[self.folds.clip(0), np.arange(len(self.folds))]
+        return each[0].with_residuals(each[0].sample.y - chosen)
 
-    @property
+    @cached_property
     def losses(self) -> Losses:
-        """Of the rows in folds, in the target's own units."""
-        latent = self.validation
-        losses = self.learner.likelihood.validated(latent).losses
-        rows = np.isin(losses.positions, latent.sample.positions[self.folds >= 0])
-        groups = None if losses.groups is None else losses.groups[rows]
-        return Losses(losses.positions[rows], losses.values[rows], groups)
+        """The losses of the rows that are in a fold, in terms of the target."""
+        return self._judged(self.likelihood.validated(self.validation))
 
-    def finish(self) -> "Finished":
+    @cached_property
+    def squared_errors(self) -> Losses:
+        return self._judged(replace(self.likelihood.validated(self.validation), loss=None))
+
+    def finish(self) -> "FinalKernel":
+        """Learn the kernel from all the rows, and measure its optimism."""
         with task("Learning the kernel", None):
-            final = self.learner.learn(slice(None), "final", self.pilots[0])
+            parameters = self.learner.learn(slice(None), "final", self.start)
+            final = self.learner.trained(parameters, is_final=True)
         # Absolute errors, since a few rows would decide a ratio of squares.
         totals = np.zeros((2, 2))
         for fold, pilot in enumerate(self.pilots):
-            errors = np.array(
-                [absolute_errors(each.screened.validation) for each in (pilot, final)]
-            )
+            errors = np.array([each.screened.validation.absolute_errors for each in (pilot, final)])
             totals += errors @ np.column_stack([self.folds == fold, self.folds != fold])
         # The final kernel gains more on rows that a pilot did not see than on those that it did.
         (unseen, seen), (unseen_later, seen_later) = np.maximum(totals, 1e-100)
         optimism = max(1.0, float(unseen / unseen_later * seen_later / seen))
-        data, link = self.learner.likelihood.data, self.learner.likelihood.link
-        name = LearnedKernel.of(
-            self.learner.name,
-            kernel=final.kernel,
-            slopes=final.trend.slopes,
-            scaling=data.scaling,
-            width=data.width,
-            target_transform=link.name,
-            optimism=optimism,
-            labels=data.labels,
-        )
-        is_whole = self.folds.min() >= 0 and len(self.folds) == data.distinct
-        return Finished(name, final, self.validation if is_whole else None)
+        name, leak = final.named(self.learner.name, self.likelihood, optimism), None
+        if self.folds.min() >= 0 and len(self.folds) == self.likelihood.data.distinct:
+            leak = final.screened.validation.predictions - self.validation.predictions
+        return FinalKernel(name, final, leak)
+
+    def _judged(self, validation: Validation) -> Losses:
+        rows = self.pilots[0].screened.validation.sample
+        return validation.losses.among(rows.positions[self.folds >= 0])
 
 
-@dataclass(frozen=True)
-class Finished:
+class FinalKernel(NamedTuple):
     name: LearnedKernel
-    learned: Learned
-    of_pilots: Validation | None  # if every row was in a fold
-
-    def cross_fitted(self, own: Validation) -> Validation | None:
-        """A solver's validation with this kernel, less what the kernel learned from each row."""
-        if self.of_pilots is None or len(own.sample) != len(self.of_pilots.sample):
-            return None
-        learned = self.of_pilots.residuals - self.learned.screened.validation.residuals
-        return own.with_residuals(own.residuals + learned)
+    trained: TrainedKernel
+    # If every row was in a fold: what its own target, through the kernel, adds to its prediction.
+    leak: Array | None = None
 
 
 def cross_fit(learners: list[Learner]) -> list[CrossFit]:
-    """All the pilots, side by side. The learners have the same rows, and so the same folds."""
+    """Learn all the pilots side by side. The learners have the same rows, and so the same folds."""
     first = learners[0]
-    data, screened = first.likelihood.data, len(first.screen.sample)
+    data, screened = first.likelihood.data, len(screening(first.likelihood).data.sample)
     folds = _folds(first.examples, screened, data.resources.effort.judged_rows)
     count = int(folds.max()) + 1
     work = [(learner, fold) for learner in learners for fold in range(count)]
     with task("Trying kernels", len(work)) as advance:
 
-        def pilot(item: tuple[Learner, int]) -> Learned:
+        def pilot(item: tuple[Learner, int]) -> tuple[Parameters, TrainedKernel]:
             learner, fold = item
-            learned = learner.learn(folds != fold, f"pilot {fold}")
+            parameters = learner.learn(folds != fold, f"pilot {fold}")
+            trained = learner.trained(parameters, is_final=False)
             advance(1)
-            return learned
+            return parameters, trained
 
         workers = data.resources.workers(WORKSPACE * screened**2)
-        pilots = thread_map(pilot, work, workers=workers)
-        each = list(pilots)
+        starts, pilots = zip(*thread_map(pilot, work, workers=workers), strict=True)
     return [
-        CrossFit(learner, folds[:screened], each[k * count : (k + 1) * count])
-        for k, learner in enumerate(learners)
+        CrossFit(learner, folds[:screened], starts[own.start], list(pilots[own]))
+        for learner, own in zip(learners, spans(len(work), count), strict=True)
     ]
 
 
-def learning_rows(data: TrainingSet) -> Sample:
-    """The sample; or a larger one, whose neighbours show finer scales, and the rare rows."""
+def _learning_rows(data: TrainingSet) -> Sample:
+    """Return the sample, or of a long table a larger one that shows finer scales and rare rows."""
     if data.is_all_sampled:
         return data.sample
     effort, width = data.resources.effort, data.d + 2 * len(data.scaling.y_scale) + 5
@@ -275,7 +340,10 @@ def _flexible_family(data: TrainingSet, examples: Examples) -> Family:
 
 
 def _folds(examples: Examples, screened: int, wanted: int) -> Array:
-    """Each row's fold, or −1: as few folds as hold `wanted` screening rows. Groups stay whole."""
+    """Return each row's fold or −1, in as few folds as hold `wanted` of the screening rows.
+
+    Groups stay whole.
+    """
     if examples.groups is None:
         size = min(-(-len(examples) // _FOLDS), -(-screened // 2))
         folds = np.arange(len(examples)) // size
@@ -284,8 +352,3 @@ def _folds(examples: Examples, screened: int, wanted: int) -> Array:
         folds = np.argsort(np.argsort(firsts))[codes] % _FOLDS
     held = np.cumsum(np.bincount(folds[:screened]))
     return np.where(folds <= min(int(np.searchsorted(held, wanted)), len(held) - 1), folds, -1)
-
-
-def absolute_errors(validation: Validation) -> Array:
-    weights = np.sqrt(validation.sample.weights)
-    return np.asarray(weights * np.abs(validation.residuals).mean(axis=1))

@@ -37,7 +37,7 @@ def adam(
     steps: int,
     batch_rows: int,
     rate: float,
-    objective: type[MarginalLikelihood] = MarginalLikelihood,
+    objective: Callable[[Family, int, bool], MarginalLikelihood] = MarginalLikelihood,
 ) -> Parameters:
     """Each step takes a random batch and a neighbourhood, side by side, or all of a few rows.
 
@@ -46,7 +46,8 @@ def adam(
     prior = _whole_prior(family, is_gaussian=objective is MarginalLikelihood)
     current, point = start, start.vector
     size = min(batch_rows, len(examples))
-    likelihoods = [objective(family, size) for _ in range(1 + (size < len(examples)))]
+    is_sampled = size < len(examples)
+    likelihoods = [objective(family, size, is_sampled) for _ in range(1 + is_sampled)]
     batches = _batches(family, examples, size, rng, lambda: current)
     mean, square = np.zeros((2, len(point)))
     for step in range(1, steps + 1):

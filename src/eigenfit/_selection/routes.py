@@ -10,6 +10,7 @@ from eigenfit._backend.resources import Resources
 from eigenfit._data.training_set import TrainingSet, outlying_rows
 from eigenfit._kernels.kernel import Kernel
 from eigenfit._kernels.trend import Trend
+from eigenfit._likelihoods.likelihood import Likelihood
 from eigenfit._messages import GIVEN, InputError, Remedy
 from eigenfit._selection.comparison import preferred
 from eigenfit._solvers.exact import ExactSolver
@@ -18,6 +19,7 @@ from eigenfit._solvers.local import LocalSolver
 from eigenfit._solvers.nystrom import NystromSolver
 from eigenfit._solvers.solution import Route, Solution
 from eigenfit._solvers.spectrum import (
+    Filter,
     basis_size_within,
     exact_rows_within,
     require_basis,
@@ -31,22 +33,31 @@ _AUTOMATIC = Remedy("leave {} at 'auto'", "route")
 
 @dataclass(frozen=True)
 class Routes:
-    """The solver that kernels are searched with, and why; or the local one, if it may be better."""
+    """The route on which kernels are searched, and the local one if that may predict better."""
 
     first: Route
-    reason: str = GIVEN
-    local: LocalSolver | None = None
+    reason: str = GIVEN  # why there is no other
+    local: Route | None = None
 
-    def solve(self, kernel: Kernel, solved: Solution | None = None) -> tuple[Route, Solution, str]:
-        """The route with the lowest held-out loss, and why. `solved` is the first's solution."""
-        few, local = self.first, self.local
+    def under(self, likelihood: Likelihood) -> "Routes":
+        local = self.local and likelihood.solver(self.local)
+        return Routes(likelihood.solver(self.first), self.reason, local)
+
+    def solve(
+        self, kernel: Kernel, solved: Solution | None = None, start: Filter | None = None
+    ) -> tuple[Route, Solution, str]:
+        """Return the route with the lowest held-out loss, its solution, and the reason.
+
+        `solved` is the first route's solution, if that is known. `start` is a filter to tune from.
+        """
+        first, local = self.first, self.local
         if local is None:
-            return few, solved or few.solve(kernel), self.reason
-        cells = local.solve(kernel)
-        if not solved and _is_out_of_reach(cells.validation, kernel, few):
+            return first, solved or first.solve(kernel, start), self.reason
+        cells = local.solve(kernel, start)
+        if not solved and _is_out_of_reach(cells.validation, kernel, first):
             return local, cells, "Its held-out error is below the training error of landmarks"
-        fits: dict[str, tuple[Route, Solution]] = {
-            f"{few.size:,} landmarks": (few, solved or few.solve(kernel)),
+        fits = {
+            f"{first.size:,} landmarks": (first, solved or first.solve(kernel, start)),
             "the local route": (local, cells),
         }
         name, reason = preferred({name: fit.validation.losses for name, (_, fit) in fits.items()})
@@ -95,11 +106,8 @@ class RouteRequest:
         model = data, smoothing, trend, noise
         if self.route == "exact":
             return Routes(ExactSolver(*model))
-        if self.landmarks is not None:
-            size = min(self.landmarks, len(data.sample))
-            return Routes(NystromSolver(data, smoothing, trend, size))
         if self.route == "landmarks":
-            return Routes(landmark_solver(*model))
+            return Routes(landmark_solver(*model, size=self.landmarks))
         if self.route == "auto" and fits_exactly(data):
             return Routes(ExactSolver(*model), "The rows are few enough for an exact solve")
         local = LocalSolver(*model)
@@ -111,7 +119,7 @@ class RouteRequest:
             return Routes(local)
         if obstacle := _obstacle(local):
             return Routes(landmark_solver(*model), obstacle)
-        return Routes(landmark_solver(*model, is_few=True), local=local)
+        return Routes(landmark_solver(*model, size=_within_limits(data, 0)), local=local)
 
 
 def fits_exactly(data: TrainingSet) -> bool:
@@ -124,16 +132,20 @@ def landmark_solver(
     trend: Trend,
     noise: float | None = None,
     *,
-    is_few: bool = False,
+    size: int | None = None,
 ) -> NystromSolver:
-    """As many as a quick pass allows, or few if the local route is there for finer detail."""
-    effort = data.resources.effort
-    quick = 0 if is_few else math.isqrt(int(effort.landmark_flops / data.count))
-    quick = min(max(quick, effort.fewest_landmarks), effort.most_landmarks)
-    size = min(quick, len(data.sample), max(basis_size_within(data.resources), 10))
+    """Return the solver on this many landmarks, or on as many as a quick pass allows."""
+    quick = math.isqrt(int(data.resources.effort.landmark_flops / data.count))
+    size = min(size or _within_limits(data, quick), len(data.sample))
     require_basis(data.resources, size, "landmarks", "use fewer rows")
     rare = min(2 * size, max(size // 4, data.resources.room_for(40 * data.row_floats)))
     return NystromSolver(data, choice, trend, size, outlying_rows(data, rare), noise)
+
+
+def _within_limits(data: TrainingSet, landmarks: int) -> int:
+    effort = data.resources.effort
+    landmarks = min(max(landmarks, effort.fewest_landmarks), effort.most_landmarks)
+    return min(landmarks, max(basis_size_within(data.resources), 10))
 
 
 def _obstacle(local: LocalSolver) -> str | None:
@@ -148,9 +160,12 @@ def _obstacle(local: LocalSolver) -> str | None:
 
 
 def _is_out_of_reach(local: Validation, kernel: Kernel, landmarks: Route) -> bool:
-    """Whether even the training error on the sample is higher, which saves a pass over the rows."""
+    """Return whether even the landmarks' squared training error on the sample is clearly higher.
+
+    That saves their pass over all the rows.
+    """
     data = landmarks.data
-    if data.distinct < 4 * len(data.sample):
+    if local.loss is not None or data.distinct < 4 * len(data.sample):
         return False
     sample, fitted = data.sample, landmarks.shrunk(landmarks.size).solve(kernel).function
     training = Validation(sample, sample.y - fitted(sample.X), np.zeros(1))

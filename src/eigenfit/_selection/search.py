@@ -58,7 +58,9 @@ class Trial(NamedTuple):
 
     def summary(self, rows: int) -> "Tried":
         solution = self.solution
-        return Tried(self.candidate, rows, solution.filter, solution.validation.mean_square)
+        return Tried(
+            self.candidate, rows, solution.filter, solution.validation.mean_square, self.score
+        )
 
 
 class Tried(NamedTuple):
@@ -68,10 +70,7 @@ class Tried(NamedTuple):
     rows: int
     filter: Filter
     mean_square: Array  # for each target
-
-    @property
-    def score(self) -> float:
-        return float(self.mean_square.mean())
+    score: float
 
 
 def candidates(
@@ -111,14 +110,14 @@ def search(solver: Solver, options: Sequence[Candidate]) -> tuple[Trial, list[Tr
         sizes = []
 
     tried: list[Tried] = []
-    pilots: dict[KernelFamily, Tried] = {}  # each kernel's best in the last screening
+    earlier: dict[KernelFamily, Tried] = {}  # each kernel's best in the last screening
     for size in sizes:
-        screen = _Round(solver.shrunk(size), tried, pilots)
+        screen = _Round(solver.shrunk(size), tried, earlier)
         screen.explore(options)
-        pilots = {trial.candidate.family: trial for trial in screen.leaders()}
+        earlier = {trial.candidate.family: trial for trial in screen.leaders()}
         onward = screen.restart if size != sizes[-1] or is_cheap else screen.interpolate
-        options = list(map(onward, pilots.values()))
-    final = _Round(solver, tried, pilots)
+        options = list(map(onward, earlier.values()))
+    final = _Round(solver, tried, earlier)
     if is_cheap:
         final.explore(options)
         options = list(map(final.interpolate, final.leaders()))
@@ -145,7 +144,7 @@ class _Round:
 
     solver: Solver
     tried: list[Tried]
-    pilots: dict[KernelFamily, Tried]
+    earlier: dict[KernelFamily, Tried]  # each kernel's best trial on fewer rows
     trials: dict[Candidate, Tried] = field(default_factory=dict)
     winner: Trial | None = None
 
@@ -158,9 +157,9 @@ class _Round:
         workers = data.resources.workers(floats) if data.is_all_sampled else 1
 
         def trial_of(candidate: Candidate) -> Trial:
-            pilot = self.pilots.get(candidate.family)
-            solution = self.solver.solve(candidate.kernel, pilot.filter if pilot else None)
-            return Trial(candidate, solution)
+            trial = self.earlier.get(candidate.family)
+            solution = self.solver.solve(candidate.kernel, trial.filter if trial else None)
+            return Trial(candidate, replace(solution, leave_out=None))  # which holds a factor
 
         with task(f"Fitting kernels on {data.count:,} rows", len(new)) as advance:
             for trial in thread_map(trial_of, new, workers=workers):
@@ -172,8 +171,8 @@ class _Round:
                 advance(1)
 
     def explore(self, options: Sequence[Candidate]) -> None:
-        """Search every kernel's scale coarsely, or after a pilot with signal, the best finely."""
-        if all(pilot.score > _NO_SIGNAL for pilot in self.pilots.values()):
+        """Search every kernel's scale coarsely, or the best finely if fewer rows showed signal."""
+        if all(trial.score > _NO_SIGNAL for trial in self.earlier.values()):
             # In few dimensions, structure can hide far below the data's size: look down to the
             # spacing of the rows.
             data = self.solver.data

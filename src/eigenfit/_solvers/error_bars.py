@@ -1,7 +1,6 @@
 """Error bars: a posterior's shape, at the size of the held-out errors."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol, cast
 
 import numpy as np
@@ -100,16 +99,19 @@ class Expected:
     latent: Array  # (inputs, targets): of the fit that left the input out
     noise: Array  # (targets): of a row of average weight
 
-    def of_rows(self, rows: Sample, *, alone: bool) -> Array:
-        """A replicate that is left out alone is still predicted by the others at its input."""
+    def of_rows(self, rows: Sample) -> Array:
+        """Return the variance of each unmerged row's residual.
+
+        A replicate is left out alone, so the others at its input still help to predict it.
+        """
         index, unit = self.inputs.index_of(rows), self.noise * rows.weights.mean() + _TINY
-        has_others = alone and rows.groups is None and is_replicated(self.inputs)[index]
+        has_others = rows.groups is None and is_replicated(self.inputs)[index]
         others = (has_others * np.maximum(self.inputs.weights[index] - rows.weights, 0))[:, None]
         latent = self.latent[index]
         return np.asarray(latent * unit / (unit + latent * others) + unit / rows.weights[:, None])
 
 
-class _ScaledPosterior(ErrorBars):
+class ScaledPosterior(ErrorBars):
     """s² (the posterior variance + the noise), where s² fits the held-out errors."""
 
     posterior: Uncertain
@@ -164,7 +166,7 @@ class _ScaledPosterior(ErrorBars):
 
 
 @dataclass(frozen=True)
-class KernelBars(_ScaledPosterior):
+class KernelBars(ScaledPosterior):
     posterior: Uncertain
     noise: float
     scale: Array
@@ -179,7 +181,7 @@ class KernelBars(_ScaledPosterior):
         sample, residuals = validation.sample[known], validation.residuals[known]
         squares = residuals**2 + sample.scatter / sample.weights[:, None]
         expected = np.asarray(validation.variances)[known]
-        scale = _scale(squares, expected, sample.copies, alpha / sample.weights)
+        scale = variance_scale(squares, expected, sample.copies, alpha / sample.weights)
         scored = sample if is_exact else validation.sample
         noise = alpha * float(scored.copies.sum() / scored.weights.sum())
         spread = np.maximum(scored.mean_square(scored.y), validation.mean_square)
@@ -191,27 +193,7 @@ class KernelBars(_ScaledPosterior):
         return bars, Expected(inputs, np.maximum(total - noise * scale, 0), noise * scale)
 
 
-@dataclass(frozen=True)
-class DeferredBars(_ScaledPosterior):
-    """As formats 1 and 2 hold them, with s² still to be worked out."""
-
-    posterior: Posterior
-    noise: float
-    copies: Array
-    squared_errors: Array  # (rows, targets): held out, and averaged over a row's copies
-    groups: Array | None
-
-    @cached_property
-    def scale(self) -> Array:  # type: ignore[override]
-        squares, posterior = self.squared_errors, self.posterior
-        expected = posterior.condition(squares, self.groups, has_constant=False).left_out.variances
-        return _scale(squares, expected, self.copies, posterior.noise)
-
-    def ready(self) -> None:
-        self.scale  # noqa: B018
-
-
-def _scale(squares: Array, expected: Array, copies: Array, noise: Array) -> Array:
+def variance_scale(squares: Array, expected: Array, copies: Array, noise: Array) -> Array:
     """What is expected is the variance of a mean over copies. One copy is noisier."""
     variances = expected + (copies - 1) * noise
     return np.asarray(np.average(squares / variances[:, None], axis=0, weights=copies))

@@ -6,6 +6,7 @@ hat matrix H, and takes it out of the kernel, so that I − H = U diag(1 − g(e
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from eigenfit._solvers.solution import Expansion, Solution
 from eigenfit._solvers.spectrum import Filter, Ridge, Spectrum, clipped
 from eigenfit._solvers.tuning import FilterChoice
 from eigenfit._types import Array
+
+_SAFE_RIDGE = 1e-9  # over the trace of K. Below it, a decomposition drops what rounding has spoilt
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,11 @@ def gram_eigenvalues(gram: Array, weights: Array, *, intercept: bool) -> Array:
 
 @dataclass(frozen=True)
 class ExactSolver:
-    """At a known noise, one Cholesky factor does it, in a tenth of a decomposition's time."""
+    """The solver on all the rows.
+
+    A known ridge needs only a Cholesky factor, which takes a tenth of the time of the
+    eigendecomposition from which a filter is tuned.
+    """
 
     data: TrainingSet
     choice: FilterChoice
@@ -124,34 +131,50 @@ class ExactSolver:
     def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
         sample = self.data.sample
         columns = KernelColumns(self.trend.added_to(kernel), sample.X)
-        if self.noise is None or not self.takes_noise:
+        if (ridge := self._known_ridge(columns.kernel)) is None:
             problem = self.decompose(kernel)
             filter, validation = self.choice.tune(problem)
             function = Expansion(columns, *problem.solve(filter))
             return Solution(function, validation, filter, problem.spectrum.without_vectors())
-        posterior = Posterior(columns.kernel, sample.X, self.noise / sample.weights)
-        fit = posterior.condition(sample.y, sample.groups, has_constant=self.trend.has_constant)
+        posterior = Posterior(columns.kernel, sample.X, ridge / sample.weights)
+        function, validation = self._conditioned(posterior, columns, sample.groups)
+        leave_out = partial(self._left_out, posterior, columns)
+        return Solution(function, validation, Ridge(ridge), leave_out=leave_out)
+
+    def error_bars(self, kernel: Kernel, solution: Solution) -> tuple[KernelBars, Expected]:
+        validation, alpha, kernel = solution.validation, solution.alpha, self.trend.added_to(kernel)
+        if solution.spectrum is not None:  # The floor lets a fit that interpolates be factorised.
+            alpha = max(alpha, 100 * solution.spectrum.rounding)
+        sample = validation.sample
+        posterior = Posterior(kernel, sample.X, alpha / sample.weights)
+        if validation.variances is None:
+            # On a copy, so that the model holds no factor until it is asked for error bars.
+            fit = replace(posterior).condition(sample.y[:, :1], sample.groups, has_constant=False)
+            validation = replace(validation, variances=fit.left_out.variances)
+        return KernelBars.of(posterior, validation, alpha, is_exact=True)
+
+    def _known_ridge(self, kernel: Kernel) -> float | None:
+        """Return the ridge, if it is known and the matrix is safe to factorise with it."""
+        if self.takes_noise:
+            return self.noise
+        sample, ridge = self.data.sample, self.choice.setting
+        if self.choice.kind != "ridge" or ridge is None or not kernel.is_positive:
+            return None
+        return ridge if ridge > _SAFE_RIDGE * sample.weights @ kernel.diagonal(sample.X) else None
+
+    def _conditioned(
+        self, posterior: Posterior, columns: KernelColumns, groups: Array | None
+    ) -> tuple[Expansion, Validation]:
+        sample = replace(self.data.sample, groups=groups)
+        fit = posterior.condition(sample.y, groups, has_constant=self.trend.has_constant)
         residuals, variances = fit.left_out
-        leverage = 1 - posterior.noise / variances if sample.groups is None else None
+        leverage = 1 - posterior.noise / variances if groups is None else None
         errors = sample.mean_square(residuals)
         variances = 1 / (1 / variances + fit.lost**2)  # Error bars take the constant as known.
         validation = Validation(sample, residuals, errors, leverage, variances=variances)
-        function = Expansion(columns, fit.coefficients, fit.constant)
-        return Solution(function, validation, Ridge(self.noise))
+        return Expansion(columns, fit.coefficients, fit.constant), validation
 
-    def error_bars(self, kernel: Kernel, solution: Solution) -> tuple[KernelBars, Expected]:
-        return exact_bars(self.trend.added_to(kernel), solution, self.size)
-
-
-def exact_bars(kernel: Kernel, solution: Solution, most_rows: int) -> tuple[KernelBars, Expected]:
-    """From the exact posterior given the first of the scored rows."""
-    validation, alpha = solution.validation, solution.alpha
-    sample, variances = validation.sample[:most_rows], validation.variances
-    if solution.spectrum is not None:  # The floor lets a fit that interpolates be factorised.
-        alpha = max(alpha, 100 * solution.spectrum.rounding)
-    posterior = Posterior(kernel, sample.X, alpha / sample.weights)
-    if variances is None:
-        # On a copy, so that the model holds no factor until it is asked for error bars.
-        fit = replace(posterior).condition(sample.y[:, :1], sample.groups, has_constant=False)
-        variances = np.pad(fit.left_out.variances, (0, len(validation.sample) - len(sample)))
-    return KernelBars.of(posterior, replace(validation, variances=variances), alpha, is_exact=True)
+    def _left_out(
+        self, posterior: Posterior, columns: KernelColumns, groups: Array | None
+    ) -> Validation:
+        return self._conditioned(posterior, columns, groups)[1]

@@ -8,9 +8,9 @@ which for a single row is r_i / (1 − H_ii). That is exact for ridge, and an es
 filters. Weights enter by scaling each row by √w.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,17 +23,27 @@ from eigenfit._types import Array
 _FEWEST_GROUPS = 5
 
 
+# From the targets and the predictions, both (rows, targets), to each row's loss.
+Loss: TypeAlias = Callable[[Array, Array], Array]
+
+
 class Losses(NamedTuple):
-    """A held-out loss for each of some rows, by which any two models can be compared."""
+    """The held-out loss of each of some rows. Any two models can be compared by these."""
 
     positions: Array
     values: Array
     groups: Array | None = None
 
+    def among(self, positions: Array) -> "Losses":
+        """Return the losses of the rows at these positions."""
+        rows = np.isin(self.positions, positions)
+        groups = None if self.groups is None else self.groups[rows]
+        return Losses(self.positions[rows], self.values[rows], groups)
+
 
 @dataclass(frozen=True)
 class Validation:
-    """How one fit predicts the rows of a sample without them, or without their groups."""
+    """The residuals of a sample's rows, each predicted without itself or without its group."""
 
     sample: Sample
     residuals: Array  # (rows, targets)
@@ -41,21 +51,45 @@ class Validation:
     leverage: Array | None = None  # H_ii, where rows were left out one at a time
     is_exact: bool = True  # whether refitting would give the same residuals
     folds: int | None = None  # the number of refits, where each left out many rows or groups
-    variances: Array | None = None  # that a posterior expects of the residuals; 0 where unknown
+    variances: Array | None = None  # that the posterior expects of the residuals; 0 where unknown
+    loss: Loss | None = None  # None is the squared error
+
+    @classmethod
+    def of(cls, sample: Sample, predictions: Array, loss: Loss | None = None) -> "Validation":
+        """Score held-out predictions that came from an approximation."""
+        residuals = sample.y - predictions
+        return cls(sample, residuals, sample.mean_square(residuals), is_exact=False, loss=loss)
+
+    @property
+    def predictions(self) -> Array:
+        return np.asarray(self.sample.y - self.residuals)
 
     @property
     def score(self) -> float:
-        """Targets are standardised, so that each counts the same."""
-        return float(self.mean_square.mean())
+        """The mean loss, in units in which predicting the mean scores about 1."""
+        if self.loss is None:
+            return float(self.mean_square.mean())  # the targets are standardised
+        sample = self.sample
+        mean = np.broadcast_to(np.average(sample.y, axis=0, weights=sample.weights), sample.y.shape)
+        baseline = np.average(self.loss(sample.y, mean), weights=sample.weights)
+        return float(self.losses.values.mean() / (baseline or 1))
 
     @property
-    def losses(self) -> "Losses":
+    def losses(self) -> Losses:
         sample = self.sample
-        squares = (sample.weights[:, None] * self.residuals**2 + sample.scatter).mean(axis=1)
-        return Losses(sample.positions, squares / sample.weights.mean(), sample.groups)
+        if self.loss is None:
+            values = (sample.weights[:, None] * self.residuals**2 + sample.scatter).mean(axis=1)
+        else:
+            values = sample.weights * self.loss(sample.y, self.predictions)
+        return Losses(sample.positions, values / sample.weights.mean(), sample.groups)
+
+    @property
+    def absolute_errors(self) -> Array:
+        """Each row's mean absolute residual, as a row of weight 1 would have it."""
+        return np.asarray(np.sqrt(self.sample.weights) * np.abs(self.residuals).mean(axis=1))
 
     def with_residuals(self, residuals: Array) -> "Validation":
-        """After a correction, which no refit would reproduce."""
+        """Return the validation after a correction, which no refit would reproduce exactly."""
         growth = self.sample.mean_square(residuals) - self.sample.mean_square(self.residuals)
         mean_square = np.maximum(self.mean_square + growth, 0)
         return replace(self, residuals=residuals, mean_square=mean_square, is_exact=False)

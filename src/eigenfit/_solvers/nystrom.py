@@ -23,11 +23,10 @@ from eigenfit._data.training_set import TrainingSet
 from eigenfit._kernels.kernel import Kernel, KernelColumns
 from eigenfit._kernels.trend import Trend
 from eigenfit._solvers.error_bars import Expected, KernelBars
-from eigenfit._solvers.exact import exact_bars
 from eigenfit._solvers.posterior import Posterior
 from eigenfit._solvers.primal import PrimalProblem
 from eigenfit._solvers.solution import Expansion, Solution
-from eigenfit._solvers.spectrum import Filter, Ridge, clipped, exact_rows_within
+from eigenfit._solvers.spectrum import Filter, Ridge, clipped
 from eigenfit._solvers.tuning import FilterChoice
 from eigenfit._types import Array
 
@@ -112,8 +111,11 @@ def covering_landmarks(kernel: Kernel, data: TrainingSet, outlying: Sample, size
 
     Each random landmark has the weight of all the rows that it stands for.
     """
-    random = data.sample[: size - size // _RARE_SHARE]
+    random = data.sample[: size - size // _RARE_SHARE * bool(len(outlying))]
     others = Sample.joined([outlying, data.sample[len(random) : size]])
+    random = replace(random, weights=random.weights * data.distinct / len(random))
+    if not len(others):
+        return random
     columns, own = KernelColumns(kernel, others.X), kernel.diagonal(others.X)
 
     def nearest(X: Array) -> Array:
@@ -127,9 +129,7 @@ def covering_landmarks(kernel: Kernel, data: TrainingSet, outlying: Sample, size
     while len(random) + len(picks) < size and far.max(initial=0) > 0:
         picks.append(int(far.astype(np.float32).argmax()))
         far = np.minimum(far, nearest(others.X[picks[-1:]]))
-    landmarks = Sample.joined([random, others[np.array(picks, dtype=int)]])
-    landmarks.weights[: len(random)] *= data.distinct / len(random)
-    return landmarks
+    return Sample.joined([random, others[np.array(picks, dtype=int)]])
 
 
 def _expected_variances(posterior: Posterior, landmarks: Sample, scored: Sample) -> Array:
@@ -153,29 +153,26 @@ class NystromSolver:
     choice: FilterChoice
     trend: Trend
     size: int
-    outlying: Sample | None = None  # rows that may become landmarks, beside the random ones
+    outlying: Sample  # rows that may become landmarks, beside the random ones
     noise: float | None = None  # that was learned with the kernel, and then sets the ridge
     name = "landmarks"
 
     @property
     def takes_noise(self) -> bool:
-        is_automatic = self.outlying is not None and self.choice == FilterChoice("ridge")
-        return is_automatic and self.noise is not None
+        return self.noise is not None and self.choice == FilterChoice("ridge")
 
     def shrunk(self, size: int) -> "NystromSolver":
         data = self.data.head(self.data.distinct * size // self.size)
-        return replace(self, data=data, size=size, outlying=None)
+        return replace(self, data=data, size=size, outlying=self.outlying[:0], noise=None)
 
     def fixed(self, filter: Filter, data: TrainingSet) -> "NystromSolver":
         outlying, choice = self.outlying, replace(self.choice, setting=filter.setting)
-        if outlying is not None and data.groups is not None:
-            outlying = replace(outlying, groups=data.groups[outlying.positions])
+        groups = None if data.groups is None else data.groups[outlying.positions]
+        outlying = replace(outlying, groups=groups)
         return replace(self, data=data, choice=choice, outlying=outlying)
 
     def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
         kernel = self.trend.added_to(kernel)
-        if self.outlying is None:
-            return self._solve_on(Landmarks.of(kernel, self.data.sample.X[: self.size]), pilot)
         rows = covering_landmarks(kernel, self.data, self.outlying, self.size)
         whitened, solver = Landmarks.of(kernel, rows.X), self
         if self.noise is not None and self.takes_noise:
@@ -184,11 +181,8 @@ class NystromSolver:
         return solver._solve_on(whitened, pilot)
 
     def error_bars(self, kernel: Kernel, solution: Solution) -> tuple[KernelBars, Expected]:
-        """From the posterior given some of the rows: the landmarks, if they cover rare regions."""
-        kernel, resources = self.trend.added_to(kernel), self.data.resources
-        if self.outlying is None:
-            rows = min(resources.effort.variance_rows, exact_rows_within(resources))
-            return exact_bars(kernel, solution, rows)
+        """Return error bars from the posterior given the landmarks alone."""
+        kernel = self.trend.added_to(kernel)
         landmarks = covering_landmarks(kernel, self.data, self.outlying, self.size)
         alpha, scored = solution.alpha, solution.validation.sample
         posterior = Posterior(kernel, landmarks.X, alpha / landmarks.weights)

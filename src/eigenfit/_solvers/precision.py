@@ -25,7 +25,8 @@ def in_fastest_precision(function: Function, validation: Validation) -> Function
         return function
     X = validation.sample.X[:_COMPARED_ROWS]
     rounding = np.mean((rounded(X) - function(X)) ** 2, axis=0)
-    return rounded if (rounding <= FLOAT32_ROUNDING**2 * validation.mean_square).all() else function
+    errors = validation.mean_square[-len(rounding) :]  # Two classes have one process.
+    return rounded if (rounding <= FLOAT32_ROUNDING**2 * errors).all() else function
 
 
 def _in_float32(function: Function) -> Function | None:

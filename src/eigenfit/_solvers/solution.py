@@ -1,5 +1,6 @@
 """What a solver returns: a function, its validation and, where there is one, a spectrum."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -80,6 +81,8 @@ class Solution:
     filter: Filter
     spectrum: Spectrum | None = None  # without its eigenvectors
     every_row: Validation | None = None  # a rougher validation of all the rows, if it came free
+    # Validates the fit again from its factor, given a group for each row of the sample, or None.
+    leave_out: Callable[[Array | None], Validation] | None = None
 
     @property
     def alpha(self) -> float:
@@ -122,5 +125,7 @@ class Route(Solver, Protocol):
     def takes_noise(self) -> bool:
         """Whether the ridge is set by that noise, and not tuned."""
 
-    def error_bars(self, kernel: Kernel, solution: Solution) -> tuple[KernelBars, Expected]:
-        """Scaled to the solution's validation, and what they expect of its residuals."""
+    def fixed(self, filter: Filter, data: TrainingSet) -> "Route": ...
+
+    def error_bars(self, kernel: Kernel, solution: Solution) -> tuple[KernelBars, Expected | None]:
+        """Return error bars scaled to the validation, and the variances they give its residuals."""

@@ -4,7 +4,7 @@ Each sign gives the groups that it suggests. Whether they matter is for validati
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +14,11 @@ from scipy.spatial.distance import squareform
 
 from eigenfit._backend.distances import squared_euclidean
 from eigenfit._backend.resources import FLOAT_BYTES
-from eigenfit._backend.rows import ArrayRows, Rows, read
+from eigenfit._backend.rows import ArrayRows, read
 from eigenfit._backend.threads import spans
 from eigenfit._data.training_set import TrainingSet
-from eigenfit._messages import Remedy, holding_warnings, warn
+from eigenfit._messages import Remedy, warn
 from eigenfit._solvers.held_out import Validation
-from eigenfit._solvers.probit import ClassValidation
 from eigenfit._types import Array
 
 _MUCH_LARGER = 1.5
@@ -29,78 +28,90 @@ _FEWEST_GROUPS = 5
 _RUNS, _RUN_ROWS = 10, (100, 500)
 _JUMP = 5  # a step this many times the usual one starts a new track
 _CLUSTER_GAP = 3  # between clusters, over the longest link within one
-_GROUPS = Remedy("give {} to choose and score the model for new ones", "groups")
-_LATER_ROWS = "to measure a forecast, fit on the earlier rows and test on the later ones"
+_EXAMINED_ROWS = 1000
+_BLOCKS = 8
 
 
 class Structure(NamedTuple):
+    """Groups of rows that depend on each other."""
+
     description: str  # of the rows
-    unit: str  # what one group is
-    groups: Array
-    is_series: bool = False  # one unbroken run, or a few
+    unit: str  # what the groups are called
+    groups: Array  # by position
+    is_series: bool = False  # they are arbitrary cuts in one unbroken run, or in a few
+    are_tracks: bool = False
 
 
-def warn_if_dependent(
-    rows: Rows, data: TrainingSet, validate: Callable[[Array | None], Validation]
-) -> None:
-    """Where the user's rows look dependent, validate the model with and without such groups."""
-    if data.groups is not None or not isinstance(rows, ArrayRows):
+def structures(data: TrainingSet) -> Iterator[Structure]:
+    """Yield the groups that the user's rows suggest. Only rows in memory are examined."""
+    if not isinstance(data.source, ArrayRows):
         return
-    for structure in _structures(rows.X, data):
-        if not np.ptp(structure.groups[data.sample.positions]):
-            continue
-        with holding_warnings():
-            own, grouped = validate(None), validate(structure.groups)
-        if _typical_score(grouped) > max(_MUCH_LARGER**2 * own.score, _MATERIAL**2):
-            name, figure = _reported(own, data)
-            warn(
-                f"The rows {structure.description}, so a row that is left out still has its "
-                f"neighbours. The validation {name} of {figure:.3g} holds only among them: with "
-                f"whole {structure.unit} left out, it is {_reported(grouped, data)[1]:.3g}.",
-                *_remedies(structure, data),
-            )
-            return
-
-
-def _reported(validation: Validation, data: TrainingSet) -> tuple[str, float]:
-    if isinstance(validation, ClassValidation):
-        return "log loss", float(validation.losses.values.mean())
-    return "RMSE", data.scaling.rmse(validation.mean_square)
-
-
-def _remedies(structure: Structure, data: TrainingSet) -> tuple[Remedy | str, ...]:
-    """A run that is left out still has later rows beside it, so groups cannot score a forecast."""
-    if not structure.is_series:
-        return (_GROUPS,)
-    is_dated = any(label.is_time for label in data.labels or ())
-    is_forecast = is_dated and not data.scaling.geometry.is_map
-    return (_LATER_ROWS,) if is_forecast else (_GROUPS, _LATER_ROWS)
-
-
-def _typical_score(validation: Validation) -> float:
-    """That of the median group, since the first and last of any series are extrapolated."""
-    sample, codes = validation.sample, np.asarray(validation.sample.groups)
-    weights = np.bincount(codes, sample.weights)
-    squares = (sample.weights[:, None] * validation.residuals**2 + sample.scatter).mean(axis=1)
-    is_scored = weights > 0
-    if isinstance(validation, ClassValidation):  # A group that is a class cannot be left out.
-        for counts in sample.weights * sample.y.T:
-            is_scored &= np.bincount(codes, counts) <= counts.sum() / 3
-    scores = np.bincount(codes, squares)[is_scored] / weights[is_scored]
-    return float(np.median(scores)) if len(scores) else 0.0
-
-
-def _structures(X: Array, data: TrainingSet) -> Iterator[Structure]:
-    """From the user's rows, in the user's order. A calendar's columns would only add jumps."""
-    resources, is_own = data.resources, [label.part is None for label in data.labels or ()]
-    most = min(resources.effort.examined_rows, math.isqrt(resources.memory // (8 * FLOAT_BYTES)))
+    X, resources = data.source.X, data.resources
+    is_own = [label.part is None for label in data.labels or ()]  # A calendar would only add jumps.
+    most = min(_EXAMINED_ROWS, math.isqrt(resources.memory // (8 * FLOAT_BYTES)))
     size = min(len(X), most, resources.room_for(8 * X.shape[1]))
     chosen = np.sort(np.random.default_rng(0).choice(len(X), size, replace=False))
     scattered = np.concatenate([read(X, slice(row, row + 1)) for row in chosen])
     columns = np.flatnonzero((np.ptp(scattered, axis=0) > 0) & (is_own or True))
-    if size >= _FEWEST_ROWS and len(columns):
-        signs = (sign(X, scattered, columns) for sign in (_stations, _runs, _clusters))
-        yield from filter(None, signs)
+    if size < _FEWEST_ROWS or not len(columns):
+        return
+    for sign in (_stations, _runs, _clusters):
+        found = sign(X, scattered, columns)
+        if found and np.ptp(found.groups[data.sample.positions]):
+            yield found
+
+
+def file_blocks(data: TrainingSet) -> Array | None:
+    """Return each position's block in file order, or None for a few rows or a sorted target."""
+    sample, length = data.sample, data.source.shape[0]
+    single = sample[sample.copies == 1] if (sample.copies == 1).mean() > 0.5 else sample
+    y = single.y[np.argsort(single.positions)]
+    steps, levels = np.diff(y, axis=0), len(np.unique(y, axis=0))
+    is_in_runs = steps.any(axis=1).sum() < levels <= len(y) / 4  # as sorted labels are
+    is_sorted = ((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)).all() or is_in_runs
+    blocks = (_BLOCKS * np.arange(length) // length).astype(np.int8)
+    is_scored = len(sample) >= _FEWEST_ROWS and np.ptp(blocks[sample.positions]) and not is_sorted
+    return blocks if is_scored else None
+
+
+def is_in_random_order(data: TrainingSet) -> bool:
+    """Return whether no column, and no target, is correlated between successive rows."""
+    sample, source = data.sample[np.argsort(data.sample.positions)], data.source
+    runs = [sample.X, sample.y]
+    if isinstance(source, ArrayRows) and not data.is_all_sampled:
+        size = min(_EXAMINED_ROWS, data.resources.room_for(8 * data.row_floats))
+        runs += [read(each, slice(size)) for each in (source.X, source.y)]
+    for values in runs:
+        centred = values - values.mean(axis=0)
+        products = centred[1:] * centred[:-1]
+        if (np.abs(products.sum(axis=0)) > 4 * np.sqrt((products**2).sum(axis=0))).any(
+            where=np.ptp(values, axis=0) > 0
+        ):
+            return False
+    return True
+
+
+def is_much_worse(grouped: Validation, own: Validation) -> bool:
+    """Return whether the median group is predicted far worse than single rows are.
+
+    The median ignores the first and the last group of a series, which are extrapolated.
+    """
+    losses, codes = grouped.losses, np.asarray(grouped.sample.groups)
+    weights = np.bincount(codes, grouped.sample.weights / grouped.sample.weights.mean())
+    typical = np.median(np.bincount(codes, losses.values)[weights > 0] / weights[weights > 0])
+    typical *= grouped.score / (losses.values.mean() or 1)
+    return bool(typical > max(_MUCH_LARGER**2 * own.score, _MATERIAL**2))
+
+
+def warn_of_structure(structure: Structure, metric: str, own: float, grouped: float) -> None:
+    remedy = "to measure a forecast, fit on the earlier rows and test on the later ones"
+    warn(
+        f"The rows {structure.description}, so a row that is left out still has its neighbours. "
+        f"The validation {metric} of {own:.3g} holds only among them: with whole {structure.unit} "
+        f"left out, it is {grouped:.3g}.",
+        Remedy("give {} to choose the model for new ones", "groups"),
+        *[remedy] * structure.is_series,
+    )
 
 
 def _stations(X: Array, scattered: Array, columns: Array) -> Structure | None:
@@ -139,7 +150,7 @@ def _runs(X: Array, scattered: Array, columns: Array) -> Structure | None:
     else:
         groups = np.arange(len(X)) // min(length, _RUN_ROWS[1])
     description = "follow each other along tracks or in time"
-    return Structure(description, "runs of rows", groups, is_series=not has_tracks)
+    return Structure(description, "runs of rows", groups, not has_tracks, has_tracks)
 
 
 def _follows_a_track(rows: Array) -> bool:

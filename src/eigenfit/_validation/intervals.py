@@ -1,4 +1,4 @@
-"""Prediction intervals from the quantiles of held-out residuals, as in conformal prediction.
+"""Quantiles and intervals from the quantiles of held-out residuals, as in conformal prediction.
 
 Each residual is divided by the standard deviation that the error bars gave its row, and an interval
 is their quantiles times that of the new row. The quantiles run with the prediction, in windows, so
@@ -15,24 +15,22 @@ import scipy.special
 
 from eigenfit._types import Array
 
-_SIZE_ROWS, _QUANTILE_ROWS, _MOST_WINDOWS = 80, 500, 25
+SIZE_ROWS, _QUANTILE_ROWS, _MOST_WINDOWS = 80, 500, 25
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, whatever the order of the rows
 _TAIL_FREEDOM = 4  # of the Student's t that extends quantiles past the most extreme residual
-_MET = 0.95  # the quantile of the held-out standard deviations up to which validation vouches
-_ZERO = 1e-9  # of the mean: a low end under this is rounding
+_VALIDATED = 0.95  # the quantile of the held-out standard deviations up to which validation vouches
 _TINY = 1e-150
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """For one target: multiples of the standard deviation, interpolated between knots."""
+    """The quantiles of one target, as multiples of the standard deviation, at some predictions."""
 
-    knots: Array
-    multiples: Array  # (2, knots): to the low end, and to the high end
-    met: Array  # at each knot, the largest standard deviation that validation often met
-    normal_quantile: float
+    levels: Array
+    knots: Array  # the predictions between which the multiples are interpolated
+    multiples: Array  # (levels, knots): counted from the prediction towards the level's own tail
+    validated: Array  # at each knot, the largest standard deviation that held-out rows often had
     origin: float | None  # from which a log target is measured
-    zero: float | None  # for a target that is never negative, the most that counts as zero
 
     @classmethod
     def of(
@@ -40,45 +38,48 @@ class Calibration:
         truth: Array,
         held_out: Array,
         stds: Array,
-        coverage: float,
+        levels: Array,
         *,
         origin: float | None = None,
-        has_floor: bool = False,
         has_noise_model: bool = True,
     ) -> "Calibration":
-        """Without a noise model, a short window finds how the size varies with the prediction."""
+        """Without a noise model, short windows find how the errors' size follows the prediction."""
         centres, stds = _in_logs(held_out, stds, origin)
         errors = (truth if origin is None else np.log(np.maximum(truth - origin, _TINY))) - centres
         predicted = dithered(held_out if origin is None else np.log(held_out - origin), errors)
         order = np.argsort(predicted, kind="stable")
-        predicted, stds, z = (
-            predicted[order],
-            stds[order],
-            (errors / np.maximum(stds, _TINY))[order],
-        )
-        knots, sizes = _sizes(predicted, z, _QUANTILE_ROWS if has_noise_model else _SIZE_ROWS)
-        z, tail = z / np.interp(predicted, knots, sizes), (1 + coverage) / 2
-        running = partial(_at_knots, knots, predicted)
-        ends = [running(sign * z, partial(_quantile, level=tail)) for sign in (-1, 1)]
-        both = running(np.abs(z), partial(_quantile, level=coverage))
+        predicted, stds, z = predicted[order], stds[order], (errors / stds.clip(_TINY))[order]
+        knots, sizes = running_sizes(predicted, z, _QUANTILE_ROWS if has_noise_model else SIZE_ROWS)
+        z = z / np.interp(predicted, knots, sizes)
+        running = partial(at_knots, knots, predicted)
         share = math.sqrt(min(len(z) / _QUANTILE_ROWS, 1))  # Fewer rows pool their tails in part.
-        multiples = sizes * (both + share * (np.array(ends) - both))
-        met = running(stds, lambda part: np.quantile(part, _MET))
-        zero = _ZERO * float(truth.mean()) if has_floor else None
-        return cls(knots, multiples, met, float(scipy.special.ndtri(tail)), origin, zero)
 
-    def __call__(self, mean: Array, std: Array) -> tuple[Array, Array]:
-        """Variance beyond any that validation met, as in a gap, is taken to be Gaussian."""
+        def multiple(sign: float, tail: float) -> Array:
+            own = running(sign * z, partial(quantile, level=tail))
+            pooled = running(np.abs(z), partial(quantile, level=2 * tail - 1))
+            return np.asarray(sizes * (pooled + share * (own - pooled)))
+
+        validated = running(stds, lambda part: np.quantile(part, _VALIDATED))
+        return cls(levels, knots, np.array([*map(multiple, *tails(levels))]), validated, origin)
+
+    def __call__(self, mean: Array, std: Array) -> Array:
+        """Return the (rows, levels) quantiles of rows with these means and standard deviations.
+
+        Variance beyond what the held-out rows had, as in a gap, is taken to be Gaussian.
+        """
         origin, (centre, std) = self.origin, _in_logs(mean, std, self.origin)
-        at = mean if origin is None else np.log(mean - origin)
-        met = np.minimum(std, np.interp(at, self.knots, self.met))
-        excess = self.normal_quantile * np.sqrt(std**2 - met**2)
-        below, above = (met * np.interp(at, self.knots, each).clip(0) for each in self.multiples)
-        low, high = centre - np.hypot(below, excess), centre + np.hypot(above, excess)
-        if origin is not None:
-            low, high = origin + np.exp(low), origin + np.exp(high)
-        low, high = np.minimum(low, mean), np.maximum(high, mean)
-        return low if self.zero is None else np.where(low > self.zero, low, 0), high
+        at, (signs, tail) = mean if origin is None else np.log(mean - origin), tails(self.levels)
+        usual = np.minimum(std, np.interp(at, self.knots, self.validated))
+        excess = np.outer(np.sqrt(std**2 - usual**2), scipy.special.ndtri(tail))
+        offsets = np.transpose([usual * np.interp(at, self.knots, each) for each in self.multiples])
+        offsets = np.hypot(offsets.clip(0), excess) + offsets.clip(None, 0)
+        quantiles = centre[:, None] + signs * offsets
+        return np.asarray(quantiles if origin is None else origin + np.exp(quantiles.clip(max=700)))
+
+
+def tails(levels: Array) -> tuple[Array, Array]:
+    """Return each level's side of the median, as ±1, and its mirror image in the upper half."""
+    return np.where(levels < 0.5, -1.0, 1.0), np.maximum(levels, 1 - levels)
 
 
 def _in_logs(mean: Array, std: Array, origin: float | None) -> tuple[Array, Array]:
@@ -87,47 +88,6 @@ def _in_logs(mean: Array, std: Array, origin: float | None) -> tuple[Array, Arra
         return mean, std
     variance = np.log1p((std / (mean - origin)) ** 2)
     return np.log(mean - origin) - variance / 2, np.sqrt(variance)
-
-
-_SHIFT = 0.05  # of the mean prediction, so that predictions of nearly zero still get some room
-_USUAL = 2  # a standard deviation up to this many held-out errors is one that validation has met
-
-
-@dataclass(frozen=True)
-class PlainCalibration:
-    """For files of formats 1 and 2, which hold no standard deviations of their held-out rows."""
-
-    knots: Array
-    offsets: Array  # (3, knots): to the low end, to the high end, and the typical residual
-    rmse: float
-    normal_quantile: float
-    shift: float | None  # for a log target, offsets are shares of the prediction plus this
-
-    @classmethod
-    def of(
-        cls, truth: Array, held_out: Array, weights: Array, coverage: float, *, is_log: bool
-    ) -> "PlainCalibration":
-        errors = (truth - held_out) * np.sqrt(weights)
-        shift = _SHIFT * float(held_out.mean()) if is_log else None
-        unit = 1 if shift is None else held_out + shift
-        predicted = held_out + unit * dithered(np.zeros(len(errors)), errors / unit)
-        order = np.argsort(predicted, kind="stable")
-        predicted, residuals = predicted[order], (errors / unit)[order]
-        knots, sizes = _sizes(predicted, residuals, _SIZE_ROWS)
-        ratios, tail = residuals / np.interp(predicted, knots, sizes), (1 + coverage) / 2
-        quantile = partial(_quantile, level=tail)
-        ends = (_at_knots(knots, predicted, sign * ratios, quantile).clip(0) for sign in (-1, 1))
-        rmse = float(np.sqrt(np.mean(errors**2)))
-        offsets = np.array([*ends, np.ones(len(knots))]) * sizes
-        return cls(knots, offsets, rmse, float(scipy.special.ndtri(tail)), shift)
-
-    def __call__(self, mean: Array, std: Array) -> tuple[Array, Array]:
-        unit = 1 if self.shift is None else mean + self.shift
-        below, above, size = (unit * np.interp(mean, self.knots, each) for each in self.offsets)
-        usual = _USUAL * np.maximum(size, self.rmse)
-        excess = self.normal_quantile * np.sqrt(np.maximum(std**2 - usual**2, 0))
-        low, high = mean - np.hypot(below, excess), mean + np.hypot(above, excess)
-        return low if self.shift is None else np.maximum(low, 0), high
 
 
 def dithered(held_out: Array, residuals: Array) -> Array:
@@ -139,12 +99,13 @@ def dithered(held_out: Array, residuals: Array) -> Array:
     return np.asarray(held_out + dither * np.median(np.abs(residuals)))
 
 
-def _sizes(predicted: Array, residuals: Array, rows: int) -> tuple[Array, Array]:
+def running_sizes(predicted: Array, residuals: Array, rows: int) -> tuple[Array, Array]:
+    """Return some predictions, and the mean absolute residual in a window around each."""
     knots, sizes = _running(predicted, np.abs(residuals), rows, np.mean)
     return knots, np.maximum(sizes, np.finfo(float).tiny + 1e-9 * sizes.max())
 
 
-def _at_knots(knots: Array, x: Array, values: Array, statistic: Callable[[Array], float]) -> Array:
+def at_knots(knots: Array, x: Array, values: Array, statistic: Callable[[Array], float]) -> Array:
     return np.asarray(np.interp(knots, *_running(x, values, _QUANTILE_ROWS, statistic)))
 
 
@@ -157,7 +118,7 @@ def _running(
     return x[starts + size // 2], np.array([statistic(values[i : i + size]) for i in starts])
 
 
-def _quantile(values: Array, level: float) -> float:
+def quantile(values: Array, level: float) -> float:
     """A new value falls below the k-th smallest of m with the chance k / (m + 1)."""
     reach = len(values) / (len(values) + 1)
     if level <= reach:

@@ -1,19 +1,15 @@
-"""Residuals on a robust scale: Huber's weights, and the rows that are gross outliers."""
-
-from dataclasses import replace
+"""Residuals on a robust scale, and the warning about rows that are gross outliers."""
 
 import numpy as np
 
 from eigenfit._backend.rows import Block
+from eigenfit._data.targets import is_skewed
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._messages import Remedy, warn
 from eigenfit._solvers.held_out import Validation
-from eigenfit._solvers.likelihoods import Gaussian, is_skewed
 from eigenfit._solvers.solution import Solution
 from eigenfit._types import Array
 
-_HUBER = 2.0  # in robust standard deviations; 99% efficient on Gaussian noise
-_TAIL = 6.0
 _LEAST_SCALE = 1e-6  # of the target's spread
 _MOST_PRECISION = 100
 _NORMAL_MAD = 0.6745
@@ -22,14 +18,13 @@ _GROSS = 12.0
 _GROSS_SIZE = 0.1  # of the target's spread
 _SHIFT = 0.05  # of the mean, added to targets before their log
 _GROSS_SHARE = 0.25  # of all the squared error
-_MANY = 0.15  # of the rows
 _MUCH_LARGER = 1.5
 _PILED, _FEWEST_ROWS = 0.1, 8  # the share of rows at one value from which they are no outliers
 _NAMED_ROWS = 5
 _LEVELS, _ROWS_PER_LEVEL = 10, 100
 
 
-def _every_residual(
+def every_residual(
     data: TrainingSet, solution: Solution, offset: Array | float = 0, piled: float = _PILED
 ) -> tuple[Array, Array, Array, Array]:
     """Each row's position, prediction and weighted residual, and whether it is in a pile.
@@ -41,7 +36,7 @@ def _every_residual(
     has_room = data.resources.fits(8 * data.count * data.rows.n_targets)
     sample = validation.sample
     held_out = sample.y - validation.residuals
-    scale, piles = _robust_scale(validation.residuals - offset), _piles(data, piled)
+    scale, values = _robust_scale(validation.residuals - offset), piles(data, piled)
 
     def summary(y: Array, predicted: Array) -> Array:
         residuals = y - predicted - offset
@@ -52,7 +47,7 @@ def _every_residual(
 
     def add_block(total: list[Array] | None, block: Block) -> list[Array]:
         fitted = function(block.X) if len(block.X) else block.y
-        is_piled = _is_among(block.y, piles)
+        is_piled = _is_among(block.y, values)
         part = np.column_stack([block.positions, block.weights, is_piled, summary(block.y, fitted)])
         return [*(total or []), part]
 
@@ -69,7 +64,7 @@ def _every_residual(
     return positions, predictions, _weighted(residuals, table[:, 1]), table[:, 2] > 0
 
 
-def _piles(data: TrainingSet, share: float) -> Array:
+def piles(data: TrainingSet, share: float) -> Array:
     """The targets that more than this share of the rows have exactly, such as zero."""
     sample = data.sample
     values, which = np.unique(sample.y.round(12), axis=0, return_inverse=True)
@@ -77,8 +72,8 @@ def _piles(data: TrainingSet, share: float) -> Array:
     return np.asarray(values[counts > max(share * sample.copies.sum(), _FEWEST_ROWS)])
 
 
-def _is_among(y: Array, piles: Array) -> Array:
-    return np.asarray((np.abs(y[:, None] - piles) < 1e-9).all(axis=2).any(axis=1))
+def _is_among(y: Array, values: Array) -> Array:
+    return np.asarray((np.abs(y[:, None] - values) < 1e-9).all(axis=2).any(axis=1))
 
 
 def _weighted(residuals: Array, precision: Array) -> Array:
@@ -87,101 +82,46 @@ def _weighted(residuals: Array, precision: Array) -> Array:
     return np.asarray(residuals * np.sqrt(ratio.clip(0, _MOST_PRECISION))[:, None])
 
 
-def huber_weights(data: TrainingSet, solution: Solution, *, centre: bool) -> Array:
-    """A factor for each position: 1, then c/|z| as Huber has it, and in the far tail 1/|z|³.
-
-    There a row's weighted square falls to zero, so that outliers cannot inflate the noise against
-    which a degree, a ridge and the error bars are judged. A log target is judged in logs,
-    about their median.
-    """
-    offset = centre * np.median(solution.validation.residuals, axis=0)
-    positions, _, residuals, is_piled = _every_residual(data, solution, offset, piled=0.5)
-    z = np.maximum(_standardised(residuals, is_piled), _HUBER)
-    factors = np.ones(data.rows.shape[0])
-    factors[positions] = _HUBER / z * np.minimum(1, _TAIL / z) ** 2
-    return factors
-
-
-def _is_in_tail(factors: Array) -> Array:
-    return np.asarray(factors < _HUBER / _TAIL)
-
-
-def count_outliers(factors: Array, data: TrainingSet) -> int:
-    count = np.count_nonzero(_is_in_tail(factors))
-    if len(pile := _piles(data, 0.5)):
-        value = data.scaling.outputs(pile)[0, 0].round(9) + 0
-        warn(
-            f"Most of the targets are exactly {value:g}, so the Huber loss has no scatter by which "
-            "to tell outliers from the other rows. It judged those against each other.",
-            Remedy("leave out {}", "loss='huber'"),
-        )
-    elif count > _MANY * data.count:
-        warn(
-            f"The Huber loss discounted {count / data.count:.0%} of the rows as outliers, and the "
-            "validation RMSE leaves them out. So many are more likely a part of the signal.",
-            Remedy("leave out {}", "loss='huber'"),
-        )
-    return int(count)
-
-
-def without_outliers(
-    data: TrainingSet, validation: Validation, factors: Array
-) -> tuple[Validation, str]:
-    """The validation of all but the outliers, under the user's own weights; and what it omits."""
-    factors = factors[validation.sample.positions]
-    rows = replace(validation.sample, weights=validation.sample.weights / factors)
-    whole = replace(validation, sample=rows, mean_square=rows.mean_square(validation.residuals))
-    kept = ~_is_in_tail(factors)
-    if kept.all():
-        return whole, ""
-    count = int(np.sum(~kept))
-    # New rows will have outliers of their own, so their error is stated too.
-    rmse = data.scaling.rmse(whole.mean_square)
-    caveat = f", less {count:,} outlier{'s' * (count > 1)} ({rmse:g} with every row)"
-    return replace(whole, mean_square=rows[kept].mean_square(validation.residuals[kept])), caveat
-
-
 def warn_of_outliers(
-    likelihood: Gaussian,
+    data: TrainingSet,
     solution: Solution,
     validation: Validation,
     sizes: Array,
     *,
-    has_huber: bool,
+    is_log: bool,
 ) -> None:
     """`sizes` are those that the noise model expects of the residuals, over the usual one."""
-    data, sample = likelihood.data, validation.sample
+    sample = validation.sample
     positions, predictions = sample.positions, sample.y - validation.residuals
     # Studentised, since a row far from the others is hard to predict without being wrong.
     precision = sample.weights * (1 if validation.leverage is None else 1 - validation.leverage)
     residuals = _weighted(validation.residuals, precision)
-    is_piled = _is_among(sample.y, _piles(data, _PILED))
+    is_piled = _is_among(sample.y, piles(data, _PILED))
     if validation.score > _MUCH_LARGER * sample.mean_square(validation.residuals).mean():
         # The error of all the rows is far above the sample's, so the culprits are elsewhere.
-        positions, predictions, residuals, is_piled = _every_residual(data, solution)
+        positions, predictions, residuals, is_piled = every_residual(data, solution)
         sizes = np.ones(1)
     z = [
-        _standardised(residuals / sizes.clip(1), is_piled),
+        standardised(residuals / sizes.clip(1), is_piled),
         _among_like_rows(predictions[:, 0], residuals, is_piled),
     ]
     zero = data.scaling.zero
-    if likelihood.link.name is None and is_skewed(data) and (data.sample.y >= zero).all():
+    if not is_log and is_skewed(data) and (data.sample.y >= zero).all():
         # Noise that grows with the target, as a price's does, is ordinary in logs.
         shift = _SHIFT * np.maximum(np.mean(data.sample.y - zero, axis=0), _LEAST_SCALE)
         ends = [np.maximum(y - zero, 0) + shift for y in (predictions + residuals, predictions)]
-        z.append(_standardised(np.log(ends[0] / ends[1]), is_piled))
+        z.append(standardised(np.log(ends[0] / ends[1]), is_piled))
     squares = (residuals**2).max(axis=1)
     gross = np.flatnonzero((np.min(z, axis=0) > _GROSS) & (squares > _GROSS_SIZE**2) & ~is_piled)
     if squares[gross].sum() <= _GROSS_SHARE * squares.sum():
         return
     gross = positions[gross[np.argsort(-squares[gross])]]
-    robust = "loss='huber'" if has_huber else "SpectralRegressor(loss='huber')"
     count = "one row" if len(gross) == 1 else f"{len(gross):,} rows, worst"
     warn(
         f"The held-out error is gross in {count} at {{rows}}. Outliers distort the fit and its "
         "validation.",
         "check those values",
-        Remedy("use {} to discount them", robust),
+        Remedy("discount them with {}, in a kernel or harmonic model", "loss='huber'"),
         rows=gross[:_NAMED_ROWS].tolist(),
     )
 
@@ -191,11 +131,11 @@ def _among_like_rows(predictions: Array, residuals: Array, is_piled: Array) -> A
     z = np.empty(len(residuals))
     levels = min(max(len(z) // _ROWS_PER_LEVEL, 1), _LEVELS)
     for rows in np.array_split(np.argsort(predictions), levels):
-        z[rows] = _standardised(residuals[rows], is_piled[rows])
+        z[rows] = standardised(residuals[rows], is_piled[rows])
     return z
 
 
-def _standardised(residuals: Array, is_piled: Array) -> Array:
+def standardised(residuals: Array, is_piled: Array) -> Array:
     """Each row's largest residual, over its target's robust standard deviation.
 
     Rows that share one value exactly say nothing of how the others scatter.

@@ -8,7 +8,6 @@ that noise, the best prediction there keeps the share v / (v + σ²/W) of the mi
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
 
 import numpy as np
 import scipy.special
@@ -20,9 +19,6 @@ from eigenfit._data.training_set import TrainingSet, is_design, is_replicated
 from eigenfit._solvers.held_out import Validation
 from eigenfit._solvers.posterior import Factorised
 from eigenfit._types import Array
-
-# Left out "together"; left out alone, as "rows"; or that, with a "nugget" in the predictions.
-Replicates: TypeAlias = Literal["together", "rows", "nugget"]
 
 _SIGNIFICANCE = 0.01
 
@@ -51,9 +47,12 @@ class KnownInputs(Factorised):
 
 
 def by_row(
-    data: TrainingSet, validation: Validation, replicates: Replicates
+    data: TrainingSet, validation: Validation, *, has_nugget: bool = False
 ) -> tuple[Validation, KnownInputs | None]:
-    """The validation of the user's own rows, from that of their merged inputs."""
+    """Return the validation of the user's own rows, given that of their merged inputs.
+
+    With `has_nugget`, also return the inputs whose own means are to replace the smooth fit.
+    """
     inputs = validation.sample
     if (inputs.copies == 1).all():
         return validation, None
@@ -62,12 +61,12 @@ def by_row(
     shares = rows.weights / inputs.weights[index]
     leverage = None if validation.leverage is None else shares * validation.leverage[index]
     together = replace(validation, sample=rows, residuals=rows.y - held_out, leverage=leverage)
-    if replicates == "together" or inputs.groups is not None:
+    if inputs.groups is not None:
         return together, None
 
     repeats = _Repeats(inputs, rows, index, validation)
     is_complete = int(inputs.copies.sum()) == data.count
-    nugget = repeats.nugget() if replicates == "nugget" and is_complete else np.zeros(1)
+    nugget = repeats.nugget() if has_nugget and is_complete else np.zeros(1)
     residuals = rows.y - repeats.held_out(nugget)
     gain = rows.mean_square(residuals) / np.maximum(rows.mean_square(together.residuals), 1e-300)
     alone = replace(together, residuals=residuals, mean_square=gain * validation.mean_square)

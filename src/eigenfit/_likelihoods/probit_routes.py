@@ -2,8 +2,8 @@
 
 import math
 import operator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.linalg
@@ -17,22 +17,28 @@ from eigenfit._backend.threads import spans, thread_map
 from eigenfit._data.sample import Sample
 from eigenfit._kernels.kernel import Kernel, KernelColumns
 from eigenfit._kernels.transforms import Affine
-from eigenfit._kernels.trend import Trended
-from eigenfit._solvers.cells import Blending, Cells, Share
-from eigenfit._solvers.exact import ExactSolver
-from eigenfit._solvers.local import LocalFunction, LocalSolver, Neighbourhoods
-from eigenfit._solvers.nystrom import Landmarks, NystromSolver, covering_landmarks
-from eigenfit._solvers.posterior import Posterior
-from eigenfit._solvers.probit import ClassValidation, Softmax, for_and_against
-from eigenfit._solvers.propagation import (
+from eigenfit._kernels.trend import Trend, Trended
+from eigenfit._likelihoods.propagation import (
     Normal,
+    for_and_against,
     in_precision,
     matched,
     propagate,
     within,
 )
-from eigenfit._solvers.solution import Expansion, Function, Route
+from eigenfit._likelihoods.softmax import Softmax
+from eigenfit._solvers.cells import Blending, Cells, Share
+from eigenfit._solvers.exact import ExactSolver
+from eigenfit._solvers.held_out import Validation
+from eigenfit._solvers.local import LocalFunction, LocalSolver, Neighbourhoods
+from eigenfit._solvers.nystrom import Landmarks, NystromSolver, covering_landmarks
+from eigenfit._solvers.posterior import Posterior
+from eigenfit._solvers.solution import Expansion, Function, Solution
+from eigenfit._solvers.spectrum import Ridge
 from eigenfit._types import Array
+from eigenfit._validation.scores import log_losses
+
+GaussianRoute: TypeAlias = ExactSolver | NystromSolver | LocalSolver
 
 _MOST_PASSES = 8
 _SETTLED = 0.1  # a mean square step of the coefficients, in their posterior deviations
@@ -44,45 +50,44 @@ _CONSTANT = Affine(np.zeros(1, int), np.zeros(1), np.full(1, 1.5))
 
 
 @dataclass(frozen=True)
-class Processes:
-    """Their means, and what they are at some rows without those rows, or their groups."""
+class ProbitSolution(Solution):
+    """Its function gives the processes' means, and its validation is of their probabilities."""
 
-    route: str
+    held_out: Normal = field(kw_only=True)  # (rows, processes): each row's cavity distribution
+
+
+class _Processes(NamedTuple):
     function: Function
-    sample: Sample
-    held_out: Normal  # (rows, processes)
+    sample: Sample  # the rows that were held out, alone or with their groups
+    held_out: Normal
     folds: int | None = None  # if many groups were left out at once
 
-    @cached_property
-    def validation(self) -> ClassValidation:
-        link = Softmax.of(self.held_out, self.sample.weights[:, None] * self.sample.y)
-        return ClassValidation.of(self.sample, link(self.held_out.means))
+
+def with_constant(kernel: Kernel, trend: Trend) -> Kernel:
+    """Return the whole covariance of a process: the kernel, its slopes and a constant."""
+    return Trended(trend.added_to(kernel), (_CONSTANT,))
 
 
-def conditioned(solver: Route, kernel: Kernel) -> Processes:
-    """Given the solver's rows. Its ridge is the variance of the noise, over the kernel's."""
-    assert isinstance(solver, ExactSolver | NystromSolver | LocalSolver)
-    assert solver.choice.setting
-    kernel, amplitude = (
-        Trended(solver.trend.added_to(kernel), (_CONSTANT,)),
-        1 / solver.choice.setting,
-    )
-    match solver:
+def propagated(route: GaussianRoute, kernel: Kernel, noise: float) -> ProbitSolution:
+    """Return the posterior given a route's rows. `noise` is the probit's, over the kernel's."""
+    kernel, amplitude = with_constant(kernel, route.trend), 1 / noise
+    match route:
         case ExactSolver():
-            return _exact(solver, kernel, amplitude)
+            function, rows, held_out, folds = _exact(route, kernel, amplitude)
         case NystromSolver():
-            return _landmarks(solver, kernel, amplitude)
+            function, rows, held_out, folds = _landmarks(route, kernel, amplitude)
         case LocalSolver():
-            return _local(solver, kernel, amplitude)
+            function, rows, held_out, folds = _local(route, kernel, amplitude)
+    link = Softmax.of(held_out, rows.weights[:, None] * rows.y)
+    validation = replace(Validation.of(rows, link(held_out.means), log_losses), folds=folds)
+    return ProbitSolution(function, validation, Ridge(noise), held_out=held_out)
 
 
-def _exact(solver: ExactSolver, kernel: Kernel, amplitude: float) -> Processes:
+def _exact(solver: ExactSolver, kernel: Kernel, amplitude: float) -> _Processes:
     sample = solver.data.sample
     coefficients, *cavities = _on_rows(sample, kernel, amplitude, solver.data.resources)
     columns, zeros = KernelColumns(kernel, sample.X), np.zeros(coefficients.shape[1])
-    return Processes(
-        solver.name, Expansion(columns, coefficients, zeros), sample, Normal(*cavities)
-    )
+    return _Processes(Expansion(columns, coefficients, zeros), sample, Normal(*cavities))
 
 
 def _on_rows(rows: Sample, kernel: Kernel, amplitude: float, resources: Resources) -> Array:
@@ -99,7 +104,7 @@ def _on_rows(rows: Sample, kernel: Kernel, amplitude: float, resources: Resource
     return np.stack(list(thread_map(solve, counts, workers=workers)), axis=2)
 
 
-def _local(solver: LocalSolver, kernel: Kernel, amplitude: float) -> Processes:
+def _local(solver: LocalSolver, kernel: Kernel, amplitude: float) -> _Processes:
     rows, resources = solver.rows, solver.spare
     size = min(solver.size, resources.effort.ample_rows)
     cells = Cells.of(kernel.embed(rows.X), size)
@@ -126,13 +131,12 @@ def _local(solver: LocalSolver, kernel: Kernel, amplitude: float) -> Processes:
     starts = np.cumsum([0, *map(len, members)])
     neighbourhoods = Neighbourhoods(sites, blending, np.concatenate(members), starts)
     function = LocalFunction(neighbourhoods, np.vstack(coefficients))
-    return Processes(solver.name, function, scored, Normal(*held_out))
+    return _Processes(function, scored, Normal(*held_out))
 
 
-def _landmarks(solver: NystromSolver, kernel: Kernel, amplitude: float) -> Processes:
+def _landmarks(solver: NystromSolver, kernel: Kernel, amplitude: float) -> _Processes:
     """A sweep is one pass. It keeps no sites, which would be as many as the rows."""
     data, sample = solver.data, solver.data.sample
-    assert solver.outlying is not None
     size = _affordable(solver, len(for_and_against(sample[:1])))
     basis = Landmarks.of(kernel, covering_landmarks(kernel, data, solver.outlying, size).X)
     passes, current = _Passes(basis, amplitude, data.resources), None
@@ -149,12 +153,12 @@ def _landmarks(solver: NystromSolver, kernel: Kernel, amplitude: float) -> Proce
         np.zeros(len(current.means)),
     )
     if sample.groups is None:
-        return Processes(solver.name, function, sample, passes.held_out(sample, current, previous))
+        return _Processes(function, sample, passes.held_out(sample, current, previous))
     held_out, folds = np.empty((2, len(sample), len(current.means))), sample.groups % _FOLDS
     for fold in np.unique(folds):
         without = _Coefficients.of(sums - passes.sums(rows, previous, fold))
         held_out[:, folds == fold] = passes.held_out(sample[folds == fold], without, None)
-    return Processes(solver.name, function, sample, Normal(*held_out), len(np.unique(folds)))
+    return _Processes(function, sample, Normal(*held_out), len(np.unique(folds)))
 
 
 def _affordable(solver: NystromSolver, processes: int) -> int:
@@ -228,11 +232,11 @@ class _Passes:
                     sites = matched(Normal(np.zeros(len(counts)), np.ones(len(counts))), counts)
                 else:
                     sites = within(posterior.at(process, features), counts)
-                is_heard = sites.precisions > _FAINT * counts.sum(axis=1)
-                heard = features.compress(is_heard, axis=1)
-                total[process, -1] += heard @ sites.shifts[is_heard]
-                heard *= np.sqrt(sites.precisions[is_heard])
-                add_gram(total[process, :-1], heard)
+                is_informative = sites.precisions > _FAINT * counts.sum(axis=1)
+                informative = features.compress(is_informative, axis=1)
+                total[process, -1] += informative @ sites.shifts[is_informative]
+                informative *= np.sqrt(sites.precisions[is_informative])
+                add_gram(total[process, :-1], informative)
             return total
 
         sums: Array = rows.fold(

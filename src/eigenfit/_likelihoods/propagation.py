@@ -17,6 +17,8 @@ import scipy.special
 
 from eigenfit._backend.jit import compiled
 from eigenfit._backend.linalg import call, factorise, mirror_lower, solve_by_factor, square_factor
+from eigenfit._backend.rows import Block
+from eigenfit._data.sample import Sample
 from eigenfit._solvers.posterior import leave_out_by_factor
 from eigenfit._types import Array
 
@@ -31,6 +33,17 @@ _WIDEST = 200.0
 _SETTLED = 0.5  # a variance so far below the noise that twice the rows would hardly move the sites
 _FEW_ROWS = 150  # so few that nothing is worth saving
 _SINGLE_RANGE = 3e4  # the largest prior variance times a count that float32 can bear
+
+
+def for_and_against(rows: Block | Sample) -> Array:
+    """Return the counts of labels for and against each process, from the rows' class shares."""
+    return tallied(rows.weights[:, None] * rows.y)
+
+
+def tallied(counts: Array) -> Array:
+    """Return (processes, rows, 2) counts for and against, from (rows, classes) counts."""
+    own = counts[:, 1:] if counts.shape[1] == 2 else counts
+    return np.stack([own.T, np.maximum(counts.sum(axis=1) - own.T, 0)], axis=2)
 
 
 class Normal(NamedTuple):
@@ -62,10 +75,10 @@ def _site(cavity: Normal) -> Sites:
     spread = np.sqrt(1 + variances)
     z = np.minimum(_SIGNS * means / spread, _SUREST)
     hazard = math.sqrt(2 / math.pi) / scipy.special.erfcx(-z / math.sqrt(2))
-    bend = np.minimum(hazard * (z + hazard), 1)
-    precisions = bend / (1 + variances * (1 - bend))
-    pull = _SIGNS * hazard / spread
-    return Sites(precisions, precisions * means + pull * (1 + precisions * variances))
+    curvature = np.minimum(hazard * (z + hazard), 1)
+    precisions = curvature / (1 + variances * (1 - curvature))
+    gradient = _SIGNS * hazard / spread
+    return Sites(precisions, precisions * means + gradient * (1 + precisions * variances))
 
 
 def matched(cavity: Normal, counts: Array) -> Sites:
@@ -147,8 +160,8 @@ def propagate(
     """Sweep the first rows, which are in random order, and then twice as many at a time.
 
     Rows far from the boundary have all but no site. Leaving them out of the factor makes a class
-    cheap where it is rare or plain to see. They may hold the share `ignored` of the labels' pull on
-    the mean. With groups, the last cavities lack a row's whole group.
+    cheap where it is rare or plain to see. They may hold the share `ignored` of the labels' total
+    gradient. With groups, the last cavities lack a row's whole group.
     """
     n, sizes = len(gram), [len(gram)]
     while sizes[0] > _FIRST_ROWS:
@@ -160,13 +173,13 @@ def propagate(
         is_repeat = size == following > _FIRST_ROWS
         if is_repeat and np.median(cavities.variances) < _SETTLED:
             break
-        rows = _pulling(cavities.at(slice(size)), counts[:size], ignored)
+        rows = _influential(cavities.at(slice(size)), counts[:size], ignored)
         known = cavities.variances if is_repeat else np.full(following, np.nan)
         cavities = sweep(gram[:following, :following], Sites(*sites), rows, known, None).cavities
         new = np.array(matched(cavities, counts[:following]))
         new[:, rows] += (1 - _DAMPING) * (sites[:, rows] - new[:, rows])
         sites[:, :following] = new
-    rows = _pulling(cavities, counts, ignored) if groups is None else np.arange(n)
+    rows = _influential(cavities, counts, ignored) if groups is None else np.arange(n)
     return sweep(gram, Sites(*sites), rows, cavities.variances, groups)
 
 
@@ -181,14 +194,14 @@ def first_cavities(counts: Array, variance: float) -> Normal:
     return Normal(np.full(len(counts), mean), np.full(len(counts), variance))
 
 
-def _pulling(cavities: Normal, counts: Array, ignored: float) -> Array:
-    """All the rows but those whose labels pull least. The first sweeps are too rough to tell."""
+def _influential(cavities: Normal, counts: Array, ignored: float) -> Array:
+    """Return all the rows but those with the smallest gradients. The first sweeps keep them all."""
     if len(counts) <= _FIRST_ROWS:
         return np.arange(len(counts))
     z = _SIGNS * (cavities.means / np.sqrt(1 + cavities.variances))[:, None]
-    pulls = (counts / scipy.special.erfcx(-z / math.sqrt(2))).sum(axis=1)
-    order = np.argsort(pulls, kind="stable")
-    return np.sort(order[np.cumsum(pulls[order]) >= ignored * pulls.sum()])
+    gradients = (counts / scipy.special.erfcx(-z / math.sqrt(2))).sum(axis=1)
+    order = np.argsort(gradients, kind="stable")
+    return np.sort(order[np.cumsum(gradients[order]) >= ignored * gradients.sum()])
 
 
 def in_precision(gram: Array, counts: Array) -> Array:

@@ -1,0 +1,162 @@
+"""The distribution of a count or an amount about its predicted mean.
+
+A Tweedie fit gives only the mean. The shape is fitted afterwards, by maximum likelihood on held-out
+predictions. The logs of its parameters are linear in those of the predicted rate and the exposure.
+
+Arrays are (rows, 1). `doubt` is the variance of the predicted rate over its square, and `weights`
+are relative to the training rows': a row of weight 2 is the mean of two measurements.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import scipy.optimize
+from scipy.special import betaln, gammaincinv, gammaln
+
+from eigenfit._backend.threads import serial_blas
+from eigenfit._types import Array
+
+_FARTHEST = 25.0  # in a log, past which a parameter makes no difference
+_MOST_DOUBT = 3.0
+
+
+@dataclass(frozen=True)
+class Distribution:
+    parameters: Array
+    centres: Array  # the mean logs of the rate and of the exposure, over the held-out rows
+
+    def quantiles(
+        self, levels: Array, rates: Array, doubt: Array, exposures: Array, weights: Array
+    ) -> Array:
+        """Return the quantiles of each row's total, which is its rate times its exposure."""
+        raise NotImplementedError
+
+    def relative_variance(
+        self, rates: Array, doubt: Array, exposures: Array, weights: Array
+    ) -> Array:
+        """Return the variance of each row's total, over the square of its mean."""
+        raise NotImplementedError
+
+    def _log_linear(self, first: int, rates: Array, exposures: Array) -> Array:
+        """Return the quantity whose intercept and two slopes start at this parameter."""
+        (level, *slopes), (rate, exposure) = self.parameters[first : first + 3], self.centres
+        logs = slopes[0] * (np.log(rates) - rate) + slopes[1] * (np.log(exposures) - exposure)
+        return np.asarray(np.exp(np.clip(level + logs, -_FARTHEST, _FARTHEST)))
+
+    @classmethod
+    def _most_probable(
+        cls, prior: list[tuple[float, float]], logs: Array, log_density: Callable[[Self], Array]
+    ) -> Self:
+        """Maximise the posterior, given each parameter's prior mean and standard deviation."""
+        means, deviations = np.transpose(prior)
+        centres, scale = logs.mean(axis=0), float(len(logs) ** -0.5)
+
+        def loss(point: Array) -> float:
+            return scale * float(
+                np.sum((point / deviations) ** 2) / 2
+                - log_density(cls(means + point, centres)).sum()
+            )
+
+        with serial_blas():
+            bounds = [(-4 * each, 4 * each) for each in deviations]
+            found = scipy.optimize.minimize(loss, 0 * means, method="L-BFGS-B", bounds=bounds)
+        return cls(means + found.x.round(4), centres)
+
+
+class NegativeBinomial(Distribution):
+    """For counts: Poisson, about a mean that varies from row to row as a gamma variable does."""
+
+    @classmethod
+    def of(
+        cls, counts: Array, rates: Array, doubt: Array, exposures: Array, weights: Array
+    ) -> Self:
+        def log_density(self: NegativeBinomial) -> Array:
+            size, means = 1 / self._dispersion(rates, doubt, exposures), rates * exposures
+            terms = -betaln(size, counts + 1) - np.log(size + counts)
+            terms -= size * np.log1p(means / size) + counts * np.log1p(size / means)
+            return np.asarray(weights * terms)
+
+        prior = [(-2.0, 3.0), (-0.3, 0.5), (-0.3, 0.5)]
+        return cls._most_probable(prior, np.log(np.hstack([rates, exposures])), log_density)
+
+    def quantiles(
+        self, levels: Array, rates: Array, doubt: Array, exposures: Array, weights: Array
+    ) -> Array:
+        from scipy.stats import nbinom
+
+        size = 1 / self._dispersion(rates, doubt, exposures, weights)
+        chances = np.minimum(size / (size + rates * exposures * weights), 1 - 1e-15)
+        return np.asarray(nbinom.ppf(levels, size, chances) / weights)
+
+    def relative_variance(
+        self, rates: Array, doubt: Array, exposures: Array, weights: Array
+    ) -> Array:
+        dispersion = self._dispersion(rates, doubt, exposures, weights)
+        return np.asarray(1 / (rates * exposures * weights) + dispersion)
+
+    def _dispersion(
+        self, rates: Array, doubt: Array, exposures: Array, weights: Array | float = 1.0
+    ) -> Array:
+        own = self._log_linear(0, rates, exposures) / weights
+        return np.asarray(own + doubt.clip(1e-7, _MOST_DOUBT))
+
+
+class HurdleGamma(Distribution):
+    """For amounts: zero with the chance exp(−λ), and otherwise a power of a gamma variable.
+
+    That is Stacy's generalised gamma, whose tail runs from a gamma's to a lognormal's. The
+    parameters are three for λ, three for the variance of the log, and the log of the power.
+    """
+
+    @classmethod
+    def of(
+        cls, totals: Array, rates: Array, doubt: Array, exposures: Array, weights: Array
+    ) -> Self:
+        sizes, is_positive = exposures * weights, totals[:, 0] > 0
+        ratios = np.log((totals / (rates * exposures))[is_positive])
+
+        def log_density(self: HurdleGamma) -> Array:
+            densities = -self._log_linear(0, rates, sizes)
+            rows = (each[is_positive] for each in (rates, doubt, sizes))
+            chance, shape, log_scale = self._positive_part(*rows)
+            logs = (ratios - log_scale) / self._power  # of the gamma variable
+            gamma = shape * logs - np.exp(logs.clip(max=100)) - gammaln(shape)
+            densities[is_positive] = np.log(chance / self._power) + gamma
+            return densities
+
+        share = (is_positive.sum() + 0.5) / (len(totals) + 1)
+        spread = np.log(ratios.var() + 1e-12) if len(ratios) > 2 else 0.0
+        events = [(np.log(-np.log1p(-share)), 2.0), (0.5, 0.5), (1.0, 0.3)]
+        variances = [(spread, 2.0), (0.0, 0.5), (-share, 0.5)]
+        logs = np.log(np.hstack([rates, sizes]))
+        return cls._most_probable([*events, *variances, (0.5, 0.6)], logs, log_density)
+
+    def quantiles(
+        self, levels: Array, rates: Array, doubt: Array, exposures: Array, weights: Array
+    ) -> Array:
+        chance, shape, log_scale = self._positive_part(rates, doubt, exposures * weights)
+        gamma = gammaincinv(shape, np.maximum(1 - (1 - levels) / chance, 0))
+        with np.errstate(divide="ignore"):
+            return np.asarray(rates * exposures * np.exp(log_scale + self._power * np.log(gamma)))
+
+    def relative_variance(
+        self, rates: Array, doubt: Array, exposures: Array, weights: Array
+    ) -> Array:
+        chance, shape, log_scale = self._positive_part(rates, doubt, exposures * weights)
+        square = 2 * log_scale + gammaln(shape + 2 * self._power) - gammaln(shape)
+        return np.asarray(np.maximum(chance * np.exp(square.clip(max=100)) - 1, doubt))
+
+    @property
+    def _power(self) -> float:
+        return float(np.exp(self.parameters[6]))
+
+    def _positive_part(
+        self, rates: Array, doubt: Array, sizes: Array
+    ) -> tuple[Array, Array, Array]:
+        """Return its chance, its gamma's shape, and the log scale that makes the mean 1."""
+        chance = -np.expm1(-self._log_linear(0, rates, sizes))
+        variance = self._log_linear(3, rates, sizes) + np.log1p(doubt.clip(1e-7, _MOST_DOUBT))
+        shape = self._power**2 / variance + 0.05
+        return chance, shape, gammaln(shape) - gammaln(shape + self._power) - np.log(chance)

@@ -1,0 +1,167 @@
+"""The Gaussian likelihood: noise of one kind on the target, or on its log."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from eigenfit._backend.rows import Block, MappedRows
+from eigenfit._choices import Choice
+from eigenfit._data.training_set import TrainingSet, is_replicated
+from eigenfit._likelihoods.likelihood import Calibrated, Likelihood, Process, target_validation
+from eigenfit._likelihoods.limits import Limits
+from eigenfit._likelihoods.links import Exponential, Link
+from eigenfit._likelihoods.predictor import Predictor
+from eigenfit._solvers.held_out import Loss, Validation
+from eigenfit._types import Array
+from eigenfit._validation.noise import NoiseModel, learn_noise
+from eigenfit._validation.outliers import warn_of_outliers
+from eigenfit._validation.replicates import by_row
+from eigenfit._validation.scores import Scores
+
+
+@dataclass(frozen=True)
+class Gaussian(Likelihood):
+    original: TrainingSet
+    data: TrainingSet
+    link: Link
+    limits: Limits | None = None
+    loss: Loss | None = None  # by which it is compared with other likelihoods; None is its own
+
+    @classmethod
+    def of(
+        cls,
+        original: TrainingSet,
+        link: Link | None = None,
+        limits: Limits | None = None,
+        loss: Loss | None = None,
+    ) -> "Gaussian":
+        return Gaussian(original, original, link or Link(), limits, loss).on(original)
+
+    @property
+    def name(self) -> str:
+        return "squared"
+
+    def on(self, original: TrainingSet) -> Self:
+        if self.link.name is None:
+            return replace(self, original=original, data=original)
+        rows = MappedRows(original.rows, partial(_inverted, self.link), original.d)
+        data = replace(original, rows=rows, sample=original.sampler.draw(rows))
+        return replace(self, original=original, data=data)
+
+    def validated(self, latent: Validation) -> Validation:
+        return self._unbiased(latent)._to_target(latent)
+
+    def calibrated(self, process: Process) -> Calibrated:
+        """Learn where the errors are larger, make the mean unbiased, and score each row."""
+        data, own = self.original, process.inflated
+        latent_rows = by_row(self.data, own, has_nugget=process.is_tuned)[0]
+        noise, factors = self._noise_model(process, latent_rows)
+
+        def lifted(latent: Validation) -> Validation:
+            if noise is None or not noise.lift.any():
+                return latent
+            return replace(latent, residuals=latent.residuals - noise.lift * factors)
+
+        final = self._unbiased(lifted(own))
+        merged = final._to_target(lifted(process.corrected))
+        validation, known = by_row(data, merged, has_nugget=process.is_tuned)
+        sizes = np.sqrt(factors[own.sample.index_of(latent_rows.sample)])
+        validation, caveat = self._after_outliers(process, latent_rows, sizes, validation)
+        predictor = Predictor(
+            data.scaling,
+            process.solution.function,
+            process.bars,
+            known=known,
+            link=final.link,
+            noise=noise,
+            limits=final.limits,
+        )
+        variances = _held_out_variances(process, predictor, validation, factors)
+        scores = Scores.of(data, validation, variances, bounds=predictor.bounds, caveat=caveat)
+        if known is None:
+            return Calibrated(predictor, scores)
+        reason = "Their own means are kept, since they differ from the smooth fit beyond the noise"
+        return Calibrated(predictor, scores, {"repeated_inputs": Choice(len(known.X), reason)})
+
+    def _after_outliers(
+        self, process: Process, latent_rows: Validation, sizes: Array, validation: Validation
+    ) -> tuple[Validation, str]:
+        """Return the validation to report, and a caveat on it. Here outliers only get a warning."""
+        solution = replace(process.solution, validation=process.inflated)
+        is_log = self.link.name is not None
+        warn_of_outliers(self.data, solution, latent_rows, sizes, is_log=is_log)
+        return validation, ""
+
+    def _unbiased(self, latent: Validation) -> Self:
+        """Return it with the link and the limits that give the held-out targets' mean."""
+        unbiased = self
+        if self.link.name is not None:
+            linked = self._compared(latent, latent.predictions)
+            link = self.link.unbiased(linked.predictions, linked.sample.y, linked.sample.weights)
+            unbiased = replace(self, link=link)
+        if self.limits is None:
+            return unbiased
+        free, scaling = replace(unbiased, limits=None)._to_target(latent), self.data.scaling
+        rows, has_ceiling = free.sample, np.isfinite(self.limits.bounds[1]).any()
+
+        def loss(means: Array) -> float:
+            own = None if has_ceiling else self.loss
+            return float(Validation.of(rows, scaling.targets(means), own).losses.values.mean())
+
+        held_out, truth = scaling.outputs(free.predictions), scaling.outputs(rows.y)
+        return replace(unbiased, limits=self.limits.fitted(held_out, truth, rows.weights, loss))
+
+    def _to_target(self, latent: Validation) -> Validation:
+        if self.link.name is None and self.limits is None:
+            return replace(latent, loss=self.loss)
+        means, scaling = self.link(latent.predictions), self.data.scaling
+        if self.limits is not None:
+            means = scaling.targets(self.limits(scaling.outputs(means)))
+        return replace(self._compared(latent, means), loss=self.loss)
+
+    def _compared(self, latent: Validation, predictions: Array) -> Validation:
+        """Return the validation that compares these predictions with the user's targets."""
+        rows = latent.sample
+        if self.link.name is None:
+            return latent.with_residuals(rows.y - predictions)
+        # The mean of merged rows does not follow from their mean log.
+        y = self.link(rows.y) if (rows.copies == 1).all() else None
+        return target_validation(self.original, latent, predictions, y)
+
+    def _noise_model(self, process: Process, rows: Validation) -> tuple[NoiseModel | None, Array]:
+        """Learn it from the process's residuals. Also return its held-out factor at each input."""
+        inputs = process.solution.validation.sample
+        if process.expected is None:
+            return None, np.ones_like(inputs.y)
+        sample, index = rows.sample, inputs.index_of(rows.sample)
+        units = np.where(is_replicated(inputs)[index], -1 - np.arange(len(index)), index)
+        units = units if sample.groups is None else sample.groups
+        sites = self.data.scaling.geometry.site_columns
+        noise, factors = learn_noise(rows, process.expected.of_rows(sample), units, sites)
+        if isinstance(self.link, Exponential):
+            noise = noise.lifted(rows, factors, self.link.slope)
+        sums, counts = np.zeros_like(inputs.y), np.bincount(index, minlength=len(inputs))[:, None]
+        np.add.at(sums, index, factors)
+        return noise, np.where(counts, sums / np.maximum(counts, 1), 1)
+
+
+def _held_out_variances(
+    process: Process, predictor: Predictor, validation: Validation, factors: Array
+) -> Array | None:
+    """Return the variance that the predictor would have given each row, had it not seen it."""
+    if (expected := process.expected) is None:
+        return None
+    rows, known = validation.sample, predictor.known
+    factors = factors[expected.inputs.index_of(rows)]
+    variances = predictor.link.variance(validation.predictions, factors * expected.of_rows(rows))
+    if known is not None:
+        found, inputs = known.find(rows.X)
+        relative = rows.weights.mean() / rows.weights[found, None]
+        variances[found] = factors[found] * known.variances[inputs] * relative
+    return variances
+
+
+def _inverted(link: Link, block: Block) -> Block:
+    return block._replace(y=link.inverse(block.y))

@@ -1,0 +1,112 @@
+"""The whole of a kernel fit, for any likelihood. docs/architecture.md shows it with its callers."""
+
+from dataclasses import dataclass, replace
+
+from eigenfit._kernels.named import LearnedKernel
+from eigenfit._likelihoods.likelihood import Likelihood, Process, settled
+from eigenfit._selection.auto import KernelSettings, Model, select_model
+from eigenfit._selection.comparison import preferred
+from eigenfit._selection.likelihoods import Candidates
+from eigenfit._selection.routes import RouteRequest
+from eigenfit._selection.search import Candidate, Trial, Tried, candidates, is_settled, search
+from eigenfit._solvers.exact import ExactSolver
+from eigenfit._solvers.precision import in_fastest_precision
+from eigenfit._solvers.solution import Route, Solution
+from eigenfit._solvers.spectrum import Ridge, exact_rows_within
+from eigenfit._solvers.tuning import FilterChoice
+
+_OPEN_RIDGE = FilterChoice("ridge")
+_CHEAP_FLOPS = 3e8  # of a solve that may be repeated until the observations settle to rounding
+
+
+@dataclass(frozen=True)
+class FitSettings:
+    kernel: KernelSettings
+    route: RouteRequest
+    length_scale: float | None = None  # None leaves it open
+    smoothing: FilterChoice = _OPEN_RIDGE
+
+
+@dataclass(frozen=True)
+class KernelFit:
+    model: Model
+    candidate: Candidate  # the kernel, at its length scale
+    solver: Route
+    route_reason: str
+    takes_noise: bool  # the ridge is the noise that was learned with the kernel
+    process: Process
+    tried: list[Tried]
+
+
+def fit_kernel_model(options: Candidates, settings: FitSettings) -> KernelFit:
+    # 1. The likelihood, the kernel and the trend. Kernels are learned and compared here.
+    model = select_model(options, settings.kernel)
+    likelihood, data, smoothing = model.likelihood, model.likelihood.data, settings.smoothing
+    kernels = candidates(model.kernels, settings.length_scale, data)
+    is_as_learned = settings.length_scale in (None, 1) and smoothing == _OPEN_RIDGE
+    noise = _learned_noise(model, kernels[0]) if is_as_learned else None
+    routes = settings.route.routes(data, smoothing, model.trend, noise).under(likelihood)
+    _check_rank(smoothing, routes.first.size)
+
+    # 2. For named kernels, the best of them and its length scale.
+    best, tried = kernels[0], list[Tried]()
+    screened = model.final.trained.screened if model.final and is_as_learned else None
+    solved = screened if _is_on_all_rows(screened, routes.first) else None
+    if not is_settled(kernels):
+        (best, solved), tried = search(routes.first, kernels)
+
+    # 3. The posterior given all the rows, on the best route.
+    start = None if screened is None else screened.filter
+    solver, solution, route_reason = routes.solve(best.kernel, solved, start)
+    if not tried or solution is not solved:
+        tried = [*tried, Trial(best, solution).summary(data.count)]
+    takes_noise = solver.takes_noise
+    is_precise = smoothing.setting is not None or data.distinct * solver.size**2 < _CHEAP_FLOPS
+    likelihood, solver, solution = settled(
+        likelihood, solver, best.kernel, solution, is_precise=is_precise
+    )
+
+    function = in_fastest_precision(solution.function, solution.validation)
+    solution = replace(solution, function=function)
+
+    # 4. Error bars at the size of the held-out errors.
+    process = model.process(solution)
+    bars, expected = solver.error_bars(best.kernel, replace(solution, validation=process.corrected))
+    process = replace(process, bars=bars, expected=expected, is_tuned=smoothing.setting is None)
+    model = replace(model, likelihood=likelihood)
+    return KernelFit(model, best, solver, route_reason, takes_noise, process, tried)
+
+
+def _learned_noise(model: Model, candidate: Candidate) -> float | None:
+    """Return the noise that was learned with the kernel, if it suits these rows.
+
+    That of a given kernel is kept unless a ridge that is tuned on a few rows predicts them better.
+    """
+    if model.final is not None:
+        return model.final.trained.noise
+    kernel, data = model.kernels[0], model.likelihood.data
+    if not isinstance(kernel, LearnedKernel) or kernel.noise is None or data.groups is not None:
+        return None
+    size = min(data.resources.effort.screening_group_rows, exact_rows_within(data.resources))
+    few: Likelihood = model.likelihood.head(size)
+    tuned = few.solver(ExactSolver(few.data, _OPEN_RIDGE, model.trend))
+    stored = few.solver(ExactSolver(few.data, _OPEN_RIDGE, model.trend, kernel.noise))
+    solvers = {"stored": stored.fixed(Ridge(kernel.noise), few.data), "tuned": tuned}
+    losses = {
+        name: each.solve(candidate.kernel).validation.losses for name, each in solvers.items()
+    }
+    return kernel.noise if preferred(losses, standard_errors=2)[0] == "stored" else None
+
+
+def _is_on_all_rows(solution: Solution | None, route: Route) -> bool:
+    """Return whether the solution on the screening rows is already this route's."""
+    rows = 0 if solution is None else len(solution.validation.sample)
+    return route.name == "exact" and rows == route.size
+
+
+def _check_rank(smoothing: FilterChoice, size: int) -> None:
+    if smoothing.kind == "cutoff" and (smoothing.setting or 0) > size:
+        raise ValueError(
+            f"rank={smoothing.setting} is more than the {size:,} different rows or landmarks that "
+            "the fit has. Lower the rank."
+        )
