@@ -153,7 +153,7 @@ def test_the_huber_loss_recovers_the_geomagnetic_field():
 
 
 def test_an_unknown_loss_is_refused():
-    with pytest.raises(ValueError, match="loss must be one of .*'squared', 'huber'"):
+    with pytest.raises(ValueError, match=r"loss must be one of .*'squared', 'huber'"):
         ef.SpectralRegressor(loss="absolute").fit(*oracles.table(20))
 
 

@@ -1,6 +1,7 @@
 """The whole of a kernel fit, for any likelihood. docs/architecture.md shows it with its callers."""
 
 from dataclasses import dataclass, replace
+from datetime import timedelta
 
 from eigenfit._kernels.named import LearnedKernel
 from eigenfit._likelihoods.likelihood import Likelihood, Process, settled
@@ -25,6 +26,7 @@ class FitSettings:
     route: RouteRequest
     length_scale: float | None = None  # None leaves it open
     smoothing: FilterChoice = _OPEN_RIDGE
+    horizon: str | timedelta = "auto"  # of the backtest
 
 
 @dataclass(frozen=True)
