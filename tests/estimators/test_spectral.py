@@ -27,17 +27,17 @@ def test_it_equals_kernel_ridge(alpha):
 
 @pytest.mark.parametrize("n_landmarks", [None, 40])
 @pytest.mark.parametrize("intercept", [True, False])
-def test_leave_one_out_equals_refits_with_weights_and_copies(intercept, n_landmarks):
+def test_leave_one_out_equals_refits_with_weights_and_replicates(intercept, n_landmarks):
     rng = np.random.default_rng(0)
-    groups = np.r_[np.arange(40), rng.integers(0, 40, 25)]
-    X, y = (values[groups] for values in oracles.table(40))
+    inputs = np.r_[np.arange(40), rng.integers(0, 40, 25)]
+    X, y = (values[inputs] for values in oracles.table(40))
     y, weights = 5 + y + 0.1 * rng.standard_normal(65), rng.uniform(0.2, 3, 65)
     scaled = X / np.sqrt(np.diag(np.cov(X.T, aweights=weights, bias=True)))
     model = ef.SpectralRegressor(
         "matern52", length_scale=1.5, alpha=0.03, fit_intercept=intercept, n_landmarks=n_landmarks
     )
     K = oracles.kernel("matern52", scaled, scaled, 1.5)
-    expected = oracles.refitted_rmse(K, y, 0.03, weights, groups, intercept)
+    expected = oracles.refitted_rmse(K, y, 0.03, weights, np.arange(65), intercept)
     assert model.fit(X, y, weights).cv_rmse_ == pytest.approx(expected, rel=1e-8)
     assert_allclose(model.predict(X), oracles.kernel_ridge(K, y, K, 0.03, weights, intercept))
     assert model.cv_method_ == "exact leave-one-out"

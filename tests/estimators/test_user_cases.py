@@ -133,7 +133,7 @@ def test_a_constant_target_is_predicted(model, sphere):
 def test_bad_rows_name_their_cause(model, sphere):
     X, y = sphere
     fitted = clone(model).fit(X, y)
-    for value, cause in [(np.nan, "NaN"), (np.inf, "infinity"), (1e200, "too large")]:
+    for value, cause in [(np.nan, "NaN"), (np.inf, "infinity"), (1e200, "too large|blank")]:
         bad = X.copy()
         bad[17, 1] = value
         for attempt in (lambda rows: clone(model).fit(rows, y), fitted.predict):

@@ -139,6 +139,7 @@ def test_requests_for_metadata_are_kept(reloaded):
     assert routing.fit.requests == {"sample_weight": "w", "groups": True}
     assert routing.predict.requests == {
         "return_std": False,
+        "sample_weight": None,
         "return_cov": None,
         "include_noise": None,
     }

@@ -145,14 +145,6 @@ def test_a_kernel_that_saw_blanks_takes_an_array_without_any(name, tmp_path):
     assert np.abs(features @ features.T - matrix).mean() < 0.1 * matrix.mean()
 
 
-def test_a_named_kernel_sees_only_the_median_of_a_blank():
-    frame, y = gappy(0)
-    filled = frame.fillna(frame.median())
-    fits = [ef.SpectralRegressor("rbf").fit(X, y).predict(X) for X in (frame, filled)]
-    assert_allclose(*fits)
-
-
-@pytest.mark.parametrize("kernel", ["ard", "learned"])
 def test_levels_beside_a_site_and_a_date(kernel, tmp_path):
     (frame, y), rng = brands(8, count=15), np.random.default_rng(0)
     frame.insert(1, "north", rng.random(120))

@@ -107,9 +107,9 @@ def test_weights_choose_as_repeated_rows_do(seed):
 
 def test_kernels_that_fit_differently_print_differently():
     X, logs = draw(wave, 40, 2, 0)
-    named = ef.SpectralRegressor(target_transform="log", alpha=0.1).fit(X, np.exp(logs)).kernel_
+    for_log = ef.SpectralRegressor("ard", target_transform="log").fit(X, np.exp(logs)).kernel_
     one, other = (ef.SpectralRegressor("ard").fit(X, y).kernel_ for y in (logs, logs**2))
-    kernels = [named, str(named), one, other, "ard"]
+    kernels = [for_log, one, other, "ard"]
     assert len({repr(ef.SpectralRegressor(kernel)) for kernel in kernels}) == len(kernels)
 
 
@@ -130,8 +130,9 @@ def test_a_linear_trend_goes_on_past_the_data_with_growing_doubt(route):
     X, y = draw(lambda X: 10 * X[:, 0] + np.sin(9 * X[:, 1]), 300, 2, 0)
     far = np.array([[3, 0.5], [6, 0.5]])
     settings = {"length_scale": 0.5, "alpha": 0.01, "route": route}
-    mean, std = ef.SpectralRegressor("rbf", trend="linear", **settings).fit(X, y).predict(far, True)
-    assert_allclose(mean, 10 * far[:, 0], rtol=0.15)
+    model = ef.SpectralRegressor("rbf", trend="linear", **settings).fit(X, y)
+    assert_allclose(model.predict(far), 10 * far[:, 0], rtol=0.15)
+    std = model.predict([[3, 0.5], [600, 0.5]], return_std=True)[1]
     assert std[1] > std[0]
     level = ef.SpectralRegressor("rbf", trend="constant", **settings).fit(X, y).predict(far)
     assert_allclose(level, 5, atol=1)

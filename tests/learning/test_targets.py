@@ -65,7 +65,8 @@ def test_the_kernel_brings_its_log_to_other_estimators(kernel, rows, tmp_path):
 def test_when_the_log_is_not_taken():
     X, y, _ = prices(50)
     assert ef.SpectralRegressor().fit(X, y).target_transform_ == "log"
-    assert ef.SpectralRegressor("rbf").fit(X, y).target_transform_ is None
+    assert ef.SpectralRegressor("rbf").fit(X, y).target_transform_ == "log"
+    assert ef.SpectralRegressor(fit_intercept=False).fit(X, y).target_transform_ is None
     assert ef.SpectralRegressor(target_transform=None).fit(X, y).target_transform_ is None
     assert ef.SpectralRegressor().fit(X, y - 500).target_transform_ is None
     with pytest.raises(ValueError, match="log target must be zero or more"):

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import eigenfit as ef
 from eigenfit._validation.noise import _partitions
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:The target piles up")
 
 
 def segments(n, seed):

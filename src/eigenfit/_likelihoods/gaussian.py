@@ -51,7 +51,7 @@ class Gaussian(Likelihood):
         return replace(self, original=original, data=data)
 
     def validated(self, latent: Validation) -> Validation:
-        return self._unbiased(latent)._to_target(latent)
+        return self._to_target(latent, *self._unbiased(latent))
 
     def calibrated(self, process: Process) -> Calibrated:
         """Learn where the errors are larger, make the mean unbiased, and score each row."""
@@ -64,8 +64,8 @@ class Gaussian(Likelihood):
                 return latent
             return replace(latent, residuals=latent.residuals - noise.lift * factors)
 
-        final = self._unbiased(lifted(own))
-        merged = final._to_target(lifted(process.corrected))
+        link, limits = self._unbiased(lifted(own))
+        merged = self._to_target(lifted(process.corrected), link, limits)
         validation, known = by_row(data, merged, has_nugget=process.is_tuned)
         sizes = np.sqrt(factors[own.sample.index_of(latent_rows.sample)])
         validation, caveat = self._after_outliers(process, latent_rows, sizes, validation)
@@ -74,9 +74,9 @@ class Gaussian(Likelihood):
             process.solution.function,
             process.bars,
             known=known,
-            link=final.link,
+            link=link,
             noise=noise,
-            limits=final.limits,
+            limits=limits,
         )
         variances = _held_out_variances(process, predictor, validation, factors)
         scores = Scores.of(data, validation, variances, bounds=predictor.bounds, caveat=caveat)
@@ -94,16 +94,15 @@ class Gaussian(Likelihood):
         warn_of_outliers(self.data, solution, latent_rows, sizes, is_log=is_log)
         return validation, ""
 
-    def _unbiased(self, latent: Validation) -> Self:
-        """Return it with the link and the limits that give the held-out targets' mean."""
-        unbiased = self
-        if self.link.name is not None:
+    def _unbiased(self, latent: Validation) -> tuple[Link, Limits | None]:
+        """Return the link and the limits that give the held-out predictions the right mean."""
+        link = self.link
+        if link.name is not None:
             linked = self._compared(latent, latent.predictions)
-            link = self.link.unbiased(linked.predictions, linked.sample.y, linked.sample.weights)
-            unbiased = replace(self, link=link)
+            link = link.unbiased(linked.predictions, linked.sample.y, linked.sample.weights)
         if self.limits is None:
-            return unbiased
-        free, scaling = replace(unbiased, limits=None)._to_target(latent), self.data.scaling
+            return link, None
+        free, scaling = self._to_target(latent, link, None), self.data.scaling
         rows, has_ceiling = free.sample, np.isfinite(self.limits.bounds[1]).any()
 
         def loss(means: Array) -> float:
@@ -111,14 +110,14 @@ class Gaussian(Likelihood):
             return float(Validation.of(rows, scaling.targets(means), own).losses.values.mean())
 
         held_out, truth = scaling.outputs(free.predictions), scaling.outputs(rows.y)
-        return replace(unbiased, limits=self.limits.fitted(held_out, truth, rows.weights, loss))
+        return link, self.limits.fitted(held_out, truth, rows.weights, loss)
 
-    def _to_target(self, latent: Validation) -> Validation:
-        if self.link.name is None and self.limits is None:
+    def _to_target(self, latent: Validation, link: Link, limits: Limits | None) -> Validation:
+        if link.name is None and limits is None:
             return replace(latent, loss=self.loss)
-        means, scaling = self.link(latent.predictions), self.data.scaling
-        if self.limits is not None:
-            means = scaling.targets(self.limits(scaling.outputs(means)))
+        means, scaling = link(latent.predictions), self.data.scaling
+        if limits is not None:
+            means = scaling.targets(limits(scaling.outputs(means)))
         return replace(self._compared(latent, means), loss=self.loss)
 
     def _compared(self, latent: Validation, predictions: Array) -> Validation:

@@ -18,7 +18,7 @@ import scipy.special
 
 from eigenfit._backend.rows import Block, MappedRows
 from eigenfit._data.sample import Sample
-from eigenfit._data.training_set import TrainingSet
+from eigenfit._data.training_set import TrainingSet, is_design
 from eigenfit._likelihoods.distributions import HurdleGamma, NegativeBinomial
 from eigenfit._likelihoods.likelihood import Calibrated, Likelihood, Process, target_validation
 from eigenfit._likelihoods.limits import Limits
@@ -160,9 +160,13 @@ class Tweedie(Likelihood):
         """Rescale the rates to the training total, and fit the distribution about them."""
         data, function = self.original, process.solution.function
         final = replace(self, link=self._balanced(process)) if self.has_constant else self
-        validation = by_row(data, final.validated(process.corrected))[0]
+        # Rare events would pass for a nugget, so one is sought only in a replicated experiment.
+        has_nugget = process.is_tuned and is_design(data.sample)
+        validation, known = by_row(data, final.validated(process.corrected), has_nugget=has_nugget)
+        if known is not None:
+            known = replace(known, means=np.maximum(known.means, self.link.low))
         predictor = Predictor(
-            data.scaling, function, process.bars, link=final.link, limits=self.limits
+            data.scaling, function, process.bars, known=known, link=final.link, limits=self.limits
         )
         scores = Scores.of(data, validation, bounds=predictor.bounds)
         if (expected := process.expected) is None:

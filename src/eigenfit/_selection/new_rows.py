@@ -188,10 +188,8 @@ class _Kinds:
         with suppress(InputError):
             latent = validator.left_out(structure.groups)
             error = self._error(latent) if structure.is_series else self._keep("groups", latent)
-            grouped, own = map(
-                validator.likelihood.validated, (latent, validator.solution.validation)
-            )
-            if not self.has_warned and is_much_worse(grouped, own):
+            grouped = validator.likelihood.validated(latent)
+            if not self.has_warned and is_much_worse(structure, grouped, self.scores, error):
                 warn_of_structure(structure, self.scores.metric, self.scores.error, error)
                 self.has_warned = True
 

@@ -14,12 +14,14 @@ from scipy.spatial.distance import squareform
 
 from eigenfit._backend.distances import squared_euclidean
 from eigenfit._backend.resources import FLOAT_BYTES
-from eigenfit._backend.rows import ArrayRows, read
+from eigenfit._backend.rows import ArrayRows, MappedRows, read
 from eigenfit._backend.threads import spans
+from eigenfit._data.sample import Sample
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._messages import Remedy, warn
 from eigenfit._solvers.held_out import Validation
 from eigenfit._types import Array
+from eigenfit._validation.scores import Scores
 
 _MUCH_LARGER = 1.5
 _MATERIAL = 0.05  # of the target's spread
@@ -44,10 +46,14 @@ class Structure(NamedTuple):
 
 def structures(data: TrainingSet) -> Iterator[Structure]:
     """Yield the groups that the user's rows suggest. Only rows in memory are examined."""
-    if not isinstance(data.source, ArrayRows):
+    source, resources = data.source, data.resources
+    while isinstance(source, MappedRows):  # such as labels that were spread over columns
+        source = source.source
+    if not isinstance(source, ArrayRows):
         return
-    X, resources = data.source.X, data.resources
-    is_own = [label.part is None for label in data.labels or ()]  # A calendar would only add jumps.
+    X = source.X
+    # A calendar would only add jumps.
+    is_own = [label.part is None for label in data.labels or ()][: X.shape[1]]
     most = min(_EXAMINED_ROWS, math.isqrt(resources.memory // (8 * FLOAT_BYTES)))
     size = min(len(X), most, resources.room_for(8 * X.shape[1]))
     chosen = np.sort(np.random.default_rng(0).choice(len(X), size, replace=False))
@@ -57,7 +63,8 @@ def structures(data: TrainingSet) -> Iterator[Structure]:
         return
     for sign in (_stations, _runs, _clusters):
         found = sign(X, scattered, columns)
-        if found and np.ptp(found.groups[data.sample.positions]):
+        groups = np.zeros(1) if found is None else found.groups[data.sample.positions]
+        if found and np.ptp(groups) and not _are_the_targets(groups, data.sample):
             yield found
 
 
@@ -91,16 +98,25 @@ def is_in_random_order(data: TrainingSet) -> bool:
     return True
 
 
-def is_much_worse(grouped: Validation, own: Validation) -> bool:
-    """Return whether the median group is predicted far worse than single rows are.
+def is_much_worse(structure: Structure, grouped: Validation, own: Scores, error: float) -> bool:
+    """Return whether groups, whose error is given, are far harder to predict than single rows.
 
-    The median ignores the first and the last group of a series, which are extrapolated.
+    A series goes by its median run, since its first and its last are extrapolated.
     """
-    losses, codes = grouped.losses, np.asarray(grouped.sample.groups)
-    weights = np.bincount(codes, grouped.sample.weights / grouped.sample.weights.mean())
-    typical = np.median(np.bincount(codes, losses.values)[weights > 0] / weights[weights > 0])
-    typical *= grouped.score / (losses.values.mean() or 1)
-    return bool(typical > max(_MUCH_LARGER**2 * own.score, _MATERIAL**2))
+    if structure.is_series:
+        losses, codes = grouped.losses.values, np.asarray(grouped.sample.groups)
+        sizes = np.bincount(codes)
+        typical = np.median(np.bincount(codes, losses)[sizes > 0] / sizes[sizes > 0])
+        error *= own.error_at(typical / (losses.mean() or 1)) / (own.error or 1)
+    return error > max(_MUCH_LARGER * own.error, _MATERIAL * own.baseline)
+
+
+def _are_the_targets(groups: Array, sample: Sample) -> bool:
+    """Return whether most of several targets, such as classes, vary mainly in one group each."""
+    squares = sample.weights[:, None] * (sample.y - np.average(sample.y, 0, sample.weights)) ** 2
+    by_group = np.zeros((groups.max() + 1, squares.shape[1]))
+    np.add.at(by_group, groups, squares)
+    return squares.shape[1] > 2 and bool(np.mean(2 * by_group.max(0) > by_group.sum(0)) > 0.5)
 
 
 def warn_of_structure(structure: Structure, metric: str, own: float, grouped: float) -> None:
