@@ -246,3 +246,46 @@ def test_a_refused_route_names_only_the_classifiers_settings():
     X, y, _ = draw(2000, 2)
     with pytest.raises(ValueError, match="Leave route at 'auto', or raise max_memory"):
         ef.SpectralClassifier(route="exact", max_memory="10MB").fit(X, y)
+
+
+@pytest.mark.parametrize("kernel", ["ard", "learned"])
+def test_probabilities_grow_less_sure_far_along_an_input_that_is_used(kernel):
+    rng = np.random.default_rng(0)
+    X = rng.random((300, 2))
+    y = X[:, 0] + 0.1 * rng.standard_normal(300) > 0.5
+    edge, far = (
+        ef.SpectralClassifier(kernel).fit(X, y).predict_proba([[0.95, 0.5], [20, 0.5]])[:, 1]
+    )
+    assert far < 0.95 < edge
+
+
+def test_a_class_of_no_weight_is_never_predicted_and_an_absent_one_is_accepted():
+    X = np.random.default_rng(0).random((90, 1))
+    y, weights = (3 * X[:, 0]).astype(int), {0: 1, 1: 0, 2: 1, 3: 5}
+    assert (
+        not ef.SpectralClassifier("ard", class_weight=weights)
+        .fit(X, y)
+        .predict_proba(X)[:, 1]
+        .any()
+    )
+
+
+def test_labels_in_a_list_boxed_booleans_and_missing_codes():
+    X, model = np.random.default_rng(0).random((40, 1)), ef.SpectralClassifier("ard")
+    with pytest.raises(ValueError, match="no label in row 39"):
+        model.fit(X, ["a"] * 20 + ["b"] * 19 + [np.nan])
+    boxed = (X[:, 0] > 0.5).astype(object)
+    assert model.fit(X, boxed).score(X, boxed) > 0.9
+    with pytest.warns(ef.EigenfitWarning, match="Left out the rows whose label is '-1'"):
+        model.set_params(missing=[-1]).fit(X, np.where(np.arange(40) < 5, -1, X[:, 0] > 0.5))
+    assert (model.classes_.tolist(), model.cv_rows_.min()) == ([0, 1], 5)
+
+
+def test_the_score_allows_for_the_kernel_having_seen_the_labels():
+    """On noise, a learned kernel makes its own rows look predictable."""
+    losses = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        model = ef.SpectralClassifier("learned").fit(rng.random((80, 30)), rng.random(80) < 0.5)
+        losses.append(model.cv_log_loss_ / model.cv_scores_["baseline"])
+    assert np.mean(losses) > 0.95

@@ -10,6 +10,7 @@ from eigenfit._cli.console import collecting_warnings, show, tell
 from eigenfit._cli.dataset import Source, writing
 from eigenfit._cli.fitting import importances, reasons, summary
 from eigenfit._estimators.base import Estimator, fitted_of, predict_rows
+from eigenfit._estimators.expectations import expectations
 from eigenfit._estimators.explaining import explain_rows, explanation_of
 from eigenfit._estimators.intervals import Quantiles, checked_coverage, checked_levels
 from eigenfit._estimators.labels import class_names
@@ -167,10 +168,11 @@ def describe(path: Path, *, as_json: bool) -> None:
         result |= {"importances": shares or None, "reasons": why, "warnings": warnings}
         show(result, as_json=True)
         return
+    del result["cv_scores"]  # The closing sentences give them.
     if shares:
         result["importances"] = [f"{name} {share:.1%}" for name, share in shares.items()]
     long = {
         name: spelled(value) for name, value in result.items() if isinstance(value, list | dict)
     }
-    show(result | long, as_json=False, remarks=why)
+    show(result | long, as_json=False, remarks=why, closing=expectations(fitted_of(model)))
     tell(f"Warning from the fit: {text}" for text in warnings)

@@ -32,6 +32,10 @@ _FLAGS = {
     "at": "--at",
     "crs": "--crs",
     "missing": "--missing",
+    "loss": "--loss",
+    "bounds": "--bounds",
+    "bounds=None": "--bounds none",
+    "horizon": "--horizon",
     "missing=()": "--missing none",
     "max_distance": "--max-distance",
     "samples": "--samples",
@@ -121,7 +125,13 @@ def _fits_a_line(value: object) -> bool:
     return is_numbers or isinstance(value, str | int | float)
 
 
-def show(result: dict[str, Any], *, as_json: bool, remarks: Mapping[str, str] = {}) -> None:
+def show(
+    result: dict[str, Any],
+    *,
+    as_json: bool,
+    remarks: Mapping[str, str] = {},
+    closing: Sequence[str] = (),
+) -> None:
     """Print a result as JSON, or as aligned lines of the entries that have a short value."""
     if as_json:
         print(json.dumps(result, default=str))
@@ -131,3 +141,5 @@ def show(result: dict[str, Any], *, as_json: bool, remarks: Mapping[str, str] = 
     for name, value in lines.items():
         line = f"{name:<{width}}  {spelled(value):<12}  {remarks.get(name, '')}"
         print(printable(line).rstrip())
+    if closing:
+        print("", *map(printable, closing), sep="\n")

@@ -13,6 +13,7 @@ from eigenfit._cli.console import show, tell
 from eigenfit._cli.dataset import Dataset, Source, writing
 from eigenfit._estimators.base import Estimator, adopt, fitted_of
 from eigenfit._estimators.classifier import SpectralClassifier
+from eigenfit._estimators.expectations import expectations
 from eigenfit._estimators.fitted import Fitted
 from eigenfit._estimators.gdp import GDPRegressor
 from eigenfit._estimators.harmonic import HarmonicRegressor
@@ -273,7 +274,8 @@ def fit(source: Source, request: Request, out: Path, report: Path | None, *, as_
 
             page = fit_page(model, data.X, data.y, target=data.target, notes=data.notices)
             report_file.write(page.encode())
-    show(summary(model) | {"rows": data.n_rows, "why": why, "saved": str(out)}, as_json=as_json)
+    result = summary(model) | {"rows": data.n_rows, "why": why, "saved": str(out)}
+    show(result, as_json=as_json, closing=expectations(fitted_of(model)))
 
 
 def _fit(model: Estimator, data: Dataset) -> list[str]:

@@ -23,6 +23,7 @@ from eigenfit._selection.series import time_basis
 from eigenfit._solvers.solution import Solution
 from eigenfit._types import Array
 from eigenfit._validation.dependence import warn_if_groups_are_few
+from eigenfit._validation.giveaways import giveaways
 
 _HUBER_ROUNDS = 5
 _SETTLED = 0.1  # the fall in held-out squared error under which a round of Huber's is the last
@@ -93,7 +94,7 @@ def record_of(outcome: Outcome, inputs: Inputs) -> Fitted:
         outcome.description,
         predictor,
         new_rows.scores,
-        outcome.choices | calibrated.choices,
+        outcome.choices | calibrated.choices | _giveaway_choice(data),
         outcome.evidence,
         inputs.target,
         inputs.preparation,
@@ -102,6 +103,11 @@ def record_of(outcome: Outcome, inputs: Inputs) -> Fitted:
         cv_kind=new_rows.kind,
         row_scores=None if new_rows.scores is scores else scores,
     )
+
+
+def _giveaway_choice(data: TrainingSet) -> dict[str, Choice]:
+    reason = "Each alone predicts the target almost perfectly. Check that it is known beforehand"
+    return {"giveaways": Choice(names, reason)} if (names := giveaways(data)) else {}
 
 
 def _extent(data: TrainingSet, fit: KernelFit) -> Array:

@@ -51,7 +51,7 @@ class Gaussian(Likelihood):
         return replace(self, original=original, data=data)
 
     def validated(self, latent: Validation) -> Validation:
-        return self._to_target(latent, *self._unbiased(latent))
+        return self._to_target(latent, *self._unbiased(latent, self.loss))
 
     def calibrated(self, process: Process) -> Calibrated:
         """Learn where the errors are larger, make the mean unbiased, and score each row."""
@@ -64,7 +64,9 @@ class Gaussian(Likelihood):
                 return latent
             return replace(latent, residuals=latent.residuals - noise.lift * factors)
 
-        link, limits = self._unbiased(lifted(own))
+        # A deviance would round off a ceiling too far, for the sake of the rows near zero.
+        has_ceiling = self.limits is not None and np.isfinite(self.limits.bounds[1]).any()
+        link, limits = self._unbiased(lifted(own), None if has_ceiling else self.loss)
         merged = self._to_target(lifted(process.corrected), link, limits)
         validation, known = by_row(data, merged, has_nugget=process.is_tuned)
         sizes = np.sqrt(factors[own.sample.index_of(latent_rows.sample)])
@@ -94,7 +96,7 @@ class Gaussian(Likelihood):
         warn_of_outliers(self.data, solution, latent_rows, sizes, is_log=is_log)
         return validation, ""
 
-    def _unbiased(self, latent: Validation) -> tuple[Link, Limits | None]:
+    def _unbiased(self, latent: Validation, loss: Loss | None) -> tuple[Link, Limits | None]:
         """Return the link and the limits that give the held-out predictions the right mean."""
         link = self.link
         if link.name is not None:
@@ -103,14 +105,13 @@ class Gaussian(Likelihood):
         if self.limits is None:
             return link, None
         free, scaling = self._to_target(latent, link, None), self.data.scaling
-        rows, has_ceiling = free.sample, np.isfinite(self.limits.bounds[1]).any()
+        rows = free.sample
 
-        def loss(means: Array) -> float:
-            own = None if has_ceiling else self.loss
-            return float(Validation.of(rows, scaling.targets(means), own).losses.values.mean())
+        def mean_loss(means: Array) -> float:
+            return float(Validation.of(rows, scaling.targets(means), loss).losses.values.mean())
 
         held_out, truth = scaling.outputs(free.predictions), scaling.outputs(rows.y)
-        return link, self.limits.fitted(held_out, truth, rows.weights, loss)
+        return link, self.limits.fitted(held_out, truth, rows.weights, mean_loss)
 
     def _to_target(self, latent: Validation, link: Link, limits: Limits | None) -> Validation:
         if link.name is None and limits is None:

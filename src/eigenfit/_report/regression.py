@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from eigenfit._estimators.base import Regressor, fitted_of, has_error_bars
+from eigenfit._estimators.expectations import expectations
 from eigenfit._estimators.fitted import Filtering, Fitted
 from eigenfit._estimators.harmonic import HarmonicRegressor, coefficient_errors
 from eigenfit._estimators.intervals import Quantiles, held_out_coverage
 from eigenfit._report import dates, maps, plots
+from eigenfit._report.counts import actual_against_expected, deviance_lead
 from eigenfit._report.given_rows import GivenRows
-from eigenfit._report.page import Block, Picture, Section, Table, render, rounded
+from eigenfit._report.page import Block, Bullets, Picture, Section, Table, render, rounded
 from eigenfit._report.plots import png
 from eigenfit._report.sections import (
     drivers_section,
@@ -36,7 +38,9 @@ def regressor_page(
     names, bounds = _target_names(target, y, sample.truth.shape[1]), _bounds(model, sample)
     sections = [
         warnings_section(fitted),
+        Section("What to expect", [Bullets(expectations(fitted))]),
         Section("How well it predicts", list(_accuracy(fitted, sample, names))),
+        Section("Actual against expected", list(actual_against_expected(fitted, names[0]))),
         Section("Over time", list(_over_time(model, sample, names[0], bounds))),
         Section("The map", list(maps.maps(model, sample, names[:_DRAWN_TARGETS]))),
         drivers_section(model, sample, names[0]),
@@ -46,7 +50,7 @@ def regressor_page(
         notes_section(fitted, notes),
         settings_section(fitted),
     ]
-    lead = _lead(fitted.scores, sample, names[0])
+    lead = deviance_lead(fitted, names[0]) or _lead(fitted.scores, sample, names[0])
     return render(f"A model of {target}", lead, _headlines(model, sample, bounds), sections)
 
 

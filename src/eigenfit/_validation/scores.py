@@ -31,6 +31,7 @@ class Scores:
     exposures: Array | None = None  # of the rows. The other arrays hold totals, and not rates
 
     metric: ClassVar = "RMSE"
+    guess: ClassVar = "the mean"  # what the baseline predicts
 
     @classmethod
     def of(
@@ -109,6 +110,7 @@ class ClassScores(Scores):
     """The validation of a classifier. A row's targets are 1 in its class, and otherwise 0."""
 
     metric: ClassVar = "log loss"
+    guess: ClassVar = "the shares of the classes"
 
     @property
     def error(self) -> float:
