@@ -54,7 +54,7 @@ def test_counts_are_fitted_predicted_scored_and_reported(claims, tmp_path):
 def test_bounds_and_losses_are_flags(claims):
     run(*FIT, "--kernel", "rbf", "--loss", "squared", "--bounds", ",50")
     assert (ef.load("model").loss_, ef.load("model").bounds_) == ("squared", (None, 50))
-    assert "on line" in run(*FIT, "--bounds", "0,2", status=2).replace(" in line", " on line")
+    assert "in line " in run(*FIT, "--bounds", "0,2", status=2)
     assert "--bounds must be" in run(*FIT, "--bounds", "3", status=2)
     assert "--robust means" in run(*FIT, "--robust", "--loss", "poisson", status=2)
     assert "--quantiles" in run("predict", "model", "claims.csv", "--quantiles", "50", status=2)

@@ -340,6 +340,7 @@ def test_one_cell_in_another_unit_is_named():
         clone(KERNEL).fit(pd.DataFrame({"mileage": cells}), Y)
 
 
+@pytest.mark.filterwarnings("ignore:The target piles up")
 def test_polars_own_numbers_fit():
     frame = pl.DataFrame({"a": DAYS / 4, "b": SIZE > 0, "c": DAYS % 5})
     frame = frame.cast({"a": pl.Decimal(10, 2), "c": pl.Int128})

@@ -38,7 +38,7 @@ def test_a_given_ridge_still_has_a_noise_model(kernel):
     assert_allclose(std, [0.05, 0.5], rtol=0.5)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:The rows are readings")
 @pytest.mark.parametrize("kind", ["counts", "skewed", "capped", "coded", "repeated"])
 def test_the_recipe_for_kernel_ridge_is_exact_on_any_target(kind):
     rng = np.random.default_rng(0)

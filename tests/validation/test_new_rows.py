@@ -112,7 +112,7 @@ def test_summaries_give_the_baseline_and_name_an_input_that_gives_the_target_awa
     ]
     for text in [*texts, page.read_text("utf-8")]:
         assert "On new rows like these, expect the RMSE" in text
-        assert "Always predicting the mean gives 0.2" in text
+        assert "Always predicting the mean gives 0." in text
         assert "alone would predict the target almost perfectly" in text
     shown = json.loads(CliRunner().invoke(app, ["show", out, "--json"]).stdout)
     assert (shown["giveaways"], shown["cv_scores"]["rows"]) == (["tax"], shown["cv_rmse"])

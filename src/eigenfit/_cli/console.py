@@ -12,7 +12,7 @@ from typing import Any
 
 import typer
 
-from eigenfit._messages import Advice, EigenfitWarning, Remedy, printable, spelled
+from eigenfit._messages import Advice, EigenfitWarning, InputError, Remedy, printable, spelled
 
 _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 # A remedy whose setting is neither here nor a flag is for Python alone, and is left out.
@@ -79,7 +79,10 @@ def collecting_warnings(
     messages: list[str] = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", EigenfitWarning)
-        yield messages
+        try:
+            yield messages
+        except InputError as error:  # It names rows as the warnings do.
+            raise ValueError(worded(error, parameters, place)) from None
     messages += dict.fromkeys(f"Warning: {worded(w.message, parameters, place)}" for w in caught)
 
 

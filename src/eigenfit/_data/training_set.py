@@ -4,6 +4,7 @@ A solver sizes its matrices by the limit. The sample may take a small allowance 
 takes past that, as with thousands of columns or targets, is withheld from the solver.
 """
 
+import zlib
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -132,6 +133,13 @@ class TrainingSet:
     def distinct(self) -> int:
         """The number of distinct rows, estimated unless the sample holds them all."""
         return -(-self.count * len(self.sample) // int(self.sample.copies.sum()))
+
+    @property
+    def fingerprint(self) -> int:
+        """A checksum of the scaled targets and the weights, whatever the order of the rows."""
+        sample = self.sample
+        values = np.column_stack([sample.y, sample.weights]).astype(np.float32)
+        return zlib.crc32(np.sort(values, axis=0).tobytes())
 
     def head(self, size: int) -> "TrainingSet":
         """The first rows of the sample, as a training set of their own."""

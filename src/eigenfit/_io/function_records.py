@@ -186,14 +186,19 @@ def _tilted(node: Node, d: int, targets: int) -> Tilted:
     return Tilted(function, node["centre"].floats(d), node["slopes"].floats(d, targets))
 
 
-@FUNCTIONS.record("moderated", Moderated, "function posterior usual unit")
+@FUNCTIONS.record("moderated", Moderated, "function posterior usual amplitude spread extent")
 def _moderated(node: Node, d: int, targets: int) -> Moderated:
     function, posterior = (
         FUNCTIONS.read(node["function"], d, targets),
         _posterior(node["posterior"], d),
     )
     return Moderated(
-        function, posterior, node["usual"].number(low=0), node["unit"].number(low=POSITIVE)
+        function,
+        posterior,
+        node["usual"].number(low=0),
+        node["amplitude"].number(low=POSITIVE),
+        node["spread"].number(low=1),
+        node["extent"].floats(2, d),
     )
 
 
@@ -260,7 +265,7 @@ def _kernel_bars(node: Node, d: int, targets: int) -> KernelBars:
 @VALUES.record(
     "learned_kernel",
     LearnedKernel,
-    "kernel slopes scaling width target_transform power noise optimism labels",
+    "kernel slopes scaling width target_transform power noise fingerprint optimism labels",
     name=str,
 )
 def _learned_kernel(node: Node) -> LearnedKernel:
@@ -276,6 +281,7 @@ def _learned_kernel(node: Node) -> LearnedKernel:
         target_transform=node["target_transform"].optional(Node.one_of, ["log"]),
         power=node["power"].optional(Node.number, low=0, high=1.99) or 0.0,
         noise=node["noise"].optional(Node.number, low=POSITIVE),
+        fingerprint=node["fingerprint"].optional(Node.integer),
         optimism=node["optimism"].number(low=1),
         labels=node["labels"].optional(_labels, width),
     )

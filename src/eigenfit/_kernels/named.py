@@ -36,7 +36,8 @@ class LearnedKernel(str):
     width: int  # of the rows before scaling, which drops constant columns
     target_transform: str | None
     power: float  # of the Tweedie likelihood that it was learned under, or else 0
-    noise: float | None  # that was learned with it, as a ridge
+    noise: float | None  # that was learned with it, as a ridge,
+    fingerprint: int | None  # and the checksum of the targets which that suits
     optimism: float  # how much it shrinks the held-out residuals of the rows that taught it
     labels: Labels | None  # of the rows before scaling, if they had names
 

@@ -132,7 +132,10 @@ class Probit(Likelihood):
         validation = Validation.of(rows, probabilities, log_losses)
         posterior, noise = cast(Posterior, cast(KernelBars, process.bars).posterior), solution.alpha
         usual = float(np.quantile(replace(posterior).variance(rows.X[-_PROBES:]), _USUAL))
-        function = Moderated(solution.function, posterior, usual, noise * link.spread**2)
+        extent = np.array([self.data.sample.X.min(axis=0), self.data.sample.X.max(axis=0)])
+        is_coded = self.data.level_counts > 0  # An unknown level is no extrapolation.
+        extent += np.outer([-1, 1], is_coded * (1 + np.ptp(extent, axis=0)))
+        function = Moderated(solution.function, posterior, usual, 1 / noise, link.spread, extent)
         return Calibrated(
             Predictor(self._scaling, function, link=link),
             self.scores(replace(validation, folds=solution.validation.folds)),

@@ -106,17 +106,25 @@ class Moderated:
 
     A probit's probability is Φ(mean / √(1 + variance)). The softmax has allowed for the variance
     of a usual row, so only the excess counts here. It comes from a posterior on a few landmarks.
+    Held-out rows vouch for no trend beyond their range, so what a mean gains there counts as its
+    standard deviation too.
     """
 
     function: Function
     posterior: Posterior
     usual: float  # a high variance of that posterior among the training rows
-    unit: float  # the excess that doubles the variance which the softmax allows for
+    amplitude: float  # of the kernel, over the probit's noise
+    spread: float  # the standard deviation that the softmax allows for
+    extent: Array  # (2, columns): the range of the training rows
 
     @property
     def size(self) -> int:
         return max(self.function.size, 2 * self.posterior.floats_per_row)
 
     def __call__(self, X: Array) -> Array:
-        excess = np.maximum(self.posterior.variance(X) - self.usual, 0)
-        return np.asarray(self.function(X) / np.sqrt(1 + excess / self.unit)[:, None])
+        means, inside = self.function(X), X.clip(*self.extent)
+        excess = self.amplitude * np.maximum(self.posterior.variance(X) - self.usual, 0)
+        variances = np.repeat(excess[:, None], means.shape[1], axis=1)
+        if (is_beyond := (inside != X).any(axis=1)).any():
+            variances[is_beyond] += (means[is_beyond] - self.function(inside[is_beyond])) ** 2
+        return np.asarray(means / np.sqrt(1 + variances / self.spread**2))

@@ -103,8 +103,7 @@ def select_model(options: Candidates, settings: KernelSettings) -> Model:
     |            | On a sphere of another dimension, the named kernels                        |
     | Trend      | Linear with "ard" and on a map; otherwise a constant, and a line in time   |
     """
-    first = options.likelihoods[0]
-    data = first.original
+    data = options.likelihoods[0].original
     if not (families := _families(data, settings.kernel)):
         return _with_given_kernel(options, settings)
 
@@ -125,7 +124,7 @@ def select_model(options: Candidates, settings: KernelSettings) -> Model:
     phrases = (_phrase(family, each) for family in order for each in options.likelihoods)
     name, reason = preferred({name: named[name].losses for name in phrases if name in named})
 
-    winner, additive = named[name], _additive(options, settings)
+    winner, (first, additive) = named[name], _additive(options, settings)
     if additive:  # Rare events need many rows, so this comparison takes the whole sample.
         losses = {_phrase(ADDITIVE, first): additive.losses_on_sample(first)}
         name, reason = preferred(
@@ -169,15 +168,17 @@ def _learner(family: str, likelihood: Likelihood, settings: KernelSettings) -> L
     return Learner.of(family, likelihood, settings.fit_intercept, basis)
 
 
-def _additive(options: Candidates, settings: KernelSettings) -> TrainedKernel | None:
+def _additive(
+    options: Candidates, settings: KernelSettings
+) -> tuple[Likelihood, TrainedKernel | None]:
     """Return the additive kernel, unless it would draw stripes on a map or stand still in time."""
-    likelihood = options.likelihoods[0]
+    likelihood, model = options.additive or (options.likelihoods[0], None)
     data, is_open = likelihood.data, settings.kernel == "auto" and settings.trend != "constant"
-    if not (options.additive and is_open) or data.scaling.geometry.is_map or time_basis(data):
-        return None
-    kernel, slopes, noise = options.additive.as_kernel()
+    if not (model and is_open) or data.scaling.geometry.is_map or time_basis(data):
+        return likelihood, None
+    kernel, slopes, noise = model.as_kernel()
     trend = Trend(settings.fit_intercept, slopes)
-    return TrainedKernel.of(likelihood, kernel, trend, noise, is_final=True)
+    return likelihood, TrainedKernel.of(likelihood, kernel, trend, noise, is_final=True)
 
 
 def _with_given_kernel(options: Candidates, settings: KernelSettings) -> Model:

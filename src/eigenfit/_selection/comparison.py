@@ -11,7 +11,7 @@ from eigenfit._solvers.held_out import Losses
 _TIE = 0.01  # of the loss: a smaller gain is worth nothing, however sure
 
 
-def preferred(options: Mapping[str, Losses], standard_errors: float = 1) -> tuple[str, str]:
+def preferred(options: Mapping[str, Losses]) -> tuple[str, str]:
     """Return the first option that is within one standard error of the best, and the reason.
 
     This is Breiman's rule. Options run from the one to keep if the data cannot tell them apart.
@@ -22,7 +22,7 @@ def preferred(options: Mapping[str, Losses], standard_errors: float = 1) -> tupl
             best = name
     for name, losses in options.items():
         excess, standard_error = _excess(losses, options[best])
-        if name != best and excess <= max(standard_errors * standard_error, _TIE):
+        if name != best and excess <= max(standard_error, _TIE):
             return name, f"Held-out rows cannot tell it from {best}, so it is kept as the default"
         if name == best:
             break

@@ -4,16 +4,15 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from eigenfit._kernels.named import LearnedKernel
-from eigenfit._likelihoods.likelihood import Likelihood, Process, settled
+from eigenfit._likelihoods.likelihood import Process, settled
 from eigenfit._selection.auto import KernelSettings, Model, select_model
-from eigenfit._selection.comparison import preferred
+from eigenfit._selection.learning import screening
 from eigenfit._selection.likelihoods import Candidates
 from eigenfit._selection.routes import RouteRequest
 from eigenfit._selection.search import Candidate, Trial, Tried, candidates, is_settled, search
 from eigenfit._solvers.exact import ExactSolver
 from eigenfit._solvers.precision import in_fastest_precision
 from eigenfit._solvers.solution import Route, Solution
-from eigenfit._solvers.spectrum import Ridge, exact_rows_within
 from eigenfit._solvers.tuning import FilterChoice
 
 _OPEN_RIDGE = FilterChoice("ridge")
@@ -80,24 +79,21 @@ def fit_kernel_model(options: Candidates, settings: FitSettings) -> KernelFit:
 
 
 def _learned_noise(model: Model, candidate: Candidate) -> float | None:
-    """Return the noise that was learned with the kernel, if it suits these rows.
+    """Return the noise that was learned with the kernel.
 
-    That of a given kernel is kept unless a ridge that is tuned on a few rows predicts them better.
+    A kernel that was learned on other rows or targets gets a ridge tuned on the screening rows.
     """
     if model.final is not None:
         return model.final.trained.noise
     kernel, data = model.kernels[0], model.likelihood.data
-    if not isinstance(kernel, LearnedKernel) or kernel.noise is None or data.groups is not None:
+    if not isinstance(kernel, LearnedKernel) or data.groups is not None:
         return None
-    size = min(data.resources.effort.screening_group_rows, exact_rows_within(data.resources))
-    few: Likelihood = model.likelihood.head(size)
-    tuned = few.solver(ExactSolver(few.data, _OPEN_RIDGE, model.trend))
-    stored = few.solver(ExactSolver(few.data, _OPEN_RIDGE, model.trend, kernel.noise))
-    solvers = {"stored": stored.fixed(Ridge(kernel.noise), few.data), "tuned": tuned}
-    losses = {
-        name: each.solve(candidate.kernel).validation.losses for name, each in solvers.items()
-    }
-    return kernel.noise if preferred(losses, standard_errors=2)[0] == "stored" else None
+    if kernel.noise is not None and kernel.fingerprint == model.likelihood.original.fingerprint:
+        return kernel.noise
+    few = screening(model.likelihood)
+    if len(few.data.sample) == data.distinct:
+        return None
+    return few.solver(ExactSolver(few.data, _OPEN_RIDGE, model.trend)).solve(candidate.kernel).alpha
 
 
 def _is_on_all_rows(solution: Solution | None, route: Route) -> bool:

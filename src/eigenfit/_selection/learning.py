@@ -83,6 +83,7 @@ class TrainedKernel:
             target_transform=target_transform(likelihood),
             power=likelihood.power,
             noise=self.noise,
+            fingerprint=likelihood.original.fingerprint,
             optimism=optimism,
             labels=data.labels,
         )

@@ -61,7 +61,7 @@ class Candidates:
     likelihoods: list[Likelihood]
     reason: str = ""  # why there is only one
     reserve: Callable[[], Likelihood] | None = None  # the log, for errors that turn out to grow
-    additive: AdditiveModel | None = None  # the fit from which a Tweedie likelihood starts
+    additive: tuple[Tweedie, AdditiveModel] | None = None  # a likelihood, and its starting fit
     piles: Array | None = None  # (2, targets): the bounds that were found, or infinity
     scoring_power: float = 0.0  # of the deviance, if the target is a count or an amount
 
@@ -92,7 +92,7 @@ def likelihoods_to_try(data: TrainingSet, settings: TargetSettings) -> Candidate
         tweedie = Tweedie.of(
             data, model.power, rates, limits_of_rate, model, has_constant=settings.fit_intercept
         )
-        found = replace(found, likelihoods=[tweedie], additive=model)
+        found = replace(found, likelihoods=[tweedie], additive=(tweedie, model))
         if is_tweedie:
             return found
         if isinstance(settings.kernel, LearnedKernel):
@@ -100,7 +100,10 @@ def likelihoods_to_try(data: TrainingSet, settings: TargetSettings) -> Candidate
     settings = replace(settings, target_transform=None) if powers else settings
     others = _gaussians(data, summary, settings, limits, rates.loss)
     reason = "" if powers else others.reason
-    return replace(found, likelihoods=[*found.likelihoods, *others.likelihoods], reason=reason)
+    order = -1 if np.isfinite(bounds[1]).any() else 1  # A log link suits a ceiling badly.
+    return replace(
+        found, likelihoods=[*found.likelihoods, *others.likelihoods][::order], reason=reason
+    )
 
 
 def _require_counts(summary: TargetSummary, settings: TargetSettings) -> None:

@@ -149,7 +149,10 @@ def score_new_rows(
             latent = replace(whole.solution, validation=whole.left_out(structure.groups))
             tracks = whole.likelihood.validated(Process(latent, optimism=process.optimism).inflated)
             kind, scores = "groups", whole.likelihood.scores(tracks)
-            kinds.add(kind, structure.groups, latent.validation if quick is whole else None)
+            own = whole.solution
+            kinds.widening = (
+                Widening.of(own.validation, latent.validation, own.alpha) or kinds.widening
+            )
             kinds.errors[kind] = scores.error
             break
         kinds.add_structure(structure)
@@ -170,17 +173,10 @@ class _Kinds:
     widening: Widening | None = None
     has_warned: bool = False
 
-    def add(
-        self,
-        key: str,
-        groups: Array | None,
-        latent: Validation | None = None,
-        *,
-        widens: bool = True,
-    ) -> None:
+    def add(self, key: str, groups: Array | None, *, widens: bool = True) -> None:
         """Score these groups, unless there is no room to. Of two under one key, keep the larger."""
         with suppress(InputError):
-            self._keep(key, latent or self.validator.left_out(groups), widens=widens)
+            self._keep(key, self.validator.left_out(groups), widens=widens)
 
     def add_structure(self, structure: Structure) -> None:
         """Score groups that were found, and warn of the first that are far harder to predict."""
@@ -197,7 +193,13 @@ class _Kinds:
         error, own = self._error(latent), self.validator.solution
         self.errors[key] = max(error, self.errors.get(key, 0))
         if widens and own.validation.sample.groups is None:
-            options = filter(None, [self.widening, Widening.of(own.validation, latent, own.alpha)])
+            options = filter(
+                None,
+                [
+                    self.widening,
+                    Widening.of(own.validation, latent, own.alpha, self.validator.scored),
+                ],
+            )
             self.widening = max(options, key=lambda each: each.factor, default=None)
         return error
 
