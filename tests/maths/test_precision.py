@@ -75,6 +75,14 @@ def test_a_sum_matches_its_formula_in_either_precision(n, m, targets, is_rounded
     assert_allclose(part, K[some].T @ coefficients[some], atol=10 * tolerance)
 
 
+@pytest.mark.parametrize("n", [1, 70, 300])
+def test_the_gram_matrix_of_a_sum_and_its_upper_triangle(n):
+    X = table(n, 0, 0)[0]
+    assert_allclose(TRENDED.gram(X), formula(X, X), atol=1e-13)
+    TRENDED.against(X, "float32").fill_upper(upper := np.zeros((n, n), np.float32))
+    assert_allclose(upper, np.triu(formula(X, X)), atol=1e-6)
+
+
 @pytest.mark.parametrize(("n", "count"), [(1, 1), (7, 16), (96, 17), (241, 3), (500, 40)])
 def test_the_packed_solve_matches_lapack(n, count):
     X, new = table(n, 0, 0)[0], table(count, 0, 1)[0]

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from eigenfit._backend.basis import Basis
+from eigenfit._backend.linalg import mirror_lower
 from eigenfit._backend.threads import spans
 from eigenfit._backend.tolerances import NEGATIVE_EIGENVALUE
 from eigenfit._kernels.feature_map import FeatureMap
@@ -63,6 +64,10 @@ class Kernel(ABC):
         self.against(X).fill_upper(out)
 
     def gram(self, X: Array) -> Array:
+        """Return the matrix k(X, X)."""
+        if self.n_terms > 1 and len(X) > _STRIP_ROWS:  # Mirroring is quicker than several terms.
+            self.fill_upper(X, gram := np.zeros((len(X), len(X))))
+            return mirror_lower(gram.T).T
         gram = self(X, X)
         if not self.is_positive:
             asymmetry = np.abs(gram - gram.T).max()
