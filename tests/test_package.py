@@ -45,6 +45,12 @@ print(*sys.modules)
     assert not {"numba", "sklearn", "polars", "matplotlib", "numpy"} & set(python(code).split())
 
 
+def test_loading_a_model_imports_no_reader_of_files():
+    path = ROOT / "tests" / "fixtures" / "v3" / "frame.eigenfit"
+    code = f"import sys, eigenfit; eigenfit.load({str(path)!r}); print(*sys.modules)"
+    assert not {"polars", "matplotlib", "sklearn.metrics"} & set(python(code).split())
+
+
 def test_a_second_run_compiles_nothing(tmp_path):
     code = """
 from numba.core import event

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 Missing: TypeAlias = Sequence[float | str] | None  # the codes that mean a blank
+MOST_CLASSES = 100
 BLANK = "blank"  # the `part` of a column that is 1 where its input is blank
 
 

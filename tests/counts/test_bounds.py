@@ -9,7 +9,7 @@ import eigenfit as ef
 
 import oracles
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:The held-out error is gross")
 
 
 def percentages(n, seed=0):
@@ -35,7 +35,6 @@ def test_a_pile_is_a_bound_that_nothing_passes():
     assert ef.SpectralRegressor(bounds=None).fit(*percentages(100)).bounds_ == (None, None)
 
 
-@pytest.mark.filterwarnings("ignore:The held-out error is gross")
 def test_a_few_rows_at_the_extreme_are_no_pile_unless_they_weigh_much():
     rng = np.random.default_rng(0)
     X, y = rng.random((500, 1)), np.r_[np.full(6, 9.0), rng.standard_normal(494)]

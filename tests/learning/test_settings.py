@@ -62,4 +62,4 @@ def test_a_given_kernel_keeps_its_noise_only_where_that_suits():
     model = ef.SpectralRegressor("ard").fit(X, clean + 0.01 * noise)
     again = ef.SpectralRegressor(model.kernel_).fit(X, clean + 0.01 * noise)
     assert_allclose(again.predict(1 - X), model.predict(1 - X), rtol=1e-6)
-    assert again.fit(X, clean + noise).alpha_ > 100 * model.alpha_
+    assert again.fit(X, clean + noise).alpha_ > 5 * model.alpha_

@@ -8,7 +8,6 @@ from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 
 from eigenfit._arguments import choice, number
 from eigenfit._backend.arrays import is_dask
@@ -111,7 +110,7 @@ class SpectralClassifier(ExplainingMixin, ClassifierMixin, Estimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of the rows whose class is predicted correctly."""
         is_right = np.asarray(self.predict(X)) == np.ravel(y)
-        return float(accuracy_score(np.ones_like(is_right), is_right, sample_weight=sample_weight))
+        return float(np.average(is_right, weights=sample_weight))
 
     def _record(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Fitted:
         classes, codes = class_codes(y)

@@ -13,9 +13,8 @@ from eigenfit._data.training_set import blanks_among
 from eigenfit._estimators.fitted import Fitted
 from eigenfit._estimators.inputs import missing_codes
 from eigenfit._messages import InputError, Remedy, listed, warn
-from eigenfit._tables.classes import MOST_CLASSES
 from eigenfit._tables.labels import label
-from eigenfit._types import Array, Missing
+from eigenfit._types import MOST_CLASSES, Array, Missing
 
 _FEW_ROWS = 2
 _REGRESSOR = (

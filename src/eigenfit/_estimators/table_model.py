@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,10 +21,12 @@ from eigenfit._estimators.labels import class_names
 from eigenfit._messages import warn
 from eigenfit._tables import frames
 from eigenfit._tables.encoder import encoder_of
-from eigenfit._tables.predictions import Predict, Predictions
 from eigenfit._tables.preparation import Preparation
 from eigenfit._tables.table import Table, batch_rows
 from eigenfit._types import Array
+
+if TYPE_CHECKING:  # It imports Polars, which a model that is served from dicts does not need.
+    from eigenfit._tables.predictions import Predict, Predictions
 
 
 class TableModel(BaseEstimator):
@@ -84,9 +86,11 @@ class TableModel(BaseEstimator):
         return np.asarray(model_inputs(self.preparation, encoder.matrix(values)))
 
     def predictions(
-        self, table: Table, predict: Predict, n_outputs: int, outcomes: Sequence[str] = ()
-    ) -> Predictions:
+        self, table: Table, predict: "Predict", n_outputs: int, outcomes: Sequence[str] = ()
+    ) -> "Predictions":
         """Apply `predict`, which takes rows as `estimator` does, to a file batch by batch."""
+
+        from eigenfit._tables.predictions import Predictions
 
         def of_batch(X: Array) -> Array:
             with listening(None):  # The table's own progress bar covers this.

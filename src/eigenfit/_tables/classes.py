@@ -12,9 +12,8 @@ from eigenfit._tables.cells import as_text, is_number
 from eigenfit._tables.labels import Levels, coded, folded, key_of, label, label_counts
 from eigenfit._tables.preparation import CategoryInput, Quantity
 from eigenfit._tables.table import Table
-from eigenfit._types import Array
+from eigenfit._types import MOST_CLASSES, Array
 
-MOST_CLASSES = 100
 _MOST_RARE = 20
 _OUTCOMES = ("none", "-")  # Blanks in an input, but as labels they stand beside "mild" or "+".
 _BOOLEANS = {"false": False, "true": True}

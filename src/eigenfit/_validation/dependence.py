@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial import KDTree
 from scipy.spatial.distance import squareform
 
@@ -195,6 +194,8 @@ def _is_steady(steps: Array, factor: float = 5) -> bool:
 
 def _clusters(X: Array, scattered: Array, columns: Array) -> Structure | None:
     """Single linkage, cut at its widest gap. Categories and their codes are no clusters."""
+    from scipy.cluster.hierarchy import fcluster, linkage
+
     levels = np.array([len(np.unique(column)) for column in scattered.T])
     is_code = (levels < 20) & (scattered == np.rint(scattered)).all(axis=0)
     columns = columns[((levels >= _FEWEST_GROUPS) & ~is_code)[columns]]
