@@ -17,6 +17,7 @@ ALL = [
     "tables",
     "large",
     "classes",
+    "counts",
     "globe",
     "maps",
     "forecasts",

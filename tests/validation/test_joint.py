@@ -191,6 +191,6 @@ def test_older_files_give_a_covariance(path):
 
 
 def test_an_older_file_that_does_not_hold_its_noise_says_so():
-    path = FIXTURES / "v1/harmonic.eigenfit"
+    path = FIXTURES / "v2/replicates.eigenfit"
     with pytest.raises(ValueError, match=r"does not hold its noise.*Fit it again"):
         ef.load(path).sample_y(promised(path)[0])

@@ -166,7 +166,7 @@ def coefficient_errors(model: HarmonicRegressor) -> Array:
     predictor = fitted_of(model).predictor
     ready_variance(model, predictor, Resources.of(model.max_memory))
     scale = predictor.scaling.y_scale.item()
-    variances = coefficient_variances(predictor.variance, (model.noise_std_ / scale) ** 2)
+    variances = coefficient_variances(predictor.variance)
     return np.asarray(scale * np.sqrt(variances))
 
 

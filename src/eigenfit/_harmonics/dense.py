@@ -34,21 +34,21 @@ class HarmonicVariance(ErrorBars):
     mean: Array  # of each harmonic past the constant, over the sites
     factor: Array  # factor @ factor.T is the coefficients' covariance
     floor: float  # the noise, and the uncertainty of the overall level
-    level: float | None = None  # that uncertainty alone, which formats 1 and 2 do not hold
+    level: float  # that uncertainty alone
 
     @property
     def size(self) -> int:
         return self.basis.size
 
     @property
-    def noise_variance(self) -> Array | None:
-        return None if self.level is None else np.array([self.floor - self.level])
+    def noise_variance(self) -> Array:
+        return np.array([self.floor - self.level])
 
     @cached_property
     def _root(self) -> Array:
         """A square root of the covariance of all the coefficients, the constant's included."""
         root = np.pad(self.factor, ((1, 0), (0, 1)))
-        root[0] = np.append(-self.mean @ self.factor, np.sqrt(self.level or 0))
+        root[0] = np.append(-self.mean @ self.factor, np.sqrt(self.level))
         return root
 
     def latent(self, X: Array) -> Array:
@@ -56,7 +56,7 @@ class HarmonicVariance(ErrorBars):
         return np.asarray(np.einsum("ij,ij->i", spread, spread))
 
     def total(self, X: Array, latent: Array) -> Array:
-        return self.floor - (self.level or 0) + latent[:, None]
+        return self.floor - self.level + latent[:, None]
 
     def covariance(self, X: Array) -> Array:
         spread = self.basis.apply(self._root, X)
@@ -172,12 +172,12 @@ def by_degree_and_order(values: Array, normalization: Normalization) -> Array:
     return table
 
 
-def coefficient_variances(variance: Function | None, noise: float) -> Array:
+def coefficient_variances(variance: Function | None) -> Array:
     """Return the variance of each coefficient, in the column order of `Harmonics`."""
     if isinstance(variance, Posterior):
         return variance.coefficient_variances()
     if not isinstance(variance, HarmonicVariance):
         raise ValueError("This model holds no covariance for its coefficients. Fit it again.")
-    # As version 1 files hold it. The constant's error is that of the level and of all the others.
-    level = max(variance.floor - noise, 0) + np.sum((variance.mean @ variance.factor) ** 2)
+    # The constant's error is that of the level and of all the others.
+    level = variance.level + np.sum((variance.mean @ variance.factor) ** 2)
     return np.append(level, np.sum(variance.factor**2, axis=1))

@@ -26,6 +26,7 @@ from eigenfit._harmonics.dense import HarmonicVariance
 from eigenfit._harmonics.synthesis import Field
 from eigenfit._io.column_records import read_array_columns
 from eigenfit._io.fit_records import read_fitted
+from eigenfit._io.legacy import with_level
 from eigenfit._io.schema import (
     BASES,
     FUNCTIONS,
@@ -191,7 +192,7 @@ def _harmonic_variance(node: Node, d: int, targets: int) -> HarmonicVariance:
         node["mean"].floats(basis.size - 1),
         node["factor"].floats(basis.size - 1, None),
         floor := node["floor"].number(low=0),
-        node["level"].optional(Node.number, low=0, high=floor),
+        node["level"].optional(Node.number, low=0, high=floor) or 0.0,
     )
 
 
@@ -253,6 +254,11 @@ def _harmonic_regressor(node: Node) -> HarmonicRegressor:
     degree.require(is_same, "be that of the coefficients")
     is_same = not isinstance(variance, Posterior) or variance.degree == degree.integer()
     degree.require(is_same, "be that of the variance")
+    if (
+        isinstance(variance, HarmonicVariance)
+        and node["fitted"]["predictor"]["variance"]["level"].value is None
+    ):
+        fitted = with_level(fitted, variance, node["fitted"]["choices"]["noise_std"]["value"])
     adopt(model, fitted)
     return model
 

@@ -3,7 +3,7 @@
 They give the predictions and the error bars that those models had, and can be saved again.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any
@@ -12,6 +12,8 @@ import numpy as np
 import scipy.special
 
 from eigenfit._data.scaling import Scaling
+from eigenfit._estimators.fitted import Fitted
+from eigenfit._harmonics.dense import HarmonicVariance
 from eigenfit._io.function_records import read_posterior
 from eigenfit._io.schema import LINKS, VALUES, VARIANCES, Node
 from eigenfit._io.target_records import read_exponential
@@ -149,3 +151,10 @@ class ScoresWithoutStds(Scores):
             )
 
         return quantiles
+
+
+def with_level(fitted: Fitted, bars: HarmonicVariance, noise_std: Node) -> Fitted:
+    """Split the noise from the uncertainty of the level, which formats 1 and 2 hold as one sum."""
+    noise = (noise_std.number(low=0) / fitted.predictor.scaling.y_scale.item()) ** 2
+    bars = replace(bars, level=max(bars.floor - noise, 0.0))
+    return replace(fitted, predictor=replace(fitted.predictor, variance=bars))

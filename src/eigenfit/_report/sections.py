@@ -18,7 +18,7 @@ from eigenfit._report.privacy import GROUP_ROWS, NAMED_ROWS, without_days, witho
 from eigenfit._tables.calendar import PERIODS
 from eigenfit._tables.encoder import encoded_alone
 from eigenfit._tables.preparation import CategoryInput, DateInput, Input
-from eigenfit._types import BLANK, Array
+from eigenfit._types import Array
 from eigenfit._validation.explanation import Explanation
 
 _LISTED, _DRAWN = 12, 4  # inputs in the table of importances, and those whose effects are drawn
@@ -144,7 +144,7 @@ def _calendar_curves(
     """Yield the partial dependence on the date itself, and on each of its cycles, separately."""
     columns = explanation.examples[:, explanation.input_index == index]
     for k, part in enumerate((None, *kind.parts)):
-        if part != BLANK:
+        if part is None or part in PERIODS:
             grid = _grid(columns[:, k].round(6))
             means = explanation.partial_dependence(index, grid[:, None], slice(k, k + 1))
             yield part, (grid, means[:, output])
