@@ -118,7 +118,7 @@ def _merit(
     body = records[1:][-20:] or records
     is_regular = len(fitting) > 0.6 * (len(rows) - fitting[0])
     has_values = sum(bool(record.values) for record in body) > len(body) / 2
-    splits_gaps = not all(any("  " in cell for cell in record.cells) for record in body)
+    splits_gaps = not all(any("  " in record.cells[j] for j in record.words) for record in body)
     has_header = any(len(r.words) > len(body[-1].words) for r in records[:_TITLE_RECORDS])
     has_only_values = not any(record.words for record in body)
     return is_regular, has_values, splits_gaps, has_header, has_only_values, fitting[0] == 0
