@@ -14,12 +14,12 @@ BLANK = "blank"  # the `part` of a column that is 1 where its input is blank
 
 
 class Label(NamedTuple):
-    """What a column of a model's matrix holds. With only a name, that is the input's value."""
+    """What a column of a model's matrix holds. A label with only a name is the input's value."""
 
     name: str  # of its input
-    level: str | None = None  # 1 for this level of a category, and otherwise 0; or a site's axis
+    level: str | None = None  # the level that the column marks with 1, or a site's axis
     part: str | None = None  # something derived from the value, such as whether it is blank
-    levels: tuple[str, ...] = ()  # the position of the row's level among these, or else −1
+    levels: tuple[str, ...] = ()  # the column holds a position among these levels, or −1
     is_time: bool = False  # the value is a date, in days
 
 

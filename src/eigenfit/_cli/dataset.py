@@ -87,6 +87,8 @@ def _check_installed(client: Any, address: str) -> None:
 
 @dataclass(frozen=True)
 class Dataset:
+    """A training file as arrays, with the preparation that made them and the notices to show."""
+
     X: Any
     y: Any
     weights: Any
@@ -99,7 +101,7 @@ class Dataset:
 
     @property
     def n_rows(self) -> int:
-        """Those of positive weight."""
+        """The number of rows whose weight is positive."""
         return self.summary.count
 
     @property
@@ -123,7 +125,7 @@ class Dataset:
         return replace(self, preparation=replace(self.preparation, crs=crs))
 
     def in_blocks(self, size: float | None) -> "Dataset":
-        """With the rows grouped by the square that holds their site."""
+        """Return the dataset with its rows grouped by the square that holds their site."""
         if size is None:
             return self
         geometry = Geometry.of(self.geometry, self.X.shape[1])
@@ -148,6 +150,8 @@ class Dataset:
 
 @dataclass(frozen=True)
 class Source:
+    """A file, and the flags that say how to read it."""
+
     path: Path
     flags: Mapping[str, Any]  # all of a command's, by name
 

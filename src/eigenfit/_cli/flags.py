@@ -34,7 +34,10 @@ def also_taking(flags: Mapping[str, Any]) -> Callable[[Function], Function]:
 
 class _ShowingSwitches:
     def get_params(self, ctx: Any) -> Any:
-        """Typer would show a switch as if it took a value: --json <bool>."""
+        """Return the parameters, with no value shown for a switch.
+
+        Typer would show --json <bool>.
+        """
         parameters = super().get_params(ctx)  # type: ignore[misc]
         for parameter in parameters:
             if getattr(parameter, "is_flag", False):

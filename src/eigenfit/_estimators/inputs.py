@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, timedelta
-from functools import partial
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -19,17 +17,11 @@ from eigenfit._backend.resources import Resources
 from eigenfit._backend.rows import Rows
 from eigenfit._data.training_set import TrainingSet, group_codes, prepare
 from eigenfit._estimators.fitted import Fitted
-from eigenfit._kernels.named import LearnedKernel
+from eigenfit._estimators.reading import Reading
 from eigenfit._messages import InputError, Remedy, listed, quoted
 from eigenfit._tables.arrays import (
-    ArrayColumns,
     encoded_array,
-    encoded_rows,
-    infer_columns,
-    with_real_targets,
 )
-from eigenfit._tables.encodings import laid_out, laid_out_as
-from eigenfit._tables.frame_inputs import Rules, infer_inputs, with_roles
 from eigenfit._tables.frames import (
     columns_of,
     encode,
@@ -38,7 +30,7 @@ from eigenfit._tables.frames import (
     names_of,
 )
 from eigenfit._tables.preparation import CategoryInput, Input, NumberInput, Preparation
-from eigenfit._tables.table import find_name, spaced
+from eigenfit._tables.table import spaced
 from eigenfit._types import Array, Seed
 
 # Keeping the type and skipping the scan for NaN leaves a memory-mapped array where it is.
@@ -68,6 +60,8 @@ class Prepared:
 
 @dataclass(frozen=True)
 class Inputs:
+    """The arguments of `fit`, checked and encoded, and not yet scaled."""
+
     rows: Rows
     groups: Array | None
     is_flat: bool  # y had one dimension
@@ -77,6 +71,7 @@ class Inputs:
     target_names: tuple[str, ...] = ()  # of all the targets, if they have names
 
     def prepared(self, resources: Resources, geometry: str, seed: Seed, **rest: Any) -> TrainingSet:
+        """Return the training set: these rows, scaled and sampled."""
         if self.preparation is not None:
             rest["feature_index"] = self.preparation.feature_index
             rest["labels"] = self.preparation.labels
@@ -105,12 +100,15 @@ def training_inputs(
     names = _checked_names(y, "The target", may_be_blank=may_be_blank)
     if is_prepared := isinstance(X, Prepared):
         X, preparation, names = X.X, X.preparation, list(X.preparation.targets)
-    reading = _Reading.of(estimator, kernel or encoding, names)
+    reading = Reading.of(estimator, kernel or encoding, names)
     checker = estimator
     if estimator is not None:
         vars(estimator).pop("_array_columns", None)
     if is_frame(X):
-        preparation, checker = reading.of_frame(X, y, sample_weight), None
+        _take_names(estimator, X, y)
+        weights = None if sample_weight is None else _weights(sample_weight, len(X))
+        preparation = reading.of_frame(X, None if weights is None else np.asarray(weights, float))
+        checker = None  # The encoded matrix has neither the frame's names nor its width.
         X = encode(X, preparation, reading.geometry, is_training=True)
 
     multi_output = estimator is not None and get_tags(estimator).target_tags.multi_output
@@ -141,130 +139,12 @@ def encoding_of(kernel: object) -> object:
     return kernel
 
 
-@dataclass(frozen=True)
-class _Reading:
-    """How an estimator's settings say that its training rows are to be read."""
-
-    estimator: BaseEstimator | None
-    kernel: object
-    geometry: str
-    rules: Rules
-    resources: Resources
-    targets: Sequence[str]  # their names, if they have any
-
-    @classmethod
-    def of(
-        cls, estimator: BaseEstimator | None, kernel: object, targets: Sequence[str]
-    ) -> "_Reading":
-        setting = partial(getattr, estimator)
-        codes = missing_codes(setting("missing", None))
-        # Without an intercept, the user wants the textbook's fit to the numbers as they are.
-        seeks = codes != () and bool(setting("fit_intercept", True))
-        # An estimator without the setting works only on the sphere.
-        geometry = "auto" if estimator is None else setting("geometry", "sphere")
-        rules, resources = Rules(codes or (), seeks), Resources.of(setting("max_memory", None))
-        return cls(estimator, setting("kernel", kernel), geometry, rules, resources, targets)
-
-    def exposure(self, width: int, names: Sequence[str] = ()) -> int | None:
-        return _exposure_position(getattr(self.estimator, "exposure", None), width, names)
-
-    def of_frame(self, frame: Any, y: Any, sample_weight: Any) -> Preparation:
-        """Return the preparation of a data frame, whose names the estimator takes."""
-        if self.estimator is not None:
-            validate_data(self.estimator, frame, y, skip_check_array=True)
-            if _has_text_names(frame):  # scikit-learn before 1.9 does not see those of Polars.
-                self.estimator.feature_names_in_ = np.array(frame.columns, dtype=object)
-        names = names_of(frame)
-        position = self.exposure(len(names), names)
-        rules = replace(self.rules, exposure=None if position is None else names[position])
-        weights = None
-        if sample_weight is not None:
-            weights = np.asarray(_weights(sample_weight, len(frame)), dtype=np.float64)
-        preparation = Preparation(
-            None,
-            inputs_for(self.kernel, frame, rules, weights),
-            missing_codes=rules.missing,
-            from_frame=True,
-            exposure=rules.exposure,
-            seeks_placeholders=rules.seeks_placeholders,
-        )
-        return with_roles(self._named(preparation), self.geometry)
-
-    def of_array(self, rows: Rows, *, is_single: bool) -> tuple[Rows, Preparation | None]:
-        """Return the rows of an array, and their preparation if they need one."""
-        if not (self.rules.missing or self.rules.seeks_placeholders):
-            return rows, None
-        position = self.exposure(rows.shape[1])
-        rules = replace(self.rules, exposure=None if position is None else str(position))
-        found = infer_columns(rows, rules, self.resources, is_single=is_single)
-        if isinstance(found, ArrayColumns):
-            if self.estimator is not None:
-                self.estimator._array_columns = found
-            return rows, None
-        inputs = _laid_out_for(self.kernel, found.inputs)
-        preparation = with_roles(self._named(replace(found, inputs=inputs)), self.geometry)
-        return encoded_rows(rows, preparation, self.geometry, is_single=is_single), preparation
-
-    def with_real_targets(self, rows: Rows, *, may_be_blank: bool) -> Rows:
-        """Return the rows without those whose target is a named code. Refuse any other code."""
-        names = [f"The target {quoted(name)}" for name in self.targets] or [
-            "The target" + f" in column {j}" * (rows.n_targets > 1) for j in range(rows.n_targets)
-        ]
-        return with_real_targets(rows, names, self.rules, self.resources, may_be_blank=may_be_blank)
-
-    def _named(self, preparation: Preparation) -> Preparation:
-        target, others = next(iter(self.targets), None), tuple(self.targets[1:])
-        return replace(preparation, target=target, other_targets=others)
-
-
-def missing_codes(missing: Any) -> tuple[str, ...] | None:
-    """Return the parameter `missing` as text, which is how a file's codes are given too."""
-    if missing is None:
-        return None
-    codes = [missing] if isinstance(missing, str) or not np.iterable(missing) else list(missing)
-    if any(isinstance(c, bool) or not isinstance(c, str | Real | date) for c in codes):
-        raise ValueError(
-            f"missing must be a list of codes, such as [-1, 'unknown'], or () to say that there "
-            f"are none; got {missing!r}."
-        )
-    return tuple(map(str, codes))
-
-
-def inputs_for(
-    kernel: object, frame: Any, rules: Rules, weights: Array | None = None
-) -> tuple[Input, ...]:
-    """Return a frame's inputs. A learned kernel gets the columns that it was learned on."""
-    if isinstance(kernel, LearnedKernel):
-        used = kernel.labels and {kernel.labels[j].name for j in kernel.scaling.columns}
-        rules = replace(rules, kept=used or names_of(frame))
-    return _laid_out_for(kernel, infer_inputs(frame, rules, weights))
-
-
-def _laid_out_for(kernel: object, inputs: tuple[Input, ...]) -> tuple[Input, ...]:
-    if isinstance(kernel, LearnedKernel):
-        return laid_out_as(kernel.labels or (), inputs)
-    return laid_out(inputs)
-
-
-def _exposure_position(exposure: object, width: int, names: Sequence[str] = ()) -> int | None:
-    """Return the position of the user's column that `exposure` names."""
-    if exposure is None:
-        return None
-    if isinstance(exposure, str) and names:
-        return names.index(find_name(exposure, names, "X"))
-    if isinstance(exposure, str):
-        raise ValueError(
-            f"exposure names the column {quoted(exposure)}, but X has no names. Give X as a data "
-            "frame, or give the column's position."
-        )
-    if isinstance(exposure, bool) or not isinstance(exposure, Integral):
-        raise ValueError(
-            "exposure must be the name or the position of a column of X; got "
-            f"{type(exposure).__name__}. Put the exposures in X, as one more column."
-        )
-    if not -width <= int(exposure) < width:
-        raise ValueError(f"exposure is the position {exposure}, but X has {width:,} columns.")
-    return int(exposure) % width
+def _take_names(estimator: BaseEstimator | None, frame: Any, y: Any) -> None:
+    """Give the estimator the number and the names of a training frame's columns."""
+    if estimator is not None:
+        validate_data(estimator, frame, y, skip_check_array=True)
+        if _has_text_names(frame):  # scikit-learn before 1.9 does not see those of Polars.
+            estimator.feature_names_in_ = np.array(frame.columns, dtype=object)
 
 
 def _has_several_columns(y: Any) -> bool:
@@ -312,7 +192,7 @@ def prediction_rows(estimator: BaseEstimator, X: Any, fitted: Fitted) -> Any:
 
 
 def _is_of_numbers(column: Input) -> bool:
-    """A category of numbers, such as postcodes, can come in an array too."""
+    """Return whether an input can come in an array: a number, or a category such as a postcode."""
     if isinstance(column, CategoryInput):
         return not _first_word(np.array([*filter(None, column.levels)]))
     return isinstance(column, NumberInput)
@@ -329,7 +209,7 @@ def _has_text_names(frame: Any) -> bool:
 
 
 def _check_columns(estimator: BaseEstimator, frame: Any, preparation: Preparation) -> None:
-    """scikit-learn's check, extended to the names that it does not see."""
+    """Refuse a frame whose columns differ from training's, even by names that are not text."""
     given, trained = [*map(spaced, names_of(frame))], [*map(spaced, preparation.names)]
     if given == trained:
         return
@@ -346,7 +226,7 @@ def _check_columns(estimator: BaseEstimator, frame: Any, preparation: Preparatio
 
 
 def _quantities(y: Any) -> Any:
-    """The target, unless it holds words, or times, whose numbers depend on how they are stored."""
+    """Return the target, refusing words, and also times, whose numbers depend on their unit."""
     if hasattr(y, "__dask_graph__") or y is None:
         return y
     if hasattr(y, "cast"):  # NumPy has no type for some of Polars' numbers.
@@ -382,7 +262,10 @@ def _first_word(values: Array) -> str | None:
 
 
 def _checked_names(data: Any, noun: str, *, may_be_blank: bool = False) -> list[str]:
-    """The names of a series or a frame's columns, if it has any. A bad value is refused by name."""
+    """Return the names of a series or a frame's columns, if it has any.
+
+    A bad value is refused by name.
+    """
     columns = columns_of(data) if is_frame(data) else [data]
     names = [getattr(column, "name", None) for column in columns]
     if not all(isinstance(name, str) and name for name in names) or hasattr(data, "__dask_graph__"):
@@ -427,7 +310,7 @@ def _checked(
 
 
 def _unboxed(X: Any) -> Any:
-    """A frame of mixed types can come through scikit-learn's checks as Python objects."""
+    """Return X as floats if scikit-learn's checks have made Python objects of a mixed frame."""
     return X.astype(np.float64) if X.dtype == object else X
 
 
@@ -455,7 +338,7 @@ def _with_known_rows(array: Any) -> Any:
 
 
 def input_names(estimator: BaseEstimator, fitted: Fitted) -> list[str]:
-    """The user's columns, by position if they had no names."""
+    """Return the user's columns, by position if they had no names."""
     if fitted.preparation is not None:
         return list(fitted.preparation.names)
     return list(getattr(estimator, "feature_names_in_", map(str, range(estimator.n_features_in_))))

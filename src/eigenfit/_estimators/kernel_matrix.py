@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from eigenfit._arguments import number
-from eigenfit._estimators.inputs import inputs_for
+from eigenfit._estimators.reading import inputs_for
 from eigenfit._kernels.named import KernelName, LearnedKernel, named_family
 from eigenfit._tables.encoder import encoder_of
 from eigenfit._tables.frame_inputs import Rules
@@ -19,13 +19,13 @@ from eigenfit._types import Array
 def kernel_matrix(
     X: ArrayLike, Y: ArrayLike | None = None, *, kernel: KernelName, length_scale: float = 1.0
 ) -> Array:
-    """The kernel between each row of X and each row of Y, which defaults to X.
+    """Return the kernel between each row of X and each row of Y, which defaults to X.
 
     With r = distance / length_scale: "rbf" is exp(−r²/2), "matern52" is Matérn 5/2, "laplace" is
     exp(−r), and "laplace_l1" is the same with the L1 distance. "ntk" and "relu" depend only on the
-    angle between unit rows, and have no scale. `kernel` may also be a function k(X, Y), or a
-    fitted model's learned `kernel_`. As that model did, standardise the rows first; but if
-    it was fitted on a data frame with text or blanks, give such frames as they are.
+    angle between unit rows, and have no scale. `kernel` may also be a function k(X, Y), or a fitted
+    model's learned `kernel_`. As that model did, standardise the rows first; but if it was fitted
+    on a data frame with text or blanks, give such frames as they are.
     """
     family = named_family(kernel)
     function = family.with_trend(number("length_scale", length_scale))
@@ -41,7 +41,10 @@ def kernel_matrix(
 
 
 def _scaled_rows(kernel: LearnedKernel, frames: Sequence[Any]) -> list[Array]:
-    """Encode and scale data frames for a learned kernel. The first frame's medians fill blanks."""
+    """Return frames encoded and scaled for a learned kernel.
+
+    The first one's medians fill blanks.
+    """
     inputs = inputs_for(kernel, frames[0], Rules(seeks_placeholders=True))
     preparation = Preparation(None, inputs, from_frame=True, seeks_placeholders=True)
     sources = kernel.sources(len(preparation.labels), preparation.labels)

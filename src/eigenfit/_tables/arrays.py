@@ -52,7 +52,7 @@ class ArrayColumns:
 
     @cached_property
     def preparation(self) -> Preparation:
-        """The same, with an input for each column. It is made only for rows that need it."""
+        """These columns as a preparation, which is built only once some rows need encoding."""
         inputs = (
             NumberInput(str(j), median, low, high, decimal=".")
             for j, (median, low, high) in enumerate(self.statistics.T.tolist())

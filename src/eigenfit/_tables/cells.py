@@ -31,12 +31,12 @@ _ANGLE = (
 
 
 def is_readable(dtype: pl.DataType) -> bool:
-    """Whether each cell holds one plain value, as opposed to a list, bytes or an object."""
+    """Return whether each cell holds one plain value, as opposed to a list, bytes or an object."""
     return not (dtype.is_nested() or dtype.is_object() or dtype == pl.Binary)
 
 
 def as_text(cells: pl.Series) -> pl.Series:
-    """Cells of any type as strings."""
+    """Return cells of any type as strings."""
     if is_readable(cells.dtype) and cells.dtype != pl.Duration:
         return cells.cast(pl.String)
     texts = [None if cell is None else str(cell) for cell in cells.to_list()]
@@ -44,14 +44,14 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 
 def tidy(cells: pl.Series, missing: Sequence[str] = ()) -> pl.Series:
-    """Text without stray spaces, and null wherever it stands for a missing value."""
+    """Return the cells as text without stray spaces, and null wherever they mean a blank."""
     text = as_text(cells).str.strip_chars()
     blanks = [*BLANKS, *(code.strip().lower() for code in missing)]
     return text.set(text.str.to_lowercase().is_in(blanks).fill_null(False), None)
 
 
 def parse_numbers(text: pl.Series, decimal: str) -> pl.Series:
-    """Each cell as a float, or null where it is not a number with this decimal mark."""
+    """Return each cell as a float, or null where it is not a number with this decimal mark."""
     swapped = text if decimal == "." else text.str.replace_many([".", ","], [",", "."])
     values = swapped.cast(pl.Float64, strict=False)
     if values.null_count() == text.null_count():
@@ -70,15 +70,15 @@ def numbers_among(texts: Sequence[str], decimal: str) -> Array:
 
 
 def is_number(text: pl.Series) -> pl.Series:
-    """Whether each cell is a number with one decimal mark or the other."""
+    """Return whether each cell is a number with one decimal mark or the other."""
     return parse_numbers(text, ".").is_not_null() | parse_numbers(text, ",").is_not_null()
 
 
 def decimal_evidence(text: pl.Series) -> pl.Series:
-    """For each cell, the decimal mark that it needs, if any.
+    """Return the decimal mark that each cell needs, if it needs one.
 
-    That is '.' or ',', or else '.?' or ',?' for the likes of 1.234 and 1,234, where the mark
-    might as well separate thousands.
+    That is '.' or ','. It is '.?' or ',?' for a cell such as 1.234 or 1,234, where the mark might
+    as well separate thousands.
     """
     bare = _bare(text)
     point, comma = (_parse_bare(bare, mark).is_not_null() for mark in ".,")
@@ -94,7 +94,7 @@ def decimal_evidence(text: pl.Series) -> pl.Series:
 
 
 def two_spellings(cells: pl.Series) -> tuple[str, str] | None:
-    """Two cells that only spare zeros tell apart, such as 1.1 and 1.10, or 01 and 001."""
+    """Return two cells that differ only in extra zeros, such as 1.1 and 1.10, if there are any."""
     text = cells.unique().str.strip_chars().str.replace(r"^([0-9]+)\.0$", "${1}").unique().sort()
     text = text.filter(text.str.contains(r"^[0-9]+(\.[0-9]+)?$"))
     bare = text.str.replace(r"^0+([0-9])", "${1}").str.replace(r"(\.[0-9]+?)0+$", "${1}")
@@ -123,7 +123,7 @@ def _parse_bare(bare: pl.Series, decimal: str) -> pl.Series:
 
 
 def unit_of(cells: pl.Series) -> str | None:
-    """What follows the numbers in a column, if most of its cells agree on it."""
+    """Return the unit that follows the numbers in a column, if most of its cells agree on one."""
     if cells.dtype != pl.String or cells.cast(pl.Float64, strict=False).count() == len(cells):
         return None
     text = tidy(cells).drop_nulls()
@@ -141,7 +141,7 @@ def unit_of(cells: pl.Series) -> str | None:
 
 
 def without_unit(cells: pl.Series, unit: str | None) -> pl.Series:
-    """The same cells as bare numbers. Any that has another unit is left as it is."""
+    """Return the cells without this unit. A cell with another unit is left as it is."""
     # Per cent signs are part of a number's own spelling.
     if unit in (None, PER_CENT) or cells.dtype != pl.String:
         return cells

@@ -15,13 +15,13 @@ from eigenfit._tables.table import Table
 from eigenfit._types import MOST_CLASSES, Array
 
 _MOST_RARE = 20
-_OUTCOMES = ("none", "-")  # Blanks in an input, but as labels they stand beside "mild" or "+".
+_OUTCOMES = ("none", "-")  # These are blanks in an input, but real classes, as "mild" and "+" are.
 _BOOLEANS = {"false": False, "true": True}
 
 
 @dataclass(frozen=True)
 class ClassColumn(Quantity):
-    """Its values are positions among `classes`."""
+    """A target of labels, which is read as each label's position among `classes`."""
 
     classes: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
@@ -34,12 +34,15 @@ class ClassColumn(Quantity):
         return {name: value for name, value in vars(self).items() if name != "_levels"}
 
     def codes(self, cells: pl.Series) -> Array:
-        """NaN for a blank, or for a label that is no class."""
+        """Return each cell's position among the classes, or NaN if it is blank or no class."""
         return coded(as_text(cells).to_list(), self._levels.position)
 
 
 def classes_in(table: Table, name: str) -> ClassColumn:
-    """From every row, since a sample would miss a rare class. Each has its commonest spelling."""
+    """Return the classes of a column, each under its commonest spelling.
+
+    Every row is read, since a sample could miss a rare class.
+    """
     counts, missing = Counter[str](), table.options.missing
     codes = {folded(label(code)) for code in missing}
     spellings: dict[str, str] = {}
@@ -83,7 +86,7 @@ def _check(name: str, labels: list[str], n_rows: int) -> None:
 
 
 def typed(labels: list[str] | tuple[str, ...]) -> Array:
-    """As booleans or integers, if all of them are."""
+    """Return the labels as booleans or integers if they all are, and otherwise as text."""
     if all(folded(text) in _BOOLEANS for text in labels):
         return np.array([_BOOLEANS[folded(text)] for text in labels], dtype=bool)
     integers = pl.Series(labels).cast(pl.Int64, strict=False)

@@ -48,7 +48,7 @@ _CONSTANT = "the same in every row"
 
 @dataclass(frozen=True)
 class Roles:
-    """One field for each command-line flag of the same name."""
+    """The columns that the user has given a role, with a field for each command-line flag."""
 
     target: str
     inputs: tuple[str, ...] = ()
@@ -88,7 +88,7 @@ class Roles:
         return tuple(name for name in (self.lat, self.lon, self.x, self.y) if name is not None)
 
     def matched(self, table: Table) -> "Roles":
-        """The same roles under the table's own names, checked against one another."""
+        """Return the roles with the table's own spelling of each name. Refuse any that clash."""
 
         def found(given: str | tuple[str, ...]) -> Any:
             if isinstance(given, str):
@@ -100,7 +100,7 @@ class Roles:
         return roles
 
     def candidates(self, table: Table) -> tuple[str, ...]:
-        """The columns that may become inputs."""
+        """Return the columns that may become inputs."""
         if self.inputs or self.site:
             return tuple(dict.fromkeys(filter(None, (*self.inputs, *self.site, self.exposure))))
         taken = {*self.outcomes, self.groups, *self.ignore}
@@ -131,11 +131,12 @@ def infer_preparation(
     site_may_share: bool = False,
     classify: bool | None = False,
 ) -> tuple[Preparation, list[str]]:
-    """Infer how to turn `table` into a matrix, and say all that was done, from opening it on.
+    """Return how to turn `table` into a matrix, and the notices of all that was done to it.
 
-    A latitude and a longitude are a site on the globe if they are the only inputs, or if the model
-    is one whose `site_may_share` its rows with others. Such a model also makes a plane of an
-    easting and a northing. If `classify` is None, the target holds classes if it is text.
+    A latitude and a longitude are a site on the globe if they are the only inputs. They are one
+    beside other inputs too if `site_may_share`, which says that the model can take that. Such a
+    model also makes a plane of an easting and a northing. If `classify` is None, the target holds
+    classes if it is text.
     """
     roles = roles.matched(table)
     selector = _Selector(table, roles, classify)
@@ -149,7 +150,7 @@ def infer_preparation(
         named = site_among(list(numbers), on_plane=True)
         on_plane = bool(named)
     if named and not site:
-        # Only now is it known what else is left. From here on, a blank coordinate costs its row.
+        # The other inputs are known only now. If this is a site, rows that lack it are dropped.
         is_alone = set(named) == {column.name for column in inputs}
         columns = [numbers[name] for name in named]
         if is_alone or (site_may_share and _is_complete_site(*columns, on_plane=on_plane)):
@@ -180,7 +181,7 @@ def infer_preparation(
 
 
 def _is_complete_site(lat: NumberInput, lon: NumberInput, *, on_plane: bool) -> bool:
-    """Whether columns that only have the names of a site are one, and in every row."""
+    """Return whether two columns that are named like a site hold a valid one in every row."""
     sizes = [max(column.maximum, -column.minimum) for column in (lat, lon)]
     return (on_plane or (sizes[0] <= 90 and sizes[1] <= 720)) and not (
         lat.had_blanks or lon.had_blanks
@@ -188,7 +189,10 @@ def _is_complete_site(lat: NumberInput, lon: NumberInput, *, on_plane: bool) -> 
 
 
 class _Selector:
-    """Holds the sample and the columns' conventions, and the notices of the latest selection."""
+    """Chooses and describes a table's inputs, from a sample and from a pass over all the rows.
+
+    `select` may run twice, since whether two columns are a site depends on what else is kept.
+    """
 
     def __init__(self, table: Table, roles: Roles, classify: bool | None) -> None:
         self.classify = classify
@@ -251,7 +255,7 @@ class _Selector:
         return Kind.TEXT if is_text and kind is not Kind.NESTED else kind
 
     def select(self, site: Sequence[str], *, alone: bool = False) -> tuple[Input, ...]:
-        """The inputs, inferred from the rows that have a target, a weight and any `site`."""
+        """Return the inputs, inferred from the rows that have a target, a weight and any `site`."""
         has_commas = any(getattr(c, "decimal", None) == "," for c in self.quantities.values())
         self.notices = [*[DECIMAL_COMMA] * has_commas, *unit_notices(self.quantities.values())]
         others = [name for name in self.roles.outcomes if name not in self.roles.targets]
@@ -356,7 +360,7 @@ class _Selector:
         return identifiers.COUNTER if is_counter else None
 
     def _starts_on_sphere(self) -> bool:
-        """Points on a sphere need every coordinate, even one that never changes."""
+        """Return whether the first rows have unit length. Then even a constant column is needed."""
         X = np.transpose([self.values[n][:100] for n in self.candidates if n in self.values])
         return is_sphere(X) and not np.isnan(X).any(axis=1).all()
 
@@ -379,7 +383,7 @@ def unit_notices(quantities: Collection[Quantity]) -> list[str]:
 
 
 def _dates_notices(inputs: Sequence[Input], sample: Batch) -> list[str]:
-    """The range shows at a glance whether the dates were read in the right order."""
+    """Return a notice of each date's range, which shows whether it was read in the right order."""
     notices = []
     for column in inputs:
         if not isinstance(column, DateInput):
@@ -444,7 +448,7 @@ def _categories_notices(
 def _site_notices(
     table: Table, roles: Roles, preparation: Preparation, site: Sequence[str], *, on_plane: bool
 ) -> list[str]:
-    if not site:  # These names are too common to make a plane of.
+    if not site:  # The names x and y are too common to mean a map, so they only get a hint.
         site = [name for axis in "xy" for name in preparation.names if words(name) == axis]
         if [*map(words, site)] != ["x", "y"] or has_unit_rows(table, preparation):
             return []

@@ -27,10 +27,10 @@ from eigenfit._tables.preparation import DateInput, NumberInput, Quantity
 from eigenfit._tables.table import Batch, Table, column_names, days_of, offsets_of, require_threads
 from eigenfit._types import Array
 
-# From cells to a verdict on each, which ends in ? if the cell can be read in two ways.
+# Gives each cell a verdict, such as the decimal mark that it needs. One in doubt ends in ?.
 Judge: TypeAlias = Callable[[pl.Series], pl.Series]
 
-_WITNESS_ROWS = 200
+_FIRST_ROWS = 200
 _UNIT_ROWS = 2000
 _SERIAL_ZERO = -25_569  # 1899-12-30, from which spreadsheets count days
 _SERIAL_REACH = 30 * 365  # Farther from training, a number may count days from another date.
@@ -95,7 +95,7 @@ def _numbers(column: NumberInput, batch: Batch, takes_booleans: bool) -> Array:
 def _checked(
     values: Array, batch: Batch, name: str, missing: Sequence[str], expected: str
 ) -> Array:
-    """Make sure that each cell which gave no finite value is a blank or a missing-value code."""
+    """Return the values, having made sure that each cell without one is a blank or a code."""
     cells, unread = batch.column(name), np.flatnonzero(~np.isfinite(values))
     if len(unread) == cells.null_count():
         return values
@@ -117,7 +117,7 @@ def _checked(
 def text_table(
     texts: Mapping[str, Sequence[str | None]], missing: tuple[str, ...], source: str
 ) -> Table:
-    """Columns of text in memory as a table, whose rows count from 0."""
+    """Return columns of text in memory as a table, whose rows count from 0."""
     require_threads()
     names = column_names(list(texts), source)
     pairs = zip(names, texts.values(), strict=True)
@@ -132,7 +132,10 @@ def text_table(
 def read_texts(
     texts: Sequence[tuple[Quantity, Sequence[str | None]]], missing: tuple[str, ...], source: str
 ) -> list[Array]:
-    """The values of text in memory. Training's conventions hold, so a row reads alike alone."""
+    """Return the values of columns of text in memory.
+
+    The conventions of training hold, so a row reads the same alone as among others.
+    """
     table = text_table({column.name: cells for column, cells in texts}, missing, source)
     columns = [replace(c, name=name) for (c, _), name in zip(texts, table.columns, strict=True)]
     unknown = [c for c in columns if not (getattr(c, "decimal", None) or getattr(c, "order", None))]
@@ -141,13 +144,16 @@ def read_texts(
 
 
 def with_conventions(table: Table, columns: Sequence[Quantity]) -> dict[str, Quantity]:
-    """Each column as this table writes it. What it had in training settles an ambiguity."""
+    """Return each column with the decimal mark, unit or order of dates that this table uses.
+
+    Where the table leaves one open, that of training holds.
+    """
     numbers = {c.name: c for c in columns if isinstance(c, NumberInput)}
     dates = {c.name: c for c in columns if isinstance(c, DateInput)}
     options, units = table.options, {}
     for name, cells in _text_columns(table, list(numbers)).items():
         unit = unit_of(cells.head(_UNIT_ROWS))
-        units[name] = unit and (numbers[name].unit or unit)  # Another than training's is refused.
+        units[name] = unit and (numbers[name].unit or unit)  # Another unit is then refused.
     marks = {} if options.decimal else _decimal_marks(table, units, numbers)
     orders = {} if options.date_order else _date_orders(table, dates)
     found: dict[str, Quantity] = {
@@ -163,9 +169,9 @@ def _decimal_marks(
     table: Table, units: Mapping[str, str | None], known: Mapping[str, NumberInput]
 ) -> dict[str, str]:
     marks, elsewhere = {}, None
-    for name, seen in _gather(table, units, decimal_evidence).items():
+    for name, seen in _count_verdicts(table, units, decimal_evidence).items():
         if seen["."] or seen[","]:
-            is_slip = seen[","] == 1 and seen[".?"] > 10  # One 1,5 among many like 1.234
+            is_slip = seen[","] == 1 and seen[".?"] > 10  # a lone 1,5 among many of 1.234
             marks[name] = "," if seen[","] > seen["."] and not is_slip else "."
         elif seen.total():
             elsewhere = _marks_in_use(table) if elsewhere is None else elsewhere
@@ -176,26 +182,26 @@ def _decimal_marks(
 
 
 def _marks_in_use(table: Table) -> list[str]:
-    """The decimal marks that the first rows of any column of numbers settle."""
+    """Return the decimal marks that the first rows of any column of numbers prove to be in use."""
     missing = table.options.missing
-    heads = {n: c.head(_WITNESS_ROWS) for n, c in _text_columns(table, table.columns).items()}
-    evidence = _weigh(heads.values(), missing, decimal_evidence)
+    heads = {n: c.head(_FIRST_ROWS) for n, c in _text_columns(table, table.columns).items()}
+    evidence = _verdicts_on(heads.values(), missing, decimal_evidence)
 
-    def is_witness(name: str, mark: str) -> bool:
+    def reads_with(name: str, mark: str) -> bool:
         return not parse_numbers(tidy(heads[name], missing).drop_nulls(), mark).has_nulls()
 
     return [
         mark
         for mark in ".,"
-        if any(is_witness(name, mark) for name, seen in evidence.items() if seen[mark])
+        if any(reads_with(name, mark) for name, seen in evidence.items() if seen[mark])
     ]
 
 
 def _infer_decimal(table: Table, name: str, mark: str, elsewhere: Sequence[str]) -> str:
-    """The decimal mark of a column in which `mark` is always followed by three digits."""
+    """Return the decimal mark of a column in which `mark` is always followed by three digits."""
     if len(elsewhere) == 1:
         return elsewhere[0]
-    if elsewhere and table.delimiter is None:  # The points are those of a sheet's true numbers.
+    if elsewhere and table.delimiter is None:  # In a sheet, only text has commas.
         return ","
     if table.delimiter == "," or (mark == "." and table.delimiter != ";"):
         return "."
@@ -209,7 +215,9 @@ def _infer_decimal(table: Table, name: str, mark: str, elsewhere: Sequence[str])
 
 
 def _date_orders(table: Table, known: Mapping[str, DateInput]) -> dict[str, str]:
-    evidence = _gather(table, dict.fromkeys(_text_columns(table, list(known))), order_evidence)
+    evidence = _count_verdicts(
+        table, dict.fromkeys(_text_columns(table, list(known))), order_evidence
+    )
     orders = {
         name: "mdy" if seen["mdy"] > seen["dmy"] else "dmy"
         for name, seen in evidence.items()
@@ -232,7 +240,7 @@ def _date_orders(table: Table, known: Mapping[str, DateInput]) -> dict[str, str]
 
 
 def _text_columns(table: Table, names: Sequence[str]) -> dict[str, pl.Series]:
-    """The first batch of those columns that are stored as text."""
+    """Return the first batch of those columns that are stored as text."""
 
     def is_text(dtype: pl.DataType) -> bool:
         return is_readable(dtype) and not (
@@ -245,14 +253,16 @@ def _text_columns(table: Table, names: Sequence[str]) -> dict[str, pl.Series]:
     return texts
 
 
-def _gather(table: Table, units: Mapping[str, str | None], judge: Judge) -> dict[str, Counter[str]]:
+def _count_verdicts(
+    table: Table, units: Mapping[str, str | None], judge: Judge
+) -> dict[str, Counter[str]]:
     """Count the verdicts on each column, reading no further than it takes to decide."""
     evidence: dict[str, Counter[str]] = {name: Counter() for name in units}
     undecided = list(units)
     for batch in table.read(undecided) if undecided else ():
-        for cells in (batch.cells.head(_WITNESS_ROWS), batch.cells.slice(_WITNESS_ROWS)):
+        for cells in (batch.cells.head(_FIRST_ROWS), batch.cells.slice(_FIRST_ROWS)):
             bare = [without_unit(cells[name], units[name]) for name in undecided]
-            for name, seen in _weigh(bare, table.options.missing, judge).items():
+            for name, seen in _verdicts_on(bare, table.options.missing, judge).items():
                 evidence[name] += seen
             undecided = [n for n in undecided if all(v.endswith("?") for v in evidence[n])]
         if not undecided:
@@ -260,7 +270,7 @@ def _gather(table: Table, units: Mapping[str, str | None], judge: Judge) -> dict
     return evidence
 
 
-def _weigh(
+def _verdicts_on(
     columns: Iterable[pl.Series], missing: Sequence[str], judge: Judge
 ) -> dict[str, Counter[str]]:
     """Count the verdicts on each column's cells, judging all at once since tables can be wide."""

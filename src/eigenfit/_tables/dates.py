@@ -92,12 +92,12 @@ def _offsets(zones: pl.Series) -> Array:
 
 
 def is_date(text: pl.Series) -> pl.Series:
-    """Whether each cell is a date with its day and month in one order or the other."""
+    """Return whether each cell is a date with its day and month in one order or the other."""
     return parse_dates(text, "dmy").is_not_null() | parse_dates(text, "mdy").is_not_null()
 
 
 def order_evidence(text: pl.Series) -> pl.Series:
-    """For each cell, the order that it needs, if any: 'dmy', 'mdy', or '?' where both fit."""
+    """Return the order that each date needs, if any: 'dmy', 'mdy', or '?' where both fit."""
     text = text.str.extract(r"^((?:[a-zA-Z]+,? )?[0-9]{1,2}[-/. ] ?[0-9]{1,2}[-/. ] ?[0-9]+)")
     day_first, month_first = (parse_dates(text, order) for order in ("dmy", "mdy"))
     # Those who write dates with points put the day first.

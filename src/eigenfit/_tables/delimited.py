@@ -77,7 +77,11 @@ def _check_is_text(lines: Sequence[str], source: str) -> None:
 
 
 def _find_delimiter(lines: Sequence[str], source: str, missing: Sequence[str]) -> str:
-    """The delimiter that makes the most convincing table of the first lines."""
+    """Return the delimiter that makes the most convincing table of the first lines.
+
+    The sniffers of csv and CleverCSV do not know which cells are numbers or dates, and so split a
+    decimal comma, or take a title's spaces for the delimiter.
+    """
     head = list(islice((line for line in lines if line.strip(" \t,;|")), HEAD_RECORDS))
     head = [line for line in head if not re.match(r"#|%|>\s|>$", line)] or head
     merits = {
@@ -103,7 +107,7 @@ def _needs_wide_gaps(head: Sequence[str]) -> bool:
 def _merit(
     head: Sequence[str], delimiter: str, source: str, missing: Sequence[str]
 ) -> tuple[bool, ...]:
-    """Signs that the delimiter is right, the weightiest first. Empty if it separates nothing."""
+    """Return the signs that a delimiter is right, strongest first, or none if it splits nothing."""
     rows = [next(_split_lines([line], delimiter), []) for line in head]
     length = mode(len(row) for row in rows[len(rows) // 2 :])
     if length < 2:
@@ -155,7 +159,7 @@ class _Lines:
         return self._read(_BLOCK_CHARACTERS)
 
     def _read(self, n_characters: int) -> list[str]:
-        """At least this many characters, up to the end of a line."""
+        """Return whole lines that hold at least this many characters, or all that are left."""
         text = self._stream.read(n_characters) + self._stream.readline(MAX_LINE_CHARACTERS + 1)
         if not text:
             return []
@@ -174,7 +178,7 @@ class _Lines:
 
 
 def _take_declared_delimiter(lines: list[str]) -> str | None:
-    """Obey and blank out a first line such as `sep=;`, which is written for Excel."""
+    """Return the delimiter that a first line such as `sep=;` gives Excel, and erase that line."""
     declared = re.fullmatch(r'"?sep=([^"])"?\W*', lines[0], re.IGNORECASE) if lines else None
     if declared is None:
         return None

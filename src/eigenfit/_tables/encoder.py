@@ -37,7 +37,7 @@ _FAR_OUT = "{} is far outside the training range. Predictions there are extrapol
 
 
 class Encoder:
-    """A preparation, laid out once as the arrays and look-ups that encoding needs."""
+    """Encodes values by a preparation, which it has turned into arrays and look-ups for speed."""
 
     def __init__(self, preparation: Preparation) -> None:
         self.preparation, self.names = preparation, preparation.names
@@ -66,6 +66,7 @@ class Encoder:
         self._constants = self._starts[[c.name in self.levels for c in inputs] & ~self._is_level]
 
     def matrix(self, values: Array) -> Array:
+        """Return the model's matrix: the values with blanks filled, their levels and parts."""
         X, is_value = np.zeros((len(values), self.width)), self._is_value
         numbers = values[:, is_value]
         X[:, self._starts[is_value]] = np.where(np.isnan(numbers), self._medians[is_value], numbers)
@@ -80,7 +81,7 @@ class Encoder:
         return X
 
     def blocks(self, values: Array) -> Iterator[Array]:
-        """The matrix in parts that are small enough to hold."""
+        """Return the matrix in blocks of rows that are small enough to hold."""
         step = batch_rows(self.width)
         return (self.matrix(values[start : start + step]) for start in range(0, len(values), step))
 
@@ -91,18 +92,18 @@ class Encoder:
         )
 
     def unseen(self, values: Array) -> Array:
-        """Where a category, or an indicator, has a value that training never saw."""
+        """Return where a category, or an indicator, has a value that training never saw."""
         found = np.isnan(values) & self._is_level
         if (columns := self._indicators).size:
             found[:, columns] = ~(np.isnan(values[:, columns]) | self._indicated(values))
         return np.asarray(found)
 
     def filled(self, values: Array) -> Array:
-        """Where a blank takes the median."""
+        """Return where a blank takes the median."""
         return np.asarray(np.isnan(values) & self._is_value)
 
     def far(self, values: Array) -> Array:
-        """Where a value is far outside the training range."""
+        """Return where a value is far outside the training range."""
         low, high = self._lows / 2, self._highs / 2  # Halved, they cannot overflow.
         offsets = values - (low + high)
         if self.preparation.on_globe:
@@ -111,9 +112,10 @@ class Encoder:
         return np.asarray(is_far & self._is_value & ~self._is_exposure)
 
     def warn(self, values: Array, *, in_full: bool = False) -> None:
-        """Warn of what is new since training, or `in_full` of every blank and extrapolation too.
+        """Warn of unseen categories, and of blanks where training had none.
 
-        No value or row is named, so Python shows each warning once, however often it recurs.
+        `in_full` adds every filled blank and every extrapolation. No value or row is named, so
+        Python shows each warning once, however often it recurs.
         """
         filled = self.filled(values) & (in_full | ~self._had_blanks)
         findings = {_UNSEEN: self.unseen(values), _FILLED: filled}
@@ -165,7 +167,10 @@ class Encoder:
             )
 
     def whole_sites(self, values: Array, place: Place, source: str) -> Array:
-        """Which rows have a site. The model would refuse one off the sphere, but not by place."""
+        """Return which rows have all their coordinates, and refuse a row that is off the sphere.
+
+        The model would refuse it too, but could not name its line.
+        """
         is_whole = ~np.isnan(values[:, self.preparation.coordinates]).any(axis=1)
         if self.preparation.on_plane:
             return np.asarray(is_whole)
@@ -186,17 +191,20 @@ class Encoder:
 
 @lru_cache(maxsize=64)
 def encoder_of(preparation: Preparation) -> Encoder:
-    """Kept apart from the model, so that predicting never changes what is saved or pickled."""
+    """Return a preparation's encoder.
+
+    It is cached here, so that predicting never changes a model.
+    """
     return Encoder(preparation)
 
 
 def encoded_alone(column: Input, values: Array) -> Array:
-    """The columns of the matrix that one input fills, in their order there."""
+    """Return the columns of the matrix that one input fills, in their order there."""
     return Encoder(Preparation(None, (column,))).matrix(values[:, None].astype(np.float64))
 
 
 def stacked(blocks: Iterable[Array], width: int) -> Array:
-    """Blocks of rows as one matrix. A large one is a read-only map of a file that goes with it."""
+    """Return blocks of rows as one matrix. A large one is a read-only map of a temporary file."""
     try:
         # Pages that are written through a map stay resident. Those of a plain write do not.
         with SpooledTemporaryFile(_IN_MEMORY_BYTES) as spool:

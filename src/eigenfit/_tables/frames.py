@@ -20,19 +20,19 @@ place = "row {}".format
 
 
 def is_frame(X: Any) -> bool:
-    """Whether X is a pandas or Polars frame, or an array of dates, whose unit must not matter."""
+    """Return whether X is a pandas or Polars frame, or an array of dates, which is read as one."""
     kinds = (getattr(sys.modules.get(name), "DataFrame", ()) for name in ("pandas", "polars"))
     is_dates = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "mM"
     return is_dates or isinstance(X, tuple(kinds))
 
 
 def is_dicts(X: Any) -> bool:
-    """Whether X is one row as a dict, or a list of such rows."""
+    """Return whether X is one row as a dict, or a list of such rows."""
     return isinstance(X[0] if isinstance(X, list | tuple) and X else X, Mapping)
 
 
 def names_of(frame: Any) -> list[str]:
-    """The names of a frame's columns as text, or their positions where names are not distinct."""
+    """Return a frame's column names as text, or their positions if the names are not distinct."""
     names = [str(name) or str(n) for n, name in enumerate(getattr(frame, "columns", ()), start=1)]
     return names if len(set(names)) == frame.shape[1] else [*map(str, range(frame.shape[1]))]
 
@@ -87,7 +87,7 @@ def checked_matrix(
 
 
 def finite_numbers(frame: Any) -> Array | None:
-    """The frame's own array, which often costs no copy, if nothing in it needs encoding."""
+    """Return the frame's own array, often without a copy, if it holds only finite numbers."""
     if isinstance(frame, np.ndarray) or 0 in frame.shape:
         return None
     if not all(re.fullmatch(r"(u?int|float)(8|16|32|64)", str(t), re.I) for t in set(frame.dtypes)):
@@ -102,7 +102,7 @@ def _are_sites(values: Array) -> bool:
 
 
 def by_name(X: Any, preparation: Preparation) -> list[Any]:
-    """The column of each input, from dicts or from a frame with its columns in any order."""
+    """Return the column of each input, from dicts or from a frame with its columns in any order."""
     if is_dicts(X):
         rows = enumerate([X] if isinstance(X, Mapping) else X)
         picked = (_picked(row, preparation, f"Row {n}") for n, row in rows)

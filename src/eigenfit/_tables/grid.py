@@ -108,7 +108,7 @@ class _Rows:
             yield self._skip(held[0], line > tail[-1].line, "of totals or notes under the table")
 
     def split(self, block: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
-        """One column for each name, once every record is known to have that many cells."""
+        """Return one column for each name, once every record is known to have that many cells."""
         parts = block["text"].str.splitn(SEPARATOR, len(names) + 1).struct.unnest()
         last, surplus = parts.to_series(len(names) - 1), parts.to_series(len(names))
         ragged = block.filter(last.is_null() | surplus.str.contains(r"[^\s\x00]"))
@@ -148,7 +148,7 @@ class _Rows:
 
 
 class _Store:
-    """Frames kept one after another in a file."""
+    """Keeps blocks of rows, compressed, one after another in a temporary file."""
 
     def __init__(self, file: IO[bytes], unit: Literal["line", "row"]) -> None:
         self._file, self._unit = file, unit

@@ -36,6 +36,7 @@ class Kind(Enum):
 
 
 def kind_of(cells: pl.Series, missing: tuple[str, ...]) -> Kind:
+    """Return what a sample of a column's cells holds."""
     if not is_readable(cells.dtype):
         return Kind.NESTED
     if is_named_as_date(cells.name) and are_compact_dates(tidy(cells, missing)):
@@ -51,9 +52,9 @@ def kind_of(cells: pl.Series, missing: tuple[str, ...]) -> Kind:
         return Kind.EMPTY
     if not text.str.contains(r"\d").any():
         return Kind.TEXT
-    if _prevails(text, is_number(text)):
+    if _is_mostly_values(text, is_number(text)):
         return Kind.NUMBER
-    if _prevails(text, is_date(text)):
+    if _is_mostly_values(text, is_date(text)):
         return Kind.DATE
     return Kind.NUMBER if _is_measure(text) else Kind.TEXT
 
@@ -65,17 +66,17 @@ def are_compact_dates(texts: pl.Series | Sequence[str | None]) -> bool:
 
 
 def _is_measure(text: pl.Series) -> bool:
-    """Whether these are numbers with a unit, as opposed to a few labels like 2WD, 4WD and FWD."""
+    """Return whether these are numbers with a unit, and not labels such as 2WD, 4WD and FWD."""
     unit = unit_of(text)
     if unit is None:
         return False
     is_value = is_number(without_unit(text, unit))
     is_varied = text.filter(is_value).n_unique() > _FEW
-    return is_value.all() or (is_varied and _prevails(text, is_value))
+    return is_value.all() or (is_varied and _is_mostly_values(text, is_value))
 
 
-def _prevails(text: pl.Series, is_value: pl.Series) -> bool:
-    """Whether these are values with stray words, as opposed to labels of which some are digits."""
+def _is_mostly_values(text: pl.Series, is_value: pl.Series) -> bool:
+    """Return whether a column holds values with some stray words, and not labels."""
     share = is_value.sum() / len(text)
     if text.filter(~is_value).n_unique() > _FEW:
         return share >= 0.8
@@ -83,21 +84,24 @@ def _prevails(text: pl.Series, is_value: pl.Series) -> bool:
 
 
 def clashing_labels(cells: pl.Series) -> tuple[str, str] | None:
-    """Two spellings of one number, in a column that repeats itself as labels do."""
+    """Return two spellings of one number, such as 1.1 and 1.10, if the column may hold labels."""
     if cells.dtype != pl.String or cells.n_unique() > min(_MOST_LABELS, len(cells) / 2):
         return None
     return two_spellings(cells)
 
 
 def are_codes(cells: pl.Series) -> bool:
-    """Whether leading zeros tell cells apart, as in 01 and 001. No measurement is written so."""
+    """Return whether leading zeros tell cells apart, as in 01 and 001.
+
+    No measurement is written so.
+    """
     if cells.dtype != pl.String or not cells.str.contains(r"^\s*0[0-9]").any():
         return False
     return two_spellings(cells.filter(cells.str.contains(r"^\s*0[0-9]+\s*$"))) is not None
 
 
 def quantities_of(table: Table, kinds: Mapping[str, Kind]) -> dict[str, Quantity]:
-    """The columns of numbers or dates, each with the conventions that the table bears out."""
+    """Return the columns of numbers or dates, each with the conventions in which it is written."""
     types = {Kind.NUMBER: NumberInput, Kind.DATE: DateInput}
     return with_conventions(table, [types[k](name) for name, k in kinds.items() if k in types])
 
@@ -105,7 +109,10 @@ def quantities_of(table: Table, kinds: Mapping[str, Kind]) -> dict[str, Quantity
 def quantities_in(
     texts: Mapping[str, Sequence[str | None]], missing: tuple[str, ...], source: str
 ) -> dict[str, Quantity]:
-    """The same for a data frame's text, which a user who means numbers can easily convert."""
+    """Return those of a data frame's columns of text that hold numbers or dates.
+
+    A doubtful column is left as a category, since a user who means numbers can convert it.
+    """
     table = text_table(texts, missing, source)
     kinds = {}
     for cells in draw_sample(table, table.columns)[0].cells:
@@ -121,7 +128,7 @@ def quantities_in(
 
 
 def draw_sample(table: Table, columns: Sequence[str]) -> tuple[Batch, Array]:
-    """A sample of the rows, and their positions."""
+    """Return a sample of the rows, and their positions."""
     require_threads()
     positions = sample_positions(table.n_rows, len(columns))
     parts, start = [], 0
@@ -141,7 +148,7 @@ def _copied(cells: pl.Series) -> pl.Series:
 
 @dataclass
 class Survey:
-    """Exact facts about the rows that have everything required of them."""
+    """Exact ranges and counts, of the rows that have every value that is required of them."""
 
     extents: dict[str, Extent]
     n_rows: int = 0
@@ -159,7 +166,11 @@ def survey_table(
     required: Sequence[tuple[str, ...]],
     weights: str | None,
 ) -> Survey:
-    """Read every cell, so that a bad one is found before any fitting starts."""
+    """Return the survey of a table. It reads every cell, so a bad one is found before any fit.
+
+    A row must have a value in one column of each of `required`. A row of zero weight has no part in
+    the ranges.
+    """
     survey, missing = Survey(dict.fromkeys(columns, Extent())), table.options.missing
     for batch in table.batches(list(columns), "Checking columns"):
         for names in required:

@@ -24,18 +24,18 @@ _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 
 def label(cell: str | None) -> str:
-    """A cell as the name of a category, spelt alike whichever program saved it."""
+    """Return a cell as the name of a category, spelt alike whichever program saved it."""
     text = " ".join(unicodedata.normalize("NFC", cell or "").split())
     return _WHOLE_NUMBER.sub(r"\1", text)
 
 
 def folded(text: str) -> str:
-    """A label without what seldom tells two apart: case, width and a last full stop."""
+    """Return a label in lower case and ordinary width, and without a last full stop."""
     return unicodedata.normalize("NFKC", text).lower().removesuffix(".")
 
 
 def key_of(cell: str | None, missing: tuple[str, ...]) -> str:
-    """What is the same in all spellings of a label. For every kind of blank, it is ''."""
+    """Return what all spellings of a label have in common. For every kind of blank, that is ''."""
     return "" if (key := folded(label(cell))) in _blank_keys(missing) else key
 
 
@@ -45,7 +45,7 @@ def _blank_keys(missing: tuple[str, ...]) -> frozenset[str]:
 
 
 def untyped(key: str) -> str:
-    """A folded label of a float, a date or an interval, alike whichever type printed it."""
+    """Return a folded label of a float, a date or an interval in one form, whatever its type."""
     if ends := _INTERVAL.fullmatch(key):
         return f"{ends[1]}{untyped(label(ends[2]))}, {untyped(label(ends[3]))}{ends[4]}"
     if _FRACTION.fullmatch(key) and 1e-30 < abs(float(key)) < 1e6:
@@ -58,7 +58,7 @@ def untyped(key: str) -> str:
 
 
 def coded(cells: Sequence[str | None], code_of: Callable[[str | None], float]) -> Array:
-    """A number for each cell. `code_of` is asked once for each spelling."""
+    """Return a number for each cell. `code_of` is asked once for each spelling."""
     codes = {cell: code_of(cell) for cell in set(cells)}
     return np.fromiter(map(codes.__getitem__, cells), np.float64, len(cells))
 
@@ -71,7 +71,7 @@ def label_counts(cells: Iterable[str | None]) -> Counter[str]:
 
 
 def merged(counts: Mapping[str, int], missing: tuple[str, ...]) -> dict[str, int]:
-    """Labels as a file means them: each under its commonest spelling, and blanks under ''."""
+    """Return the counts with each label's spellings under the commonest, and blanks as ''."""
     spellings = defaultdict(list)
     for text in sorted(counts):
         spellings[key_of(text, missing)].append(text)
@@ -82,7 +82,7 @@ def merged(counts: Mapping[str, int], missing: tuple[str, ...]) -> dict[str, int
 
 
 def category(name: str, counts: Mapping[str, int], seen: Iterable[str] = ()) -> CategoryInput:
-    """Coded, with the commonest labels first. `seen` has any that a sample's counts missed."""
+    """Return a coded category, commonest level first. `seen` adds labels that the counts missed."""
     levels = sorted({*counts, *seen}, key=lambda text: (-counts.get(text, 0), text.lower(), text))
     return CategoryInput(name, tuple(levels), is_coded=True)
 
@@ -94,7 +94,7 @@ def one_hot(column: CategoryInput) -> CategoryInput:
 
 
 class Levels:
-    """Finds a label among a category's levels: as spelt, or else folded, or else untyped."""
+    """Finds a label among a category's levels: by its spelling, or else in a looser form."""
 
     def __init__(self, column: CategoryInput, missing: Sequence[str]) -> None:
         self._column, self._missing = column, {folded(label(code)) for code in missing}

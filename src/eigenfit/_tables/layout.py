@@ -61,13 +61,13 @@ class Record:
 
 
 def block_of(lines: Iterable[int], texts: Sequence[str] | pl.Series) -> pl.DataFrame:
-    """A block of records, less blank lines. Rows of empty cells are still among them."""
+    """Return a block of records, less blank lines. Rows of empty cells are still among them."""
     block = pl.DataFrame({"line": lines, "text": texts}, {"line": pl.Int64, "text": pl.String})
     return block.filter(pl.col("text").str.contains(r"\S"))
 
 
 def examine(block: pl.DataFrame, missing: Sequence[str]) -> list[Record]:
-    """Look closely at the few records in `block`."""
+    """Return the records of a small block, with each cell classed as a value, a word or a blank."""
     rows = [tuple(cell.strip() for cell in text.split(SEPARATOR)) for text in block["text"]]
     distinct = pl.Series(list({cell for row in rows for cell in row}), dtype=pl.String)
     filled = distinct.filter(tidy(distinct, missing).is_not_null())
@@ -87,13 +87,15 @@ def examine(block: pl.DataFrame, missing: Sequence[str]) -> list[Record]:
 
 @dataclass(frozen=True)
 class Layout:
+    """Where a table's header and data start, and which of its columns hold numbers or dates."""
+
     headings: tuple[str, ...]  # One for each column, and empty where it has none.
     header_line: int | None
     first_line: int  # Of the data.
     value_columns: frozenset[int]
 
     def without_footer(self, records: Sequence[Record]) -> Sequence[Record]:
-        """The last records of a file, less any notes, totals and statistics at their end."""
+        """Return the last records of a file, less any notes, totals and statistics at their end."""
         while len(records) > 1:
             # One row called Max may be data. Beside another statistic, it is not.
             last = takewhile(lambda record: _STATISTIC.fullmatch(record.filled[0]), records[:0:-1])
@@ -108,7 +110,7 @@ class Layout:
         return records
 
     def _is_footer(self, record: Record, above: Sequence[Record]) -> bool:
-        """Whether the last record is a note or a total, and unlike the records above it."""
+        """Return whether the last record is a note or a total, and unlike the records above it."""
         label = record.filled[0]
         column = record.cells.index(label)
         if column not in record.words or any(label in other.cells for other in above):
@@ -132,7 +134,7 @@ class Layout:
 def find_layout(
     records: Sequence[Record], options: ReadOptions, source: str, *, is_spaced: bool
 ) -> Layout:
-    """Tell the header from the data in the first records of a file."""
+    """Return where the header and the data are, judging by the first records of a file."""
     body = _Body.of(records, is_spaced)
     if len(records) == 1 and not body.value_columns and options.header is not False:
         raise ValueError(f"{source} has a header but no rows. Check that it was saved in full.")
@@ -181,7 +183,7 @@ class _Body:
     def of(cls, records: Sequence[Record], is_spaced: bool) -> "_Body":
         plain = [record for record in records if not record.is_comment] or records
         valued = [record for record in plain if record.values] or plain
-        # Each cell has a vote, so a few full rows outweigh many lines of `key, value`.
+        # The commonest length by cells, so a few full rows outweigh many lines of `key, value`.
         length = mode(len(record.cells) for record in valued for _ in record.cells)
         rows = [record for record in valued if len(record.cells) == length]
         later = rows[len(rows) // 4 :]
@@ -194,19 +196,19 @@ class _Body:
         return self.extent <= len(record.cells) and record.extent <= self.length
 
     def first_row(self, records: Sequence[Record]) -> int:
-        """The index of the first record that is surely data."""
+        """Return the index of the first record that is surely data."""
         if not self.value_columns:
             fitting = (i for i, r in enumerate(records) if self.fits(r) and not r.is_comment)
             return min(next(fitting, 0) + 1, len(records) - 1)
         start = self._after_details(records)
-        solid = (i for i in range(start, len(records)) if self._is_solid(records[i]))
-        first = next(solid, start)
+        sure = (i for i in range(start, len(records)) if self._is_surely_data(records[i]))
+        first = next(sure, start)
         while first and self._is_sparse_data(records[first - 1]):
             first -= 1
         return first
 
     def best_header(self, above: Sequence[Record]) -> Record | None:
-        """Of the records above the data, the one that names the most columns."""
+        """Return the record above the data that names the most columns, if there is one."""
         plain = [record for record in above if not record.is_comment][-_MOST_HEADING_ROWS:]
         named = [r for r in map(self.aligned, plain) if len(r.filled) > self.extent / 2]
         comments = [self.aligned(r) for r in above[-_MOST_HEADING_ROWS:] if r.is_comment]
@@ -223,7 +225,10 @@ class _Body:
         )
 
     def aligned(self, header: Record) -> Record:
-        """Put names over their columns: NumPy writes '#' before them, and R skips row names."""
+        """Return a header with each name over its column.
+
+        NumPy writes '#' before the names, and R writes no name over its row labels.
+        """
         cells = header.cells
         if header.is_comment and self.is_spaced:
             cells = tuple(filter(None, (cells[0].lstrip("#/"), *cells[1:])))
@@ -238,7 +243,7 @@ class _Body:
         return replace(header, cells=cells)
 
     def is_numbered_header(self, records: Sequence[Record]) -> bool:
-        """Whether a first record full of numbers is names, such as years or 0, 1, 2, target."""
+        """Return whether a first record full of numbers is a header, such as years or 0, 1, 2."""
         first = records[0]
         numbers = [first.cells[column] for column in sorted(first.values)]
         if first.words & self.value_columns and all(map(str.isdecimal, numbers)):
@@ -251,23 +256,26 @@ class _Body:
         return is_years or (is_positions and len(records) > 1)
 
     def _after_details(self, records: Sequence[Record]) -> int:
-        """Pass over lines of `key, value`, which can look like data, if names follow them."""
+        """Return the index of a header that follows lines of `key, value`, or else 0.
+
+        Such lines can look like data.
+        """
         for index, record in enumerate(records[:-1][:_MOST_DETAIL_ROWS]):
             names_all = self.value_columns <= record.words and len(record.filled) == self.extent
-            if names_all and self._is_solid(records[index + 1]):
+            if names_all and self._is_surely_data(records[index + 1]):
                 return index
-            if self._is_solid(record) and (len(record.filled) > 2 or 0 in record.values):
+            if self._is_surely_data(record) and (len(record.filled) > 2 or 0 in record.values):
                 break
             if names_all and index == 0 and self.extent == 2:
                 break
         return 0
 
-    def _is_solid(self, record: Record) -> bool:
+    def _is_surely_data(self, record: Record) -> bool:
         n_values = len(record.values & self.value_columns)
         return not record.is_comment and n_values > len(self.value_columns) / 2
 
     def _is_sparse_data(self, record: Record) -> bool:
-        """Whether a record with blanks or a stray word is still a row of the table."""
+        """Return whether a record with blanks or a stray word is still a row of the table."""
         if not self.fits(record) or record.is_comment:
             return False
         labels = record.words - self.value_columns

@@ -34,7 +34,7 @@ class TableReader:
     def of(
         cls, preparation: Preparation, table: Table, outcomes: Sequence[str] = ()
     ) -> "TableReader":
-        """`outcomes` are further columns of numbers to be read, or first, the target's classes."""
+        """Return a reader of the inputs, and of `outcomes`: the targets, then any weights."""
         columns = preparation.matched(
             table.columns, table.name, outcomes, has_header=table.has_header, find=table.find
         )
@@ -85,6 +85,7 @@ class TrainingArrays(NamedTuple):
 
 
 def training_arrays(table: Table, preparation: Preparation) -> TrainingArrays:
+    """Return the training arrays. A large matrix is mapped from a temporary file."""
     rows = _TrainingRows.of(table, preparation)
     vectors: dict[str, list[Array]] = {role: [] for role in rows.roles}
 
@@ -99,7 +100,7 @@ def training_arrays(table: Table, preparation: Preparation) -> TrainingArrays:
 
 
 def cluster_arrays(table: Table, preparation: Preparation) -> TrainingArrays:
-    """Dask arrays, whose chunks the workers read and encode themselves."""
+    """Return Dask arrays, whose chunks the workers read and encode themselves."""
     import dask
     import dask.array as da
 
@@ -140,7 +141,7 @@ def require_parquet(table: Table) -> SliceReader:
 
 
 def training_places(table: Table, preparation: Preparation, positions: Sequence[int]) -> str:
-    """Where some rows of the training arrays stand in the file, as in 'lines 3, 17'."""
+    """Return where some rows of the training arrays stand in the file, as in 'lines 3, 17'."""
     rows = _TrainingRows.of(table, preparation)
     lines: dict[int, int] = {}
     start = 0
@@ -151,7 +152,7 @@ def training_places(table: Table, preparation: Preparation, positions: Sequence[
 
 
 def has_unit_rows(table: Table, preparation: Preparation) -> bool:
-    """Whether most training rows are complete, and all of those have unit length."""
+    """Return whether most training rows are complete, and all of those have unit length."""
     if not all(
         isinstance(column, NumberInput) and max(column.maximum, -column.minimum) <= 1 + UNIT_LENGTH
         for column in preparation.inputs
@@ -225,7 +226,7 @@ class _TrainingRows:
         return values
 
     def _group(self, cell: str | None) -> int:
-        """A hash of a label, on which batches and workers agree without sharing a list."""
+        """Return a hash of a label, on which batches and workers agree without a shared list."""
         key = key_of(cell, self.reader.preparation.missing_codes)
         return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=6).digest())
 

@@ -14,7 +14,10 @@ _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semic
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """One field for each command-line flag of the same name. None means: work it out."""
+    """How to read a file, with a field for each command-line flag.
+
+    None leaves it to be inferred.
+    """
 
     missing: tuple[str, ...] = ()
     delimiter: str | None = None

@@ -20,7 +20,7 @@ MAGIC = b"PAR1"
 _PACKED_BYTES_AT_ONCE = 1 << 26
 _MOST_DIGITS = 38  # of a decimal in Polars
 _BLANK_KEY = "__HIVE_DEFAULT_PARTITION__"
-# Each keeps a log of which rows are current.
+# Formats whose Parquet files also hold deleted rows, and the log by which each is known.
 _LOGS = {
     "Delta Lake": "_delta_log",
     "Hudi": ".hoodie",
@@ -39,7 +39,7 @@ class Slice:
     n_before: int  # In the whole table.
 
     def split(self, n_columns: int) -> Iterator["Slice"]:
-        """Slices that are small enough to hold at this width."""
+        """Yield slices that are small enough to hold, given this many columns."""
         step = batch_rows(n_columns)
         for offset in range(0, self.n_rows, step):
             yield replace(
@@ -65,7 +65,7 @@ class Slice:
 
 @dataclass(frozen=True)
 class SliceReader:
-    """The `read` of a Parquet table."""
+    """Reads a Parquet table slice by slice. It serves as that table's `read`."""
 
     slices: tuple[Slice, ...]
 
@@ -110,7 +110,7 @@ def read_parquet(path: Path, source: str, options: ReadOptions) -> Table:
 
 
 def _keys(folders: Path) -> dict[str, str | None]:
-    """The columns that folders named like year=2024 stand for."""
+    """Return the columns that folders named like year=2024 stand for."""
     pairs = (map(unquote, name.split("=", 1)) for name in folders.parts if "=" in name[1:])
     return {name: None if value == _BLANK_KEY else value for name, value in pairs}
 
@@ -133,7 +133,7 @@ def _column(position: int, dtype: pl.DataType) -> pl.Expr:
 
 
 def _is_unreadable(dtype: pl.DataType) -> bool:
-    """The numbers in which another library stores its own type mean nothing without it."""
+    """Return whether Polars cannot interpret a type, such as a pandas period or a long decimal."""
     if isinstance(dtype, pl.BaseExtension):
         return dtype.ext_storage() != pl.String
     return isinstance(dtype, pl.Decimal) and dtype.precision > _MOST_DIGITS
@@ -154,7 +154,7 @@ def _pandas_index(file: Path) -> tuple[str, ...]:
 
 
 def parts_of(folder: Path) -> list[Path]:
-    """The Parquet files under a folder, with part.2 before part.10."""
+    """Return the Parquet files under a folder, with part.2 before part.10."""
     for parent in folder.resolve().parents:
         _refuse_logged(parent)
 
@@ -177,7 +177,7 @@ def _refuse_logged(folder: Path) -> None:
 
 
 def _walk(path: Path, seen: set[Path]) -> Iterator[Path]:
-    """Unlike a glob, this follows links, and raises where a part cannot be read."""
+    """Yield the Parquet files under a path. Unlike a glob, it follows links and hides no errors."""
     if path.resolve() in seen:
         return
     seen.add(path.resolve())

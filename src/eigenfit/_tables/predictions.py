@@ -68,7 +68,10 @@ class Predictions:
         self._far: dict[str, _Tally] = defaultdict(_Tally)
 
     def batches(self, columns: Sequence[str] = ()) -> Iterator[tuple[Batch, Array]]:
-        """Each batch with its results. It holds `columns`, or else just those that are needed."""
+        """Yield each batch with its results.
+
+        It holds `columns`, or else just those that are needed.
+        """
         for batch in self.table.batches(columns or [*self.reader.columns.values()], "Predicting"):
             values, usable = self.reader.values(batch), np.ones(len(batch), dtype=bool)
             self._placeholders += self._encoder.blank_new_placeholders(values, is_quiet=True)
@@ -165,12 +168,12 @@ def write_predictions(
     columns, on_terminal = predictions.table.columns, stream.isatty()
 
     def shown(cells: pl.Series) -> pl.Series:
-        cells = _defused(cells)
+        cells = _without_formulas(cells)
         if on_terminal and cells.dtype == pl.String:
             return pl.Series([cell and printable(cell) for cell in cells], dtype=pl.String)
         return cells
 
-    renamed = _out_of_the_way(columns, added)
+    renamed = _new_names(columns, added)
     names = pl.Series([*(renamed.get(name, name) for name in columns), *added])
     header = _csv([pl.Series([name]) for name in shown(names)])
     for batch, results in predictions.batches(columns):
@@ -187,8 +190,8 @@ def write_predictions(
     return notices
 
 
-def _out_of_the_way(columns: Sequence[str], added: Sequence[str]) -> dict[str, str]:
-    """New names for the columns that have one of the `added` names."""
+def _new_names(columns: Sequence[str], added: Sequence[str]) -> dict[str, str]:
+    """Return new names for the columns that have one of the `added` names."""
     taken = {name.casefold() for name in columns}
     renamed = {}
     for name in columns:
@@ -198,8 +201,8 @@ def _out_of_the_way(columns: Sequence[str], added: Sequence[str]) -> dict[str, s
     return renamed
 
 
-def _defused(cells: pl.Series) -> pl.Series:
-    """Put an apostrophe before any text that a spreadsheet would run as a formula."""
+def _without_formulas(cells: pl.Series) -> pl.Series:
+    """Return the cells, with an apostrophe before any that a spreadsheet would run as a formula."""
     if cells.dtype.is_numeric():
         return cells
     text = as_text(cells).str.strip_chars().replace("", None)

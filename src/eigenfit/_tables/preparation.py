@@ -280,7 +280,7 @@ class Preparation:
 
     @property
     def columns(self) -> Labels:
-        """Those of the matrix: each input's own, and then the parts of them all."""
+        """The labels of the matrix's columns: each input's own, and then all their parts."""
         own = (label for column in self.inputs for label in column.labels)
         return (*own, *(Label(c.name, part=part) for c in self.inputs for part in c.parts))
 
@@ -308,7 +308,10 @@ class Preparation:
 
     @property
     def feature_index(self) -> Array:
-        """The same, but that each part is on its own, to have its own length in a kernel."""
+        """For each column that the model sees, the position of its length scale in a kernel.
+
+        The levels of a category share one, and each part of an input has its own.
+        """
         is_part = np.array([label.part is not None for label in self.labels])
         return np.where(is_part, len(self.inputs) - 1 + np.cumsum(is_part), self.input_index)
 
@@ -329,7 +332,7 @@ class Preparation:
         has_header: bool = True,
         find: Callable[[str], str] | None = None,
     ) -> dict[str, str]:
-        """Which of a table's `columns` holds each of `outcomes`, and each input."""
+        """Return which of a table's `columns` holds each of `outcomes`, and each input."""
         n_trained, n_given = self.n_unnamed_columns, len(columns)
         # pandas numbers unnamed columns from 0, and would be matched one column out.
         is_named = has_header and list(columns) != [*map(str, range(n_given))]

@@ -25,7 +25,7 @@ def _read(path: str, source: str, wanted: str | None = None) -> tuple[pl.DataFra
 
 
 def _choose_sheet(workbook: fastexcel.ExcelReader, source: str, wanted: str | None) -> str:
-    """The sheet asked for, or else the one with by far the most numbers."""
+    """Return the sheet asked for, or else the one with by far the most numbers."""
     names = workbook.sheet_names
     if wanted is not None:
         by_position = {str(position): name for position, name in enumerate(names, start=1)}
@@ -55,7 +55,7 @@ def _choose_sheet(workbook: fastexcel.ExcelReader, source: str, wanted: str | No
 
 
 def _cells(workbook: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
-    """Every cell as text, from the first row of the sheet."""
+    """Return every cell as text, from the first row of the sheet."""
 
     def load(dtype: Literal["string", "float", "boolean", "duration"]) -> pl.DataFrame:
         sheet = workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)

@@ -36,6 +36,7 @@ _users: set[int] = set()  # Of this process and its ancestors, those that used P
 
 
 def require_threads() -> None:
+    """Refuse to use Polars in a forked process whose parent has, since it would hang there."""
     if _users - {os.getpid()}:
         raise RuntimeError(
             "A forked process cannot fit on text, or read numbers or dates from text, once its "
@@ -64,7 +65,7 @@ def check_encoded_width(n_columns: int, source: str) -> None:
 
 
 def column_names(headings: Sequence[str], source: str) -> tuple[str, ...]:
-    """Tidy names. A column with no heading is named by its position, counting from 1."""
+    """Return tidy names. A column with no heading is named by its position, counting from 1."""
     check_width(len(headings), source)
     names = [spaced(heading) for heading in headings]
     # Polars takes some names for patterns. A space after them stops that, and changes no match.
@@ -84,12 +85,12 @@ def column_names(headings: Sequence[str], source: str) -> tuple[str, ...]:
 
 
 def spaced(name: object) -> str:
-    """A name as text, without stray spaces."""
+    """Return a name as text, without stray spaces."""
     return " ".join(str(name).split())
 
 
 def words(name: str) -> str:
-    """A name in lower case, with one space for each break between words: 'siteID' is 'site id'."""
+    """Return a name as words in lower case, with a space between them: 'siteID' is 'site id'."""
     split = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     return " ".join(re.findall(r"[^\W_]+", split.casefold()))
 
@@ -103,7 +104,7 @@ def is_named_as_date(name: str) -> bool:
 
 
 def site_among(names: Sequence[str], *, on_plane: bool = False) -> tuple[str, ...]:
-    """The latitude and longitude, or easting and northing, if one column is so named for each."""
+    """Return the only two columns named as latitude and longitude, or as easting and northing."""
     found = [
         [name for name in names if pattern.fullmatch(words(name))]
         for pattern in ((_EASTING, _NORTHING) if on_plane else (_LATITUDE, _LONGITUDE))
@@ -113,7 +114,7 @@ def site_among(names: Sequence[str], *, on_plane: bool = False) -> tuple[str, ..
 
 
 def find_name(wanted: str, names: Sequence[str], source: str, noun: str = "column") -> str:
-    """The name that `wanted` means: itself, or else the only one that differs just in style."""
+    """Return the name that `wanted` means: itself, or the only one in another case or spacing."""
     if wanted in names:
         return wanted
     for simplify in (_without_case, _without_spacing):
@@ -142,18 +143,18 @@ def _without_spacing(name: str) -> str:
 
 
 def batch_rows(n_columns: int) -> int:
-    """How many rows of this width to hold at once."""
+    """Return how many rows of this width to hold at once."""
     return max(1, _BATCH_CELLS // max(n_columns, 8))
 
 
 def sample_positions(n_rows: int, n_columns: int) -> Array:
-    """All the rows, or a fixed random choice from a large table."""
+    """Return the positions of all the rows, or of a fixed random sample if the table is large."""
     size = min(n_rows, max(_FEWEST_SAMPLE_ROWS, _SAMPLE_CELLS // n_columns))
     return np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
 
 
 def days_of(cells: Any) -> Array:
-    """A Polars series or an array of a temporal type in days, with NaN for blanks."""
+    """Return a Polars series or an array of a temporal type in days, with NaN for blanks."""
     ticks = np.asarray(cells.to_physical() if str(cells.dtype) == "Time" else cells)
     if ticks.dtype.kind not in "mM":
         ticks = ticks.astype("m8[ns]")
@@ -164,7 +165,7 @@ def days_of(cells: Any) -> Array:
 
 
 def offsets_of(cells: Any) -> Array:
-    """Return the offset from UTC of each of the same times in seconds, or NaN if it has no zone."""
+    """Return each time's offset from UTC in seconds, or NaN if the series or array has no zone."""
     if getattr(cells.dtype, "time_zone", None) is None:
         return np.full(len(cells), np.nan)
     return np.asarray(86_400 * days_of(cells.dt.base_utc_offset() + cells.dt.dst_offset())).round()
@@ -218,7 +219,7 @@ class Table:
             raise ValueError(f"{self.name} has no rows of data. Check that it was saved in full.")
 
     def find(self, name: str) -> str:
-        """The column that `name` means."""
+        """Return the column that `name` means."""
         try:
             return find_name(name, self.columns, self.name)
         except ValueError as error:
