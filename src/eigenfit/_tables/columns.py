@@ -42,6 +42,8 @@ from eigenfit._types import BLANK
 
 _SHORT_YEAR = r"^\s*[0-9]{2}[-/. ]\w+[-/. ][0-9]{2}(?:[ T]|$)"
 
+_ZONE_ROWS = 20_000  # in which to look for times that show a zone
+
 DECIMAL_COMMA = "Read numbers with a decimal comma, so 1,5 is one and a half."
 _CONSTANT = "the same in every row"
 
@@ -215,6 +217,7 @@ class _Selector:
         for name, column in self.quantities.items():
             if isinstance(column, DateInput):
                 cells = self.sample.column(name)
+                cells = cells.gather_every(1 + len(cells) // _ZONE_ROWS)
                 days = read_days(column, cells, self.missing)
                 self.quantities[name] = column.with_zone(cells, days)
         self.classes: tuple[str, ...] = ()

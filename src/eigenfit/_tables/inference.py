@@ -61,7 +61,7 @@ def kind_of(cells: pl.Series, missing: tuple[str, ...]) -> Kind:
 
 def are_compact_dates(texts: pl.Series | Sequence[str | None]) -> bool:
     """Return whether every cell that is not blank is a date such as 20230131."""
-    text = pl.Series(texts, dtype=pl.String).drop_nulls().unique()
+    text = pl.Series(texts, dtype=pl.String).drop_nulls()
     return len(text) > 0 and text.str.contains(COMPACT_DATE).all() and is_date(text).all()
 
 

@@ -37,7 +37,6 @@ def lines_of_totals(
     are the lines that have a label such as "Total".
     """
     labelled = labelled if 1 < len(labelled) <= _MOST_SUBTOTALS else []
-    found: set[int] = set()
     for decimal in ".," if n_rows > _FEWEST_ROWS and edges.width else "":
         with np.errstate(all="ignore"):
             if not (labelled or _may_have_total(_numbers(edges, decimal))):
@@ -45,8 +44,9 @@ def lines_of_totals(
             lines, sums, largest = _summed_runs(batches(), n_rows, labelled, decimal)
             subtotals = _subtotals(sums, np.flatnonzero(np.isin(lines, labelled)).tolist())
             sums[subtotals] = largest[subtotals] = 0
-            found.update(lines[[*subtotals, *_grand_totals(sums, largest)]].tolist())
-    return sorted(found)
+            if found := {*subtotals, *_grand_totals(sums, largest)}:
+                return list(lines[sorted(found)].tolist())
+    return []
 
 
 def _numbers(cells: pl.DataFrame, decimal: str) -> Array:
