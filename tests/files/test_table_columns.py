@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import zlib
 
 import dask
 import numpy as np
@@ -7,8 +8,10 @@ import polars as pl
 import pytest
 from files.table_forms import delimited, houses, prepare, saved, sites
 
+from eigenfit._io.legacy_columns import CappedCategory
 from eigenfit._tables import encoder
 from eigenfit._tables.columns import Roles, infer_preparation
+from eigenfit._tables.labels import Levels
 from eigenfit._tables.matrices import cluster_arrays
 from eigenfit._tables.opening import open_table
 
@@ -92,6 +95,12 @@ def test_every_level_is_kept_and_many_share_one_column(fit):
     cells = [f"level {n}" for n in range(150)] * 2 + [f"level {n}" for n in range(100)]
     found = fit({"x": None, "c": cells, "y": range(400)})
     assert [found.preparation.inputs[0].levels[int(code)] for (code,) in found.X] == cells
+
+
+def test_a_few_numbers_beside_a_word_that_recurs_are_labels(fit):
+    assert fit({"c": ["21", "26", "50plus"] * 20}).names[1:] == ("c=21", "c=26", "c=50plus")
+    with pytest.raises(ValueError, match="'2b' on line 2"):
+        fit({"c": ["2b", "26", *["21", "26"] * 29]})
 
 
 def test_a_frequent_word_does_not_turn_numbers_into_categories(fit):
@@ -259,3 +268,9 @@ def test_a_cluster_needs_parquet(tmp_path):
         preparation, _ = infer_preparation(table, Roles("y"))
         with pytest.raises(ValueError, match="--scheduler needs Parquet"):
             cluster_arrays(table, preparation)
+
+
+def test_an_old_models_rare_levels_are_not_taken_for_new_ones():
+    column = CappedCategory("c", ("common",), rare=(zlib.crc32(b"rare"),))
+    positions = [*map(Levels(column, ()).position, ["common", "Rare", "new"])]
+    np.testing.assert_array_equal(positions, [0, -1, np.nan])

@@ -234,3 +234,14 @@ def test_an_identifier_keeps_its_place_and_nothing_else(name, cells, notice, tmp
 def test_a_frame_of_only_identifiers_is_refused():
     with pytest.raises(ValueError, match=r"no column left.*astype\('category'\)"):
         matrix(pd.DataFrame({"mail": [f"m{n}" for n in range(N)]}))
+
+
+def test_a_learned_kernel_gets_the_columns_that_it_was_learned_on():
+    rows = frame(with_code(np.nan)).assign(mail=[f"m{n}" for n in range(N)], kind=["a", "b"] * 30)
+    with pytest.warns(ef.EigenfitWarning, match="Set aside 'mail'"):
+        learned = ef.SpectralRegressor("ard").fit(rows, Y)
+    others = rows[~IS_BAD].assign(mail=["m1", "m2"] * 27)
+    preparation = training_inputs(
+        ef.SpectralRegressor(learned.kernel_), others, Y[~IS_BAD]
+    ).preparation
+    assert preparation.labels == learned.kernel_.labels

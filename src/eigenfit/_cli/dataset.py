@@ -174,7 +174,6 @@ class Source:
         scheduler: str | None = None,
         *,
         site_may_share: bool = False,
-        encoding: object = None,
         classify: bool | None = False,
     ) -> Iterator[Dataset]:
         with self.open() as table:

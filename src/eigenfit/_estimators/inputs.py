@@ -18,6 +18,7 @@ from eigenfit._backend.rows import Rows
 from eigenfit._data.training_set import TrainingSet, group_codes, prepare
 from eigenfit._estimators.fitted import Fitted
 from eigenfit._estimators.reading import Reading
+from eigenfit._estimators.reading import missing_codes as missing_codes
 from eigenfit._messages import InputError, Remedy, listed, quoted
 from eigenfit._tables.arrays import (
     encoded_array,
@@ -88,7 +89,6 @@ def training_inputs(
     groups: Any = None,
     *,
     kernel: object = None,
-    encoding: object = None,
 ) -> Inputs:
     """Return the arguments of `fit`, checked and encoded.
 
@@ -100,7 +100,7 @@ def training_inputs(
     names = _checked_names(y, "The target", may_be_blank=may_be_blank)
     if is_prepared := isinstance(X, Prepared):
         X, preparation, names = X.X, X.preparation, list(X.preparation.targets)
-    reading = Reading.of(estimator, kernel or encoding, names)
+    reading = Reading.of(estimator, kernel, names)
     checker = estimator
     if estimator is not None:
         vars(estimator).pop("_array_columns", None)
@@ -133,10 +133,6 @@ def training_inputs(
         exposure=preparation.exposure_column if preparation else reading.exposure(X.shape[1]),
         target_names=tuple(names),
     )
-
-
-def encoding_of(kernel: object) -> object:
-    return kernel
 
 
 def _take_names(estimator: BaseEstimator | None, frame: Any, y: Any) -> None:

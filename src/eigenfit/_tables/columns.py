@@ -17,6 +17,7 @@ from eigenfit._tables.encodings import laid_out
 from eigenfit._tables.inference import (
     Kind,
     are_codes,
+    are_grades,
     clashing_labels,
     draw_sample,
     has_any,
@@ -254,7 +255,8 @@ class _Selector:
                     *[Remedy("fit its classes with {}", "--classify")] * is_target,
                 )
             return Kind.NUMBER
-        is_text = name in self.roles.categorical or (kind is Kind.NUMBER and are_codes(cells))
+        are_labels = kind is Kind.NUMBER and (are_codes(cells) or are_grades(cells, self.missing))
+        is_text = name in self.roles.categorical or are_labels
         return Kind.TEXT if is_text and kind is not Kind.NESTED else kind
 
     def select(self, site: Sequence[str], *, alone: bool = False) -> tuple[Input, ...]:

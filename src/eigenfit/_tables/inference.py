@@ -25,6 +25,8 @@ from eigenfit._types import Array
 _FEW = 10
 _FEW_LABELS = 20
 _MOST_LABELS = 100
+_FIRST_ROWS = 1000
+_RECURS = 5  # A word in fewer rows than this may be a slip.
 
 
 class Kind(Enum):
@@ -81,6 +83,15 @@ def _is_mostly_values(text: pl.Series, is_value: pl.Series) -> bool:
     if text.filter(~is_value).n_unique() > _FEW:
         return share >= 0.8
     return share >= 0.5 or text.filter(is_value).n_unique() > _FEW
+
+
+def are_grades(cells: pl.Series, missing: tuple[str, ...]) -> bool:
+    """Return whether a few numbers stand beside words that recur, as in 21, 26 and 50plus."""
+    if cells.dtype != pl.String or cells.head(_FIRST_ROWS).n_unique() > _FEW_LABELS:
+        return False
+    labels, counts = tidy(cells, missing).drop_nulls().rename("label").value_counts()
+    of_words = counts.filter(~is_number(without_unit(labels, unit_of(cells))))
+    return len(labels) <= _FEW_LABELS and len(of_words) > 0 and (of_words >= _RECURS).all()
 
 
 def clashing_labels(cells: pl.Series) -> tuple[str, str] | None:
