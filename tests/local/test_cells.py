@@ -49,6 +49,14 @@ def test_weights_are_continuous_through_the_corners_of_a_lattice(d):
     assert np.abs(np.diff(dense_weights(Blending(centres), diagonal), axis=0)).max() < 0.01
 
 
+def test_idle_coordinates_do_not_change_the_weights():
+    """With many coordinates, the nearest centres are found without a tree."""
+    centres, points = np.split(np.random.default_rng(0).normal(size=(700, 3)), [50])
+    wide = [np.pad(each, ((0, 0), (0, 20))) for each in (centres, points)]
+    expected = dense_weights(Blending(centres), points)
+    np.testing.assert_allclose(dense_weights(Blending(wide[0]), wide[1]), expected, atol=1e-10)
+
+
 def test_a_neighbourhood_surrounds_its_cell():
     points = np.random.default_rng(0).uniform(size=(3000, 2))
     cells = Cells.of(points, 192)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from eigenfit._backend.rows import ArrayRows
 from eigenfit._kernels.named import named_family
 from eigenfit._solvers.cells import Cells
 from eigenfit._solvers.local import fit_cells, neighbourhood_size
@@ -16,6 +17,11 @@ def problem(n=300, d=4):
     X = rng.normal(size=(n, d))
     y = np.column_stack([np.sin(X).sum(axis=1), X[:, 0] ** 2]) + 0.1 * rng.normal(size=(n, 2))
     return Posterior(KERNEL, X, 0.02 / rng.uniform(0.2, 3, size=n)), y
+
+
+def fitted(sites, y, folds, size, scored):
+    cells = Cells.of(KERNEL.embed(sites.X), size)
+    return fit_cells(sites, y, folds, cells, ArrayRows(sites.X, y), scored=scored, workers=2)
 
 
 def refit(function, y, x, left_out):
@@ -43,7 +49,7 @@ FOLDS = {
 def test_held_out_residuals_equal_refits_of_the_cells(kind):
     sites, y = problem()
     folds = FOLDS[kind](sites.X)
-    fit = fit_cells(sites, y, folds, Cells.of(KERNEL.embed(sites.X), 30), scored=120, workers=2)
+    fit = fitted(sites, y, folds, 30, scored=120)
     expected = [refit(fit.function, y, sites.X[[i]], folds == folds[i])[0] for i in range(120)]
     np.testing.assert_allclose(y[:120] - fit.residuals, expected, atol=1e-10)
 
@@ -52,7 +58,7 @@ def test_held_out_residuals_equal_refits_of_the_cells(kind):
 def test_one_cell_is_the_exact_solve(kind):
     sites, y = problem(n=60)
     folds = FOLDS[kind](sites.X)
-    fit = fit_cells(sites, y, folds, Cells.of(KERNEL.embed(sites.X), 100), scored=60, workers=1)
+    fit = fitted(sites, y, folds, 100, scored=60)
     gram = KERNEL(sites.X, sites.X)
     exact = gram @ np.linalg.solve(gram + np.diag(sites.noise), y)
     np.testing.assert_allclose(fit.function(sites.X), exact, atol=1e-10)
@@ -63,8 +69,7 @@ def test_one_cell_is_the_exact_solve(kind):
 
 def test_predictions_and_variances_are_the_blend_of_the_cells():
     sites, y = problem()
-    cells = Cells.of(KERNEL.embed(sites.X), 45)
-    function = fit_cells(sites, y, np.arange(300), cells, scored=10, workers=1).function
+    function = fitted(sites, y, np.arange(300), 45, scored=10).function
     new = 2 * np.random.default_rng(1).normal(size=(40, 4))
     refits = [refit(function, y, x[None], np.zeros(300, bool)) for x in new]
     means, variances = zip(*refits, strict=True)

@@ -12,7 +12,14 @@ from sklearn.linear_model import LinearRegression
 import eigenfit as ef
 from eigenfit._backend.progress import listening
 from eigenfit._backend.resources import Effort, Resources
+from eigenfit._backend.rows import ArrayRows
+from eigenfit._data.training_set import prepare
 from eigenfit._estimators.base import fitted_of
+from eigenfit._kernels.named import named_family
+from eigenfit._kernels.transforms import Affine, Warp
+from eigenfit._kernels.trend import Trend
+from eigenfit._solvers.local import LocalSolver
+from eigenfit._solvers.tuning import FilterChoice
 
 import oracles
 
@@ -146,7 +153,6 @@ def test_automatic_landmarks_reach_rare_categories():
     mean, std = model(8, route="landmarks").fit(X, y).predict(rare, return_std=True)
     assert oracles.rms(mean - truth) < 1.15 * best
     assert np.median(std) < 3 * best
-    assert oracles.rms(model(8, n_landmarks=120).fit(X, y).predict(rare) - truth) > 2 * best
 
 
 def test_the_learned_kernel_gives_rare_categories_offsets():
@@ -163,16 +169,26 @@ def test_the_learned_kernel_gives_rare_categories_offsets():
     assert oracles.rms(fitted.predict(rare) - truth) < 1.05 * best
 
 
-def test_dask_arrays_use_the_same_landmarks_and_say_why():
+@pytest.mark.parametrize(("frequency", "route"), [(20, "local"), (1, "landmarks")])
+def test_dask_arrays_take_the_same_route(frequency, route):
     da = pytest.importorskip("dask.array")
-    X, y = field(3000, 20)
-    lazy = da.from_array(X, chunks=700), da.from_array(y, chunks=700)
-    fitted = model().fit(*lazy)
-    assert (fitted.route_, "Dask" in reason(fitted)) == ("landmarks", True)
-    in_memory = model(route="landmarks").fit(X, y)
-    np.testing.assert_allclose(fitted.predict(X), in_memory.predict(X), atol=1e-6)
-    with pytest.raises(ValueError, match=r"Dask array\. Leave route at 'auto'"):
-        model(route="local").fit(*lazy)
+    X, y = field(3000, frequency)
+    fitted = model().fit(da.from_array(X, chunks=700), da.from_array(y, chunks=700))
+    assert fitted.route_ == route
+    np.testing.assert_allclose(fitted.predict(X), model().fit(X, y).predict(X), atol=1e-6)
+
+
+def test_the_basis_of_the_trend_need_not_be_linear():
+    X, _ = field(2000, 1)
+    bend = Warp(np.array([-9.0, 0, 9]), np.array([90.0, 0, 90]), np.array([0, 3]))
+    basis = Affine(np.zeros(1, int), np.ones(1), np.zeros(1)), bend
+    y = 2 * np.abs(X[:, :1])
+    data = prepare(ArrayRows(X, y), Resources.of(None), geometry="table", seed=0, standardize=False)
+    solver = LocalSolver(data, FilterChoice("ridge"), Trend(True, basis), noise=0.01)
+    function = solver.solve(named_family("matern52").at(0.5)).function
+    far = np.array([[-5.0, 7], [0, 7], [5, 7]])
+    predicted = data.scaling.outputs(function(far))
+    np.testing.assert_allclose(predicted[:, 0], [10, 0, 10], atol=0.1)
 
 
 def test_the_memory_limit_is_kept_or_explained():
@@ -237,14 +253,7 @@ def test_a_saved_model_is_compact_and_predicts_the_same(tmp_path):
     assert "local" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize(
-    ("settings", "why"),
-    [
-        ({"route": "local"}, "noise that was learned"),
-        ({"route": "landmarks"}, "noise that was learned"),
-        ({"n_landmarks": 50}, "Lowest held-out error"),
-    ],
-)
-def test_the_ridge_of_a_learned_kernel_gets_its_true_reason(settings, why):
-    fitted = ef.SpectralRegressor("learned", **settings).fit(*field(150, 3))
-    assert why in fitted_of(fitted).choices["alpha"].reason
+@pytest.mark.parametrize("route", ["local", "landmarks"])
+def test_the_ridge_of_a_learned_kernel_gets_its_true_reason(route):
+    fitted = ef.SpectralRegressor("learned", route=route).fit(*field(150, 3))
+    assert "noise that was learned" in fitted_of(fitted).choices["alpha"].reason

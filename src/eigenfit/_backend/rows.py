@@ -1,18 +1,21 @@
 """Passes over rows in blocks. A pass is written once, as a fold, and runs wherever the rows are."""
 
 import mmap
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from eigenfit._backend.progress import task
-from eigenfit._backend.threads import spans, thread_each, thread_fold
+from eigenfit._backend.threads import spans, thread_each, thread_fold, thread_map
 from eigenfit._types import Array
 
 Total = TypeVar("Total")
+Item = TypeVar("Item")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 
 class Block(NamedTuple):
@@ -34,14 +37,13 @@ class Block(NamedTuple):
 
 
 class Rows(Protocol):
+    """Training rows, wherever they are stored, and the workers that can compute on them."""
+
     @property
     def shape(self) -> tuple[int, int]: ...
 
     @property
     def n_targets(self) -> int: ...
-
-    @property
-    def is_on_cluster(self) -> bool: ...
 
     def fold(
         self,
@@ -58,6 +60,22 @@ class Rows(Protocol):
         arguments as they are, since a cluster may run it again.
         """
 
+    def in_memory(self) -> "Rows":
+        """Return the same rows in this process. They are fetched if they are on a cluster."""
+
+    def map_jobs(
+        self,
+        prepare: Callable[[Item], Job],
+        run: Callable[[Job], Result],
+        items: Sequence[Item],
+        workers: int,
+    ) -> Iterator[Result]:
+        """Yield `run(prepare(item))` for each item in order, on at most `workers` local threads.
+
+        `prepare` is called in this process. `run` and its job may be sent to a cluster, so they
+        must refer to no more data than that job needs.
+        """
+
 
 @dataclass(frozen=True)
 class ArrayRows:
@@ -67,7 +85,6 @@ class ArrayRows:
     y: Array
     weights: Array | None = None
     first_row: int = 0
-    is_on_cluster: ClassVar = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -99,6 +116,18 @@ class ArrayRows:
             blocks = spans(len(self.X), block_rows)
             return reduce(merge, thread_fold(fold_block, blocks, workers=workers))
 
+    def in_memory(self) -> Rows:
+        return self
+
+    def map_jobs(
+        self,
+        prepare: Callable[[Item], Job],
+        run: Callable[[Job], Result],
+        items: Sequence[Item],
+        workers: int,
+    ) -> Iterator[Result]:
+        return thread_map(lambda item: run(prepare(item)), items, workers=workers)
+
 
 @dataclass(frozen=True)
 class MappedRows:
@@ -115,10 +144,6 @@ class MappedRows:
     @property
     def n_targets(self) -> int:
         return self.source.n_targets
-
-    @property
-    def is_on_cluster(self) -> bool:
-        return self.source.is_on_cluster
 
     def fold(
         self,
@@ -138,6 +163,18 @@ class MappedRows:
             changed_step, merge, label=label, block_rows=block_rows, workers=workers
         )
 
+    def in_memory(self) -> Rows:
+        return replace(self, source=self.source.in_memory())
+
+    def map_jobs(
+        self,
+        prepare: Callable[[Item], Job],
+        run: Callable[[Job], Result],
+        items: Sequence[Item],
+        workers: int,
+    ) -> Iterator[Result]:
+        return self.source.map_jobs(prepare, run, items, workers)
+
 
 def grouped(rows: Rows, groups: Array | None) -> Rows:
     """Return rows whose blocks carry the group at each of their positions."""
@@ -151,7 +188,7 @@ def _in_groups(groups: Array, block: Block) -> Block:
 def map_array(
     function: Callable[[Array, int], Array], X: Array, *, columns: int, block_rows: int, label: str
 ) -> Array:
-    """Stack `function(block, first_row)`, of `columns` columns."""
+    """Return the results of `function(block, first_row)` for the blocks of X, stacked."""
     result = np.empty((len(X), columns))
     with task(label, len(X)) as advance:
 

@@ -180,10 +180,11 @@ def _composed(node: Node, d: int, targets: int) -> Composed:
     return Composed(FUNCTIONS.read(node["function"], d, targets), transforms)
 
 
-@FUNCTIONS.record("tilted", Tilted, "function centre slopes")
+@FUNCTIONS.record("tilted", Tilted, "function basis centre slopes")
 def _tilted(node: Node, d: int, targets: int) -> Tilted:
     function = FUNCTIONS.read(node["function"], d, targets)
-    return Tilted(function, node["centre"].floats(d), node["slopes"].floats(d, targets))
+    basis, d = read_transforms(node["basis"].optional(Node.items) or [], d)
+    return Tilted(function, basis, node["centre"].floats(d), node["slopes"].floats(d, targets))
 
 
 @FUNCTIONS.record("moderated", Moderated, "function posterior usual amplitude spread extent")

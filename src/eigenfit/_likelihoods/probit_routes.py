@@ -1,8 +1,12 @@
-"""The probit posterior on each route. A route's solver says which rows, landmarks or cells."""
+"""The probit posterior, by expectation propagation (EP), on the exact, landmark and local routes.
+
+The Gaussian solver of a route supplies its rows, its landmarks or its cells.
+"""
 
 import math
 import operator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -41,10 +45,10 @@ from eigenfit._validation.scores import log_losses
 GaussianRoute: TypeAlias = ExactSolver | NystromSolver | LocalSolver
 
 _MOST_PASSES = 8
-_SETTLED = 0.1  # a mean square step of the coefficients, in their posterior deviations
-_FAINT = 1e-4  # a label's precision, about four deviations from the boundary
+_SETTLED = 0.1  # EP ends at this mean square step of the coefficients, in posterior deviations
+_FAINT = 1e-4  # a label with less precision is skipped. It is about 4 deviations from the boundary
 _FOLDS = 5
-_IGNORED = 0.01  # for one process. Many cost more, and their softmax makes up for more
+_IGNORED = 0.01  # `propagate`'s tolerance for one process. It is looser for many, to save time
 # The basis of a constant. Under a flat prior, that would run away in a cell with one class.
 _CONSTANT = Affine(np.zeros(1, int), np.zeros(1), np.full(1, 1.5))
 
@@ -91,7 +95,7 @@ def _exact(solver: ExactSolver, kernel: Kernel, amplitude: float) -> _Processes:
 
 
 def _on_rows(rows: Sample, kernel: Kernel, amplitude: float, resources: Resources) -> Array:
-    """(3, rows, processes): the coefficients, and the cavities' means and variances."""
+    """Return the coefficients, and the cavities' means and variances: (3, rows, processes)."""
     gram, counts = kernel.gram(rows.X), for_and_against(rows)
     gram *= amplitude
     gram = in_precision(gram, counts)
@@ -104,6 +108,20 @@ def _on_rows(rows: Sample, kernel: Kernel, amplitude: float, resources: Resource
     return np.stack(list(thread_map(solve, counts, workers=workers)), axis=2)
 
 
+class _CellJob(NamedTuple):
+    rows: Sample  # a cell's members, and with zero weight the other rows that it is to score
+    positions: Array  # of those among all the rows
+    scored: Array  # indices into `rows`
+
+
+def _solve_cell(
+    kernel: Kernel, amplitude: float, resources: Resources, job: _CellJob
+) -> tuple[Array, Array, Array]:
+    """Return a cell's members, their coefficients, and the cavities of its scored rows."""
+    solved, is_member = _on_rows(job.rows, kernel, amplitude, resources), job.rows.weights > 0
+    return job.positions[is_member], solved[0, is_member], solved[1:, job.scored]
+
+
 def _local(solver: LocalSolver, kernel: Kernel, amplitude: float) -> _Processes:
     rows, resources = solver.rows, solver.spare
     size = min(solver.size, resources.effort.ample_rows)
@@ -111,17 +129,17 @@ def _local(solver: LocalSolver, kernel: Kernel, amplitude: float) -> _Processes:
     blending, scored = Blending(cells.centres), rows[: resources.effort.exact_rows]
     shares = blending.every_share(kernel.embed(scored.X))
 
-    def solve(share: Share) -> tuple[Array, Array, Array]:
-        members = np.sort(cells.neighbourhood(share.cell))
+    def job(share: Share) -> _CellJob:
+        members = cells.neighbourhood(share.cell)
         joined = np.union1d(members, share.rows)
         cell, is_member = rows[joined], np.isin(joined, members)
         cell.weights[~is_member] = 0  # They are there only to be predicted.
-        solved = _on_rows(cell, kernel, amplitude, resources)
-        return members, solved[0, is_member], solved[1:, np.searchsorted(joined, share.rows)]
+        return _CellJob(cell, joined, np.searchsorted(joined, share.rows))
 
+    solve = partial(_solve_cell, kernel, amplitude, resources)
     held_out, members, coefficients = np.zeros((2, *for_and_against(scored).T.shape[1:])), [], []
     with task("Solving cells", len(cells)) as advance:
-        fits = thread_map(solve, shares, workers=resources.workers(6 * size**2))
+        fits = solver.data.rows.map_jobs(job, solve, shares, resources.workers(6 * size**2))
         for share, (own, fitted, cavities) in zip(shares, fits, strict=True):
             held_out[:, share.rows] += share.weights[:, None] * cavities
             members.append(own.astype(np.int32))
@@ -135,7 +153,7 @@ def _local(solver: LocalSolver, kernel: Kernel, amplitude: float) -> _Processes:
 
 
 def _landmarks(solver: NystromSolver, kernel: Kernel, amplitude: float) -> _Processes:
-    """A sweep is one pass. It keeps no sites, which would be as many as the rows."""
+    """Run EP with one pass over the rows for each sweep. No row's site is stored between passes."""
     data, sample = solver.data, solver.data.sample
     size = _affordable(solver, len(for_and_against(sample[:1])))
     basis = Landmarks.of(kernel, covering_landmarks(kernel, data, solver.outlying, size).X)
@@ -162,7 +180,7 @@ def _landmarks(solver: NystromSolver, kernel: Kernel, amplitude: float) -> _Proc
 
 
 def _affordable(solver: NystromSolver, processes: int) -> int:
-    """A regression's landmarks were counted for one pass, and one matrix."""
+    """Return how many landmarks to use: fewer than in regression, which needs only one pass."""
     resources = solver.data.resources
     ample = resources.effort.fewest_landmarks * min(1, math.sqrt(8 / processes))
     quick = max(int(ample), math.isqrt(solver.size**2 // (4 * processes)))
@@ -204,12 +222,17 @@ class _Coefficients:
 
 @dataclass(frozen=True)
 class _Passes:
+    """The sums over rows that EP needs, in the whitened basis of the landmarks."""
+
     basis: Landmarks
     amplitude: float
     resources: Resources
 
     def features(self, X: Array) -> tuple[Array, Array]:
-        """Over the deviation of the noise, which takes in the variance that the landmarks miss."""
+        """Return the basis divided by each row's noise, and that noise as a standard deviation.
+
+        The noise includes the variance that the landmarks miss.
+        """
         values = evaluate(self.basis, X)
         missed = self.basis.columns.kernel.diagonal(X) - np.einsum("ij,ij->j", values, values)
         noise = np.sqrt(1 + self.amplitude * np.maximum(missed, 0))
@@ -217,7 +240,7 @@ class _Passes:
         return values, noise
 
     def sums(self, rows: Rows, posterior: _Coefficients | None, fold: int | None = None) -> Array:
-        """For each process, Σ τ φ φᵀ in a lower triangle, over the row Σ ν φ."""
+        """Return for each process Σ τ φ φᵀ in a lower triangle, and Σ ν φ in a last row."""
         size, processes = self.basis.size, rows.n_targets - (rows.n_targets == 2)
 
         def add_block(total: Array | None, block: Block) -> Array:
@@ -253,7 +276,7 @@ class _Passes:
     def held_out(
         self, rows: Sample, posterior: _Coefficients, before: _Coefficients | None
     ) -> Normal:
-        """The posterior, less the sites that the one `before` it gave to these rows."""
+        """Return the rows' cavities: the posterior without the sites that `before` gave them."""
         held_out = np.empty((2, len(rows), len(posterior.means)))
         for part in spans(len(rows), self.resources.block_rows(self.basis.size)):
             features, noise = self.features(rows.X[part])

@@ -1,4 +1,4 @@
-"""Which solver meets all the rows: the exact one, Nyström's landmarks, or local kriging."""
+"""The choice of route for all the rows: an exact solve, Nyström's landmarks, or local kriging."""
 
 import math
 from dataclasses import dataclass
@@ -90,7 +90,7 @@ class RouteRequest:
         return cls(implied, count, Remedy("leave route and {} at 'auto'", "n_landmarks"))
 
     def kept_rows(self, n: int, resources: Resources) -> int:
-        """The sample must hold the rows that the model keeps. Refuse before drawing too many."""
+        """Return how many rows the sample must hold, or raise if the model would not fit."""
         if self.route == "exact":
             require_exact(resources, n, self.undo)
             return n
@@ -149,9 +149,7 @@ def _within_limits(data: TrainingSet, landmarks: int) -> int:
 
 
 def _obstacle(local: LocalSolver) -> str | None:
-    """Why the local route cannot be taken, if it cannot."""
-    if local.data.rows.is_on_cluster:
-        return "The local route keeps every row, and these are in a Dask array"
+    """Return the reason why the local route cannot be taken, or None if it can."""
     if local.choice.kind != "ridge":
         return f"The local route smooths by a ridge, and the filter is {local.choice.kind!r}"
     if not local.data.resources.fits(local.least_floats):

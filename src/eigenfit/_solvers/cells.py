@@ -11,12 +11,14 @@ across gaps.
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.spatial import KDTree
 
+from eigenfit._backend.distances import squared_euclidean
 from eigenfit._backend.jit import compiled_sum
+from eigenfit._backend.threads import tiles
 from eigenfit._types import Array
 
 OVERLAP = 3  # a neighbourhood's rows over those of an average cell
@@ -26,7 +28,7 @@ _AXIS_POINTS = 200  # are enough to find a cell's long axis
 
 @dataclass(frozen=True)
 class Cells:
-    """Every row is in exactly one cell."""
+    """A partition of the rows into cells of nearby points."""
 
     order: Array  # the rows, cell after cell
     starts: Array  # where each cell begins in that order, and where the last ends
@@ -64,7 +66,7 @@ class Cells:
         return self.order[self.starts[cell] : self.starts[cell + 1]]
 
     def neighbourhood(self, cell: int) -> Array:
-        """The cell's own rows, and the outsiders that come closest to belonging to it."""
+        """Return the cell's own rows, and the other rows that come closest to belonging to it."""
         own, adjacent = self.rows(cell), self._adjacent[cell]
         others = adjacent[adjacent != cell]
         places, margins = _margins(self.points, self.starts, self.centres, cell, others)
@@ -79,7 +81,7 @@ class Cells:
 
 
 def group_by(labels: Array) -> tuple[Array, list[Array]]:
-    """The distinct labels in order, and the positions that hold each."""
+    """Return the distinct labels in order, and the positions that hold each."""
     order = np.argsort(labels, kind="stable")
     distinct, starts = np.unique(labels[order], return_index=True)
     return distinct, np.split(order, starts)[1:]
@@ -96,7 +98,7 @@ def _bisect(points: Array, rows: Array, most: int) -> list[Array]:
 
 
 def _along_long_axis(points: Array) -> Array:
-    """That is roughly the first principal direction: power iteration from the farthest point."""
+    """Return the points' coordinates on their first principal axis, found by power iteration."""
     few = points[:: 1 + len(points) // _AXIS_POINTS]
     centred = few - few.mean(axis=0)
     centred /= np.abs(centred).max() or 1
@@ -124,7 +126,7 @@ def _distance(a: Array, b: Array) -> float:
 
 @compiled_sum
 def _nearest(points: Array, starts: Array, centres: Array, adjacent: Array) -> Array:
-    """Each point's nearest centre, among those adjacent to its cell's."""
+    """Return each point's nearest centre, among those adjacent to its cell's."""
     nearest = np.empty(len(points), np.int64)
     for cell in range(len(centres)):
         for i in range(starts[cell], starts[cell + 1]):
@@ -140,7 +142,7 @@ def _nearest(points: Array, starts: Array, centres: Array, adjacent: Array) -> A
 def _margins(
     points: Array, starts: Array, centres: Array, cell: int, others: Array
 ) -> tuple[Array, Array]:
-    """The points of other cells, and how much farther each is from this centre than its own."""
+    """Return other cells' points, and how much farther each is from this centre than its own."""
     count = 0
     for other in others:
         count += starts[other + 1] - starts[other]
@@ -154,7 +156,7 @@ def _margins(
 
 
 MOST_CELLS = 8  # as many as meet at a corner of a cubic lattice
-_REACH = 1.25
+_REACH = 1.25  # a cell has no weight at this many times the distance to the nearest centre
 FARTHEST = 1e100  # keeps squared distances finite
 
 
@@ -168,10 +170,13 @@ class Share(NamedTuple):
 
 @dataclass(frozen=True)
 class Blending:
+    """The partition of unity: the weight of each cell at any point."""
+
     centres: Array
 
     def shares(self, points: Array) -> list[Share]:
-        distances, cells = self._tree.query(points.clip(-FARTHEST, FARTHEST), MOST_CELLS + 1)
+        """Return the points and weights of each cell that has any weight on these points."""
+        distances, cells = self._nearest(points.clip(-FARTHEST, FARTHEST), MOST_CELLS + 1)
         radius = np.minimum(_REACH * distances[:, :1], distances[:, -1:])
         weights = np.maximum(radius - distances, 0) ** 2
         weights[weights[:, 0] == 0, 0] = 1  # on a centre, or equally far from all of them
@@ -182,9 +187,23 @@ class Blending:
         return [Share(int(c), rows[p], weights[p]) for c, p in zip(used, pairs, strict=True)]
 
     def every_share(self, points: Array) -> list[Share]:
-        """One for each cell in turn, even if it has no weight on these points."""
+        """Return a share for each cell in turn, even if it has no weight on these points."""
         used, none = {share.cell: share for share in self.shares(points)}, np.empty(0, np.intp)
         return [used.get(c, Share(c, none, np.empty(0))) for c in range(len(self.centres))]
+
+    def _nearest(self, points: Array, count: int) -> tuple[Array, Array]:
+        """Return each point's distances from its nearest centres in order, and their indices."""
+        size, width = self.centres.shape
+        if size <= count or 4 * size > 2**width:  # In more dimensions a tree rules out too little.
+            return cast(tuple[Array, Array], self._tree.query(points, count))
+        columns, points = np.ascontiguousarray(self.centres.T), np.ascontiguousarray(points)
+        squares, cells = np.empty((len(points), count)), np.empty((len(points), count), np.intp)
+        for rows in tiles(len(points), size):
+            squared_euclidean(points[rows], columns, far := np.empty((len(cells[rows]), size)))
+            cells[rows] = np.argpartition(far, count - 1, axis=1)[:, :count]
+            squares[rows] = np.take_along_axis(far, cells[rows], axis=1)
+        order = np.argsort(squares, axis=1)
+        return np.sqrt(np.take_along_axis(squares, order, 1)), np.take_along_axis(cells, order, 1)
 
     @cached_property
     def _tree(self) -> KDTree:

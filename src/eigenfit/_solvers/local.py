@@ -1,7 +1,8 @@
 """Local kriging: exact solves on overlapping neighbourhoods, joined by a partition of unity.
 
-On each cell, rows g that are left out have the residuals r_g of `posterior.py`, and the fit without
-them has the coefficients c − P_·g r_g. Slopes are fitted once, and the cells krige what they leave.
+In each cell, rows g that are left out have the residuals r_g of `posterior.py`, and the fit without
+them has the coefficients c − P_·g r_g. The trend is fitted once, and the cells krige its residuals.
+Each cell is a job that holds only its own rows, so it runs on a thread or on a Dask worker alike.
 """
 
 import math
@@ -9,47 +10,59 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from eigenfit._backend.progress import task
 from eigenfit._backend.resources import Resources
+from eigenfit._backend.rows import Rows, map_array
 from eigenfit._backend.threads import serially, spans, thread_map
 from eigenfit._data.sample import Sample
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._kernels.kernel import Kernel, KernelColumns, Precision
-from eigenfit._kernels.transforms import Matrix
+from eigenfit._kernels.transforms import Matrix, transformed
 from eigenfit._kernels.trend import NO_TREND, Trend, Trended
 from eigenfit._solvers.cells import MOST_CELLS, OVERLAP, Blending, Cells, Share, distances
 from eigenfit._solvers.error_bars import Expected, KernelBars
 from eigenfit._solvers.exact import ExactSolver
 from eigenfit._solvers.held_out import Validation
-from eigenfit._solvers.posterior import Posterior, leave_out_by_factor
+from eigenfit._solvers.posterior import Factorised, Posterior, leave_out_by_factor
 from eigenfit._solvers.solution import Function, Solution, Tilted
 from eigenfit._solvers.spectrum import Filter, Ridge, exact_rows_within
 from eigenfit._solvers.tuning import FilterChoice
 from eigenfit._types import Array
 
-_BLOCK_ROWS = 128  # of one cell's points, so that their columns are smaller than its matrix
+_BLOCK_ROWS = 128  # predicted at a time in one cell, so that their columns are smaller than its K
 _MATRICES = 4  # of a cell's order, for each thread: its factor, a corner's inverse, and columns
-_THREADED_ROWS = 32  # to predict in an average cell
-_PATCHES = 8
-_PROBES = 12
-_TOLERANCE = 0.02  # of the variance, over that of the largest size
+_THREADED_ROWS = 32  # to predict in an average cell, from which threads are worth their overhead
+_PATCHES = 8  # on which a kernel's scale and ridge are tuned
+_PROBES = 12  # rows at which the sizes of neighbourhood are compared
+_TOLERANCE = 0.02  # how far the kriging variance may exceed that of the largest neighbourhood
 _CENTRED = 2  # a cell's neighbourhood serves a point about as well as half as many nearest rows
 
 
-@dataclass(frozen=True)
-class CellFit:
-    members: Array
+class CellJob(NamedTuple):
+    """One cell's rows: the members on which it is solved, and the rows that it is to score."""
+
+    sites: Posterior
+    y: Array
+    folds: Array
+    positions: Array  # of these rows among all the rows
+    members: Array  # indices into these rows
+    scored: Array  # likewise. Most of them are members too
+
+
+class CellFit(NamedTuple):
+    members: Array  # among all the rows, in the order of the coefficients
     coefficients: Array
     predictions: Array  # of the scored rows, each without its fold
     variances: Array  # of those predictions' errors; zero where the row is not a member
 
 
-def fit_cell(sites: Posterior, y: Array, folds: Array, members: Array, scored: Array) -> CellFit:
-    """Solve on the rows `members`, and predict the rows `scored`, some of which are among them."""
+def fit_cell(job: CellJob) -> CellFit:
+    """Solve on a cell's members, and predict each scored row without its fold."""
+    sites, y, folds, positions, members, scored = job
     # With the rows to leave out last, their corner of P comes from that corner of L alone.
     is_left_out = _find(folds[members], np.sort(folds[scored]))[0]
     kept, left_out = members[~is_left_out], np.sort(members[is_left_out])
@@ -72,11 +85,11 @@ def fit_cell(sites: Posterior, y: Array, folds: Array, members: Array, scored: A
             influence = cell.solve(columns[affected].T)[corner].T
             fitted[affected] -= (influence * same_fold[affected]) @ residuals
         predictions[~inside] = fitted
-    return CellFit(members, coefficients, predictions, variances)
+    return CellFit(positions[members], coefficients, predictions, variances)
 
 
 def _find(values: Array, ordered: Array) -> tuple[Array, Array]:
-    """Which values are among the ordered ones, and where. It is quicker than `np.isin`."""
+    """Return which values are among the sorted ones, and where. It is quicker than `np.isin`."""
     places = np.minimum(np.searchsorted(ordered, values), len(ordered) - 1)
     is_found = ordered[places] == values
     return is_found, places[is_found]
@@ -88,7 +101,7 @@ class Neighbourhoods:
 
     sites: Posterior  # on all the rows, and never factorised whole
     blending: Blending
-    members: Array  # the rows of each, end to end
+    members: Array  # the rows of each cell's neighbourhood, end to end
     starts: Array  # where each begins, and where the last ends
 
     factor_floats = 0
@@ -133,7 +146,7 @@ class Neighbourhoods:
         return total
 
     def ready(self) -> None:
-        """Each cell is factorised when needed: together they are hundreds of times the model."""
+        """Do nothing. The cells' factors are too large to keep, so each is made when needed."""
 
     def variance(self, X: Array) -> Array:
         def of_cell(span: slice, X: Array) -> Array:
@@ -143,7 +156,7 @@ class Neighbourhoods:
         return self.blend(of_cell, X, 1)[:, 0]
 
     def draws(self, X: Array, count: int, rng: np.random.Generator, resources: Resources) -> Array:
-        """Every cell kriges the same path, so a draw has no more seams than the mean has."""
+        """Draw the fit's error. All cells krige one path from the prior, so there are no seams."""
         blocks = spans(len(X), resources.block_rows(self.floats_per_row + 3 * count))
         is_used = np.zeros(len(self.sites.X), dtype=bool)
         for rows in blocks:
@@ -164,7 +177,7 @@ class Neighbourhoods:
 
 
 @dataclass(frozen=True)
-class LocalFunction:
+class LocalFunction(Factorised):
     """f(x) = Σ_cells w_cell(x) Σ_members coefficient · k(member, x)."""
 
     neighbourhoods: Neighbourhoods
@@ -195,7 +208,7 @@ class LocalFunction:
 def neighbourhood_size(
     sites: Posterior, points: Array, folds: Array, sizes: Sequence[int], workers: int
 ) -> int:
-    """The least of `sizes` that predicts nearly as well as the last. Rows are in random order.
+    """Return the least of `sizes` that predicts nearly as well as the last.
 
     With the rows ordered by their distance from a probe, one factor gives the kriging variance
     there from the k nearest, for every k. Near rows screen far ones, so it soon levels off: after
@@ -213,13 +226,15 @@ def neighbourhood_size(
         unexplained = np.cumsum(row[::-1] ** 2)[::-1]
         return np.asarray(np.log(unexplained[np.cumsum(is_used)[counts]]))
 
-    probes = range(min(_PROBES, len(points)))
+    probes = range(min(_PROBES, len(points)))  # The rows are in random order.
     curve = np.mean(list(thread_map(log_variances, probes, workers=workers)), axis=0)
     return sizes[int(np.argmax(curve <= curve[-1] + _TOLERANCE))]
 
 
 @dataclass(frozen=True)
 class LocalFit:
+    """The cells' blended function, and its held-out residuals."""
+
     function: LocalFunction
     residuals: Array  # of the first rows, each with its fold left out of every cell
     variances: Array  # that the kernel expects of them; zero where no blended cell holds the row
@@ -227,20 +242,30 @@ class LocalFit:
 
 
 def fit_cells(
-    sites: Posterior, y: Array, folds: Array, cells: Cells, *, scored: int, workers: int
+    sites: Posterior,
+    y: Array,
+    folds: Array,
+    cells: Cells,
+    source: Rows,
+    *,
+    scored: int,
+    workers: int,
 ) -> LocalFit:
+    """Solve every cell on the workers of `source`, and validate on the first `scored` rows."""
     blending = Blending(cells.centres)
     shares = blending.every_share(sites.kernel.embed(sites.X[:scored]))
 
-    def fit(share: Share) -> CellFit:
-        rows = np.append(share.rows, cells.rows(share.cell))
-        return fit_cell(sites, y, folds, cells.neighbourhood(share.cell), rows)
+    def job(share: Share) -> CellJob:
+        wanted = cells.neighbourhood(share.cell), np.append(share.rows, cells.rows(share.cell))
+        rows = np.union1d(wanted[0], share.rows)
+        members, held_out = (np.searchsorted(rows, each) for each in wanted)
+        return CellJob(sites[rows], y[rows], folds[rows], rows, members, held_out)
 
     members = np.empty(len(cells) * cells.size, dtype=np.int32)
     coefficients, starts = np.empty((len(members), y.shape[1])), [0]
     residuals, unblended, (variances, counted) = y[:scored].copy(), y.copy(), np.zeros((2, scored))
     with task("Solving cells", len(cells)) as advance:
-        fits = thread_map(fit, shares, workers=workers)
+        fits = source.map_jobs(job, fit_cell, shares, workers)
         for (cell, rows, weights), fitted in zip(shares, fits, strict=True):
             starts.append(starts[-1] + len(fitted.members))
             span, blended = slice(*starts[-2:]), slice(len(rows))
@@ -258,7 +283,7 @@ def fit_cells(
 
 @dataclass(frozen=True)
 class LocalSolver:
-    """Targets are centred already, and each cell falls back to that mean far from its rows."""
+    """The local route. Cells have no intercept: far from its rows, each predicts the mean."""
 
     data: TrainingSet
     choice: FilterChoice
@@ -285,7 +310,7 @@ class LocalSolver:
         return self.floats + _MATRICES * self._sizes[0] ** 2
 
     def shrunk(self, size: int) -> ExactSolver:
-        """A few patches at the full density of the rows, which is what the cells will see."""
+        """Return an exact solver on a few patches, whose rows are as dense as the cells' are."""
         rows, is_taken = self.rows, np.zeros(len(self.rows), dtype=bool)
         size = min(size, exact_rows_within(self.spare), len(rows))
         for patch in range(_PATCHES):
@@ -300,9 +325,16 @@ class LocalSolver:
 
     def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
         rows, resources, alpha = self.rows, self.data.resources, self._ridge(kernel)
-        slopes, kernel = self._slopes(kernel, alpha)
-        centre = np.average(rows.X, axis=0, weights=rows.weights)
-        y = rows.y if slopes is None else rows.y - (rows.X - centre) @ slopes
+        y, basis = rows.y, self.trend.slopes
+        if basis:
+            centre, slopes, kernel = self._fit_trend(kernel, alpha)
+            y = y - map_array(
+                lambda X, _: (transformed(X, basis) - centre) @ slopes,
+                rows.X,
+                columns=y.shape[1],
+                block_rows=resources.block_rows(4 * len(centre)),
+                label="Removing the trend",
+            )
         sites, points = Posterior(kernel, rows.X, alpha / rows.weights), kernel.embed(rows.X)
         folds = np.arange(len(rows)) if rows.groups is None else rows.groups
         workers = self.spare.workers(_MATRICES * self.size**2)
@@ -310,11 +342,9 @@ class LocalSolver:
         del points  # the cells have their own copy
         scored = rows[np.arange(min(len(rows), resources.effort.exact_rows))]
         workers = self.spare.workers(_MATRICES * cells.size**2)
-        fit = fit_cells(sites, y, folds, cells, scored=len(scored), workers=workers)
+        fit = fit_cells(sites, y, folds, cells, self.data.rows, scored=len(scored), workers=workers)
         validation = _validation(rows, scored, fit)
-        function: Function = (
-            fit.function if slopes is None else Tilted(fit.function, centre, slopes)
-        )
+        function: Function = Tilted(fit.function, basis, centre, slopes) if basis else fit.function
         every_row = Validation(rows, fit.unblended, rows.mean_square(fit.unblended))
         return Solution(function, validation, Ridge(alpha), None, every_row)
 
@@ -324,19 +354,21 @@ class LocalSolver:
         cells = cast(LocalFunction, function).neighbourhoods
         return KernelBars.of(cells, validation, solution.alpha, is_exact=False)
 
-    def _slopes(self, kernel: Kernel, alpha: float) -> tuple[Array | None, Kernel]:
-        """Their mean given a sample, and the kernel with the uncertainty that is left in them."""
-        if not self.trend.slopes:
-            return None, kernel
+    def _fit_trend(self, kernel: Kernel, alpha: float) -> tuple[Array, Array, Kernel]:
+        """Return the mean of the trend's basis, and its slopes, as a sample estimates them.
+
+        Last comes the kernel for the cells, which includes the uncertainty left in those slopes.
+        """
         size = min(self.data.resources.effort.variance_rows, exact_rows_within(self.spare))
-        sample, trended = self.data.sample[:size], Trended(kernel, self.trend.slopes)
-        basis = trended.basis(sample.X)
+        sample = self.data.sample
+        basis = transformed(sample.X, self.trend.slopes)
+        centre = np.average(basis, axis=0, weights=sample.weights)
+        sample, basis = sample[:size], basis[:size] - centre
         solved = Posterior(kernel, sample.X, alpha / sample.weights).solve(basis)
         precisions, axes = np.linalg.eigh(np.eye(basis.shape[1]) + basis.T @ solved)
         root = axes / np.sqrt(np.maximum(precisions, 1))
-        on_basis = root @ (root.T @ (solved.T @ sample.y))
-        steps = trended.basis(np.eye(self.data.d)) - trended.basis(np.zeros((1, self.data.d)))
-        return steps @ on_basis, Trended(kernel, (*self.trend.slopes, Matrix(root)))
+        slopes = root @ (root.T @ (solved.T @ sample.y))
+        return centre, slopes, Trended(kernel, (*self.trend.slopes, Matrix(root)))
 
     def _ridge(self, kernel: Kernel) -> float:
         if self.choice.setting is not None:
@@ -348,17 +380,20 @@ class LocalSolver:
 
     @cached_property
     def rows(self) -> Sample:
+        """All the distinct rows, in random order."""
         data = self.data
-        return data.sample if data.is_all_sampled else data.sampler.everything(data.rows)
+        return (
+            data.sample if data.is_all_sampled else data.sampler.everything(data.rows.in_memory())
+        )
 
     @property
     def spare(self) -> Resources:
-        """What is left for the cells."""
+        """The resources that are left for the cells' matrices."""
         return self.data.resources.holding(self.floats)
 
     @property
     def _sizes(self) -> list[int]:
-        """The neighbourhoods that time and memory allow."""
+        """The sizes of neighbourhood that time and memory allow."""
         effort = self.data.resources.effort
         free, quick = (math.sqrt(flops / self.data.distinct) for flops in effort.local_flops)
         least, *others = effort.neighbourhood_rows
@@ -368,7 +403,11 @@ class LocalSolver:
 
 
 def _validation(rows: Sample, scored: Sample, fit: LocalFit) -> Validation:
-    """The unblended error is known at every row, which removes most of the sampling error."""
+    """Return the validation of the scored rows, with a mean square that stands for all the rows.
+
+    Every row's error in its own cell is known, so the ratio of all rows' to the scored rows'
+    removes most of the sampling error.
+    """
     sampled = scored.mean_square(fit.unblended[: len(scored)])
     everywhere = rows.mean_square(fit.unblended)
     correction = np.divide(everywhere, sampled, out=np.ones_like(sampled), where=sampled > 0)

@@ -60,18 +60,20 @@ class Composed:
 
 @dataclass(frozen=True)
 class Tilted:
-    """A function, plus a plane."""
+    """A function plus a trend: f(x) + (φ(x) − centre) · slopes."""
 
     function: Function
+    basis: tuple[Transform, ...]  # φ
     centre: Array
-    slopes: Array  # (columns, targets)
+    slopes: Array  # (functions of the basis, targets)
 
     @property
     def size(self) -> int:
-        return self.function.size
+        return self.function.size + len(self.centre)
 
     def __call__(self, X: Array) -> Array:
-        return np.asarray(self.function(X) + (X - self.centre) @ self.slopes)
+        trend = (transformed(X, self.basis) - self.centre) @ self.slopes
+        return np.asarray(self.function(X) + trend)
 
 
 @dataclass(frozen=True)
