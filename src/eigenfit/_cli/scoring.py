@@ -1,6 +1,7 @@
 """`eigenfit score`: a saved model's errors on a file that holds the true values."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from eigenfit._cli.console import collecting_warnings, show, tell
 from eigenfit._cli.dataset import Source
 from eigenfit._data.scaling import Columns
 from eigenfit._estimators.base import fitted_of
+from eigenfit._estimators.joined_fit import for_each_target
 from eigenfit._likelihoods.tweedie import deviances
 from eigenfit._messages import counted, listed
 from eigenfit._tables.predictions import Predictions
@@ -33,11 +35,11 @@ def score(path: Path, source: Source, targets: Sequence[str], *, as_json: bool) 
     with source.open() as table, collecting_warnings(source.flags) as warnings:
         names, outputs = class_outputs(model) if is_classifier else regression_outputs(model)
         predictions = model.predictions(table, outputs, len(names), targets)
-        power = fitted_of(model.estimator).predictor.scoring_power
+        powers = for_each_target(fitted_of(model.estimator), attrgetter("predictor.scoring_power"))
         result = (
             _class_scores(predictions, targets)
             if is_classifier
-            else _scores(predictions, targets, power)
+            else _scores(predictions, targets, powers)
         )
     source.notify(predictions.notices())
     if n_left := table.n_rows - result["rows"]:
@@ -46,8 +48,10 @@ def score(path: Path, source: Source, targets: Sequence[str], *, as_json: bool) 
     show(result, as_json=as_json)
 
 
-def _scores(predictions: Predictions, targets: Sequence[str], power: float) -> dict[str, Any]:
-    """Sum batch by batch, so that the file may be of any length. Each target has its own rows."""
+def _scores(
+    predictions: Predictions, targets: Sequence[str], powers: Sequence[float]
+) -> dict[str, Any]:
+    """Return the errors, summed batch by batch so that the file may be of any length."""
     rows, errors = 0, np.zeros((3, len(targets)))
     spreads = [Columns.of(np.empty((0, 1)), np.empty(0))] * len(targets)
     for batch, predicted in predictions.batches():
@@ -56,7 +60,7 @@ def _scores(predictions: Predictions, targets: Sequence[str], power: float) -> d
         rows += int(is_scored.any(axis=1).sum())
         for target, kept in enumerate(is_scored.T):
             y, means = truth[kept, target], predicted[kept, target]
-            deviance = _deviance(y, means, power) if power else 0
+            deviance = _deviance(y, means, powers[target]) if powers[target] else 0
             errors[:, target] += np.sum((y - means) ** 2), np.abs(y - means).sum(), deviance
             spreads[target] += Columns.of(y[:, None], np.ones(len(y)))
     counts = np.array([each.weight for each in spreads])
@@ -70,8 +74,11 @@ def _scores(predictions: Predictions, targets: Sequence[str], power: float) -> d
         "mae": float(absolutes.mean()),
         "r2": float(np.mean(1 - squares / variances)) if variances.all() else None,
     }
-    if power:
-        result |= {"deviance": deviance.item() if np.isfinite(deviance) else None, "power": power}
+    for name, power, mean in zip(targets, powers, deviance.tolist(), strict=True):
+        if power:
+            suffix = f"_{name}" * (len(targets) > 1)
+            result[f"deviance{suffix}"] = mean if np.isfinite(mean) else None
+            result[f"power{suffix}"] = power
     if len(targets) > 1:  # The pooled errors mix the targets' units.
         result |= {
             f"rmse_{name}": x**0.5 for name, x in zip(targets, squares.tolist(), strict=True)
@@ -87,7 +94,7 @@ def _deviance(y: Array, means: Array, power: float) -> float:
 
 
 def _class_scores(predictions: Predictions, targets: Sequence[str]) -> dict[str, Any]:
-    """The area under the ROC curve ranks all the rows, so one number is kept of each."""
+    """Return a classifier's scores. The AUC ranks all the rows, so each keeps one number."""
     codes = np.arange(len(predictions.reader.preparation.classes))
     n, loss, right, are_last, chances = 0, 0.0, 0, [], []
     for batch, predicted in predictions.batches():

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
+import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -56,10 +57,16 @@ class Estimator(BaseEstimator):
         resources = Resources.of(self.max_memory)
         self._forget()
         with self._progress():
-            inputs = self._inputs(X, y, sample_weight, groups)
-            data, solve = self._prepare(inputs, resources), self._solver(inputs, **options)
-            is_robust = getattr(self, "loss", None) == "huber"
-            return record_of(solve_robustly(solve, data) if is_robust else solve(data), inputs)
+            return self._record_of(self._inputs(X, y, sample_weight, groups), resources, **options)
+
+    def _record_of(self, inputs: Inputs, resources: Resources, **options: Any) -> Fitted:
+        data = self._prepare(inputs, resources)
+        return record_of(self._under_loss(self._solver(inputs, **options), data), inputs)
+
+    def _under_loss(self, solve: Callable[[TrainingSet], Outcome], data: TrainingSet) -> Outcome:
+        """Solve once, or under Huber's loss as often as it takes to discount the outliers."""
+        is_robust = getattr(self, "loss", None) == "huber"
+        return solve_robustly(solve, data) if is_robust else solve(data)
 
     def _check_settings(self) -> None:
         raise NotImplementedError
@@ -83,7 +90,7 @@ class Estimator(BaseEstimator):
             delattr(self, name)
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
-        """The public attributes, all of which follow from the record."""
+        """Return the public attributes, all of which follow from the record."""
         scores, choices = fitted.scores, fitted.choices
         attributes = {
             f"{name}_": choices[name].value for name in self._published if name in choices
@@ -168,8 +175,17 @@ def predict_rows(
 
 
 def _warn_if_floored(predictor: Predictor, means: Any) -> None:
-    limits = predictor.limits
-    if limits and limits.is_assumed and not is_dask(means) and (means == limits.bounds[0]).any():
+    floors = [
+        part.limits.bounds[0]
+        if part.limits and part.limits.is_assumed
+        else np.full(part.n_targets, np.nan)
+        for part in predictor.parts
+    ]
+    if (
+        np.isfinite(floor := predictor.joined(floors)).any()
+        and not is_dask(means)
+        and (means == floor).any()
+    ):
         warn(
             "Some predictions were raised to 0, since the target was never negative in training.",
             Remedy("if it can be, as a profit or a temperature can, fit with {}", "bounds=None"),
@@ -177,9 +193,14 @@ def _warn_if_floored(predictor: Predictor, means: Any) -> None:
 
 
 def has_error_bars(model: Estimator) -> bool:
-    """Whether it has any, and room for their factor."""
-    variance = fitted_of(model).predictor.variance
-    return variance is not None and Resources.of(model.max_memory).fits(variance.factor_floats)
+    """Return whether the model has error bars, and the memory to compute them."""
+    predictor, resources = fitted_of(model).predictor, Resources.of(model.max_memory)
+    return predictor.variance is not None and resources.fits(factor_floats(predictor))
+
+
+def factor_floats(predictor: Predictor) -> int:
+    """Return the size of the factors that error bars keep, for all the targets."""
+    return sum(part.variance.factor_floats for part in predictor.parts if part.variance)
 
 
 def require_error_bars(model: Estimator) -> ErrorBars:
@@ -197,9 +218,11 @@ def require_error_bars(model: Estimator) -> ErrorBars:
 def ready_variance(
     model: Estimator, predictor: Predictor, resources: Resources, *, apart_from_noise: bool = False
 ) -> None:
-    variance = require_error_bars(model)
-    resources.require(variance.factor_floats, "The standard deviation", "refit within it")
-    variance.ready()
+    """Factorise for the error bars, or refuse if the model has none or they need too much."""
+    require_error_bars(model)
+    resources.require(factor_floats(predictor), "The standard deviation", "refit within it")
+    for part in predictor.parts:
+        cast(ErrorBars, part.variance).ready()
     if apart_from_noise and not predictor.knows_noise:
         raise ValueError(
             "This model is from a file of format 1 or 2, which does not hold its noise apart from "

@@ -18,7 +18,7 @@ from eigenfit._validation.scores import Scores
 
 @dataclass(frozen=True)
 class Filtering:
-    """What the fit kept of each eigenvector."""
+    """The share of each eigenvector of the kernel matrix that the fit kept."""
 
     eigenvalues: Array  # of K/n
     passed: Array  # the filter g on each
@@ -26,7 +26,7 @@ class Filtering:
 
 @dataclass(frozen=True)
 class Evidence:
-    """What a method has to show for its choices. Each has only some of these."""
+    """The figures behind a method's choices, for the report. Each method has only some of them."""
 
     filtering: Filtering | None = None
     trials: dict[str, list[Any]] | None = None  # `cv_results_`
@@ -46,10 +46,15 @@ class Fitted:
     preparation: Preparation | None = None  # how the columns of a frame or file became numbers
     warnings: tuple[str, ...] = ()  # those that the fit gave
     classes: Array | None = None  # a classifier's, whose targets are their probabilities
-    locations: Locations | None = None  # of a map's training rows,
+    locations: Locations | None = None  # of a map's training rows
     cv_scores: dict[str, float] = field(default_factory=dict)  # by the kind of new row
     cv_kind: str = "rows"
     row_scores: Scores | None = None  # of single rows, if `scores` are of a kind that the fit found
+
+    @property
+    def parts(self) -> tuple["Fitted", ...]:
+        """The record of each separate fit, which is just this one unless it joins several."""
+        return (self,)
 
     @property
     def calibration(self) -> Scores:

@@ -22,7 +22,7 @@ from eigenfit._estimators.base import (
 from eigenfit._estimators.fitted import Fitted
 from eigenfit._estimators.joint import covariance_at, samples_at
 from eigenfit._likelihoods.links import Exponential
-from eigenfit._likelihoods.predictor import Predictor
+from eigenfit._likelihoods.predictor import NewRows, Predictor
 from eigenfit._messages import warn
 from eigenfit._types import Array, Seed
 from eigenfit._validation.scores import QuantileRule
@@ -100,14 +100,12 @@ class IntervalRegressor(Regressor):
     def _quantiles(self, X: Any, quantiles: "Quantiles", sample_weight: Any) -> Any:
         with self._progress():
             X = model_rows(self, X)
-            columns = quantiles(X, _weights(sample_weight, X))[
-                :, 2 * quantiles.predictor.n_targets :
-            ]
+            columns = quantiles(X, _weights(sample_weight, X))
+        count = quantiles.predictor.n_targets
+        columns = columns[:, 2 * count :]
         if quantiles.predictor.is_flat:
             return columns
-        return columns.reshape(
-            len(columns), len(quantiles.levels), quantiles.predictor.n_targets
-        ).swapaxes(1, 2)
+        return columns.reshape(len(columns), len(quantiles.levels), count).swapaxes(1, 2)
 
 
 def _weights(sample_weight: Any, X: Any) -> Array | None:
@@ -154,7 +152,8 @@ class Quantiles:
             levels = [tail, 1 - tail, *levels]
         self.predictor, self.resources = fitted.predictor, Resources.of(model.max_memory)
         ready_variance(model, self.predictor, self.resources)
-        self.levels, scored = np.array(levels), len(fitted.calibration.truth)
+        self.levels = np.array(levels)
+        scored = min(len(part.calibration.truth) for part in fitted.parts)
         if (scored + 1) * (1 - (widest := np.abs(2 * self.levels - 1).max())) < 1 - 1e-9:
             warn(
                 f"{scored:,} held-out rows are too few to vouch for a coverage of {widest:g}, so "
@@ -162,18 +161,31 @@ class Quantiles:
                 "add rows",
                 f"ask for at most {math.floor(1000 * scored / (scored + 1)) / 1000:g}",
             )
-        self.rules = [] if self.predictor.distribution else quantile_rules(fitted, self.levels)
+        self.rules = [
+            [] if part.predictor.distribution else quantile_rules(part, self.levels)
+            for part in fitted.parts
+        ]
 
     def __call__(self, X: Any, weights: Array | None = None) -> Any:
         columns = (2 + len(self.levels)) * self.predictor.n_targets
         floats = self.predictor.floats_per_row(with_std=True) + 4 * columns
         return map_rows(
-            partial(_of_block, self.predictor, self.rules, self.levels, self.has_interval, weights),
+            partial(self._of_block, weights),
             X,
             columns=columns,
             block_rows=self.resources.block_rows(2 * floats),
             label="Predicting",
         )
+
+    def _of_block(self, weights: Array | None, X: Array, first_row: int) -> Array:
+        each = [
+            _quantiles_at(
+                part, part.new_rows(X, first_row, weights), rules, self.levels, self.has_interval
+            )
+            for part, rules in zip(self.predictor.parts, self.rules, strict=True)
+        ]
+        blocks = [columns.reshape(len(X), 2 + len(self.levels), -1) for columns in each]
+        return self.predictor.joined(blocks).reshape(len(X), -1)
 
 
 def quantile_rules(fitted: Fitted, levels: Array, rows: Array | bool = True) -> list[QuantileRule]:
@@ -193,7 +205,14 @@ def quantile_rules(fitted: Fitted, levels: Array, rows: Array | bool = True) -> 
 
 
 def held_out_coverage(fitted: Fitted, coverage: float) -> float | None:
-    """Return the share of the held-out rows that lie inside their intervals, if it can be told.
+    """Return the share of the held-out rows that lie inside their intervals, if it can be told."""
+    each = [_are_covered(part, coverage) for part in fitted.parts]
+    known = [inside for inside in each if inside is not None]
+    return float(np.concatenate(known).mean()) if known else None
+
+
+def _are_covered(fitted: Fitted, coverage: float) -> Array | None:
+    """Return whether each held-out value of one fit lies inside its interval.
 
     Intervals always cover the rows that calibrated them, so each half is scored on the other's.
     """
@@ -207,7 +226,7 @@ def held_out_coverage(fitted: Fitted, coverage: float) -> float | None:
     if predictor.distribution is not None:  # It has too few parameters to fit its own rows.
         weights, rates = scores.weights[:, None] / predictor.mean_weight, rates.clip(1e-150)
         ends = predictor.distribution.quantiles(levels, rates, 0 * rates, exposures, weights)
-        return float(np.mean((ends[:, :1] <= scores.truth) & (scores.truth <= ends[:, 1:])))
+        return np.ravel((ends[:, :1] <= scores.truth) & (scores.truth <= ends[:, 1:]))
     stds, inside = (0 * truth if scores.stds is None else scores.stds) / exposures, []
     for half in (is_odd, ~is_odd):
         if not np.isfinite(rates[~half]).any(axis=0).all():
@@ -215,19 +234,17 @@ def held_out_coverage(fitted: Fitted, coverage: float) -> float | None:
         for i, rule in enumerate(quantile_rules(fitted, levels, ~half)):
             (low, high), y = rule(rates[half, i], stds[half, i]).T, truth[half, i]
             inside.append(((low <= y) & (y <= high))[~np.isnan(y)])
-    return float(np.concatenate(inside).mean())
+    return np.concatenate(inside)
 
 
-def _of_block(
+def _quantiles_at(
     predictor: Predictor,
+    rows: NewRows,
     rules: Sequence[QuantileRule],
     levels: Array,
     has_interval: bool,
-    weights: Array | None,
-    X: Array,
-    first_row: int,
 ) -> Array:
-    rows = predictor.new_rows(X, first_row, weights)
+    """Return the columns that `Quantiles` describes, for the targets of one fit."""
     moments = predictor.moments(rows)
     mean, std, (low, high) = moments.mean, predictor.std(moments.variance), predictor.bounds
     if predictor.distribution is not None:
@@ -242,5 +259,5 @@ def _of_block(
             np.maximum(quantiles[:, 1], mean),
         )
     is_low = quantiles <= low + _ROUNDING * predictor.scaling.y_scale
-    quantiles = np.where(is_low, low, np.minimum(quantiles, high)).reshape(len(X), -1)
+    quantiles = np.where(is_low, low, np.minimum(quantiles, high)).reshape(len(mean), -1)
     return np.asarray(rows.exposures * np.hstack([mean, std, quantiles]))

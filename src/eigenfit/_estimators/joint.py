@@ -26,6 +26,8 @@ _MOST_DRAWS = 256  # that share one set of random features
 
 
 class _Marginals(NamedTuple):
+    """The distribution at each row by itself."""
+
     rows: NewRows
     moments: Moments
     variance: Array  # of the process, with any noise
@@ -34,10 +36,8 @@ class _Marginals(NamedTuple):
 
 
 def _marginals(
-    model: Estimator, X: Any, resources: Resources, include_noise: bool, weights: Array | None
+    predictor: Predictor, X: Any, resources: Resources, include_noise: bool, weights: Array | None
 ) -> _Marginals:
-    predictor = fitted_of(model).predictor
-    ready_variance(model, predictor, resources, apart_from_noise=True)
     rows, targets = predictor.new_rows(np.asarray(X, float), 0, weights), predictor.n_targets
     columns = map_array(
         lambda block, first: np.hstack(
@@ -66,32 +66,45 @@ def _covariance_floats(bars: ErrorBars, points: int) -> int:
 def covariance_at(
     model: Estimator, X: Any, *, include_noise: bool, weights: Array | None = None
 ) -> tuple[Array, Array]:
-    """The mean and the covariance, from a matrix whose columns are known to be the right ones."""
+    """Return the mean and the covariance at a matrix of rows that are already encoded."""
     predictor, resources = fitted_of(model).predictor, Resources.of(model.max_memory)
     sample = Remedy("draw samples with {}", "sample_y")
-    if (bars := predictor.variance) is not None:
+    for bars in (part.variance for part in predictor.parts if part.variance):
         if not bars.has_covariance:
             raise InputError(
                 "This model has no covariance between points: the local route blends separate "
                 "cells, and harmonics of a high degree never form theirs.",
                 sample,
             )
-        floats = _covariance_floats(bars, len(X)) + predictor.n_targets * len(X) ** 2
+        copies = 1 if len(predictor.parts) == 1 else 3  # Joining the parts copies them twice.
+        floats = _covariance_floats(bars, len(X)) + copies * predictor.n_targets * len(X) ** 2
         resources.require(floats, f"The covariance of {len(X):,} rows", sample, "ask for fewer")
-    rows, moments, variance, _, stretch = _marginals(model, X, resources, include_noise, weights)
-    raw, mean = cast(ErrorBars, bars).covariance(rows.X), moments.unbounded
+    ready_variance(model, predictor, resources, apart_from_noise=True)
+    each = [
+        _covariance(part, _marginals(part, X, resources, include_noise, weights), include_noise)
+        for part in predictor.parts
+    ]
+    mean, covariance = map(predictor.joined, zip(*each, strict=True))
+    return (mean[:, 0], covariance[:, :, 0]) if predictor.is_flat else (mean, covariance)
+
+
+def _covariance(
+    predictor: Predictor, marginals: _Marginals, include_noise: bool
+) -> tuple[Array, Array]:
+    """Return the means and the (rows, rows, targets) covariance of one fit."""
+    rows, moments, variance, _, stretch = marginals
+    raw, mean = cast(ErrorBars, predictor.variance).covariance(rows.X), moments.unbounded
     # Bounds may have capped the standard deviations.
     spread = moments.variance if include_noise else moments.noise_free
     scales = rows.exposures * predictor.std(spread) / np.maximum(np.sqrt(spread), 1e-150)
     raw = (raw + raw.T) / 2
-    covariance = np.empty((len(X), len(X), predictor.n_targets))
+    covariance = np.empty((*raw.shape, predictor.n_targets))
     for target, scale in enumerate(scales.T):
         latent = raw * np.outer(stretch[:, target], stretch[:, target])
         np.fill_diagonal(latent, variance[:, target])
         covariance[:, :, target] = predictor.link.covariance(mean[:, target], latent, target)
         covariance[:, :, target] *= np.outer(scale, scale)
-    mean = rows.exposures * moments.mean
-    return (mean[:, 0], covariance[:, :, 0]) if predictor.is_flat else (mean, covariance)
+    return rows.exposures * moments.mean, covariance
 
 
 @blas_within_quota()
@@ -104,10 +117,34 @@ def samples_at(
     include_noise: bool,
     weights: Array | None = None,
 ) -> Array:
-    """Return joint samples at a matrix of rows, whose columns are known to be the right ones."""
+    """Return joint samples at a matrix of rows that are already encoded."""
     count, rng = integer("n_samples", n_samples, 1), generator(random_state, "samples")
     predictor, resources = fitted_of(model).predictor, Resources.of(model.max_memory)
-    marginals = _marginals(model, X, resources, include_noise, weights)
+    ready_variance(model, predictor, resources, apart_from_noise=True)
+    each = [
+        _samples(
+            part,
+            _marginals(part, X, resources, include_noise, weights),
+            count,
+            rng,
+            resources,
+            include_noise,
+        )
+        for part in predictor.parts
+    ]
+    samples = predictor.joined(each, axis=1)
+    return samples[:, 0] if predictor.is_flat else samples
+
+
+def _samples(
+    predictor: Predictor,
+    marginals: _Marginals,
+    count: int,
+    rng: np.random.Generator,
+    resources: Resources,
+    include_noise: bool,
+) -> Array:
+    """Return the (rows, targets, count) samples of one fit."""
     X, noise, stretch = marginals.rows.X, marginals.noise, marginals.stretch
     bars, (points, targets) = cast(ErrorBars, predictor.variance), noise.shape
     root = None
@@ -128,7 +165,7 @@ def samples_at(
             values = _as_targets(predictor, marginals, deviations, rng if include_noise else None)
             samples[:, :, part] = values.transpose(1, 2, 0)
             advance(len(values))
-    return samples[:, 0] if predictor.is_flat else samples
+    return samples
 
 
 def _as_targets(

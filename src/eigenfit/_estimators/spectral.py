@@ -1,9 +1,10 @@
 """Kernel regression that tunes itself."""
 
+import copy
 import math
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.utils import Tags
@@ -17,12 +18,21 @@ from eigenfit._estimators.explaining import ExplainingMixin
 from eigenfit._estimators.fitted import Fitted
 from eigenfit._estimators.inputs import Inputs
 from eigenfit._estimators.intervals import IntervalRegressor
+from eigenfit._estimators.joined_fit import JoinedFit, TargetKernels, for_each_target, one_kernel
 from eigenfit._estimators.kernel_model import FILTER_SETTINGS, check_kernel, kernel_outcome
 from eigenfit._estimators.lengths import length_scales
-from eigenfit._estimators.outcome import (
-    Outcome,
+from eigenfit._estimators.outcome import Outcome, record_of
+from eigenfit._estimators.target_sets import (
+    TargetWarnings,
+    inputs_of,
+    issue_once,
+    measured_rows,
+    naming_targets,
+    target_names,
 )
 from eigenfit._kernels.named import KernelName
+from eigenfit._kernels.profiles import PROFILES
+from eigenfit._likelihoods.predictor import Predictor
 from eigenfit._messages import GIVEN, InputError, Remedy, warn
 from eigenfit._selection.auto import TRENDS, KernelSettings
 from eigenfit._selection.bounds import Bounds, given_bounds
@@ -44,10 +54,17 @@ _SMOOTHING = {
     "gradient_descent": "stopping gradient descent early",
     "cutoff": "keeping only the top eigenvalues",
 }
+_MOST_SEPARATE = 16  # More targets than this share a fit, so that they stay quick.
+# With several targets, these settings may be lists with an entry for each.
+_LISTED_SETTINGS = ("length_scale", *FILTER_SETTINGS.values(), "loss", "target_transform", "bounds")
 
 
 class SpectralRegressor(ExplainingMixin, IntervalRegressor):
     """Gaussian process regression that learns or chooses its kernel, and tunes itself.
+
+    y may have several columns, in which NaN is a blank. Each target is then fitted on the rows that
+    have it, with its own kernel, loss and noise, and one with few rows may borrow from the others.
+    The attributes that can differ between targets are lists, and those settings take lists too.
 
     Parameters
     ----------
@@ -97,6 +114,7 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
     Attributes
     ----------
     kernel_, length_scale_, geometry_, and one of alpha_, n_steps_ and rank_ : what was chosen
+    kernels_ : with several targets, each one's kernel. `kernel_` is the first, and carries the rest
     feature_importances_ : each input's share of the total effects, worked out on first use
     baseline_ : the mean prediction of the rows against which `explain` measures
     length_scales_ : with "ard", one for each of X's columns, in its unit; NaN for text
@@ -112,6 +130,7 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
     cv_results_ : dict of lists, with an entry for each fit tried
     """
 
+    _takes_blank_targets = True
     _published = (
         "geometry",
         "kernel",
@@ -175,13 +194,24 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
 
     @property
     def length_scales_(self) -> Array:
-        return length_scales(fitted_of(self))
+        fitted = fitted_of(self)
+        with_lengths = [part for part in fitted.parts if "length_scales" in part.choices]
+        first = length_scales((with_lengths or fitted.parts)[0])
+        if "targets" not in fitted.choices:
+            return first
+
+        def lengths(part: Fitted) -> Array:
+            return length_scales(part) if "length_scales" in part.choices else np.nan * first
+
+        return np.array(for_each_target(fitted, lengths))
 
     @property
     def noise_std_(self) -> Any:
-        fitted = fitted_of(self)
-        typical = np.mean if fitted.predictor.distribution else np.median
-        stds = fitted.predictor.noise_std(typical(fitted.scores.truth, axis=0))
+        fitted, each = fitted_of(self), []
+        for part in fitted.parts:
+            typical = np.mean if part.predictor.distribution else np.median
+            each.append(part.predictor.noise_std(typical(part.scores.truth, axis=0)))
+        stds = fitted.predictor.joined(each)
         return float(stds[0]) if fitted.predictor.is_flat else stds
 
     def __sklearn_tags__(self) -> Tags:
@@ -190,6 +220,39 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
         return tags
 
     def _check_settings(self) -> None:
+        for each in self._for_targets(max(map(len, self._listed_settings().values()), default=1)):
+            each._check_single_settings()
+
+    def _listed_settings(self) -> dict[str, Any]:
+        """Return the settings that were given as lists, with an entry for each target."""
+        settings = {name: getattr(self, name) for name in _LISTED_SETTINGS}
+        return {
+            name: value
+            for name, value in settings.items()
+            if isinstance(value, list | np.ndarray) and np.iterable(value) and len(value) > 1
+            if name != "bounds" or any(map(np.iterable, value))
+        }
+
+    def _for_targets(self, count: int) -> list[Self]:
+        """Return the estimator as each target sees it, with that target's entry of every list."""
+        lists = self._listed_settings()
+        for name, values in lists.items():
+            if len(values) != count:
+                raise ValueError(
+                    f"{name} must be one value, or a list with an entry for each target, here "
+                    f"{count:,}; got {len(values):,} entries."
+                )
+        if isinstance(self.kernel, TargetKernels):
+            kernels = self.kernel.each
+            lists["kernel"] = kernels if len(kernels) == count else kernels[:1] * count
+        if not lists:
+            return [self] * count
+        copies = [copy.copy(self) for _ in range(count)]
+        for k, each in enumerate(copies):
+            each.set_params(**{name: values[k] for name, values in lists.items()})
+        return copies
+
+    def _check_single_settings(self) -> None:
         check_kernel(self.kernel)
         choice("loss", self.loss, LOSSES)
         given_bounds(self.bounds)
@@ -218,6 +281,43 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
             "gradient_descent": integer_or_auto("n_steps", self.n_steps, 1),
             "cutoff": integer_or_auto("rank", self.rank, 1),
         }
+
+    def _record_of(self, inputs: Inputs, resources: Resources, **options: Any) -> Fitted:
+        """Fit each target by itself, or together with those that must share its fit."""
+        estimators = self._for_targets(count := inputs.rows.n_targets)
+        if count == 1:
+            return record_of(estimators[0]._outcome(inputs, resources), inputs)
+        _, patterns = measured_rows(inputs.rows, resources)
+        by_key: dict[object, list[int]] = {}
+        for k, each in enumerate(estimators):
+            settings = repr([getattr(each, name) for name in _LISTED_SETTINGS]), id(each.kernel)
+            by_key.setdefault((patterns[k], settings) if each._shares(count) else k, []).append(k)
+        sets, names = list(by_key.values()), target_names(inputs.target_names, count)
+        parts, warnings = {}, TargetWarnings()
+        for targets in sets:
+            own = inputs_of(inputs, targets)
+            with naming_targets([names[k] for k in targets], warnings):
+                parts[targets[0]] = record_of(estimators[targets[0]]._outcome(own, resources), own)
+        issue_once(warnings, count)
+        choices = {"targets": _sharing(len(sets), count)}
+        if len(sets) == 1:
+            return replace(parts[0], choices=parts[0].choices | choices)
+        choices["geometry"] = parts[0].choices["geometry"]
+        order = np.argsort(np.concatenate(sets))
+        return JoinedFit.of([parts[k] for k in sorted(parts)], order, choices, inputs.preparation)
+
+    def _shares(self, count: int) -> bool:
+        """Return whether, among so many targets, it fits those with the same rows as one."""
+        profile = PROFILES.get(self.kernel) if isinstance(self.kernel, str) else None
+        is_named = profile is not None or callable(self.kernel)
+        is_fixed = (
+            not is_auto(self.length_scale) and self._filter_settings()[self.filter] is not None
+        )
+        is_gaussian = self.loss not in ("poisson", "tweedie")
+        return is_gaussian and (count > _MOST_SEPARATE or (is_named and is_fixed))
+
+    def _outcome(self, inputs: Inputs, resources: Resources) -> Outcome:
+        return self._under_loss(self._solve, self._prepare(inputs, resources))
 
     def _prepare(self, inputs: Inputs, resources: Resources) -> TrainingSet:
         rows = self._request.kept_rows(inputs.rows.shape[0], resources)
@@ -273,15 +373,37 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
         return choices
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
-        predictor = fitted.predictor
-        open_ends = np.repeat([[-np.inf], [np.inf]], predictor.n_targets, axis=1)
-        bounds = _pairs(open_ends if predictor.limits is None else predictor.limits.bounds)
-        usual = {"loss_": "squared", "power_": 0.0, "bounds_": bounds, "cycles_": (), "shifts_": ()}
-        return usual | super()._attributes(fitted)
+        common = super()._attributes
+        usual = {"loss_": "squared", "power_": 0.0, "cycles_": (), "shifts_": ()}
+        ends = _pairs(fitted.predictor.joined([_bounds(part) for part in fitted.predictor.parts]))
+        attributes: dict[str, Any] = usual | common(fitted) | {"bounds_": ends}
+        if "targets" not in fitted.choices:  # It has one target, or is from a file before format 4.
+            return attributes
+        each = for_each_target(fitted, lambda part: usual | common(part))
+        for name in (f"{name}_" for name in self._published if name != "geometry"):
+            if name in each[0]:
+                attributes[name] = [own[name] for own in each]
+        kernels = attributes["kernel_"]
+        return attributes | {"kernel_": one_kernel(kernels), "kernels_": kernels}
 
     @property
     def _request(self) -> RouteRequest:
         return RouteRequest.of(self.route, self.n_landmarks)
+
+
+def _sharing(fits: int, count: int) -> Choice:
+    """Return the choice between a fit for each target and one for them all."""
+    if fits == count:
+        return Choice("separate", "Each target has its own kernel, loss and noise")
+    cause = (
+        f"There are over {_MOST_SEPARATE}" if count > _MOST_SEPARATE else "The settings are fixed"
+    )
+    return Choice("shared", f"{cause}, so targets that have the same rows share one fit")
+
+
+def _bounds(predictor: Predictor) -> Array:
+    open_ends = np.repeat([[-np.inf], [np.inf]], predictor.n_targets, axis=1)
+    return open_ends if predictor.limits is None else predictor.limits.bounds
 
 
 def _pairs(bounds: Array) -> Any:

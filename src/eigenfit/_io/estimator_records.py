@@ -25,7 +25,7 @@ from eigenfit._harmonics.covariance import ExactPosterior, Posterior, SampledPos
 from eigenfit._harmonics.dense import HarmonicVariance
 from eigenfit._harmonics.synthesis import Field
 from eigenfit._io.column_records import read_array_columns
-from eigenfit._io.fit_records import read_fitted
+from eigenfit._io.fit_records import read_fitted, read_joined_fit
 from eigenfit._io.legacy import with_level
 from eigenfit._io.schema import (
     BASES,
@@ -138,8 +138,12 @@ def require_variance(node: Node) -> None:
 
 @MODELS.record("spectral", SpectralRegressor, **FITTED)
 def _spectral(node: Node) -> SpectralRegressor:
-    require_variance(node)
-    return _with_fit(node, SpectralRegressor)
+    if node["fitted"]["kind"].value != "joined_fit":
+        require_variance(node)
+        return _with_fit(node, SpectralRegressor)
+    model = restored(node, SpectralRegressor)
+    adopt(model, read_joined_fit(node["fitted"], model.n_features_in_))
+    return model
 
 
 @MODELS.record("classifier", SpectralClassifier, **FITTED)

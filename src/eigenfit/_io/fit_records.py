@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from datetime import date
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from eigenfit._choices import Choice
 from eigenfit._data.geometry import Geometry
 from eigenfit._data.locations import Locations
 from eigenfit._estimators.fitted import Evidence, Filtering, Fitted
+from eigenfit._estimators.joined_fit import JoinedFit, TargetKernels, one_kernel
+from eigenfit._estimators.target_sets import preparation_of
 from eigenfit._harmonics.degree import DegreeSelection
 from eigenfit._io.column_records import read_preparation
 from eigenfit._io.legacy import ScoresWithoutStds, rectified_limits
@@ -18,6 +21,7 @@ from eigenfit._io.schema import (
     FUNCTIONS,
     LINKS,
     POSITIVE,
+    VALUES,
     VARIANCES,
     Node,
     read_value,
@@ -33,10 +37,12 @@ from eigenfit._io.target_records import (
     read_scaling,
     read_widening,
 )
+from eigenfit._kernels.named import KernelName, LearnedKernel
 from eigenfit._likelihoods.limits import Limits
 from eigenfit._likelihoods.links import Exponential, Link
 from eigenfit._likelihoods.predictor import Predictor
 from eigenfit._likelihoods.softmax import Softmax
+from eigenfit._tables.preparation import Preparation
 from eigenfit._types import Array
 from eigenfit._validation.scores import ClassScores, Scores
 
@@ -53,11 +59,7 @@ _LABEL_TYPES = r"object|date|str|bool|(u?int|float)\d+|(datetime|timedelta)64\[\
     locations=lambda fitted: fitted.locations and fitted.locations.coordinates,
 )
 def read_fitted(node: Node, n_inputs: int) -> Fitted:
-    preparation = node["preparation"].optional(read_preparation)
-    if preparation is not None:
-        n_given = len(preparation.inputs if preparation.from_frame else preparation.input_index)
-        node["preparation"].require(n_given == n_inputs, "agree with n_features_in_")
-        n_inputs = len(preparation.input_index)
+    preparation, n_inputs = _preparation(node, n_inputs)
     predictor = _predictor(node["predictor"], n_inputs)
     if node["predictor"]["mean_weight"].value is None:
         weights = node["scores"]["weights"].floats(None, low=0, high=np.inf)
@@ -80,17 +82,69 @@ def read_fitted(node: Node, n_inputs: int) -> Fitted:
         node["description"].text(),
         predictor,
         scores,
-        {name: _choice(choice) for name, choice in node["choices"].members().items()},
+        _choices(node),
         _evidence(node["evidence"], n_inputs),
         node["target"].optional(Node.text),
         preparation,
-        tuple(line.text() for line in node["warnings"].optional(Node.items) or ()),
+        _warnings(node),
         classes,
         node["locations"].optional(_locations, predictor.scaling.geometry),
         errors,
         kind,
         node["row_scores"].optional(_scores, predictor),
     )
+
+
+@record(
+    "joined_fit",
+    JoinedFit,
+    "choices preparation warnings",
+    order=attrgetter("predictor.order"),
+    parts=lambda fitted: [replace(part, preparation=None) for part in fitted.parts],
+)
+def read_joined_fit(node: Node, n_inputs: int) -> JoinedFit:
+    preparation, n_inputs = _preparation(node, n_inputs)
+    parts = node["parts"].each(read_fitted, n_inputs)
+    are_whole = [p.predictor.variance and p.scores.rows is not None for p in parts]
+    node["parts"].require(parts and all(are_whole), "each have error bars and scored rows")
+    counts = [part.predictor.n_targets for part in parts]
+    order = node["order"].integers(sum(counts), high=sum(counts) - 1)
+    node["order"].require(len(np.unique(order)) == len(order), "give every target a place")
+    n_named = len(preparation.targets) if preparation else 0
+    node["preparation"].require(n_named in (0, len(order)), "name every target")
+    named = [
+        replace(part, preparation=preparation_of(preparation, targets.tolist()))
+        for part, targets in zip(
+            parts, np.split(np.argsort(order), np.cumsum(counts)[:-1]), strict=True
+        )
+    ]
+    return replace(
+        JoinedFit.of(named, order, _choices(node), preparation), warnings=_warnings(node)
+    )
+
+
+@VALUES.record("target_kernels", TargetKernels, "each")
+def _target_kernels(node: Node) -> KernelName:
+    each = node["each"].each(read_value)
+    node["each"].require(each and all(isinstance(k, LearnedKernel) for k in each), "hold kernels")
+    return one_kernel(list(each))
+
+
+def _preparation(node: Node, n_inputs: int) -> tuple[Preparation | None, int]:
+    """Return a fit's preparation, and the number of columns in the rows that it encodes."""
+    if (preparation := node["preparation"].optional(read_preparation)) is None:
+        return None, n_inputs
+    n_given = len(preparation.inputs if preparation.from_frame else preparation.input_index)
+    node["preparation"].require(n_given == n_inputs, "agree with n_features_in_")
+    return preparation, len(preparation.input_index)
+
+
+def _choices(node: Node) -> dict[str, Choice]:
+    return {name: _choice(choice) for name, choice in node["choices"].members().items()}
+
+
+def _warnings(node: Node) -> tuple[str, ...]:
+    return tuple(line.text() for line in node["warnings"].optional(Node.items) or ())
 
 
 def _errors(node: Node, kind: str) -> dict[str, float]:

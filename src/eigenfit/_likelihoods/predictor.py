@@ -1,7 +1,8 @@
 """The predictor: from encoded rows to the mean and the variance of the user's target."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -63,6 +64,15 @@ class Predictor:
     @property
     def n_targets(self) -> int:
         return len(self.scaling.y_scale)
+
+    @property
+    def parts(self) -> tuple["Predictor", ...]:
+        """The predictor of each separate fit, which is just this one unless it joins several."""
+        return (self,)
+
+    def joined(self, values: Sequence[Array], axis: int = -1) -> Array:
+        """Return one array from that of each part. Its targets lie along `axis`."""
+        return values[0]
 
     @property
     def bounds(self) -> Array:
@@ -180,3 +190,39 @@ class Predictor:
             unbounded[found] = self.known.means[inputs]
             mean[found] = self.scaling.outputs(unbounded[found])
         return mean.clip(*self.bounds), unbounded, z
+
+
+@dataclass(frozen=True, kw_only=True)
+class JoinedPredictor(Predictor):
+    """The predictors of targets that were fitted separately, side by side.
+
+    It gives means and standard deviations. Anything more is to be asked of its `parts`: the fields
+    that it inherits describe the first of them.
+    """
+
+    separate: tuple[Predictor, ...]
+    order: Array  # each target's place among those of the parts, end to end
+
+    @classmethod
+    def of(cls, parts: Sequence[Predictor], order: Array) -> "JoinedPredictor":
+        first = {each.name: getattr(parts[0], each.name) for each in fields(Predictor)}
+        return cls(**first, separate=tuple(parts), order=order)
+
+    @property
+    def n_targets(self) -> int:
+        return len(self.order)
+
+    @property
+    def parts(self) -> tuple[Predictor, ...]:
+        return self.separate
+
+    def joined(self, values: Sequence[Array], axis: int = -1) -> Array:
+        return np.concatenate(values, axis).take(self.order, axis)
+
+    def __call__(self, X: Array, first_row: int, *, with_std: bool, **options: Any) -> Array:
+        each = [part(X, first_row, with_std=with_std, **options) for part in self.parts]
+        return self.joined([a.reshape(len(X), 1 + with_std, -1) for a in each]).reshape(len(X), -1)
+
+    def floats_per_row(self, *, with_std: bool) -> int:
+        largest = max(part.floats_per_row(with_std=with_std) for part in self.parts)
+        return largest + 6 * self.n_targets

@@ -65,7 +65,8 @@ def _validated_rows(model: Estimator, X: Any, y: Any, read: ReadTargets) -> Arra
     if scores.rows is None or scores.rows.max() >= y.shape[0]:
         return None
     rounding = 1e-6 * np.nanmax(np.abs(scores.truth))
-    is_same = np.allclose(read(_take(y, scores.rows)), scores.truth, 0, rounding, equal_nan=True)
+    given = np.where(np.isnan(scores.truth), np.nan, read(_take(y, scores.rows)))
+    is_same = np.allclose(given, scores.truth, 0, rounding, equal_nan=True)
     return _matrix(model, X, scores.rows) if is_same else None
 
 
