@@ -25,7 +25,12 @@ from eigenfit._report.page import rounded
 pytestmark = pytest.mark.filterwarnings("error", "ignore::eigenfit.EigenfitWarning")
 
 AWKWARD = '<script>alert("x")</script><img src=x> $\\frac{$ {{ 7 * 7 }} 温度 🌡'
-ALWAYS = {"What was chosen, and why", "How well it predicts", "What the filter keeps"}
+ALWAYS = {
+    "What to expect",
+    "What was chosen, and why",
+    "How well it predicts",
+    "What the filter keeps",
+}
 INPUTS = {"What drives the prediction"}
 
 

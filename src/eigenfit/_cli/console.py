@@ -79,6 +79,8 @@ def collecting_warnings(
     messages: list[str] = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", EigenfitWarning)
+        for category in (DeprecationWarning, PendingDeprecationWarning):  # are for developers
+            warnings.simplefilter("ignore", category)
         try:
             yield messages
         except InputError as error:  # It names rows as the warnings do.

@@ -15,7 +15,7 @@ from eigenfit._estimators.expectations import expectations
 from eigenfit._messages import listed, quoted
 from eigenfit._report.given_rows import GivenRows
 from eigenfit._report.maps import maps
-from eigenfit._report.page import Block, Bullets, Picture, Section, Table, render, rounded
+from eigenfit._report.page import Block, Picture, Section, Table, render, rounded
 from eigenfit._report.plots import BLUE, COLOURS, GREY, describe, panels, png
 from eigenfit._report.privacy import public_class_names
 from eigenfit._report.sections import (
@@ -45,7 +45,7 @@ def classifier_page(
     chances = [f"the probability of {names[k]}" for k in mapped]
     sections = [
         warnings_section(fitted),
-        Section("What to expect", [Bullets(expectations(fitted))]),
+        Section("What to expect", [*expectations(fitted)]),
         Section("How well it classifies", list(_accuracy(scores, names))),
         Section("How good its probabilities are", list(_probabilities(scores, names, drawn))),
         Section("The map", list(maps(model, sample, chances, mapped))),

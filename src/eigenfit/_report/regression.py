@@ -13,7 +13,7 @@ from eigenfit._estimators.intervals import Quantiles, held_out_coverage
 from eigenfit._report import dates, maps, plots
 from eigenfit._report.counts import actual_against_expected, deviance_lead
 from eigenfit._report.given_rows import GivenRows
-from eigenfit._report.page import Block, Bullets, Picture, Section, Table, render, rounded
+from eigenfit._report.page import Block, Picture, Section, Table, render, rounded
 from eigenfit._report.plots import png
 from eigenfit._report.sections import (
     drivers_section,
@@ -38,7 +38,7 @@ def regressor_page(
     names, bounds = _target_names(target, y, sample.truth.shape[1]), _bounds(model, sample)
     sections = [
         warnings_section(fitted),
-        Section("What to expect", [Bullets(expectations(fitted))]),
+        Section("What to expect", [*expectations(fitted)]),
         Section("How well it predicts", list(_accuracy(fitted, sample, names))),
         Section("Actual against expected", list(actual_against_expected(fitted, names[0]))),
         Section("Over time", list(_over_time(model, sample, names[0], bounds))),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -107,33 +107,29 @@ def select_model(options: Candidates, settings: KernelSettings) -> Model:
     if not (families := _families(data, settings.kernel)):
         return _with_given_kernel(options, settings)
 
-    def cross_fits(family: str, likelihoods: list[Likelihood]) -> list[CrossFit]:
-        return cross_fit([_learner(family, each, settings) for each in likelihoods])
-
-    options, fits = narrowed(options, partial(cross_fits, families[0]))
+    tweedie, additive = _additive(options, settings)
+    if additive and len(options.likelihoods) > 1:  # Its other kernels wait until one is needed.
+        options = replace(options, likelihoods=options.likelihoods[1:])
+    options, fits = narrowed(options, partial(_cross_fits, settings, families[0]))
     for family in families[1:]:
-        fits += cross_fits(family, options.likelihoods)
-
-    is_short = len(data.sample) <= data.resources.effort.short_rows
-    is_noise_free = min(fit.squared_errors.values.mean() for fit in fits) < _NOISE_FREE
-    order: Sequence[str] = (ARD, LEARNED) if is_short or is_noise_free else (LEARNED, ARD)
-    is_large_map = data.scaling.geometry.is_map and not data.is_all_sampled
-    if is_large_map and not is_noise_free and LEARNED in families:
-        order = (LEARNED,)  # The screening rows are too sparse to show the scales that decide it.
+        fits += _cross_fits(settings, family, options.likelihoods)
     named = {_phrase(fit.learner.name, fit.likelihood): fit for fit in fits}
-    phrases = (_phrase(family, each) for family in order for each in options.likelihoods)
+    phrases = (_phrase(f, each) for f in _family_order(fits) for each in options.likelihoods)
     name, reason = preferred({name: named[name].losses for name in phrases if name in named})
 
-    winner, (first, additive) = named[name], _additive(options, settings)
-    if additive:  # Rare events need many rows, so this comparison takes the whole sample.
-        losses = {_phrase(ADDITIVE, first): additive.losses_on_sample(first)}
-        name, reason = preferred(
-            losses | {name: winner.pilots[0].losses_on_sample(winner.likelihood)}
-        )
+    if additive:  # Rare events need many rows, so these comparisons take the whole sample.
+        best, own = named[name], _phrase(ADDITIVE, tweedie)
+        rival = {name: best.pilots[0].losses_on_sample(best.likelihood)}
+        name, reason = preferred({own: additive.losses_on_sample(tweedie)} | rival)
+        if name != own and best.likelihood is not tweedie:
+            own = _phrase(best.learner.name, tweedie)
+            (named[own],) = _cross_fits(settings, best.learner.name, [tweedie])
+            name, reason = preferred({own: named[own].pilots[0].losses_on_sample(tweedie)} | rival)
+
     if additive and name not in named:
-        likelihood, final = first, FinalKernel(additive.named(ADDITIVE, first), additive)
+        likelihood, final = tweedie, FinalKernel(additive.named(ADDITIVE, tweedie), additive)
     else:
-        likelihood, final = winner.likelihood, winner.finish()
+        likelihood, final = named[name].likelihood, named[name].finish()
     reason = f"It is {name}. {reason}"
     reasons = {
         "likelihood": options.reason or reason,
@@ -142,6 +138,24 @@ def select_model(options: Candidates, settings: KernelSettings) -> Model:
     }
     losers = [_result_of(fit) for each, fit in named.items() if each != name]
     return Model(likelihood, [final.name], final.trained.trend, reasons, final, losers)
+
+
+def _cross_fits(
+    settings: KernelSettings, family: str, likelihoods: list[Likelihood]
+) -> list[CrossFit]:
+    return cross_fit([_learner(family, each, settings) for each in likelihoods])
+
+
+def _family_order(fits: list[CrossFit]) -> tuple[str, ...]:
+    """Return the families that may be chosen, starting with the one that is kept in a tie."""
+    data = fits[0].likelihood.data
+    is_noise_free = min(fit.squared_errors.values.mean() for fit in fits) < _NOISE_FREE
+    if is_noise_free or len(data.sample) <= data.resources.effort.short_rows:
+        return ARD, LEARNED
+    is_large_map = data.scaling.geometry.is_map and not data.is_all_sampled
+    if is_large_map and fits[-1].learner.name == LEARNED:
+        return (LEARNED,)  # The screening rows are too sparse to show the scales that decide it.
+    return LEARNED, ARD
 
 
 def _phrase(family: str, likelihood: Likelihood) -> str:

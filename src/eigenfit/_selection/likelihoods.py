@@ -39,6 +39,7 @@ LOSSES = ("auto", "squared", "huber", "poisson", "tweedie")
 TARGET_TRANSFORMS = ("auto", "log", None)
 _ZERO_SHARE, _ZERO_INPUTS = 0.01, 3  # with less of the weight or at fewer inputs, zeros are strays
 _COUNT_POWERS, _AMOUNT_POWERS = (1.0, 1.5), (1.5, 1.2, 1.8)  # from the one that is kept in a tie
+_HIGH_MEDIAN, _CEILING_SHARE = 0.6, 0.1  # of the largest target, and of the weight at that
 _ROUNDING = 1e-9  # of the target's spread
 _ODDS = 10  # in favour of the log, for a positive target with a trend
 
@@ -86,7 +87,8 @@ def likelihoods_to_try(data: TrainingSet, settings: TargetSettings) -> Candidate
     positive = Limits.hard(bounds.clip(0), margin)
     limits = positive if seeks_bounds else Limits.hard(bounds)
     found = Candidates([], GIVEN, piles=piles, scoring_power=rates.scoring_power)
-    if powers := _powers(settings, rates):
+    powers = _powers(settings, rates) if is_tweedie or _suits_log_link(data, summary) else ()
+    if powers:
         model = AdditiveModel.of(data, rates, powers)
         limits_of_rate = replace(positive, margin=1e-6 * positive.margin)
         tweedie = Tweedie.of(
@@ -100,10 +102,7 @@ def likelihoods_to_try(data: TrainingSet, settings: TargetSettings) -> Candidate
     settings = replace(settings, target_transform=None) if powers else settings
     others = _gaussians(data, summary, settings, limits, rates.loss)
     reason = "" if powers else others.reason
-    order = -1 if np.isfinite(bounds[1]).any() else 1  # A log link suits a ceiling badly.
-    return replace(
-        found, likelihoods=[*found.likelihoods, *others.likelihoods][::order], reason=reason
-    )
+    return replace(found, likelihoods=[*found.likelihoods, *others.likelihoods], reason=reason)
 
 
 def _require_counts(summary: TargetSummary, settings: TargetSettings) -> None:
@@ -136,6 +135,15 @@ def _is_count_or_amount(
         return False
     has_zeros = low[0] == 0 and summary.shares[0, 0] >= _ZERO_SHARE
     return data.exposure is not None or (has_zeros and recurs(data, 0, 0, _ZERO_INPUTS))
+
+
+def _suits_log_link(data: TrainingSet, summary: TargetSummary) -> bool:
+    """Return whether the target leans towards zero, as a count does, and not towards a ceiling."""
+    median = np.quantile(
+        data.sample.y, 0.5, weights=data.sample.weights, axis=0, method="inverted_cdf"
+    )
+    is_low = data.scaling.outputs(median)[0] < summary.extremes[1, 0] * _HIGH_MEDIAN
+    return data.exposure is not None or bool(is_low and summary.shares[1, 0] < _CEILING_SHARE)
 
 
 def _powers(settings: TargetSettings, rates: Rates) -> tuple[float, ...]:

@@ -85,7 +85,11 @@ def stand_in(fit: KernelFit, whole: Validator, *, is_dependent: bool) -> Validat
     """
     data, kernel, solution = whole.likelihood.original, fit.candidate.kernel, whole.solution
     size = data.resources.effort.screening_rows if is_dependent else _SHUFFLED_ROWS
-    size = min(size, exact_rows_within(data.resources))
+    size = min(
+        size,
+        exact_rows_within(data.resources),
+        max(data.resources.room_for(20 * data.row_floats), 50),
+    )
     if solution.leave_out is not None and (is_dependent or data.distinct <= 2 * size):
         return whole
     rows, scored = data.sample[:size], None

@@ -16,7 +16,7 @@ from eigenfit._kernels.kernel import Kernel, KernelColumns
 from eigenfit._kernels.trend import Trend
 from eigenfit._solvers.error_bars import Expected, KernelBars
 from eigenfit._solvers.held_out import HeldOut, Validation, group_members, leave_out
-from eigenfit._solvers.posterior import Posterior
+from eigenfit._solvers.posterior import Conditioned, Posterior, leave_out_by_root
 from eigenfit._solvers.solution import Expansion, Solution
 from eigenfit._solvers.spectrum import Filter, Ridge, Spectrum, clipped
 from eigenfit._solvers.tuning import FilterChoice
@@ -137,9 +137,10 @@ class ExactSolver:
             function = Expansion(columns, *problem.solve(filter))
             return Solution(function, validation, filter, problem.spectrum.without_vectors())
         posterior = Posterior(columns.kernel, sample.X, ridge / sample.weights)
-        function, validation = self._conditioned(posterior, columns, sample.groups)
-        leave_out = partial(self._left_out, posterior, columns)
-        return Solution(function, validation, Ridge(ridge), leave_out=leave_out)
+        fit = posterior.condition(sample.y, sample.groups, has_constant=self.trend.has_constant)
+        function = Expansion(columns, fit.coefficients, fit.constant)
+        validated = partial(_validation, sample, posterior.noise, fit)
+        return Solution(function, validated(sample.groups), Ridge(ridge), leave_out=validated)
 
     def error_bars(self, kernel: Kernel, solution: Solution) -> tuple[KernelBars, Expected]:
         validation, alpha, kernel = solution.validation, solution.alpha, self.trend.added_to(kernel)
@@ -162,19 +163,17 @@ class ExactSolver:
             return None
         return ridge if ridge > _SAFE_RIDGE * sample.weights @ kernel.diagonal(sample.X) else None
 
-    def _conditioned(
-        self, posterior: Posterior, columns: KernelColumns, groups: Array | None
-    ) -> tuple[Expansion, Validation]:
-        sample = replace(self.data.sample, groups=groups)
-        fit = posterior.condition(sample.y, groups, has_constant=self.trend.has_constant)
-        residuals, variances = fit.left_out
-        leverage = 1 - posterior.noise / variances if groups is None else None
-        errors = sample.mean_square(residuals)
-        variances = 1 / (1 / variances + fit.lost**2)  # Error bars take the constant as known.
-        validation = Validation(sample, residuals, errors, leverage, variances=variances)
-        return Expansion(columns, fit.coefficients, fit.constant), validation
 
-    def _left_out(
-        self, posterior: Posterior, columns: KernelColumns, groups: Array | None
-    ) -> Validation:
-        return self._conditioned(posterior, columns, groups)[1]
+def _validation(sample: Sample, noise: Array, fit: Conditioned, groups: Array | None) -> Validation:
+    """Return the validation of a fit under its own groups, or under any others."""
+    residuals, variances = fit.left_out
+    if groups is not sample.groups:
+        residuals, variances = leave_out_by_root(fit.root, fit.coefficients, groups, fit.lost)
+    leverage, sample = (
+        1 - noise / variances if groups is None else None,
+        replace(sample, groups=groups),
+    )
+    variances = 1 / (1 / variances + fit.lost**2)  # Error bars take the constant as known.
+    return Validation(
+        sample, residuals, sample.mean_square(residuals), leverage, variances=variances
+    )

@@ -39,6 +39,7 @@ class Conditioned(NamedTuple):
     constant: Array
     left_out: LeftOut
     lost: Array  # the constant subtracts lost lostᵀ from P
+    root: Array  # L⁻ᵀ, from which `leave_out_by_root` leaves out any other groups
 
 
 class Factorised:
@@ -190,7 +191,7 @@ class Posterior(Factorised):
         coefficients = coefficients - np.outer(ones, constant)
         lost = ones / np.sqrt(total)
         left_out = leave_out_by_factor(factor, coefficients, groups, lost)
-        return Conditioned(coefficients, constant, left_out, lost)
+        return Conditioned(coefficients, constant, left_out, lost, factor.T)
 
     def _refined_solution(self, factor: Array, basis: Centred, values: Array) -> Array:
         """Return P @ values from a float32 factor, with one step of iterative refinement."""
@@ -207,7 +208,13 @@ def leave_out_by_factor(
     The factor L is overwritten.
     """
     invert_factor(factor)
-    root = factor.T
+    return leave_out_by_root(factor.T, coefficients, groups, lost)
+
+
+def leave_out_by_root(
+    root: Array, coefficients: Array, groups: Array | None, lost: Array
+) -> LeftOut:
+    """The same, from the upper triangular L⁻ᵀ."""
     if groups is None:
         _sum_upper_squares(root, diagonal := np.empty(len(root)))
         variances = 1 / (diagonal - lost**2)

@@ -90,9 +90,11 @@ def is_in_random_order(data: TrainingSet) -> bool:
     for values in runs:
         centred = values - values.mean(axis=0)
         products = centred[1:] * centred[:-1]
-        if (np.abs(products.sum(axis=0)) > 4 * np.sqrt((products**2).sum(axis=0))).any(
-            where=np.ptp(values, axis=0) > 0
-        ):
+        # Either estimate of the sum's variance is too small for some rare indicators.
+        variances = (products**2).sum(axis=0), (centred**2).sum(axis=0) ** 2 / len(values)
+        if (products.sum(axis=0) ** 2 > 16 * np.maximum(*variances))[
+            np.ptp(values, axis=0) > 0
+        ].any():
             return False
     return True
 
