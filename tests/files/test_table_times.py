@@ -14,6 +14,7 @@ from files.table_forms import delimited, prepare, saved
 from numpy.testing import assert_allclose, assert_array_equal
 
 from eigenfit._tables import frames
+from eigenfit._tables.calendar import FIRST_DAY, FLAGS, LAST_DAY, PERIODS
 from eigenfit._tables.encoder import encoder_of
 from eigenfit._tables.frame_inputs import Rules, infer_inputs
 from eigenfit._tables.matrices import TableReader
@@ -118,3 +119,12 @@ def test_a_spreadsheets_durations_and_serials(tmp_path):
     path = saved(tmp_path, file.getvalue(), "table.xlsx")
     assert_allclose(prepare(path).X[:, :2].T, [durations, np.arange(400, 405) - 25_569])
     assert in_file(trained(WINTER), path)[0] == np.datetime64("2023-01-31").astype(int) + 0.5
+
+
+def test_daily_dates_over_some_months_mark_each_months_first_and_last_day():
+    days = pd.date_range("2023-12-15", "2024-04-15")
+    columns = encoded(trained(days), pd.Series(days))
+    assert_array_equal(columns[FIRST_DAY], days.is_month_start)
+    assert_array_equal(columns[LAST_DAY], days.is_month_end)
+    for others in (days[:45], days[::7], pd.date_range("2020", periods=40, freq="MS")):
+        assert not set(FLAGS) & {*trained(others).inputs[0].parts, *PERIODS}

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 
 from eigenfit._messages import counted, quoted
-from eigenfit._tables.calendar import calendar_column, cycles_shown
+from eigenfit._tables.calendar import calendar_column, cycles_shown, flags_shown
 from eigenfit._tables.placeholders import ends_of, placeholders_among, spelt
 from eigenfit._tables.table import find_name, is_coordinate
 from eigenfit._tables.zones import lacks_zone, on_clock, zone_of
@@ -186,7 +186,7 @@ class DateInput(Quantity):
         column, days = super().fitted(sample, extent, weights), sample[~np.isnan(sample)]
         if self.zone is None:
             return column
-        calendar = cycles_shown(days, self.zone)
+        calendar = cycles_shown(days, self.zone) + flags_shown(days, self.zone)
         return replace(column, parts=column.parts + calendar)
 
 
