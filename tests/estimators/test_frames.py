@@ -345,8 +345,10 @@ def test_polars_own_numbers_fit():
     frame = pl.DataFrame({"a": DAYS / 4, "b": SIZE > 0, "c": DAYS % 5})
     frame = frame.cast({"a": pl.Decimal(10, 2), "c": pl.Int128})
     model = assert_fits_as(frame, np.c_[DAYS / 4, SIZE > 0, DAYS % 5])
-    expected = clone(model).fit(frame, DAYS % 5).predict(frame)
-    assert_allclose(model.fit(frame, frame["c"]).predict(frame), expected)
+    expected = clone(model).fit(frame, DAYS / 4).predict(frame)
+    assert_allclose(model.fit(frame, frame["a"]).predict(frame), expected)
+    expected = clone(model).fit(frame, DAYS).predict(frame)
+    assert_allclose(model.fit(frame, pl.Series(DAYS, dtype=pl.Int128)).predict(frame), expected)
 
 
 def test_a_dask_frame_is_refused_with_the_remedy():

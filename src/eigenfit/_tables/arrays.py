@@ -1,10 +1,10 @@
-"""Placeholders in plain arrays, which may be memory-mapped or on a cluster and are never copied.
+"""Placeholders in plain arrays, which may be memory-mapped or on a cluster.
 
 One pass finds the ends of each column. An array without placeholders goes to the model as it is.
 One with them is encoded block by block, as a data frame of the same numbers would be.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, cast
@@ -14,7 +14,7 @@ import numpy as np
 from eigenfit._arguments import finite
 from eigenfit._backend.arrays import is_dask, map_rows
 from eigenfit._backend.resources import Resources
-from eigenfit._backend.rows import Block, MappedRows, Rows, read
+from eigenfit._backend.rows import ArrayRows, Block, MappedRows, Rows, read
 from eigenfit._backend.threads import spans
 from eigenfit._messages import counted, warn
 from eigenfit._tables.encoder import encoder_of, stacked
@@ -162,12 +162,29 @@ def infer_columns(
 
 
 def encoded_rows(rows: Rows, preparation: Preparation, geometry: str, *, is_single: bool) -> Rows:
-    """Return training rows that are encoded as each block is read."""
+    """Return the training rows encoded: now if they are in memory, or else as they are read."""
     encode = partial(_encoded, preparation, geometry, is_single, True)
+    if isinstance(rows, ArrayRows) and not _is_mapped(rows.X):
+        return replace(rows, X=_stacked(encode, rows.X, len(preparation.columns)))
     return MappedRows(rows, partial(_with_inputs, encode), len(preparation.columns))
 
 
-def _with_inputs(encode: Any, block: Block) -> Block:
+def _stacked(encode: Callable[[Array, int], Array], X: Array, width: int) -> Array:
+    blocks = spans(len(X), _block_rows(width))
+    return stacked((encode(read(X, rows), rows.start) for rows in blocks), width)
+
+
+def _block_rows(width: int) -> int:
+    return batch_rows(32 * width)  # Encoding a block takes several copies of it.
+
+
+def _is_mapped(array: Any) -> bool:
+    return isinstance(array, np.memmap) or (
+        isinstance(array, np.ndarray) and _is_mapped(array.base)
+    )
+
+
+def _with_inputs(encode: Callable[[Array, int], Array], block: Block) -> Block:
     return block._replace(X=encode(block.X, block.first_row))
 
 
@@ -190,12 +207,12 @@ def encoded_array(X: Any, columns: ArrayColumns | Preparation, geometry: str) ->
             finite("X", block, first_row)
         return _encoded(searcher.preparation, geometry, is_single, False, block, first_row)
 
-    step = batch_rows(32 * width)
+    step = _block_rows(width)
     if is_dask(X):
         return map_rows(encode, X, columns=width, block_rows=step, label="")
     if all(is_ready(read(X, rows)) for rows in spans(len(X), step)):
         return X
-    return stacked((encode(read(X, rows), rows.start) for rows in spans(len(X), step)), width)
+    return _stacked(encode, X, width)
 
 
 def _encoded(
@@ -241,7 +258,12 @@ def with_real_targets(
         warn(f"{names[j]} is a missing-value code in {count}, which the fit dropped.")
     if not survey.n_named.any():
         return cast(Rows, rows)
-    return MappedRows(rows, partial(_without_codes, named, may_be_blank), rows.shape[1])
+    change = partial(_without_codes, named, may_be_blank)
+    if not isinstance(rows, ArrayRows) or _is_mapped(rows.y):
+        return MappedRows(rows, change, rows.shape[1])
+    weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
+    block = change(Block(rows.X, rows.y, weights, None, np.arange(len(weights))))
+    return replace(rows, y=block.y, weights=block.weights)
 
 
 def _without_codes(codes: Array, may_be_blank: bool, block: Block) -> Block:
