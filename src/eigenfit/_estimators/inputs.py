@@ -18,7 +18,6 @@ from eigenfit._backend.rows import Rows
 from eigenfit._data.training_set import TrainingSet, group_codes, prepare
 from eigenfit._estimators.fitted import Fitted
 from eigenfit._estimators.reading import Reading
-from eigenfit._estimators.reading import missing_codes as missing_codes
 from eigenfit._messages import InputError, Remedy, listed, quoted
 from eigenfit._tables.arrays import (
     encoded_array,

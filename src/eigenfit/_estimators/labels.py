@@ -11,7 +11,7 @@ from eigenfit._backend.arrays import is_dask
 from eigenfit._backend.rows import Block, MappedRows, Rows
 from eigenfit._data.training_set import blanks_among
 from eigenfit._estimators.fitted import Fitted
-from eigenfit._estimators.inputs import missing_codes
+from eigenfit._estimators.reading import missing_codes
 from eigenfit._messages import InputError, Remedy, listed, warn
 from eigenfit._tables.labels import label
 from eigenfit._types import MOST_CLASSES, Array, Missing

@@ -61,7 +61,7 @@ class ArrayWriter:
             self._names[digest] = f"arrays/{len(self._names)}.npy"
             add_entry(self.archive, self._names[digest], data)
         # The order in memory decides how BLAS rounds, so it is restored.
-        order = {} if array.flags.f_contiguous else {"order": "C"}
+        order = {} if array.flags.f_contiguous or array.ndim < 2 else {"order": "C"}
         return {"array": self._names[digest]} | order
 
 
