@@ -1,7 +1,11 @@
 """What to expect of a model on new rows, in the sentences that summaries and reports print."""
 
+import numpy as np
+
 from eigenfit._estimators.fitted import Fitted
+from eigenfit._likelihoods.tweedie import LEAST_RATE, deviances
 from eigenfit._messages import listed
+from eigenfit._validation.scores import Scores
 
 _KINDS = {
     "rows": "On new rows like these",
@@ -21,12 +25,27 @@ def expectations(fitted: Fitted) -> list[str]:
         if kind in errors
     ]
     if "baseline" in errors:
-        lines.append(f"Always predicting {fitted.scores.guess} gives {errors['baseline']:.4g}.")
-        if fitted.scores.error > _NO_GAIN * errors["baseline"]:
-            lines[-1] += f" By its {metric}, the model is no better than that."
+        guess = fitted.scores.guess + " rate" * (fitted.predictor.exposure is not None)
+        lines.append(f"Always predicting {guess} gives {errors['baseline']:.4g}.")
+        own, naive = fitted.scores.error, errors["baseline"]
+        if power := fitted.predictor.scoring_power:  # Chance swamps the squared error of a count.
+            own, naive = _mean_deviances(fitted.scores, power)
+            kind = "Poisson deviance" if power == 1 else f"Tweedie deviance of power {power:g}"
+            lines.append(f"The mean {kind} is {own:.4g}. A constant rate would have {naive:.4g}.")
+        if own > _NO_GAIN * naive:
+            lines[-1] += " So the model is no better than that."
     if found := fitted.choices.get("giveaways"):
         lines.append(
             f"{listed(found.value)} alone would predict the target almost perfectly. If that is "
             "not known before the target is, leave it out."
         )
     return lines
+
+
+def _mean_deviances(scores: Scores, power: float) -> list[float]:
+    """Return the mean deviance of the held-out predictions, and that of a constant rate."""
+    constant, truth = scores.constant, scores.truth.clip(0)
+    return [
+        float(np.average(deviances(truth, means, power)[:, 0], weights=scores.weights))
+        for means in (np.maximum(scores.held_out, LEAST_RATE * constant), constant)
+    ]

@@ -5,28 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from eigenfit._estimators.fitted import Fitted
-from eigenfit._likelihoods.tweedie import LEAST_RATE, deviances
 from eigenfit._report import plots
 from eigenfit._report.page import Block, Picture, Table, rounded
 from eigenfit._report.privacy import GROUP_ROWS
 
 _BANDS = 10
-
-
-def deviance_lead(fitted: Fitted, name: str) -> str | None:
-    """Return the page's first sentence, which sets the held-out deviance beside a constant's."""
-    if not (power := fitted.predictor.scoring_power):
-        return None
-    scores, constant = fitted.scores, fitted.scores.constant
-    own, naive = (
-        np.average(deviances(scores.truth.clip(0), means, power)[:, 0], weights=scores.weights)
-        for means in (np.maximum(scores.held_out, LEAST_RATE * constant), constant)
-    )
-    kind = "Poisson deviance" if power == 1 else f"Tweedie deviance (of power {power:g})"
-    return (
-        f"On training rows that were held out, its predictions of {name} have a mean {kind} of "
-        f"{rounded(own, 3)}. A constant rate would have {rounded(naive, 3)}. Lower is better."
-    )
 
 
 def actual_against_expected(fitted: Fitted, name: str) -> Iterator[Block]:

@@ -11,7 +11,7 @@ from eigenfit._estimators.fitted import Filtering, Fitted
 from eigenfit._estimators.harmonic import HarmonicRegressor, coefficient_errors
 from eigenfit._estimators.intervals import Quantiles, held_out_coverage
 from eigenfit._report import dates, maps, plots
-from eigenfit._report.counts import actual_against_expected, deviance_lead
+from eigenfit._report.counts import actual_against_expected
 from eigenfit._report.given_rows import GivenRows
 from eigenfit._report.page import Block, Picture, Section, Table, render, rounded
 from eigenfit._report.plots import png
@@ -50,7 +50,7 @@ def regressor_page(
         notes_section(fitted, notes),
         settings_section(fitted),
     ]
-    lead = deviance_lead(fitted, names[0]) or _lead(fitted.scores, sample, names[0])
+    lead = _lead(fitted.scores, sample, names[0])
     return render(f"A model of {target}", lead, _headlines(model, sample, bounds), sections)
 
 
@@ -87,7 +87,7 @@ def _headlines(model: Regressor, sample: GivenRows, bounds: list[Array]) -> dict
     headlines["Typical error (RMSE) in validation"] = rounded(fitted.scores.rmse)
     if (covered := _covered(model, sample, bounds)) is not None:
         headlines[f"Inside their {_COVERAGE:.0%} interval, {where}"] = f"{covered:.0%}"
-    if fitted.predictor.n_targets == 1:
+    if fitted.predictor.n_targets == 1 and fitted.predictor.exposure is None:
         headlines["Variance explained in validation"] = _held_out_scores(fitted.scores, 0)[1]
     return headlines
 
