@@ -8,10 +8,13 @@ from eigenfit._estimators.outcome import Outcome, filtering_of, geometry_choice,
 from eigenfit._kernels.named import LEARNABLE, KernelName, LearnedKernel
 from eigenfit._kernels.profiles import NAMES
 from eigenfit._selection.fit import FitSettings, KernelFit, fit_kernel_model
+from eigenfit._selection.forecasting import require_dates
 from eigenfit._selection.likelihoods import Candidates
+from eigenfit._selection.time_search import time_choices
 from eigenfit._solvers.local import LocalFunction
 from eigenfit._solvers.solution import Tilted
 from eigenfit._validation.explanation import example_rows
+from eigenfit._validation.horizon import horizon_days
 
 FILTER_SETTINGS = {"ridge": "alpha", "gradient_descent": "n_steps", "cutoff": "rank"}
 
@@ -23,6 +26,8 @@ def check_kernel(kernel: KernelName) -> None:
 
 def kernel_outcome(description: str, options: Candidates, settings: FitSettings) -> Outcome:
     """Fit a kernel model under the best of these likelihoods, and say what was chosen and why."""
+    horizon = horizon_days(settings.horizon)
+    require_dates(options.likelihoods[0].data, horizon)
     fit = fit_kernel_model(options, settings)
     model, best, solution = fit.model, fit.candidate, fit.process.solution
     data, setting = model.likelihood.data, FILTER_SETTINGS[settings.smoothing.kind]
@@ -34,6 +39,7 @@ def kernel_outcome(description: str, options: Candidates, settings: FitSettings)
         "length_scale": scale_choice(best, settings.length_scale),
         **length_choices(best, data),
         "trend": Choice(model.trend.name, model.reasons["trend"]),
+        **time_choices(best.family.name, data, solution),
         setting: chosen(solution.filter.setting, settings.smoothing.setting, why_smoothing),
         **_route_choices(fit, settings),
     }
@@ -50,6 +56,7 @@ def kernel_outcome(description: str, options: Candidates, settings: FitSettings)
         evidence=Evidence(filtering_of(solution), results, examples=examples),
         kernel_fit=fit,
         scoring_power=options.scoring_power,
+        horizon=horizon,
     )
 
 

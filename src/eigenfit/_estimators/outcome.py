@@ -17,6 +17,7 @@ from eigenfit._likelihoods.huber import Huber
 from eigenfit._likelihoods.likelihood import Likelihood, Process
 from eigenfit._messages import holding_warnings, issue
 from eigenfit._selection.fit import KernelFit
+from eigenfit._selection.forecasting import backtest
 from eigenfit._selection.new_rows import Validator, score_new_rows
 from eigenfit._selection.search import Candidate
 from eigenfit._selection.series import time_basis
@@ -42,6 +43,7 @@ class Outcome:
     evidence: Evidence = field(default_factory=Evidence)
     kernel_fit: KernelFit | None = None  # if the method is a kernel model
     scoring_power: float = 0.0  # of the deviance, if the target is a count or an amount
+    horizon: float | None = None  # of the backtest, in days, if it was given
 
     @property
     def score(self) -> float:
@@ -76,7 +78,11 @@ def record_of(outcome: Outcome, inputs: Inputs) -> Fitted:
     likelihood, process, data = outcome.likelihood, outcome.process, outcome.likelihood.original
     calibrated, locations = likelihood.calibrated(process), Locations.of(data)
     scores, validator = calibrated.scores, Validator(likelihood, process.solution, outcome.refit)
-    new_rows = score_new_rows(validator, process, scores, outcome.kernel_fit, locations)
+    fit, choices = outcome.kernel_fit, outcome.choices | calibrated.choices
+    forecast = fit and backtest(fit, likelihood, calibrated.predictor, outcome.horizon)
+    if forecast is not None:
+        choices["horizon"] = forecast.horizon
+    new_rows = score_new_rows(validator, process, scores, fit, locations, forecast)
     warn_if_groups_are_few(data)
     predictor = replace(
         calibrated.predictor,
@@ -84,9 +90,8 @@ def record_of(outcome: Outcome, inputs: Inputs) -> Fitted:
         scoring_power=outcome.scoring_power,
         mean_weight=float(scores.weights.mean()),
     )
-    if outcome.kernel_fit is not None and predictor.variance is not None:
-        extent = _extent(data, outcome.kernel_fit)
-        predictor = replace(predictor, extent=extent, widening=new_rows.widening)
+    if fit is not None and predictor.variance is not None:
+        predictor = replace(predictor, extent=_extent(data, fit), widening=new_rows.widening)
     if data.exposure is not None and scores.exposures is not None:
         mean = float(np.average(scores.exposures, weights=scores.weights))
         predictor = replace(predictor, exposure=data.exposure.column, mean_exposure=mean)
@@ -94,7 +99,7 @@ def record_of(outcome: Outcome, inputs: Inputs) -> Fitted:
         outcome.description,
         predictor,
         new_rows.scores,
-        outcome.choices | calibrated.choices | _giveaway_choice(data),
+        choices | _giveaway_choice(data),
         outcome.evidence,
         inputs.target,
         inputs.preparation,

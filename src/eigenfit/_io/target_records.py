@@ -7,6 +7,7 @@ import numpy as np
 from eigenfit._data.geometry import GEOMETRIES, Geometry
 from eigenfit._data.scaling import Scaling
 from eigenfit._io.schema import LINKS, POSITIVE, Family, Node, record
+from eigenfit._io.time_records import read_by_lead
 from eigenfit._likelihoods.distributions import Distribution, HurdleGamma, NegativeBinomial
 from eigenfit._likelihoods.limits import Limits
 from eigenfit._likelihoods.links import Exponential
@@ -106,9 +107,10 @@ def read_limits(node: Node, targets: int) -> Limits:
     )
 
 
-@record("widening", Widening, "knots factor")
-def read_widening(node: Node) -> Widening:
-    return Widening(node["knots"].floats(2), node["factor"].number(low=1))
+@record("widening", Widening, "knots factor by_lead")
+def read_widening(node: Node, d: int = _MOST_CONSTANT_COLUMNS) -> Widening:
+    by_lead = node["by_lead"].optional(read_by_lead, d)
+    return Widening(node["knots"].floats(2), node["factor"].number(low=1), by_lead)
 
 
 @DISTRIBUTIONS.record("negative_binomial", NegativeBinomial, "parameters centres")

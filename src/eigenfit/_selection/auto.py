@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from eigenfit._likelihoods.likelihood import Likelihood, Process, settled
 from eigenfit._messages import GIVEN, holding_warnings
 from eigenfit._selection.ard import slope_basis
 from eigenfit._selection.comparison import preferred
+from eigenfit._selection.families import Combined, Family
 from eigenfit._selection.learning import (
     CrossFit,
     FinalKernel,
@@ -26,7 +27,8 @@ from eigenfit._selection.learning import (
 )
 from eigenfit._selection.likelihoods import Candidates, described, narrowed
 from eigenfit._selection.search import Tried, candidates, search
-from eigenfit._selection.series import time_basis
+from eigenfit._selection.series import is_coarse_series, time_basis
+from eigenfit._selection.time_search import cycles_and_shifts
 from eigenfit._solvers.exact import DualProblem, ExactSolver
 from eigenfit._solvers.held_out import Losses
 from eigenfit._solvers.solution import Solution
@@ -46,6 +48,7 @@ class KernelSettings:
     kernel: KernelName
     trend: str = "auto"
     fit_intercept: bool = True
+    found_terms: Sequence[Family] = ()  # cycles and shifts, which the search adds to each family
 
 
 @dataclass(frozen=True)
@@ -102,6 +105,7 @@ def select_model(options: Candidates, settings: KernelSettings) -> Model:
     |            | Before all those, "additive" for counts and amounts with no site or date.  |
     |            | On a sphere of another dimension, the named kernels                        |
     | Trend      | Linear with "ard" and on a map; otherwise a constant, and a line in time   |
+    | Time       | No further term; then each cycle or shift that `time_search.py` confirms   |
     """
     data = options.likelihoods[0].original
     if not (families := _families(data, settings.kernel)):
@@ -110,7 +114,11 @@ def select_model(options: Candidates, settings: KernelSettings) -> Model:
     tweedie, additive = _additive(options, settings)
     if additive and len(options.likelihoods) > 1:  # Its other kernels wait until one is needed.
         options = replace(options, likelihoods=options.likelihoods[1:])
-    options, fits = narrowed(options, partial(_cross_fits, settings, families[0]))
+    every, (options, fits) = options, narrowed(options, partial(_cross_fits, settings, families[0]))
+    leader = next(fit for fit in fits if fit.likelihood is options.likelihoods[0])
+    if terms := cycles_and_shifts(leader):  # They may change which likelihood suits.
+        settings = replace(settings, found_terms=terms)
+        options, fits = narrowed(every, partial(_cross_fits, settings, families[0]))
     for family in families[1:]:
         fits += _cross_fits(settings, family, options.likelihoods)
     named = {_phrase(fit.learner.name, fit.likelihood): fit for fit in fits}
@@ -170,7 +178,9 @@ def _families(data: TrainingSet, kernel: KernelName) -> tuple[str, ...]:
     if kernel != "auto" or (geometry.is_sphere and not geometry.is_map) or not data.sample.y.any():
         return ()
     # A few rows cannot teach warps, and would still prefer them by chance.
-    return (ARD, LEARNED) if len(data.sample) >= data.resources.effort.warped_rows else (ARD,)
+    # A monthly series has no holidays for warps to find, and a warp of time forecasts badly.
+    is_plain = len(data.sample) < data.resources.effort.warped_rows or is_coarse_series(data)
+    return (ARD,) if is_plain else (ARD, LEARNED)
 
 
 def _learner(family: str, likelihood: Likelihood, settings: KernelSettings) -> Learner:
@@ -179,7 +189,8 @@ def _learner(family: str, likelihood: Likelihood, settings: KernelSettings) -> L
     basis = slope_basis(likelihood.data) if is_linear and settings.fit_intercept else None
     if settings.trend == "auto" and settings.fit_intercept:
         basis = basis or time_basis(likelihood.data)
-    return Learner.of(family, likelihood, settings.fit_intercept, basis)
+    learner = Learner.of(family, likelihood, settings.fit_intercept, basis)
+    return replace(learner, family=reduce(Combined, settings.found_terms, learner.family))
 
 
 def _additive(

@@ -6,6 +6,7 @@
 | "rows"     | One at a time                                                              |
 | "groups"   | The given groups; or the stations, tracks or clusters that the rows show   |
 | "blocks"   | Eighths of the file, in order                                              |
+| "forecast" | Those after each of many cut-offs in time, up to the horizon               |
 
 An exact solve leaves any rows out with the factor that it has. Any other kernel fit is stood in for
 by an exact one on some of its rows, whose ratio of losses carries over to the fit's own score.
@@ -25,6 +26,7 @@ from eigenfit._data.training_set import TrainingSet, is_replicated
 from eigenfit._likelihoods.likelihood import Likelihood, Process
 from eigenfit._messages import InputError, holding_warnings
 from eigenfit._selection.fit import KernelFit
+from eigenfit._selection.forecasting import Backtest
 from eigenfit._solvers.exact import ExactSolver
 from eigenfit._solvers.held_out import Validation
 from eigenfit._solvers.solution import Solution
@@ -126,10 +128,15 @@ def score_new_rows(
     scores: Scores,
     fit: KernelFit | None,
     locations: Locations | None,
+    forecast: Backtest | None = None,
 ) -> NewRowScores:
     """Score every kind of new row that applies. `scores` are those of the fit's own validation."""
     data = whole.likelihood.original
-    found = list(structures(data)) if data.groups is None else []
+    is_series = forecast is not None and forecast.is_series
+    # New rows of a series are later ones, unless it also has sites.
+    seeks_groups = data.groups is None and (locations is not None or not is_series)
+    found = list(structures(data)) if seeks_groups else []
+    found = [each for each in found if forecast is None or not each.is_series]
     is_ordered = not is_in_random_order(data)
     is_dependent = is_ordered or bool(found) or data.groups is not None
     quick = whole if fit is None else stand_in(fit, whole, is_dependent=is_dependent)
@@ -137,7 +144,8 @@ def score_new_rows(
     if is_replicated(data.sample).any():
         merged = whole.likelihood.scores(whole.likelihood.validated(process.solution.validation))
         reference = max(scores, merged, key=lambda each: each.error)
-    kinds = _Kinds(quick, scores, reference)
+    kinds = _Kinds(quick, scores, reference, is_silent=is_series)
+    baseline = scores.baseline
     kind = "rows" if data.groups is None else "groups"
     kinds.errors[kind] = scores.error
     if data.groups is not None:
@@ -146,7 +154,7 @@ def score_new_rows(
     if blocks is not None and (
         fit or (is_ordered and data.count <= data.resources.effort.scored_rows)
     ):
-        kinds.add("blocks", blocks, widens=is_ordered)
+        kinds.add("blocks", blocks, widens=is_ordered and not is_series)
     for structure in found:
         if structure.are_tracks and locations is not None and _has_gaps(locations):
             # A map is wanted between its tracks, so that error is the one to report.
@@ -160,10 +168,16 @@ def score_new_rows(
             kinds.errors[kind] = scores.error
             break
         kinds.add_structure(structure)
-    errors = {"baseline": scores.baseline} | {
+    errors = {"baseline": baseline} | {
         key: kinds.errors[key] for key in ("rows", "groups", "blocks") if key in kinds.errors
     }
-    return NewRowScores(errors, kind, scores, kinds.widening)
+    widening = kinds.widening
+    if forecast is not None:
+        errors["forecast"] = forecast.scores.error
+        widening = replace(widening or Widening(), by_lead=forecast.by_lead)
+        if forecast.is_reported and data.groups is None:
+            kind, scores = "forecast", forecast.scores
+    return NewRowScores(errors, kind, scores, widening)
 
 
 @dataclass
@@ -175,7 +189,7 @@ class _Kinds:
     reference: Scores  # the same, but with an input's replicates left out together, as solvers do
     errors: dict[str, float] = field(default_factory=dict)
     widening: Widening | None = None
-    has_warned: bool = False
+    is_silent: bool = False  # it has warned already, or need not
 
     def add(self, key: str, groups: Array | None, *, widens: bool = True) -> None:
         """Score these groups, unless there is no room to. Of two under one key, keep the larger."""
@@ -189,9 +203,9 @@ class _Kinds:
             latent = validator.left_out(structure.groups)
             error = self._error(latent) if structure.is_series else self._keep("groups", latent)
             grouped = validator.likelihood.validated(latent)
-            if not self.has_warned and is_much_worse(structure, grouped, self.scores, error):
+            if not self.is_silent and is_much_worse(structure, grouped, self.scores, error):
                 warn_of_structure(structure, self.scores.metric, self.scores.error, error)
-                self.has_warned = True
+                self.is_silent = True
 
     def _keep(self, key: str, latent: Validation, *, widens: bool = True) -> float:
         error, own = self._error(latent), self.validator.solution

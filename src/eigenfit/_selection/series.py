@@ -19,14 +19,20 @@ from eigenfit._kernels.profiles import PROFILES, Profile
 from eigenfit._kernels.transforms import Affine, Circle, SideBySide, Transform, transformed
 from eigenfit._selection.ard import standardiser
 from eigenfit._selection.families import Family, Parameters, Prior, Pullback
-from eigenfit._tables.calendar import PERIODS
+from eigenfit._solvers.solution import Function, Solution
+from eigenfit._tables.calendar import DAY_OF_YEAR, HOUR, PERIODS, WEEKDAY
 from eigenfit._types import Array, Label
+from eigenfit._validation.backtest import usual_step
 
-_PROFILES = PROFILES["matern32"], PROFILES["laplace"], PROFILES["matern32"]
-_AMPLITUDES = 0.3, 0.05, 0.3
-_LENGTHS = (4, 1), (0.3, 2), (10, 1)  # in the dates' standard deviations, and that of their logs
+_PROFILES = PROFILES["matern32"], PROFILES["laplace"], PROFILES["laplace"]
+_AMPLITUDES = 0.3, 0.3, 0.3
+_LENGTHS = (4, 1), (4, 1.5), (10, 1.5)  # in the dates' standard deviations, and that of their logs
 # The family sees time pass this slowly. It would otherwise fit what it cannot carry forward.
 _PACE = 0.1
+_CALENDAR_DAYS = {HOUR: 1.0, WEEKDAY: 7.0, DAY_OF_YEAR: 365.25}
+_CLEAR = 15  # an effect's sum of squares over the rows, in units of the held-out variance
+_MONTH = 28  # days
+_PROBES = 200  # rows on which an effect is measured
 _TRENDING = 0.25  # the share of the target's variance that a line in time explains
 
 
@@ -34,10 +40,47 @@ def _labels(data: TrainingSet) -> list[Label]:
     return [data.labels[column] for column in data.scaling.columns] if data.labels else []
 
 
+def date_columns(data: TrainingSet) -> Array:
+    return np.flatnonzero([label.is_time for label in _labels(data)])
+
+
 def time_basis(data: TrainingSet) -> Affine | None:
-    """The dates, standardised."""
-    columns = np.flatnonzero([label.is_time for label in _labels(data)])
-    return standardiser(data, columns) if len(columns) else None
+    """Return the map from rows to their standardised dates, or None if they have no date."""
+    return standardiser(data, columns) if len(columns := date_columns(data)) else None
+
+
+def days_in(data: TrainingSet, column: int) -> Affine:
+    """Return the map from scaled rows to the date in this column, in days since 1970."""
+    columns = np.array([column])
+    return Affine(columns, data.scaling.x_scale[columns], data.scaling.x_centre[columns])
+
+
+def effect_of(function: Function, data: TrainingSet, columns: Array) -> float:
+    """Return the variance of a function that is due to these columns (Jansen's total effect)."""
+    X = data.sample.X[:_PROBES]
+    mixed = X.copy()
+    mixed[:, columns] = np.roll(X[:, columns], 1, axis=0)
+    return float(np.mean((function(mixed) - function(X)) ** 2) / 2)
+
+
+def calendar_cycles(data: TrainingSet, solution: Solution) -> list[float]:
+    """Return the periods, in days, of the calendar's cycles that clearly move the predictions."""
+    parts = np.array([label.part or "" for label in _labels(data)], str)
+    error = solution.validation.score if solution.validation.loss is None else solution.alpha
+    least = max(error * max(_CLEAR / data.distinct, 0.01), 1e-6)
+    return [
+        days
+        for part, days in _CALENDAR_DAYS.items()
+        if part in parts and effect_of(solution.function, data, parts == part) > least
+    ]
+
+
+def is_coarse_series(data: TrainingSet) -> bool:
+    """Return whether a date is the only input, and its values are about a month apart or more."""
+    columns, inputs = date_columns(data), data.feature_index[data.scaling.columns]
+    if not len(columns) or np.ptp(inputs):
+        return False
+    return usual_step(days_in(data, columns[0])(data.sample.X)) >= _MONTH
 
 
 def is_trending(data: TrainingSet) -> bool:

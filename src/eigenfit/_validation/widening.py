@@ -4,26 +4,66 @@ Error bars are scaled to the residuals of single rows that were left out. Where 
 other, as one person's do, that scale is too small for a new person. Such a row has a larger
 posterior variance than the training rows had. So the scale is made to depend on that variance: the
 single rows set it where the variance is low, and whole groups or blocks set it where it is high.
+
+Rows after the last date are widened likewise, by as much as the backtest's forecasts needed.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from eigenfit._kernels.transforms import Affine
 from eigenfit._solvers.held_out import Validation
 from eigenfit._types import Array
+from eigenfit._validation.backtest import means_by_lead
+from eigenfit._validation.scores import Scores
 
 _LEVEL = 0.9  # the quantile of the standardised residuals that is matched, and of usual variances
 _FEWEST_ROWS = 20
 _ALLOWANCES = np.linspace(1, 2, 6)
+_BANDS = 12  # of leads
+
+
+@dataclass(frozen=True)
+class ByLead:
+    """What the backtest found at each lead, which is the days since a forecast's cut-off."""
+
+    column: int  # of the date, among the scaled rows
+    last: float  # the scaled date of the latest training row
+    unit: float  # the days in one unit of a scaled date
+    leads: Array
+    errors: Array  # the RMSE at each lead, in the user's units
+    factors: Array  # on the variance at each lead
+
+    @classmethod
+    def of(
+        cls, to_days: Affine, last: float, leads: Array, scores: Scores, ratios: Array
+    ) -> "ByLead":
+        """`ratios` are the forecasts' squared errors over their variances.
+
+        A few horizons are little evidence, so the factors lie on a line, and never fall below 1.
+        """
+        squares = ((scores.truth - scores.held_out) ** 2).mean(axis=1)
+        knots, errors = means_by_lead(leads, squares, scores.weights, _BANDS)
+        centred = leads - leads.mean()
+        slope = max(centred @ ratios, 0) / (centred @ centred + 1e-9 * leads @ leads)
+        factors = np.maximum(ratios.mean() + slope * (knots - leads.mean()), 1)
+        column, unit, centre = (each.item() for each in vars(to_days).values())
+        return cls(column, float(last - centre) / unit, unit, knots, np.sqrt(errors), factors)
+
+    def __call__(self, X: Array) -> Array:
+        """Return the factor as a column. It is 1 up to the last date."""
+        leads = self.unit * (X[:, [self.column]] - self.last)
+        return np.asarray(np.interp(leads, np.append(0, self.leads), np.append(1, self.factors)))
 
 
 @dataclass(frozen=True)
 class Widening:
-    """A factor on the variance, which rises from 1 between two posterior variances."""
+    """A factor on the variance, which rises from 1 between two posterior variances, or in time."""
 
-    knots: Array
-    factor: float
+    knots: Array = field(default_factory=lambda: np.zeros(2))
+    factor: float = 1.0
+    by_lead: ByLead | None = None
 
     @classmethod
     def of(
@@ -50,7 +90,8 @@ class Widening:
 
     def __call__(self, X: Array, latent: Array) -> Array:
         """Return the factor as a column, for scaled rows with these posterior variances."""
-        return np.interp(latent, self.knots, [1, self.factor])[:, None]
+        factors = np.interp(latent, self.knots, [1, self.factor])[:, None]
+        return factors if self.by_lead is None else np.maximum(factors, self.by_lead(X))
 
 
 def _parts(validation: Validation, ridge: float, scored: Array | None) -> tuple[Array, Array]:
