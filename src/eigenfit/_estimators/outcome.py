@@ -79,7 +79,7 @@ def record_of(outcome: Outcome, inputs: Inputs) -> Fitted:
     calibrated, locations = likelihood.calibrated(process), Locations.of(data)
     scores, validator = calibrated.scores, Validator(likelihood, process.solution, outcome.refit)
     fit, choices = outcome.kernel_fit, outcome.choices | calibrated.choices
-    forecast = fit and backtest(fit, likelihood, calibrated.predictor, outcome.horizon)
+    forecast = backtest(fit, likelihood, calibrated.predictor, outcome.horizon) if fit else None
     if forecast is not None:
         choices["horizon"] = forecast.horizon
     new_rows = score_new_rows(validator, process, scores, fit, locations, forecast)

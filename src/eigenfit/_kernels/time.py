@@ -18,8 +18,8 @@ class Cycle:
     length: float  # the days over which that shape changes
     centre: float
 
-    def __call__(self, days: Array) -> Array:
-        times = days[:, :1] - self.centre
+    def __call__(self, X: Array) -> Array:
+        times = X[:, :1] - self.centre
         angles = 2 * np.pi / self.period * times
         return np.hstack(
             [times / self.length, self.radius * np.cos(angles), self.radius * np.sin(angles)]
@@ -33,5 +33,5 @@ class Shift:
     before: float  # the last date at the old level
     after: float  # the first at the new one
 
-    def __call__(self, days: Array) -> Array:
-        return np.where(days[:, :1] > (self.before + self.after) / 2, _SIDE, -_SIDE)
+    def __call__(self, X: Array) -> Array:
+        return np.where(X[:, :1] > (self.before + self.after) / 2, _SIDE, -_SIDE)

@@ -6,7 +6,7 @@ with a chance that falls with their age.
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -207,7 +207,7 @@ def _scores(likelihood: Likelihood, predictor: Predictor, rows: Sample, z: Array
         rows = replace(rows, y=shares, weights=weights)
     scores = likelihood.scores(Validation.of(rows, scaling.targets(means)))
     back = np.argsort(np.argsort(rows.positions))  # Scores come sorted by position.
-    parts = {
+    parts: dict[str, Any] = {
         name: part[back] for name, part in vars(scores).items() if isinstance(part, np.ndarray)
     }
     parts["truth"] = parts["truth"].clip(*predictor.bounds)  # Scaling has rounded those on a bound.
