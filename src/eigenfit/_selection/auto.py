@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenfit._backend.threads import serial_blas
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._kernels.named import ADDITIVE, ARD, LEARNABLE, LEARNED, KernelName, LearnedKernel
 from eigenfit._kernels.profiles import AUTOMATIC
@@ -16,7 +17,7 @@ from eigenfit._likelihoods.likelihood import Likelihood, Process, settled
 from eigenfit._messages import GIVEN, holding_warnings
 from eigenfit._selection.ard import slope_basis
 from eigenfit._selection.comparison import preferred
-from eigenfit._selection.families import Combined, Family
+from eigenfit._selection.families import Combined, Family, Parameters
 from eigenfit._selection.learning import (
     CrossFit,
     FinalKernel,
@@ -26,6 +27,7 @@ from eigenfit._selection.learning import (
     target_transform,
 )
 from eigenfit._selection.likelihoods import Candidates, described, narrowed
+from eigenfit._selection.optimisers import lbfgs
 from eigenfit._selection.search import Tried, candidates, search
 from eigenfit._selection.series import is_coarse_series, time_basis
 from eigenfit._selection.time_search import cycles_and_shifts
@@ -34,6 +36,7 @@ from eigenfit._solvers.held_out import Losses
 from eigenfit._solvers.solution import Solution
 from eigenfit._solvers.spectrum import exact_rows_within
 from eigenfit._solvers.tuning import FilterChoice
+from eigenfit._types import Array
 
 TRENDS = ("auto", "constant", "linear")
 _NOISE_FREE = 1e-4  # a held-out squared error below this share of the variance shows no noise
@@ -102,6 +105,7 @@ def select_model(options: Candidates, settings: KernelSettings) -> Model:
     | Likelihood | Those that `likelihoods.py` lists for this target                          |
     | Kernel     | "learned" and "ard"; on a short or noise-free table, the other way round.  |
     |            | On a few rows only "ard", and on a large map with noise only "learned".    |
+    |            | On a lone series of months or longer steps, only "ard".                    |
     |            | Before all those, "additive" for counts and amounts with no site or date.  |
     |            | On a sphere of another dimension, the named kernels                        |
     | Trend      | Linear with "ard" and on a map; otherwise a constant, and a line in time   |
@@ -183,13 +187,30 @@ def _families(data: TrainingSet, kernel: KernelName) -> tuple[str, ...]:
     return (ARD,) if is_plain else (ARD, LEARNED)
 
 
+class _SeriesLearner(Learner):
+    """Learns from one start, with one smoothness. The terms in time already have the others."""
+
+    def learn(
+        self, rows: Array | slice, purpose: str, pilot: Parameters | None = None
+    ) -> Parameters:
+        resources, start = self.likelihood.data.resources, pilot or self.family.start
+        most = min(resources.effort.short_rows, exact_rows_within(resources) // 2)
+        if self.approximation or len(self.examples) > most:
+            return super().learn(rows, purpose, pilot)
+        with serial_blas():
+            return lbfgs(self.family, [self.examples[rows]], [start], [start.profiles])
+
+
 def _learner(family: str, likelihood: Likelihood, settings: KernelSettings) -> Learner:
     has_slopes = family == ARD or likelihood.data.scaling.geometry.is_map
     is_linear = settings.trend == "linear" or (settings.trend == "auto" and has_slopes)
     basis = slope_basis(likelihood.data) if is_linear and settings.fit_intercept else None
     if settings.trend == "auto" and settings.fit_intercept:
         basis = basis or time_basis(likelihood.data)
-    learner = Learner.of(family, likelihood, settings.fit_intercept, basis)
+    is_quick = family == ARD and is_coarse_series(likelihood.data)
+    learner = (_SeriesLearner if is_quick else Learner).of(
+        family, likelihood, settings.fit_intercept, basis
+    )
     return replace(learner, family=reduce(Combined, settings.found_terms, learner.family))
 
 

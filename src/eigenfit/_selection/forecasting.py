@@ -22,7 +22,7 @@ from eigenfit._likelihoods.probit_routes import propagated, with_constant
 from eigenfit._likelihoods.propagation import Normal, for_and_against, matched
 from eigenfit._messages import InputError, Remedy, counted, warn
 from eigenfit._selection.fit import KernelFit
-from eigenfit._selection.series import date_columns, days_in, effect_of
+from eigenfit._selection.series import date_columns, days_in, effect_of, input_codes
 from eigenfit._solvers.error_bars import KernelBars
 from eigenfit._solvers.exact import ExactSolver
 from eigenfit._solvers.held_out import Validation
@@ -100,7 +100,7 @@ def backtest(
 def _leading_date(fit: KernelFit, *, is_wanted: bool) -> int | None:
     """Return the column of the date that matters most to the predictions, if any does."""
     data, function = fit.model.likelihood.data, fit.process.solution.function
-    inputs, columns = data.feature_index[data.scaling.columns], date_columns(data)
+    inputs, columns = input_codes(data), date_columns(data)
     if not len(columns) or not np.ptp(inputs):
         return int(columns[0]) if len(columns) else None
     effects = [effect_of(function, data, inputs == inputs[column]) for column in columns]
@@ -223,7 +223,8 @@ def _variance_ratios(
     expected = bars.total(rows.X, latent)
     if predictor.noise is not None:
         expected = expected * predictor.noise(rows.X, process.means)
-    return np.asarray(((rows.y - process.means) ** 2 / expected.clip(1e-100)).mean(axis=1))
+    errors = fit.process.optimism * (rows.y - process.means)  # The kernel has seen these rows.
+    return np.asarray((errors**2 / expected.clip(1e-100)).mean(axis=1))
 
 
 def _series_count(data: TrainingSet, rows: Sample, column: int) -> int:
@@ -232,7 +233,7 @@ def _series_count(data: TrainingSet, rows: Sample, column: int) -> int:
     Several series are named by one input, or by all the categories together.
     """
     records = np.where(is_replicated(rows), rows.copies, 1).sum()
-    inputs = data.feature_index[data.scaling.columns]
+    inputs = input_codes(data)
     labels = [(data.labels or ())[each] for each in data.scaling.columns]
     is_category = np.array([bool(label.levels) or label.level is not None for label in labels])
     others = [inputs == each for each in np.unique(inputs) if each != inputs[column]]

@@ -32,12 +32,17 @@ _PACE = 0.1
 _CALENDAR_DAYS = {HOUR: 1.0, WEEKDAY: 7.0, DAY_OF_YEAR: 365.25}
 _CLEAR = 15  # an effect's sum of squares over the rows, in units of the held-out variance
 _MONTH = 28  # days
-_PROBES = 200  # rows on which an effect is measured
+_PROBES, _PHASES = 200, 24  # rows on which an effect is measured, and places in a cycle
 _TRENDING = 0.25  # the share of the target's variance that a line in time explains
 
 
 def _labels(data: TrainingSet) -> list[Label]:
     return [data.labels[column] for column in data.scaling.columns] if data.labels else []
+
+
+def input_codes(data: TrainingSet) -> Array:
+    """Return a code for each column's input. A date shares one with its calendar."""
+    return np.unique([label.name for label in _labels(data)], return_inverse=True)[1]
 
 
 def date_columns(data: TrainingSet) -> Array:
@@ -71,14 +76,24 @@ def calendar_cycles(data: TrainingSet, solution: Solution) -> list[float]:
     return [
         days
         for part, days in _CALENDAR_DAYS.items()
-        if part in parts and effect_of(solution.function, data, parts == part) > least
+        if part in parts and _mean_effect(solution.function, data, parts == part) > least
     ]
+
+
+def _mean_effect(function: Function, data: TrainingSet, columns: Array) -> float:
+    """Return the variance along these columns of a function's mean over the other columns."""
+    X = data.sample.X
+    values, rows = X[:_PHASES, columns], X[: _PROBES // 2]
+    mixed = np.tile(rows, (len(values), 1))
+    mixed[:, columns] = np.repeat(values, len(rows), axis=0)
+    return float(
+        function(mixed).reshape(len(values), len(rows), -1).mean(axis=1).var(axis=0).mean()
+    )
 
 
 def is_coarse_series(data: TrainingSet) -> bool:
     """Return whether a date is the only input, and its values are about a month apart or more."""
-    columns, inputs = date_columns(data), data.feature_index[data.scaling.columns]
-    if not len(columns) or np.ptp(inputs):
+    if not len(columns := date_columns(data)) or input_codes(data).any():
         return False
     return usual_step(days_in(data, columns[0])(data.sample.X)) >= _MONTH
 

@@ -31,7 +31,8 @@ from eigenfit._types import Array
 
 _MOST_ROWS, _FEWEST_DATES = 720, 20
 _MOST_TERMS = 5
-_MARGIN = 1.0  # A term must gain this much beyond the log of the number of dates.
+# A term must gain this much beyond the log of the number of dates. A period has more ways to fit.
+_MARGINS = {ShiftFamily: 1.0, CycleFamily: 2.5}
 _EPOCH = datetime(1970, 1, 1)
 
 Term = CycleFamily | ShiftFamily
@@ -108,7 +109,7 @@ def cycles_and_shifts(pilot: CrossFit) -> list[Term]:
     search = _Search(days_in(data, column), every, every[chosen[np.argsort(times[chosen])]])
     if (dates := len(np.unique(times[chosen]))) < _FEWEST_DATES:
         return []
-    needed, kept = math.log(dates) + _MARGIN, list[Term]()
+    kept: list[Term] = []
     with serial_blas():
         # Most tables end here, at the cost of one solve.
         if not any(search.proposals(_Fit(math.inf, learner.family, pilot.start), kept)):
@@ -116,8 +117,8 @@ def cycles_and_shifts(pilot: CrossFit) -> list[Term]:
         fit = search.learned(learner.family, pilot.start)
         while len(kept) < _MOST_TERMS and (terms := list(search.proposals(fit, kept))):
             fits = [search.with_term(fit, term) for term in terms]
-            best = int(np.argmin([each.loss for each in fits]))
-            limit = fits[best].loss + needed
+            costs = [each.loss + _MARGINS[type(t)] for each, t in zip(fits, terms, strict=True)]
+            best, limit = int(np.argmin(costs)), min(costs) + math.log(dates)
             if fit.loss < limit or search.without_term(fits[best], fit).loss < limit:
                 break
             fit, term = fits[best], terms[best]
