@@ -17,14 +17,17 @@ def is_auto(value: object) -> bool:
 
 
 def integer(name: str, value: Any, minimum: int, *, also: str = "") -> int:
-    """An integer of at least `minimum`. `also` names the other values that the caller accepts."""
+    """Check and return an integer of at least `minimum`.
+
+    `also` is added to the error, to name any other values that the caller accepts.
+    """
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise ValueError(f"{name} must be an integer of at least {minimum}{also}; got {value!r}.")
     return int(value)
 
 
 def number(name: str, value: Any, *, zero: bool = False, also: str = "") -> float:
-    """A finite number that is positive, or if `zero`, not negative."""
+    """Check and return a finite positive number. With `zero`, 0 is accepted too."""
     valid = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
     if not valid or value < 0 or (value == 0 and not zero):
         kind = "a finite number of at least 0" if zero else "a finite positive number"
@@ -33,21 +36,24 @@ def number(name: str, value: Any, *, zero: bool = False, also: str = "") -> floa
 
 
 def integer_or_auto(name: str, value: Any, minimum: int) -> int | None:
+    """Check and return an integer, or return None for "auto"."""
     return None if is_auto(value) else integer(name, value, minimum, also=", or 'auto'")
 
 
 def number_or_auto(name: str, value: Any, *, zero: bool = False) -> float | None:
+    """Check and return a number, or return None for "auto"."""
     return None if is_auto(value) else number(name, value, zero=zero, also=", or 'auto'")
 
 
 def choice(name: str, value: Any, options: Collection[str | None], *, also: str = "") -> None:
+    """Raise an error unless the value is one of the options."""
     if not isinstance(value, str | None) or value not in options:
         listed = ", ".join(map(repr, options))
         raise ValueError(f"{name} must be one of {listed}{also}; got {value!r}.")
 
 
 def finite(name: str, values: Array, first_row: int = 0) -> Array:
-    """Return `values`, or name the first entry that no fit could use."""
+    """Return `values`, or raise an error that names the first NaN, infinite or huge entry."""
     if values.size and not -_LARGEST < values.min() <= values.max() < _LARGEST:
         where = np.argwhere(~(np.abs(np.atleast_1d(values)) < _LARGEST))[0]
         value = np.atleast_1d(values)[tuple(where)]
@@ -66,14 +72,14 @@ def finite(name: str, values: Array, first_row: int = 0) -> Array:
 
 
 def unmasked(values: Any) -> Any:
-    """NaN in place of whatever a masked array hides, which NumPy would otherwise pass on."""
+    """Return a masked array with NaN at its masked entries, and anything else as it is."""
     if not isinstance(values, np.ma.MaskedArray):
         return values
     return np.where(values.mask, np.nan, values.data) if np.ma.is_masked(values) else values.data
 
 
 def matrix(name: str, values: Any) -> Array:
-    """A finite float64 array of rows."""
+    """Check and return a finite float64 array with two dimensions."""
     if np.iscomplexobj(values):
         raise ValueError(f"{name} is complex. Give its real and imaginary parts as columns.")
     array = np.asarray(unmasked(values), dtype=np.float64)
@@ -86,12 +92,16 @@ def matrix(name: str, values: Any) -> Array:
 
 
 def generator(random_state: Seed, purpose: str) -> np.random.Generator:
-    """One seed gives each purpose its own stream, or random weights would copy random rows."""
+    """Return a random generator for one purpose.
+
+    Each purpose has its own stream. Otherwise random weights would repeat the values of rows that
+    the user drew with the same seed.
+    """
     return np.random.default_rng([fixed_seed(random_state), *purpose.encode()])
 
 
 def fixed_seed(random_state: Seed) -> int:
-    """A seed to use several times over: the one given, or one drawn from what was given."""
+    """Return an integer seed that can be reused: the one given, or one drawn from a generator."""
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**31 - 1))
     if isinstance(random_state, np.random.Generator | None):
@@ -100,5 +110,5 @@ def fixed_seed(random_state: Seed) -> int:
 
 
 def sampling_seed(random_state: Seed) -> int:
-    """The seed that picks sample rows. It is fixed by default, so that a fit repeats."""
+    """Return the seed that picks the sample. It is fixed by default, so that a fit repeats."""
     return fixed_seed(0 if random_state is None else random_state) % 2**64

@@ -21,10 +21,8 @@ def percentages(n, seed=0):
 def test_a_pile_is_a_bound_that_nothing_passes():
     with pytest.warns(ef.EigenfitWarning, match="piles up at 100.*bounds=None"):
         model = ef.SpectralRegressor().fit(*percentages(400))
-    (X, y), samples = (
-        percentages(3000, 1),
-        model.sample_y(percentages(20, 1)[0], 4000, random_state=0),
-    )
+    X, y = percentages(3000, 1)
+    samples = model.sample_y(percentages(20, 1)[0], 4000, random_state=0)
     assert model.bounds_ == (None, 100)
     assert model.predict(3 * X).max() <= 100
     assert model.predict(X).mean() == pytest.approx(y.mean(), abs=1)

@@ -16,9 +16,9 @@ if sys.platform == "linux":
     import resource
 
 FLOAT_BYTES = 8
-_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}  # the power of 1000 or 1024 of each prefix
 _BLOCK_BYTES = 16 * 10**6  # larger blocks leave the cache and gain nothing
-_CACHE_BYTES = 256 * 10**6
+_CACHE_BYTES = 256 * 10**6  # the largest array that is kept to save recomputing it
 
 
 @dataclass(frozen=True)
@@ -26,21 +26,16 @@ class Effort:
     """The limits that trade accuracy for time. Tests lower them to reach the large-data routes."""
 
     # Exact solves and validation
-    exact_rows: int = 5000  # also the size of the sample
-    few_scored_rows: int = 2000  # left out in turn, where rows far outnumber functions
-    scored_rows: int = 20_000  # where groups or repeated inputs bring in more than the sample
-    scored_group_flops: float = 1e11
-    variance_rows: int = 2000  # shape the error bars of a landmark fit
-    copy_search_rows: int = 500_000  # the most among which rounded copies are sought
+    exact_rows: int = 5000  # the most that "auto" solves exactly, and the size of the sample
+    few_scored_rows: int = 2000  # the rows validated, where rows far outnumber basis functions
+    scored_rows: int = 20_000  # the most validated, where groups or repeats add to the sample
+    variance_rows: int = 2000  # the rows behind the error bars of a landmark fit
 
     # The kernel search
-    first_screen_rows: int = 400
+    first_screen_rows: int = 400  # on which named kernels and their scales are first compared
     second_screen_rows: int = 1500  # the largest decomposition that is cheap enough to repeat
-    refined_kernels: int = 3  # have their scale searched again on more rows
-    finalists: int = 2
-    finalist_flops: float = 2e11  # past this for a pass, only the leader meets all the rows
 
-    # Learning a kernel
+    # Learning a kernel. A pilot is a quick trial kernel, learned without some rows to score it.
     learning_steps: tuple[int, int] = (20, 50)  # Adam's fewest and most, for a pilot and after
     learning_cells: int = 600_000  # rows × columns that batches are drawn from
     rows_per_step: int = 12
@@ -51,7 +46,7 @@ class Effort:
     screening_group_rows: int = 800  # the same with groups, where the ridge must be tuned
     warped_rows: int = 32  # the fewest on which "auto" tries the warped kernel
     short_rows: int = 1000  # up to this, the smooth kernel is kept in a tie
-    judged_rows: int = 350  # the fewest that some pilot is learned without
+    judged_rows: int = 350  # the fewest that are held out from the pilots, in all
 
     # Landmarks
     landmark_flops: float = 3e11

@@ -1,4 +1,4 @@
-"""`eigenfit fit` and `plan`: the models that their flags ask for, and what is said of them."""
+"""`eigenfit fit` and `plan`: the models that their flags ask for, and their summaries."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -39,7 +39,7 @@ KINDS: dict[str, Any] = {
     "classifier": SpectralClassifier,
 }
 # The models that can use each flag.
-_USERS = {
+_MODELS_BY_FLAG = {
     "degree": ("harmonic", "gdp"),
     "max_degree": ("harmonic",),
     "kernel": ("kernel", "features"),
@@ -52,7 +52,8 @@ _USERS = {
     "horizon": ("kernel",),
     "scheduler": ("harmonic", "kernel", "features"),
 }
-_FOR_QUANTITIES = (
+# The flags that a classifier cannot use.
+_REGRESSION_FLAGS = (
     "degree",
     "max_degree",
     "components",
@@ -67,6 +68,8 @@ _FOR_QUANTITIES = (
 
 @dataclass(frozen=True)
 class Request:
+    """The flags of `eigenfit fit` that choose the model and its settings."""
+
     model: str
     degree: int | None
     max_degree: int | None
@@ -118,9 +121,9 @@ class Request:
             ) from None
         if self.degree is not None and self.max_degree is not None:
             raise ValueError("--degree fixes what --max-degree only limits. Leave one out.")
-        if self.classify and self._against_classes:
-            raise ValueError(f"A classifier cannot use {self._against_classes}. Leave one out.")
-        for flag, users in _USERS.items():
+        if self.classify and self._regression_flag:
+            raise ValueError(f"A classifier cannot use {self._regression_flag}. Leave one out.")
+        for flag, users in _MODELS_BY_FLAG.items():
             value = getattr(self, flag)
             if value is not None and value is not False and not set(self._kinds) & set(users):
                 raise ValueError(
@@ -130,7 +133,7 @@ class Request:
 
     @property
     def _kinds(self) -> tuple[str, ...]:
-        """Simplest first. A flag that only one kind can use chooses it."""
+        """The kinds of model to try, simplest first. A flag that only one can use chooses it."""
         if self.model != "auto":
             return (str(self.model),)
         if self.components is not None:
@@ -145,17 +148,17 @@ class Request:
         return any(flag is not None for flag in flags) or self.loss in ("poisson", "tweedie")
 
     @property
-    def _against_classes(self) -> str | None:
-        """A flag that only a regressor can use, if one is given."""
-        for flag in _FOR_QUANTITIES:
+    def _regression_flag(self) -> str | None:
+        """The first flag given that only a regressor can use, or None."""
+        for flag in _REGRESSION_FLAGS:
             if (value := getattr(self, flag)) is not None and value is not False:
                 return f"--{flag.replace('_', '-')}"
         return None if self.model in ("auto", "kernel") else f"--model {self.model}"
 
     @property
     def classifies(self) -> bool | None:
-        """None leaves it to the target."""
-        return self.classify or (False if self._against_classes else None)
+        """Whether to fit a classifier, or None if the target is to decide."""
+        return self.classify or (False if self._regression_flag else None)
 
     @property
     def takes_globe(self) -> bool:
@@ -163,6 +166,7 @@ class Request:
         return "kernel" in self._kinds and self.kernel in (None, *LEARNABLE)
 
     def candidates(self, geometry: str, *, has_classes: bool) -> dict[str, Estimator]:
+        """Return the unfitted models to compare, by kind."""
         if has_classes:
             return {"classifier": self._build("classifier", geometry)}
         kinds = [kind for kind in self._kinds if kind != "harmonic" or geometry == "sphere"]
@@ -196,6 +200,7 @@ class Request:
 
 
 def _bounds(text: str | None) -> Bounds:
+    """Return the setting `bounds` that the text of --bounds stands for."""
     if text is None or text.lower() in ("auto", "none"):
         return None if text and text.lower() == "none" else "auto"
     try:
@@ -210,6 +215,7 @@ def _bounds(text: str | None) -> Bounds:
 
 
 def summary(model: Estimator) -> dict[str, Any]:
+    """Return a model's inputs, settings and scores, as `fit` and `show` print them."""
     fitted = fitted_of(model)
     preparation, choices = fitted.preparation, stated_choices(fitted)
     targets = () if preparation is None else preparation.targets
@@ -236,11 +242,12 @@ def _validation(fitted: Fitted) -> dict[str, Any]:
 
 
 def reasons(model: Estimator) -> dict[str, str]:
+    """Return the reason for each of a model's settings."""
     return {name: choice.reason for name, choice in stated_choices(fitted_of(model)).items()}
 
 
 def importances(model: Estimator) -> dict[str, float]:
-    """Each input's share, largest first, where the model has them."""
+    """Return each input's share of the importance, largest first, if the model has them."""
     fitted = fitted_of(model)
     if fitted.explanation is None:
         return {}
@@ -249,6 +256,7 @@ def importances(model: Estimator) -> dict[str, float]:
 
 
 def fit(source: Source, request: Request, out: Path, report: Path | None, *, as_json: bool) -> None:
+    """Run `eigenfit fit`: fit the candidates, save the best, and print its summary."""
     with writing(report, sparing=[source.path, out]) as report_file, ExitStack() as reading:
         with writing(out, sparing=[source.path]) as model_file:
             data = reading.enter_context(
@@ -279,6 +287,7 @@ def fit(source: Source, request: Request, out: Path, report: Path | None, *, as_
 
 
 def _fit(model: Estimator, data: Dataset) -> list[str]:
+    """Fit a model, and return its warnings in the words of the command line."""
     given = {"sample_weight": data.weights, "groups": data.groups}
     options = {name: values for name, values in given.items() if values is not None}
     with data.collecting_warnings() as warnings:
@@ -290,7 +299,7 @@ def _fit(model: Estimator, data: Dataset) -> list[str]:
 
 
 def _choose(candidates: dict[str, Estimator]) -> tuple[str, str | None]:
-    """The kind of model to keep, and why. The reason is saved with its other choices."""
+    """Return the kind of model to keep, and why. The reason is saved with its other choices."""
     if len(candidates) == 1:
         return next(iter(candidates)), None
     kind, reason = preferred(
@@ -303,7 +312,7 @@ def _choose(candidates: dict[str, Estimator]) -> tuple[str, str | None]:
     return kind, why
 
 
-_SHOWN = (
+_PLAN_FIELDS = (
     "n_components",
     "alpha",
     "kernel",
@@ -319,6 +328,7 @@ _SHOWN = (
 def plan(
     source: Source, kernel: str, tolerance: float, seed: int, report: Path | None, *, as_json: bool
 ) -> None:
+    """Run `eigenfit plan`: print how many random features the table needs."""
     choice("--kernel", kernel, (*LEARNABLE, *NAMES))
     number("--tolerance", tolerance)
     with (
@@ -346,5 +356,5 @@ def plan(
         "mse": plan.curve_mse.tolist(),
         "alpha": plan.curve_alpha.tolist(),
     }
-    result = {name: getattr(plan, name) for name in _SHOWN}
+    result = {name: getattr(plan, name) for name in _PLAN_FIELDS}
     show(result | {"rows": data.n_rows, "curve": curve}, as_json=as_json)

@@ -1,4 +1,4 @@
-"""Copies of a record that rounding has moved apart. They are given one input again.
+"""Finding copies of a record that rounding has moved apart, and giving them equal inputs again.
 
 Left as they are, each would predict its twin, and interpolation would score as prediction.
 """
@@ -14,9 +14,10 @@ from eigenfit._backend.tolerances import COPY_DISTANCE
 from eigenfit._data.sample import Sample, hash_rows
 from eigenfit._types import Array
 
-_MOST_COPIES = 16
+_MOST_COPIES = 16  # of one record, that are looked for
 _DIMENSIONS = 8  # a random projection to this many keeps near rows near, and the tree quick
-_ISOLATIONS = (5, 30, 1000)  # the distance to the next row, over that to the farthest copy
+# A cluster of copies is isolated if the next row is this many times as far as its farthest member.
+_ISOLATIONS = (5, 30, 1000)
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,12 @@ class Merge:
 
 
 def find_copies(sample: Sample) -> Merge | None:
-    """Copies nearly agree in inputs and targets alike, and lie far from every other row."""
-    points = _comparable(np.hstack([sample.X, sample.y]))
+    """Return the map that merges the sample's rounded copies, or None if it has none.
+
+    Copies nearly agree in both inputs and targets, and lie far from every other row. They count
+    only if there are more such clusters than chance would give.
+    """
+    points = _robustly_scaled(np.hstack([sample.X, sample.y]))
     reach = COPY_DISTANCE * math.sqrt(points.shape[1])
     tree = KDTree(_projected(points))
     close = np.flatnonzero(np.isfinite(tree.query(tree.data, [2], distance_upper_bound=reach)[0]))
@@ -45,7 +50,7 @@ def find_copies(sample: Sample) -> Merge | None:
     for isolation in _ISOLATIONS:
         is_gap = (distances[:, :-1] <= reach) & (distances[:, 1:] > isolation * distances[:, :-1])
         size = (is_gap * np.arange(1, distances.shape[1])).max(axis=1)
-        # Chance isolates most rows when they lie on a line: 1 in (isolation − 1).
+        # Chance isolates the most rows if they lie on a line: then 1 in (isolation − 1).
         chance = 1.5 * len(points) / (isolation - 1)
         if np.count_nonzero(size > 1) > chance + 4 * math.sqrt(2 * chance) + 2:
             is_member = np.arange(distances.shape[1]) < size[:, None]
@@ -63,8 +68,8 @@ def _merge(copies: Array, originals: Array) -> Merge | None:
     return Merge(hashes[order], originals[order]) if len(copies) else None
 
 
-def _comparable(columns: Array) -> Array:
-    """In units of each column's spread, which one wild cell must not inflate."""
+def _robustly_scaled(columns: Array) -> Array:
+    """Return the columns that vary, each in units of a spread that outliers do not inflate."""
     low, high = np.quantile(columns, [0.05, 0.95], axis=0)
     spread = np.where(high > low, (high - low) / 3, np.ptp(columns, axis=0))
     return np.asarray((columns[:, spread > 0] - low[spread > 0]) / spread[spread > 0])

@@ -18,6 +18,8 @@ from eigenfit._types import Array
 
 @dataclass(frozen=True)
 class Exposure:
+    """The exposure column of the training rows."""
+
     source: Rows  # as the user gave them
     column: int
     mean: float  # over the rows that have some, under their weights

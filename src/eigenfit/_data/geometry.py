@@ -1,4 +1,4 @@
-"""What rows are: a table, or sites on a sphere or a plane. Every part of the package asks here."""
+"""The geometry of the rows: an ordinary table, or sites on a sphere or on a plane."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ GEOMETRIES = {
     "table": "The inputs are ordinary columns, and not sites",
 }
 _EARTH_RADIUS = 6371.0  # km
-_REGION = 35  # degrees from its centre, which holds most continents
+_REGION = 35  # the radius of a regional survey, in degrees. It holds most continents
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Geometry:
 
     @classmethod
     def of(cls, name: str, width: int) -> "Geometry":
-        """For rows of this many columns."""
+        """Return the geometry of this name, for rows of `width` columns."""
         columns, need = {
             "sphere": (max(width, 2), "at least 2 coordinates"),
             "globe": (3, "the 3 columns of from_lat_lon, and then any other inputs"),
@@ -52,35 +52,35 @@ class Geometry:
 
     @property
     def is_map(self) -> bool:
-        """Whether a site is a place on the globe or on a plane. The rest is only for those."""
+        """Whether a site is a place on the globe or a plane. The methods on sites need that."""
         return self.site_columns == (3 if self.is_round else 2)
 
     @property
     def unit(self) -> float:
-        """What users call a distance of 1 between sites: on the globe, they use kilometres."""
+        """The length of 1 between sites in the user's unit, which on the globe is kilometres."""
         return _EARTH_RADIUS if self.is_round else 1.0
 
     def sites(self, east: ArrayLike, north: ArrayLike) -> Array:
-        """From x and y, or from longitudes and latitudes. They broadcast."""
+        """Return sites from x and y, or from longitudes and latitudes. The two broadcast."""
         if self.is_round:
             return from_lat_lon(north, east)
         return np.stack(np.broadcast_arrays(east, north), axis=-1, dtype=float).reshape(-1, 2)
 
     def coordinates(self, X: Array) -> tuple[Array, Array]:
-        """The inverse of `sites`."""
+        """Return the east and north coordinates of each row's site. This inverts `sites`."""
         if not self.is_round:
             return X[:, 0], X[:, 1]
         x, y, z = X[:, :3].T
         return np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))
 
     def is_regional(self, sites: Array) -> bool:
-        """Whether north lies about the same way at all these sites."""
+        """Return whether the sites are so close that north is about one direction at all."""
         centre = sites.mean(axis=0)
         least = np.cos(np.radians(_REGION)) * np.linalg.norm(centre)
         return not self.is_round or bool((sites @ centre > least).all())
 
     def compass(self, centre: Array) -> Array:
-        """(2, site columns): the directions of east and north at a site."""
+        """Return the directions of east and north at a site, as (2, site columns)."""
         if not self.is_round:
             return np.eye(2)
         east, north = self.coordinates(centre[None])
@@ -88,7 +88,7 @@ class Geometry:
         return np.array([eastward, np.cross(from_lat_lon(north, east)[0], eastward)])
 
     def blocks(self, X: Array, size: float) -> Array:
-        """(rows, 2): the column and the row of each site's square, whose side is `size`."""
+        """Return the column and the row of each site's square, in a grid of side `size`."""
         east, north = self.coordinates(X)
         if not self.is_round:
             return np.asarray(np.floor(np.column_stack([east, north]) / size))
@@ -99,6 +99,7 @@ class Geometry:
         return np.column_stack([np.floor(east / 360 * counts) % counts, bands])
 
     def checked(self, X: Array, first_row: int = 0) -> Array:
+        """Return the rows with any unit sites renormalised. A site off the sphere is an error."""
         if not self.is_round:
             return X
         sites = on_sphere(X[:, : self.site_columns], first_row)
@@ -106,7 +107,7 @@ class Geometry:
 
 
 def from_lat_lon(lat: ArrayLike, lon: ArrayLike) -> Array:
-    """Unit rows (x, y, z) from latitudes and longitudes in degrees.
+    """Return unit rows (x, y, z) from latitudes and longitudes in degrees.
 
     z points north and x at longitude 0. Longitudes may lie in any range. The two arguments
     broadcast, and the result has one row for each site.
@@ -136,17 +137,17 @@ def normalised(X: Array) -> Array:
 
 
 def off_sphere(X: Array) -> Array:
-    """Which rows are not of unit length. A row that holds NaN is not counted."""
+    """Return which rows are not of unit length. A row that holds NaN is not counted."""
     return np.asarray(np.abs(lengths(X) - 1) > UNIT_LENGTH)
 
 
 def is_sphere(X: Array) -> bool:
-    """Whether these rows could be among the sites of a sphere."""
+    """Return whether these rows could be sites on a sphere."""
     return X.shape[1] > 1 and not off_sphere(X).any()
 
 
 def are_counts(least: Array, share_of_zeros: float) -> bool:
-    """One-hot and TF-IDF rows have unit length too. Unlike sites, they are sparse and positive."""
+    """Return whether unit rows are sparse and never negative, as one-hot and TF-IDF rows are."""
     return bool(least.min() >= 0 and share_of_zeros >= 0.25)
 
 
@@ -166,7 +167,10 @@ def on_sphere(X: Array, first_row: int = 0) -> Array:
 
 
 def warn_if_one_sided(sites: Array) -> None:
-    """For models with a degree: sites leave half of the sphere empty, however they crowd."""
+    """Warn if the sites leave about half of the sphere empty, or more.
+
+    A model with a degree describes the whole sphere. Sites that merely crowd get no warning.
+    """
     (n, d), mean = sites.shape, sites.mean(axis=0)
     # d ‖mean‖² is at least 2/π for a hemisphere, and about d/n for sites all round.
     if d * np.sum(mean**2) <= 0.4 + 3 * d / n:

@@ -17,7 +17,8 @@ from eigenfit._types import Array
 _EXACT_ROWS = 50_000  # past this, one site stands for each small square
 _SQUARES = 512  # along the longer side
 _SCATTER = 0x1E3779B97F4A7C15  # the hash multiplier: odd, with its bits well mixed
-_PROBES, _NEIGHBOUR = 500, 32
+_PROBES = 500  # the sites on which the spacing is measured
+_NEIGHBOUR = 32  # a gap is sought between each of them and about its 32nd nearest
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,8 @@ from eigenfit._types import Array
 
 @dataclass(frozen=True)
 class Sample:
+    """Distinct scaled rows in random order, each standing for the rows merged into it."""
+
     X: Array
     y: Array  # the weighted mean over the merged rows
     weights: Array  # their total weight
@@ -47,19 +49,22 @@ class Sample:
         return grouped(ArrayRows(self.X, self.y, self.weights), self.groups)
 
     def index_of(self, rows: "Sample") -> Array:
-        """The row of this sample that each of these was merged into."""
+        """Return the index in this sample of the row that each of `rows` was merged into."""
         order = np.argsort(identities := self.keys[:, 1])
         return order[np.searchsorted(identities[order], rows.keys[:, 1])]
 
     def mean_square(self, residuals: Array) -> Array:
-        """Over all the merged rows, from residuals of shape (rows, ..., targets)."""
+        """Return the mean squared error of the unmerged rows, given the merged rows' residuals.
+
+        The residuals have the shape (rows, ..., targets).
+        """
         squares = np.einsum("i,i...,i...->...", self.weights, residuals, residuals)
         return np.asarray((squares + self.scatter.sum(axis=0)) / self.weights.sum())
 
 
 @dataclass(frozen=True)
 class Sampler:
-    """Rows are ordered by their standardised values, so that units do not change the sample."""
+    """Draws the sample. It hashes standardised values, so that units do not change the draw."""
 
     size: int
     seed: int
@@ -73,6 +78,8 @@ class Sampler:
         return np.asarray((X[:, self.columns] - self.centre) / self.spread)
 
     def draw(self, rows: Rows) -> Sample:
+        """Return the `size` distinct rows with the smallest hashes, in one pass."""
+
         def add_block(total: Sample | None, block: Block) -> Sample:
             new = self.unmerged(block)
             if total is not None and len(total) == self.size:
@@ -87,7 +94,7 @@ class Sampler:
         )
 
     def gather(self, rows: Rows, wanted: Callable[[Sample], Array]) -> Sample:
-        """The rows of each block for which `wanted` is true, unmerged and in random order."""
+        """Return the rows for which `wanted` is true, unmerged and in random order."""
 
         def add_block(total: list[Sample] | None, block: Block) -> list[Sample]:
             new = self.unmerged(block)
@@ -98,11 +105,12 @@ class Sampler:
         return found[np.lexsort((found.positions, found.keys[:, 0]))]
 
     def everything(self, rows: Rows) -> Sample:
-        """All the distinct rows. The first of them are those that `draw` gives."""
+        """Return all the distinct rows. The first of them are those that `draw` gives."""
         found = self.gather(rows, lambda block: np.ones(len(block), dtype=bool))
         return _smallest(len(found), found)
 
     def unmerged(self, block: Block) -> Sample:
+        """Return a block's rows with their hashes, in the same order and with no merging."""
         X, y, weights, groups, positions = block
         order = hash_rows(np.rint(self.standardised(X) * 2.0**20), self.seed)
         identity = hash_rows(X if groups is None else np.column_stack([X, groups]), self.seed)
@@ -111,7 +119,7 @@ class Sampler:
 
 
 def _smallest(size: int, *samples: Sample) -> Sample:
-    """The `size` distinct rows with the smallest keys, each merged with its copies."""
+    """Return the `size` distinct rows with the smallest keys, each merged with its copies."""
     rows = Sample.joined(samples)
     if not len(rows):
         return rows
@@ -141,6 +149,7 @@ def _smallest(size: int, *samples: Sample) -> Sample:
 
 
 def hash_rows(values: Array, seed: int) -> Array:
+    """Return a 64-bit hash of each row."""
     bits = np.add(values, 0.0, order="C").view(np.uint64)  # adding zero turns −0.0 into 0.0
     hashes = np.full(len(bits), np.uint64(seed))
     _mix_rows(bits, hashes)

@@ -45,7 +45,7 @@ class Columns:
 
     @property
     def varies(self) -> Array:
-        """Judged by range relative to size: rounding gives a constant column a spread too."""
+        """Which columns vary, judged by range against size, since rounding spreads a constant."""
         return np.asarray(self.high - self.low > CONSTANT_COLUMN * np.maximum(self.high, -self.low))
 
     @property
@@ -85,11 +85,13 @@ class Summary:
 
     @property
     def geometry(self) -> str:
+        """The geometry that "auto" takes: a sphere for dense unit rows, and otherwise a table."""
         share = self.zeros / (self.count * len(self.X.mean))
         return "sphere" if self.has_unit_rows and not are_counts(self.X.low, share) else "table"
 
 
 def summarise(rows: Rows, resources: Resources) -> Summary:
+    """Check the rows and return their statistics, in one pass."""
     block_rows = resources.block_rows(4 * (rows.shape[1] + rows.n_targets))
     summary = rows.fold(_add_block, Summary.__add__, label="Checking rows", block_rows=block_rows)
     if not summary.count:
@@ -117,11 +119,13 @@ def _add_block(total: Summary | None, block: Block) -> Summary:
     return summary if total is None else total + summary
 
 
-_KEPT_BITS = 34
+_KEPT_BITS = 34  # of a column's centre and spread, counted from the spread's leading bit
 
 
 @dataclass(frozen=True)
 class Scaling:
+    """The map between the user's units and the standardised ones in which a model is fitted."""
+
     geometry: Geometry
     columns: Array  # those that are used
     x_centre: Array
@@ -151,26 +155,29 @@ class Scaling:
         return np.asarray(-self.y_centre / self.y_scale)
 
     def inputs(self, X: Array, first_row: int = 0) -> Array:
+        """Check and scale rows. `first_row` is the position of the first, for error messages."""
         X = self.geometry.checked(finite("X", X, first_row), first_row)
         if self.geometry.is_sphere:
             return X
         return np.ascontiguousarray((X[:, self.columns] - self.x_centre) / self.x_scale)
 
     def sites(self, X: Array) -> Array:
-        """Those of scaled rows, as the user gave them."""
+        """Return the sites of scaled rows, in the user's units."""
         if self.geometry.is_sphere:
             return X
         site = slice(self.geometry.site_columns)
         return np.asarray(X[:, site] * self.x_scale[site] + self.x_centre[site])
 
     def targets(self, y: Array) -> Array:
+        """Return targets in the model's units, from the user's."""
         return np.asarray((y - self.y_centre) / self.y_scale)
 
     def outputs(self, y: Array) -> Array:
+        """Return targets in the user's units, from the model's."""
         return np.asarray(y * self.y_scale + self.y_centre)
 
     def rmse(self, mean_square: Array) -> float:
-        """In the user's units, from each scaled target's mean squared error."""
+        """Return the RMSE in the user's units, from each scaled target's mean squared error."""
         return float(np.sqrt(np.mean(mean_square * self.y_scale**2)))
 
 

@@ -10,7 +10,7 @@ from eigenfit._data.sample import hash_rows
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._types import Array
 
-_ENDS = np.array([[-1.0], [1.0]])
+_ENDS = np.array([[-1.0], [1.0]])  # the signs that turn the smallest and the largest into maxima
 _SKEWNESS = 1.0  # above which a target has a long upper tail
 
 
@@ -31,10 +31,8 @@ class TargetSummary:
 
         def add_block(total: TargetSummary | None, block: Block) -> TargetSummary:
             exposures = np.ones(len(block.X)) if column is None else block.X[:, column]
-            weights, rates = (
-                block.weights * (exposures > 0),
-                block.y / exposures.clip(1e-150)[:, None],
-            )
+            weights = block.weights * (exposures > 0)
+            rates = block.y / exposures.clip(1e-150)[:, None]
             signed = np.where(weights[:, None] > 0, _ENDS[:, None] * rates, -np.inf)
             farthest, y = signed.max(axis=1), block.y[weights > 0]
             own = cls(
@@ -69,7 +67,10 @@ class TargetSummary:
 
 
 def recurs(data: TrainingSet, target: int, value: float, inputs: int) -> bool:
-    """Return whether a target has this value at so many different inputs, or at half of a few."""
+    """Return whether a target has this value at `inputs` different inputs or more.
+
+    In a small table, half of its different inputs are enough.
+    """
     wanted = max(min(inputs, data.distinct // 2), 2)
 
     def merge(*hashes: Array) -> Array:

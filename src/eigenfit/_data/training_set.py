@@ -27,22 +27,29 @@ from eigenfit._types import Array, Labels
 # The most arrays of a sample's size that a fit holds at once. Of inputs: landmarks, and their
 # copies for each term of a kernel. Of targets: coefficients, residuals and held-out predictions.
 _OF_INPUTS, _OF_TARGETS = 10, 12
-_FEWEST_ROWS = 50
+_FEWEST_ROWS = 50  # in the sample, however little memory there is
+_COPY_SEARCH_ROWS = 500_000  # the most rows among which rounded copies are sought
 
 
 def footprint(rows: Rows, count: int) -> int:
-    """The floats that go with this many of the rows."""
+    """Return the floats that a fit holds for a sample of `count` rows."""
     return count * (_OF_INPUTS * rows.shape[1] + _OF_TARGETS * rows.n_targets)
 
 
 def rows_within(resources: Resources, rows: Rows, *, is_solve_fixed: bool) -> int:
-    """A solve whose size the user has fixed may need the whole limit."""
-    withheld = 0 if is_solve_fixed else _half(resources)
+    """Return the most rows that a sample may have within the memory limit.
+
+    The sample may take half of the solver's memory, unless the user fixed the size of the solve.
+    """
+    withheld = 0 if is_solve_fixed else _half_of_limit(resources)
     return max((_allowance(resources) + withheld) // footprint(rows, 1), _FEWEST_ROWS)
 
 
 def require_sample(resources: Resources, rows: Rows, count: int) -> None:
-    """Refuse a solve of fixed size whose rows alone are too large. Few of them need be scored."""
+    """Raise an error if the rows that a solve of fixed size needs do not fit in memory.
+
+    This counts less than `footprint` does, since only a few of those rows need be validated.
+    """
     floats = count * (4 * rows.shape[1] + 9 * rows.n_targets)
     if not resources.fits(floats - _allowance(resources)):
         purpose = f"Keeping {count:,} rows of {rows.shape[1] + rows.n_targets:,} inputs and targets"
@@ -50,20 +57,23 @@ def require_sample(resources: Resources, rows: Rows, count: int) -> None:
 
 
 def beside_sample(resources: Resources, rows: Rows, count: int) -> Resources:
+    """Return the resources that are left to the solver, beside a sample of `count` rows."""
     excess = footprint(rows, count) - _allowance(resources)
-    return resources.holding(min(max(excess, 0), _half(resources)))
+    return resources.holding(min(max(excess, 0), _half_of_limit(resources)))
 
 
-def _half(resources: Resources) -> int:
+def _half_of_limit(resources: Resources) -> int:
+    """Return half of the memory limit, in floats."""
     return resources.memory // (2 * FLOAT_BYTES)
 
 
 def _allowance(resources: Resources) -> int:
+    """Return the floats that the sample may take on top of the memory limit."""
     return (resources.memory // 4 + 8 * 10**6) // FLOAT_BYTES
 
 
 def group_codes(labels: Any, n_rows: int) -> Array:
-    """A code from 0 for each row. Labels may be numbers, text or dates, but not blank."""
+    """Return each row's group as a code from 0. Labels may be numbers, text or dates."""
     values = np.asarray(labels.to_numpy() if hasattr(labels, "to_numpy") else labels)
     values = values[:, 0] if values.shape[1:] == (1,) else values
     if values.shape != (n_rows,):
@@ -79,7 +89,7 @@ def group_codes(labels: Any, n_rows: int) -> Array:
 
 
 def blanks_among(labels: Any, values: Array) -> Array:
-    """Which of a user's labels are missing. `values` are the same, as a flat array."""
+    """Return which of a user's labels are blank. `values` holds them as a flat array."""
     is_blank = values != values if values.dtype != object else [*map(_blank, values)]
     is_masked = np.ma.getmaskarray(labels).ravel() if np.ma.isMaskedArray(labels) else False
     return np.asarray(np.array(is_blank, dtype=bool) | is_masked)
@@ -92,6 +102,8 @@ def _blank(label: object) -> bool:
 
 @dataclass(frozen=True)
 class TrainingSet:
+    """The training rows, with their scaling, a random sample of them, and the resources."""
+
     source: Rows  # as the user gave them
     rows: Rows  # scaled, and without those of zero weight
     count: int  # of those rows
@@ -99,30 +111,32 @@ class TrainingSet:
     scaling: Scaling
     resources: Resources
     sampler: Sampler
-    feature_index: Array  # of each column, constant ones included. A category's levels share one
-    most_rows: int  # that may be held with their residuals, within the memory limit
+    feature_index: Array  # for each encoded column, even a constant one, the user's input behind it
+    most_rows: int  # the most that may be held with their residuals, within the memory limit
     groups: Array | None = None  # a code from 0 for each position; a group is left out whole
     labels: Labels | None = None  # of the same columns as `feature_index`, if they have names
     exposure: Exposure | None = None  # with one, the targets are rates and the weights include it
 
     @property
     def d(self) -> int:
+        """The number of columns in the scaled rows."""
         return self.rows.shape[1]
 
     @property
     def width(self) -> int:
+        """The number of encoded columns, before scaling drops the constant ones."""
         return len(self.feature_index)
 
     @property
     def level_counts(self) -> Array:
-        """For each column of the rows, how many levels it codes. That of a number is 0."""
+        """The number of levels that each column codes, or 0 for a column of numbers."""
         if self.labels is None:
             return np.zeros(self.d, int)
         return np.asarray(np.array([len(c.levels) for c in self.labels])[self.scaling.columns])
 
     @property
     def row_floats(self) -> int:
-        """Its inputs and its targets."""
+        """The number of values in a row: its inputs and its targets."""
         return self.d + self.rows.n_targets
 
     @property
@@ -142,7 +156,7 @@ class TrainingSet:
         return zlib.crc32(np.sort(values, axis=0).tobytes())
 
     def head(self, size: int) -> "TrainingSet":
-        """The first rows of the sample, as a training set of their own."""
+        """Return the first rows of the sample, as a training set of their own."""
         sample = self.sample[:size]
         count = int(sample.copies.sum())
         return replace(self, rows=sample.rows, count=count, sample=sample, groups=sample.groups)
@@ -161,7 +175,7 @@ class TrainingSet:
         return replace(self, rows=rows, sample=self.sampler.draw(rows), groups=groups)
 
     def reweighted(self, factors: Array) -> "TrainingSet":
-        """With each row's weight multiplied by the positive factor at its position."""
+        """Return the same rows, with each weight times the positive factor at its position."""
         rows = MappedRows(self.rows, partial(_reweighted, factors), self.d)
         return replace(self, rows=rows, sample=self.sampler.draw(rows))
 
@@ -200,28 +214,30 @@ def prepare(
         _warn_if_weight_is_concentrated(summary)
     feature_index = np.arange(rows.shape[1]) if feature_index is None else feature_index
     data = TrainingSet(
-        source,
-        scaled,
-        summary.count,
-        sample,
-        scaling,
-        resources,
-        sampler,
-        feature_index,
-        most_rows,
-        groups,
-        labels,
-        exposed,
+        source=source,
+        rows=scaled,
+        count=summary.count,
+        sample=sample,
+        scaling=scaling,
+        resources=resources,
+        sampler=sampler,
+        feature_index=feature_index,
+        most_rows=most_rows,
+        groups=groups,
+        labels=labels,
+        exposure=exposed,
     )
     return _with_copies_merged(data) if groups is None else data
 
 
 def _with_copies_merged(data: TrainingSet) -> TrainingSet:
-    """Copies show in the sample first, and only then are all the rows searched."""
+    """Return the training set with rounded copies of a record given the same inputs.
+
+    All the rows are searched only if the sample has such copies.
+    """
     merge, resources = find_copies(data.sample), data.resources
-    can_search = data.count <= resources.effort.copy_search_rows and resources.fits(
-        8 * data.count * (data.row_floats + 8)
-    )
+    floats = 8 * data.count * (data.row_floats + 8)
+    can_search = data.count <= _COPY_SEARCH_ROWS and resources.fits(floats)
     if merge is not None and not data.is_all_sampled and can_search:
         merge = find_copies(replace(data.sampler, size=data.count).draw(data.rows))
     if merge is None:
@@ -283,13 +299,13 @@ def _reweighted(factors: Array, block: Block) -> Block:
     return block._replace(weights=block.weights * factors[block.positions])
 
 
-_REFERENCE_ROWS = 256
+_REFERENCE_ROWS = 256  # in each of two parts of the sample, from which distances are measured
 
 _Ranked = tuple[Sample, Array]
 
 
 def outlying_rows(data: TrainingSet, count: int) -> Sample:
-    """The distinct rows that lie farthest from the sample, in standard deviations."""
+    """Return the distinct rows that lie farthest from the sample, in standard deviations."""
     sampler = data.sampler
     reference = sampler.standardised(data.sample.X[: 2 * _REFERENCE_ROWS])
     # A row must be near both halves, so that one lucky draw does not hide its whole category.
@@ -313,13 +329,14 @@ def outlying_rows(data: TrainingSet, count: int) -> Sample:
 
 
 def _nearest_squared(X: Array, columns: Array) -> Array:
-    """Each row's squared distance from the nearest of some points, given by column."""
+    """Return each row's squared distance from the nearest point. Each column is a point."""
     distances = np.empty((len(X), columns.shape[1]))
     squared_euclidean(X, columns, distances)
     return np.asarray(distances.min(axis=1))
 
 
 def _farthest(count: int, *parts: _Ranked) -> _Ranked:
+    """Return the `count` distinct rows with the largest distances, and those distances."""
     samples, distances = zip(*parts, strict=True)
     rows, far = Sample.joined(samples), np.concatenate(distances)
     order = np.lexsort((rows.positions, rows.keys[:, 0], -far))
@@ -328,17 +345,17 @@ def _farthest(count: int, *parts: _Ranked) -> _Ranked:
     return rows[kept], far[kept]
 
 
-_FREQUENT = 4  # rows to an input
+_FREQUENT = 4  # the mean number of rows at an input, from which its repeats look deliberate
 
 
 def is_design(sample: Sample) -> bool:
-    """Whether so few inputs recur so often that they must be the levels of an experiment."""
+    """Return whether the inputs are few and often repeated, as in a designed experiment."""
     is_on_purpose = sample.copies.min() > 1 or sample.copies.mean() >= _FREQUENT
     return bool(is_on_purpose and 4 * np.median(sample.copies) ** 2 >= len(sample))
 
 
 def is_replicated(sample: Sample) -> Array:
-    """Which inputs have targets that differ, by more than the rounding of a copy."""
+    """Return which inputs have replicates: rows whose targets differ by more than rounding."""
     scatter = sample.scatter.max(axis=1) / sample.weights
     if sample.copies.mean() >= _FREQUENT and scatter.any() and is_design(sample):
         return np.asarray(sample.copies > 1)  # there, equal targets are a coincidence
@@ -346,10 +363,15 @@ def is_replicated(sample: Sample) -> Array:
 
 
 def sampled_records(data: TrainingSet) -> Array:
-    """For each row of the sample, among those merged into it. A design may have no noise."""
+    """Return how many separate records were merged into each row of the sample.
+
+    Copies of a record count once. In a designed experiment, which may have no noise, rows count
+    separately even if their targets are equal.
+    """
     sample = data.sample
     return np.where(is_replicated(sample) | is_design(sample), sample.copies, 1)
 
 
 def count_records(data: TrainingSet) -> int:
+    """Return the number of separate records among all the rows, estimated from the sample."""
     return -(-data.count * int(sampled_records(data).sum()) // int(data.sample.copies.sum()))

@@ -13,7 +13,7 @@ _KINDS = {
     "blocks": "On rows unlike their neighbours in the file, such as later ones",
     "forecast": "In a forecast",
 }
-_NO_GAIN = 0.99  # of the baseline's error
+_NO_GAIN = 0.99  # with more than this share of the baseline's error, a model is no better
 
 
 def expectations(fitted: Fitted) -> list[str]:

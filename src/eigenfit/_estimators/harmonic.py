@@ -48,9 +48,10 @@ from eigenfit._types import Array, Missing
 class HarmonicRegressor(IntervalRegressor):
     """Spherical harmonics fitted to scattered sites, damped so that gaps stay sane.
 
-    This is ridge regression with the kernel of equation 6, which weights degree l by the NTK's
-    eigenvalue μ_l. Degree 0 is not penalised. Weights are inverse variances. On the ordinary
-    sphere, the degree may run to hundreds, and a damped fit may have more coefficients than rows.
+    This is ridge regression with the kernel of the GDP paper's equation 6, which weights degree l
+    by the neural tangent kernel's eigenvalue μ_l. Degree 0 is not penalised. Weights are inverse
+    variances. On the ordinary sphere, the degree may run to hundreds, and a damped fit may have
+    more coefficients than rows.
 
     Parameters
     ----------
@@ -101,7 +102,7 @@ class HarmonicRegressor(IntervalRegressor):
         self.missing = missing
 
     def coefficients(self, normalization: Normalization = "4pi", return_std: bool = False) -> Any:
-        """The coefficients at d = 3, as `pyshtools.SHCoeffs.from_array` takes them.
+        """Return the coefficients at d = 3, as `pyshtools.SHCoeffs.from_array` takes them.
 
         Entry [0, l, m] multiplies the cosine, and [1, l, m] the sine. There is no Condon–Shortley
         phase. `return_std` adds an array of their standard errors.
@@ -162,7 +163,7 @@ class HarmonicRegressor(IntervalRegressor):
 
 
 def coefficient_errors(model: HarmonicRegressor) -> Array:
-    """The standard error of each entry of `coef_`."""
+    """Return the standard error of each entry of `coef_`."""
     predictor = fitted_of(model).predictor
     ready_variance(model, predictor, Resources.of(model.max_memory))
     scale = predictor.scaling.y_scale.item()
@@ -179,7 +180,7 @@ def select_degree(
     sample_weight: Any = None,
     groups: Any = None,
 ) -> DegreeSelection:
-    """The highest degree that measurements at unit rows show, by an F-test on each degree.
+    """Find the highest degree that measurements at unit rows show, by an F-test on each degree.
 
     `significance` bounds the chance of reporting too high a degree. The sites need not be
     uniform. The result has `.degree`, `.saturated`, and each degree's `.f_statistics` and
@@ -195,7 +196,7 @@ def select_degree(
 
 
 def _reasons(data: TrainingSet, fit: HarmonicFit, *, is_tested: bool) -> tuple[str, str]:
-    """Why "auto" chose this degree, and this ridge."""
+    """Return the reasons for which "auto" chose the degree and the ridge."""
     if data.groups is not None:
         degree = "The lowest degree that predicts held-out groups about as well as any"
         alpha = "Lowest error on held-out groups"
@@ -236,7 +237,7 @@ class SphericalHarmonics(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Array:
-        """The harmonics at each row. Nothing is learnt, so this needs no `fit`."""
+        """Return the harmonics at each row. Nothing is learned, so this needs no `fit`."""
         X, resources = self._sites(X, reset=False), Resources.of(None)
         basis = Harmonics(X.shape[1], self.degree)
         if not resources.fits(len(X) * basis.size):
@@ -254,7 +255,7 @@ class SphericalHarmonics(TransformerMixin, BaseEstimator):
         return values
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """Y_l_j for the j-th harmonic of degree l, counting from 0."""
+        """Return the columns' names: Y_l_j for the j-th harmonic of degree l, counting from 0."""
         d = self._named_dimension(input_features)
         degrees = range(self.degree + 1)
         return np.array(
@@ -277,7 +278,10 @@ class SphericalHarmonics(TransformerMixin, BaseEstimator):
         return on_sphere(X)
 
     def _named_dimension(self, names: Any) -> int:
-        """The errors begin with scikit-learn's own words, which its checks look for."""
+        """Return the number of coordinates, from the names of the inputs or from the fit.
+
+        The errors begin with scikit-learn's own words, which its checks look for.
+        """
         fitted: int | None = getattr(self, "n_features_in_", None)
         if names is None:
             if (d := fitted or self._unfitted_dimension) is None:

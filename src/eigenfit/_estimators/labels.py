@@ -1,4 +1,4 @@
-"""From a user's labels, of any type, to classes and to a column of 0 or 1 for each."""
+"""Checking a user's labels, and turning them into a column of 0 or 1 for each class."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +16,7 @@ from eigenfit._messages import InputError, Remedy, listed, warn
 from eigenfit._tables.labels import label
 from eigenfit._types import MOST_CLASSES, Array, Missing
 
-_FEW_ROWS = 2
+_FEW_ROWS = 2  # a class with no more rows than this gets a warning
 _REGRESSOR = (
     Remedy("fit a quantity with {}", "SpectralRegressor"),
     Remedy("leave out {}", "--classify"),
@@ -24,14 +24,14 @@ _REGRESSOR = (
 
 
 def class_codes(y: Any) -> tuple[Array, Any]:
-    """The sorted classes, and each row's position among them. A Dask array stays one."""
+    """Return the sorted classes, and each row's index among them. For Dask, that is lazy."""
     if y is None:
         raise ValueError("A classifier requires y to be passed, but the target y is None.")
     if is_dask(y):
         y = y[:, 0] if y.shape[1:] == (1,) else y
         column_or_1d(np.empty((0, *y.shape[1:])))
         classes, counts = _distinct_on_cluster(y)
-        _check(classes, counts)
+        _check_classes(classes, counts)
         return classes, y.map_blocks(partial(np.searchsorted, classes), dtype=int)
     values = np.asarray(y)
     if values.dtype.kind == "U" and not hasattr(y, "dtype"):  # NumPy has spelt any NaN as "nan".
@@ -50,7 +50,7 @@ def class_codes(y: Any) -> tuple[Array, Any]:
             "The labels are of types that cannot be put in order, such as numbers among text. "
             "Convert them to one type, as y.astype(str) does."
         ) from None
-    _check(classes, counts)
+    _check_classes(classes, counts)
     return classes, codes
 
 
@@ -70,7 +70,8 @@ def _distinct_on_cluster(y: Any) -> tuple[Array, Array]:
     return classes, counts
 
 
-def _check(classes: Array, counts: Array) -> None:
+def _check_classes(classes: Array, counts: Array) -> None:
+    """Refuse classes that are continuous, too many or only one, and warn of tiny ones."""
     if odd := [c for c in classes.tolist() if isinstance(c, float) and not c.is_integer()]:
         raise InputError(
             f"The target is continuous: it holds {odd[0]:g}, which is no class.",
@@ -108,7 +109,7 @@ def require_two(classes: Array) -> None:
 
 
 def class_names(fitted: Fitted) -> tuple[str, ...]:
-    """As the training file spelt them, if there was one. A regressor has none."""
+    """Return the classes as text, spelt as in the training file. A regressor has none."""
     classes = () if fitted.classes is None else fitted.classes
     if fitted.preparation is not None and len(fitted.preparation.classes) == len(classes):
         return fitted.preparation.classes
@@ -116,25 +117,25 @@ def class_names(fitted: Fitted) -> tuple[str, ...]:
 
 
 def labels_at(classes: Array, codes: Any) -> Any:
-    """A Dask array stays one."""
+    """Return the class at each code. For a Dask array the result is lazy."""
     codes = codes.astype(np.intp)
     return codes.map_blocks(classes.take, dtype=classes.dtype) if is_dask(codes) else classes[codes]
 
 
 @dataclass(frozen=True)
 class OneHot(MappedRows):
-    """Rows whose one target was the code of a class."""
+    """Rows whose one target, the code of a class, is replaced by a 0 or 1 for each class."""
 
     classes: int
 
     @classmethod
     def of(cls, rows: Rows, classes: int) -> "OneHot":
-        return cls(rows, partial(_spread, classes), rows.shape[1], classes)
+        return cls(rows, partial(_one_hot, classes), rows.shape[1], classes)
 
     @property
     def n_targets(self) -> int:
         return self.classes
 
 
-def _spread(classes: int, block: Block) -> Block:
+def _one_hot(classes: int, block: Block) -> Block:
     return block._replace(y=(block.y == np.arange(classes)).astype(np.float64))

@@ -86,7 +86,7 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return self
 
     def transform(self, X: Any) -> Array:
-        """The features at each row, scaled by 1/√n_components."""
+        """Return the features at each row, scaled by 1/√n_components."""
         features, resources = features_of(self), Resources.of(None)
         X = self._numbers(X, reset=False)
         resources.require(
@@ -123,6 +123,7 @@ def features_of(transformer: RandomFeatures) -> FeatureMap:
 
 
 def adopt_features(transformer: RandomFeatures, features: FeatureMap) -> None:
+    """Make `transformer` a fitted one, with these features."""
     transformer._features, transformer._n_features_out = features, features.size
 
 
@@ -224,7 +225,7 @@ class RandomFeatureRidge(Regressor):
         model = _selected(data, self.kernel, self.fit_intercept)
         solver = FeatureSolver(model.likelihood.data, ridge, model.trend, P, n_draws, seed)
         (best, solution), tried = search(solver, candidates(model.kernels, length_scale, data))
-        # The pilots' residuals are those of the exact kernel, so only their optimism carries over.
+        # Cross-fitted residuals are those of the exact kernel, so only their optimism is used here.
         process = Process(
             solution, is_tuned=ridge.setting is None, optimism=model.process(solution).optimism
         )
@@ -259,12 +260,11 @@ def _selected(data: TrainingSet, kernel: str, fit_intercept: bool = True) -> Mod
     """Learn the kernel if it is not given. Only a learned one tries the log of the target."""
     transform = "auto" if kernel in LEARNABLE else None
     target = TargetSettings(kernel, target_transform=transform, fit_intercept=fit_intercept)
-    return select_model(
-        likelihoods_to_try(data, target), KernelSettings(kernel, "auto", fit_intercept)
-    )
+    settings = KernelSettings(kernel, "auto", fit_intercept)
+    return select_model(likelihoods_to_try(data, target), settings)
 
 
-_CURVE_POINTS = 60
+_CURVE_POINTS = 60  # the numbers of features at which a plan's curve is predicted
 _MOST_FEATURES = 200_000  # that a plan may ask for
 
 
@@ -297,7 +297,7 @@ class RandomFeaturePlan:
     _settings: dict[str, Any] = field(repr=False)
 
     def estimator(self) -> RandomFeatureRidge:
-        """An unfitted model with the planned settings."""
+        """Return an unfitted model with the planned settings."""
         return RandomFeatureRidge(
             self.kernel,
             length_scale=self.length_scale,
@@ -318,7 +318,7 @@ def plan_random_features(
     standardize: bool = True,
     random_state: Seed = None,
 ) -> RandomFeaturePlan:
-    """The fewest random features whose error is within `tolerance` of the best kernel ridge.
+    """Plan the fewest random features whose error is within `tolerance` of kernel ridge's best.
 
     The error is the mean squared error on new rows, averaged over draws of the features. Past
     5,000 different rows the plan is made from a sample, and a warning says what that changes.

@@ -1,4 +1,4 @@
-"""Saving and loading: the zip, the heading of its document, and the limits on both."""
+"""Saving and loading a model file: a zip of one JSON document and its arrays."""
 
 import io
 import json
@@ -29,7 +29,7 @@ from eigenfit._io.schema import (
 from eigenfit._version import __version__
 
 _DOCUMENT = "model.json"
-_DOCUMENT_BYTES = 2**26
+_DOCUMENT_BYTES = 2**26  # a larger document is refused unread
 
 
 class _Refused(ValueError):
@@ -46,6 +46,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 
 def write_model(model: Any, stream: BinaryIO) -> None:
+    """Write a model file to a stream, after checking that it would load again."""
     kind = KINDS.get(type(model))
     if kind is None or kind.name not in MODELS.readers:
         raise ValueError(
@@ -77,7 +78,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     with Path(path).open("rb") as stream:
         if stream.read(2) != b"PK":
-            raise _foreign(str(path))
+            raise _not_a_model(str(path))
         try:
             return _read(stream, str(path))
         except _Refused:
@@ -91,13 +92,14 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _read(stream: BinaryIO, name: str) -> Any:
+    """Return the model in a file, after migrating its JSON to the current format."""
     with zipfile.ZipFile(stream) as archive:
         if _DOCUMENT not in archive.namelist():
-            raise _foreign(name)
+            raise _not_a_model(name)
         _check_sizes(archive, stream.seek(0, os.SEEK_END), name)
         document = json.loads(archive.read(_DOCUMENT))
         if not isinstance(document, dict) or document.get("format") != FORMAT:
-            raise _foreign(name)
+            raise _not_a_model(name)
         arrays = ArrayReader(archive)
         version, model = Node(document["version"], "version", arrays).integer(1), document["model"]
         if version > VERSION:
@@ -111,6 +113,7 @@ def _read(stream: BinaryIO, name: str) -> Any:
 
 
 def _check_sizes(archive: zipfile.ZipFile, file_size: int, name: str) -> None:
+    """Refuse a file that would unpack to far more than its size, or than the memory."""
     unpacked = sum(entry.file_size for entry in archive.infolist())
     allowed = min(file_size + COMPRESSED_BYTES, Resources.of(None).memory)
     if unpacked > allowed or archive.getinfo(_DOCUMENT).file_size > _DOCUMENT_BYTES:
@@ -120,7 +123,7 @@ def _check_sizes(archive: zipfile.ZipFile, file_size: int, name: str) -> None:
         )
 
 
-def _foreign(name: str) -> _Refused:
+def _not_a_model(name: str) -> _Refused:
     return _Refused(
         f"{name} is not an eigenfit model file. Give a file written by `eigenfit fit` or by save."
     )

@@ -34,7 +34,7 @@ from eigenfit._validation.intervals import (
 from eigenfit._validation.scores import QuantileRule, Scores
 
 _SHIFT = 0.05  # of the mean prediction, so that predictions of nearly zero still get some room
-_USUAL = 2  # a standard deviation up to this many held-out errors is one that validation has met
+_USUAL_STD = 2  # times the held-out error: a larger standard deviation widens the intervals
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ class DeferredBars(ScaledPosterior):
         return variance_scale(squares, expected, self.copies, posterior.noise)
 
     def ready(self) -> None:
+        """Compute and cache the scale, which factorises the posterior."""
         self.scale  # noqa: B018
 
 
@@ -144,7 +145,7 @@ class ScoresWithoutStds(Scores):
             size, *offsets = (
                 unit_at(mean) * np.interp(mean, knots, m) for m in (sizes, *multiples)
             )
-            excess = np.sqrt(np.maximum(std**2 - (_USUAL * np.maximum(size, rmse)) ** 2, 0))
+            excess = np.sqrt(np.maximum(std**2 - (_USUAL_STD * np.maximum(size, rmse)) ** 2, 0))
             own, beyond = np.transpose(offsets), np.outer(excess, scipy.special.ndtri(upper))
             return np.asarray(
                 mean[:, None] + signs * (np.hypot(own.clip(0), beyond) + own.clip(None, 0))

@@ -1,4 +1,7 @@
-"""From each format's JSON to the next. No class is used here, so no later change can break it."""
+"""Migrations of a model file's JSON, from each format to the next.
+
+They use none of the package's classes, so that a change to those cannot break them.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -15,7 +18,7 @@ _ADDED: dict[str, JSON] = {
 
 
 def converted(node: Any) -> Any:
-    """Records and tuples, from the innermost outwards."""
+    """Return format 1's records and tuples in the form of format 2, innermost first."""
     match node:
         case {"record": [kind, fields]}:
             fields = {key: converted(value) for key, value in fields.items()}
@@ -28,7 +31,7 @@ def converted(node: Any) -> Any:
 
 
 def _kernel(name: str, length_scale: float, lifts: bool) -> JSON:
-    """Scaling and lifting were flags of the kernel, and are now transforms before it."""
+    """Return format 1's kernel, with its flags for scaling and lifting turned into transforms."""
     kernel: JSON = {"kind": "profile", "name": name}
     if name in _ANGULAR and not lifts:
         return kernel
@@ -39,7 +42,7 @@ def _kernel(name: str, length_scale: float, lifts: bool) -> JSON:
 
 
 def _taken_apart(kernel: JSON) -> tuple[list[JSON], str]:
-    """A converted kernel's transforms, in the order that they act, and its profile's name."""
+    """Return a converted kernel's transforms, in the order that they act, and its profile."""
     transforms = []
     while kernel["kind"] == "transformed":
         transforms.append(kernel["transform"])
@@ -176,6 +179,7 @@ EXPLAINED: dict[str, Callable[[JSON, JSON], Explained]] = {
 
 
 def _from_version_1(node: JSON) -> JSON:
+    """Convert format 1, which held an estimator's attributes, to records."""
     kind, parameters, attributes = node["estimator"]
     model: JSON = {"kind": kind, "requests": {}}
     if kind == "table":
@@ -194,12 +198,13 @@ def _from_version_1(node: JSON) -> JSON:
 
 
 def _is_added(name: str) -> bool:
-    """Whether an attribute came from the user, and not from the fit."""
+    """Return whether an attribute was set by the user, and not by the fit."""
     private = ("_data", "_degree_selection", "_diagnostics", "_predictor")
     return not name.endswith("_") and name not in private
 
 
 def _fitted(kind: str, parameters: JSON, attributes: JSON) -> JSON:
+    """Return the record of a fit, with the reasons for its choices, which format 1 did not hold."""
     description, choices = EXPLAINED[kind](parameters, attributes)
     diagnostics, predictor = map(converted, (attributes["_diagnostics"], attributes["_predictor"]))
     if network := predictor["function"].get("function", {}).get("network"):
@@ -230,7 +235,7 @@ def _fitted(kind: str, parameters: JSON, attributes: JSON) -> JSON:
 
 
 def _from_version_2(model: JSON) -> JSON:
-    """The link of a log target stood inside both the function and the variance."""
+    """Move the link of a log target out of the function and the variance, to the predictor."""
     predictor = model.get("estimator", model).get("fitted", {}).get("predictor")
     if predictor is None:
         return model
@@ -246,12 +251,9 @@ def _from_version_2(model: JSON) -> JSON:
 
 
 def _from_version_3(model: JSON) -> JSON:
-    """The command line's classifier was a kind of its own."""
+    """Give the command line's classifier the same kind as its other models."""
     return model | {"kind": "table"} if model["kind"] == "table_classifier" else model
 
 
-MIGRATIONS = {
-    1: _from_version_1,
-    2: _from_version_2,
-    3: _from_version_3,
-}  # each to the next version
+# Each converts the JSON of its version to that of the next.
+MIGRATIONS = {1: _from_version_1, 2: _from_version_2, 3: _from_version_3}

@@ -36,6 +36,7 @@ COMPRESSED_BYTES = 2**28
 
 
 def add_entry(archive: zipfile.ZipFile, name: str, data: bytes) -> None:
+    """Add a file to the zip, compressed unless that would pass `COMPRESSED_BYTES`."""
     written = sum(entry.file_size for entry in archive.infolist() if entry.compress_type)
     is_allowed = written + len(data) <= COMPRESSED_BYTES
     # A bare ZipInfo has a fixed date, so that equal models give equal files.
@@ -44,6 +45,8 @@ def add_entry(archive: zipfile.ZipFile, name: str, data: bytes) -> None:
 
 
 class ArrayWriter:
+    """Stores arrays in the zip, as .npy entries."""
+
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self.archive = archive
         self._names: dict[bytes, str] = {}  # by a hash of the contents
@@ -66,12 +69,14 @@ class ArrayWriter:
 
 
 class ArrayReader:
+    """Reads the zip's arrays, each only once."""
+
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self.archive = archive
         self._arrays: dict[tuple[str, str | None], Array] = {}
 
     def header(self, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
-        """An entry's shape and type, which are known to match its size."""
+        """Return an entry's shape and type, after checking that they match its size."""
         with self.archive.open(name) as entry:
             np.lib.format.read_magic(entry)
             shape, _, dtype = np.lib.format.read_array_header_1_0(entry)
@@ -92,8 +97,8 @@ class ArrayReader:
 P = ParamSpec("P")
 T = TypeVar("T")
 
-POSITIVE = math.ulp(0.0)  # as a lower bound
-_LARGE = 1e152  # past any value that a fit accepts, and the product of two is finite
+POSITIVE = math.ulp(0.0)  # the lower bound of a number that must be above zero
+_LARGE = 1e152  # above any value that a fit accepts, and yet the product of two is finite
 _LONG = 2**63 - 1
 
 
@@ -103,7 +108,11 @@ class Damaged(ValueError):
 
 @dataclass(frozen=True)
 class Node:
-    """Bounds include their ends. In a shape, None stands for any length."""
+    """A value in the file's JSON, with methods that check it and return it as a given type.
+
+    A failed check raises `Damaged`, with the value's path. Bounds include their ends. In a shape,
+    None stands for any length.
+    """
 
     value: Any
     path: str
@@ -114,7 +123,7 @@ class Node:
             raise Damaged(f"{self.path} must {expectation}")
 
     def __getitem__(self, key: str) -> "Node":
-        """A member of an object. One that is absent is null."""
+        """Return a member of an object. One that is absent reads as null."""
         self.require(isinstance(self.value, dict), "be an object")
         return Node(self.value.get(key), f"{self.path}.{key}", self.arrays)
 
@@ -162,7 +171,7 @@ class Node:
     def floats(
         self, *shape: int | None, low: float = -_LARGE, high: float = _LARGE, single: bool = False
     ) -> Array:
-        """An array of float64, or if `single`, of either that or float32."""
+        """Return an array of float64. With `single`, float32 is accepted too."""
         return self._array(shape, ("float64", "float32") if single else ("float64",), low, high)
 
     def integers(self, *shape: int | None, low: int = 0, high: int = _LONG) -> Array:
@@ -200,6 +209,8 @@ VERSION = 4
 
 @dataclass(frozen=True)
 class Kind:
+    """The name under which a class is written, and the fields that are written."""
+
     name: str
     fields: dict[str, Getter]  # each key, and how to get its value from a record
 
@@ -229,7 +240,10 @@ def record(
 
 
 class Family(Generic[P, T]):
-    """The kinds that may stand in one place. P is what their readers are told of that place."""
+    """The kinds of record that may stand in one place, such as all the kernels.
+
+    P is the arguments that their readers take after the node, such as the number of columns.
+    """
 
     def __init__(self) -> None:
         self.readers: dict[str, Reader[P, T]] = {}
@@ -249,7 +263,7 @@ class Family(Generic[P, T]):
 
 
 def written(value: Any, store: ArrayWriter) -> Any:
-    """A record as JSON, with its arrays set aside."""
+    """Return a value as JSON. Its arrays go to `store`, and the JSON refers to them."""
     if kind := KINDS.get(type(value)):
         fields = {key: get(value) for key, get in kind.fields.items()}
         return {"kind": kind.name} | written(fields, store)
@@ -274,14 +288,14 @@ def written(value: Any, store: ArrayWriter) -> Any:
     )
 
 
-# Records that a parameter or a choice may hold. Their readers are told nothing.
+# Records that a parameter or a choice may hold. Their readers take only the node.
 VALUES: Family[[], Any] = Family()
 
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
 def tagged(value: Any) -> Any:
-    """The value, marked so that `read_value` can give back its type."""
+    """Return the value with tags from which `read_value` can restore its type."""
     if type(value) in KINDS:
         return value
     match value:
@@ -311,6 +325,7 @@ def tagged_by_name(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_value(node: Node) -> Any:
+    """Return the value that `tagged` wrote."""
     match node.value:
         case list():
             return list(node.each(read_value))
@@ -344,6 +359,7 @@ def read_by_name(node: Node) -> dict[str, Any]:
 
 
 def _bit_generator(state: Node) -> Any:
+    """Return a new bit generator of the kind that a saved state names."""
     name = state["bit_generator"].one_of(_BIT_GENERATORS)
     # NumPy indexes with these unchecked.
     if name == "MT19937":
@@ -355,15 +371,15 @@ def _bit_generator(state: Node) -> Any:
 
 MODELS: Family[[], Any] = Family()
 
-# These are told d, the number of columns in the rows that they will be given.
+# The readers of these take d, the number of columns in the rows that they will be given.
 TRANSFORMS: Family[[int], Transform] = Family()
 KERNELS: Family[[int], Kernel] = Family()
 POSTERIORS: Family[[int], Uncertain] = Family()
 BASES: Family[[int], Basis] = Family()
 
-# These are told the number of targets.
+# The readers of these take the number of targets.
 LINKS: Family[[int], Link] = Family()
 
-# These are told d, and the number of targets.
+# The readers of these take d, and the number of targets.
 FUNCTIONS: Family[[int, int], Function] = Family()
 VARIANCES: Family[[int, int], ErrorBars] = Family()

@@ -36,9 +36,9 @@ class LearnedKernel(str):
     width: int  # of the rows before scaling, which drops constant columns
     target_transform: str | None
     power: float  # of the Tweedie likelihood that it was learned under, or else 0
-    noise: float | None  # that was learned with it, as a ridge,
-    fingerprint: int | None  # and the checksum of the targets which that suits
-    optimism: float  # how much it shrinks the held-out residuals of the rows that taught it
+    noise: float | None  # the ridge that was learned with it
+    fingerprint: int | None  # the checksum of the targets and weights for which that ridge holds
+    optimism: float  # the factor that corrects held-out residuals of the rows it was learned on
     labels: Labels | None  # of the rows before scaling, if they had names
 
     @classmethod
@@ -55,12 +55,12 @@ class LearnedKernel(str):
 
     @property
     def is_of_table(self) -> bool:
-        """Whether its columns are more than the user's own numbers."""
+        """Whether it was learned on encoded columns, such as categories, dates or blanks."""
         return any(label != Label(label.name) for label in self.labels or ())
 
     @property
-    def _marks(self) -> int:
-        """The last columns, if they only mark blanks. An array has none, so it may lack them."""
+    def _blank_marks(self) -> int:
+        """The number of last columns that only mark blanks, which an array may leave out."""
         parts = [label.part for label in self.labels or () if label.part is not None]
         return len(parts) if set(parts) == {BLANK} else 0
 
@@ -68,7 +68,7 @@ class LearnedKernel(str):
         return self.kernel if length_scale == 1 else self._between((), (Scale(length_scale),))
 
     def used_columns(self, name: str, X: Array) -> Array:
-        """From scaled rows, with or without the columns that were constant."""
+        """Return the kernel's columns of scaled rows, which may still hold constant ones."""
         scaling, width = self.scaling, X.shape[1]
         if width == len(scaling.columns):
             return X
@@ -78,7 +78,7 @@ class LearnedKernel(str):
         return np.hstack([X[:, scaling.columns[is_given]], np.tile(unmarked, (len(X), 1))])
 
     def rescaled(self, new: Scaling, width: int, labels: Labels | None) -> "LearnedKernel":
-        """The same function of the user's rows, for a fit that encodes or scales them otherwise."""
+        """Return the same kernel of the user's rows, for a fit with another encoding or scaling."""
         old, sources = self.scaling, self.sources(width, labels)[self.scaling.columns]
         places = np.searchsorted(new.columns, sources).clip(max=len(new.columns) - 1)
         varies = new.columns[places] == sources
@@ -97,7 +97,7 @@ class LearnedKernel(str):
         )
 
     def sources(self, width: int, labels: Labels | None) -> Array:
-        """Where each of its columns stands in the new rows, or −1 for one that they lack."""
+        """Return the position of each of its columns in the new rows, or −1 where they lack it."""
         if labels is None or self.labels is None:
             self._require_width("X", width)
             return np.append(np.arange(width), np.full(self.width - width, -1))
@@ -116,11 +116,12 @@ class LearnedKernel(str):
         return np.array([places.get(label[:3], -1) for label in self.labels])
 
     def _between(self, before: tuple[Transform, ...], after: tuple[Transform, ...]) -> Sum:
+        """Return the kernel with these transforms before and after those of each term."""
         terms = self.kernel.terms
         return Sum(tuple(replace(t, transforms=(*before, *t.transforms, *after)) for t in terms))
 
     def _require_width(self, name: str, width: int) -> None:
-        if width not in (self.width, self.width - self._marks):
+        if width not in (self.width, self.width - self._blank_marks):
             raise InputError(
                 f"The kernel was learned on {self.width:,} columns, once its categories and blanks "
                 f"were encoded, but {name} has {width:,}.",
@@ -134,10 +135,13 @@ KernelName: TypeAlias = str | Callable[[Array, Array], ArrayLike]
 
 @dataclass(frozen=True, eq=False)
 class KernelFamily:
-    """One kernel at every scale. It compares by identity, since a function need not hash."""
+    """A kernel whose length scale is left open.
+
+    It compares by identity, since a user's function need not be hashable.
+    """
 
     name: KernelName
-    lifts: bool = False  # the rows are a table, which an angular kernel needs put on a sphere
+    lifts: bool = False  # the rows are a table, so an angular kernel first lifts them to a sphere
     to_numbers: tuple[Transform, ...] = ()  # replaces the codes of categories by vectors
 
     @property
@@ -150,7 +154,7 @@ class KernelFamily:
 
     @property
     def has_scale(self) -> bool:
-        """Whether a length scale is there to be tuned. A user's kernel brings its own."""
+        """Whether it has a length scale to tune. A learned kernel or a function has its own."""
         return self.profile is not None and (self.lifts or not self.is_angular)
 
     def at(self, length_scale: float) -> Kernel:
@@ -162,24 +166,24 @@ class KernelFamily:
         return reduce(Transformed, reversed(self.transforms(length_scale)), kernel)
 
     def transforms(self, length_scale: float) -> tuple[Transform, ...]:
-        """The maps that take scaled rows to those that a named kernel or a function compares."""
+        """Return the maps from scaled rows to those that a named kernel or a function takes."""
         if not self.is_angular:
             return (*self.to_numbers, Scale(length_scale))
         return (*self.to_numbers, Scale(length_scale), Lift()) if self.lifts else ()
 
     def with_trend(self, length_scale: float) -> Kernel:
-        """The whole covariance: with the slopes that a learned kernel may carry."""
+        """Return the whole covariance, with the linear trend that a learned kernel may have."""
         slopes = self.name.slopes if isinstance(self.name, LearnedKernel) else ()
         return Trend(has_constant=False, slopes=slopes).added_to(self.at(length_scale))
 
     def checked_width(self, width: int) -> int:
-        """That of `checked_rows`, given rows of this width."""
+        """Return the number of columns that `checked_rows` gives for rows of this width."""
         if isinstance(self.name, LearnedKernel):
             return int(self.name.used_columns("X", np.empty((0, width))).shape[1])
         return width
 
     def checked_rows(self, name: str, X: ArrayLike) -> Array:
-        """A user's rows as they are, or normalised if the kernel is angular."""
+        """Check a user's rows and return them, normalised if the kernel is angular."""
         X = matrix(name, X)
         if isinstance(self.name, LearnedKernel):
             return self.name.used_columns(name, X)
@@ -199,6 +203,7 @@ class KernelFamily:
 
 
 def named_family(name: KernelName) -> KernelFamily:
+    """Return the family of a kernel that needs no learning. Any other name is an error."""
     if isinstance(name, LearnedKernel):
         return KernelFamily(name)
     if name in LEARNABLE:

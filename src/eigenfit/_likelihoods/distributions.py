@@ -18,12 +18,14 @@ from scipy.special import betaln, gammaincinv, gammaln
 from eigenfit._backend.threads import serial_blas
 from eigenfit._types import Array
 
-_FARTHEST = 25.0  # in a log, past which a parameter makes no difference
-_MOST_DOUBT = 3.0
+_LOG_LIMIT = 25.0  # on the log of a parameter, past which it makes no difference
+_MOST_DOUBT = 3.0  # the cap on `doubt`, past which every quantile would fall towards zero
 
 
 @dataclass(frozen=True)
 class Distribution:
+    """The base class of the distributions, which holds their fitted parameters."""
+
     parameters: Array
     centres: Array  # the mean logs of the rate and of the exposure, over the held-out rows
 
@@ -43,13 +45,17 @@ class Distribution:
         """Return the quantity whose intercept and two slopes start at this parameter."""
         (level, *slopes), (rate, exposure) = self.parameters[first : first + 3], self.centres
         logs = slopes[0] * (np.log(rates) - rate) + slopes[1] * (np.log(exposures) - exposure)
-        return np.asarray(np.exp(np.clip(level + logs, -_FARTHEST, _FARTHEST)))
+        return np.asarray(np.exp(np.clip(level + logs, -_LOG_LIMIT, _LOG_LIMIT)))
 
     @classmethod
     def _most_probable(
         cls, prior: list[tuple[float, float]], logs: Array, log_density: Callable[[Self], Array]
     ) -> Self:
-        """Maximise the posterior, given each parameter's prior mean and standard deviation."""
+        """Return the distribution with the most probable parameters.
+
+        `prior` has each parameter's normal mean and standard deviation. `logs` has the logs of each
+        held-out row's rate and exposure.
+        """
         means, deviations = np.transpose(prior)
         centres, scale = logs.mean(axis=0), float(len(logs) ** -0.5)
 
@@ -66,7 +72,7 @@ class Distribution:
 
 
 class NegativeBinomial(Distribution):
-    """For counts: Poisson, about a mean that varies from row to row as a gamma variable does."""
+    """The distribution of a count: Poisson, about a mean that is a gamma variable."""
 
     @classmethod
     def of(
@@ -78,6 +84,7 @@ class NegativeBinomial(Distribution):
             terms -= size * np.log1p(means / size) + counts * np.log1p(size / means)
             return np.asarray(weights * terms)
 
+        # For the log dispersion: its level, and its slopes in the log rate and the log exposure.
         prior = [(-2.0, 3.0), (-0.3, 0.5), (-0.3, 0.5)]
         return cls._most_probable(prior, np.log(np.hstack([rates, exposures])), log_density)
 
@@ -99,12 +106,13 @@ class NegativeBinomial(Distribution):
     def _dispersion(
         self, rates: Array, doubt: Array, exposures: Array, weights: Array | float = 1.0
     ) -> Array:
+        """Return k, where the variance of a count with the mean μ is μ + k μ²."""
         own = self._log_linear(0, rates, exposures) / weights
         return np.asarray(own + doubt.clip(1e-7, _MOST_DOUBT))
 
 
 class HurdleGamma(Distribution):
-    """For amounts: zero with the chance exp(−λ), and otherwise a power of a gamma variable.
+    """The distribution of an amount: zero with the chance exp(−λ), or else a gamma's power.
 
     That is Stacy's generalised gamma, whose tail runs from a gamma's to a lognormal's. The
     parameters are three for λ, three for the variance of the log, and the log of the power.
@@ -155,7 +163,10 @@ class HurdleGamma(Distribution):
     def _positive_part(
         self, rates: Array, doubt: Array, sizes: Array
     ) -> tuple[Array, Array, Array]:
-        """Return its chance, its gamma's shape, and the log scale that makes the mean 1."""
+        """Return the chance of a positive amount, and its gamma variable's shape and log scale.
+
+        The scale gives the whole distribution, zeros included, a mean of 1.
+        """
         chance = -np.expm1(-self._log_linear(0, rates, sizes))
         variance = self._log_linear(3, rates, sizes) + np.log1p(doubt.clip(1e-7, _MOST_DOUBT))
         shape = self._power**2 / variance + 0.05

@@ -1,4 +1,4 @@
-"""The Gaussian likelihood: noise of one kind on the target, or on its log."""
+"""The Gaussian likelihood: normal noise added to the target, or to its log."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,11 +23,15 @@ from eigenfit._validation.scores import Scores
 
 @dataclass(frozen=True)
 class Gaussian(Likelihood):
+    """Squared error. With a log link, `data` holds the standardised logs of the targets."""
+
     original: TrainingSet
     data: TrainingSet
     link: Link
     limits: Limits | None = None
-    loss: Loss | None = None  # by which it is compared with other likelihoods; None is its own
+    loss: Loss | None = (
+        None  # by which it is compared with other likelihoods; None is squared error
+    )
 
     @classmethod
     def of(
@@ -46,7 +50,7 @@ class Gaussian(Likelihood):
     def on(self, original: TrainingSet) -> Self:
         if self.link.name is None:
             return replace(self, original=original, data=original)
-        rows = MappedRows(original.rows, partial(_inverted, self.link), original.d)
+        rows = MappedRows(original.rows, partial(_with_inverse_link, self.link), original.d)
         data = replace(original, rows=rows, sample=original.sampler.draw(rows))
         return replace(self, original=original, data=data)
 
@@ -60,6 +64,7 @@ class Gaussian(Likelihood):
         noise, factors = self._noise_model(process, latent_rows)
 
         def lifted(latent: Validation) -> Validation:
+            """Raise the held-out logs of noisy rows, whose mean lies further above their median."""
             if noise is None or not noise.lift.any():
                 return latent
             return replace(latent, residuals=latent.residuals - noise.lift * factors)
@@ -114,6 +119,7 @@ class Gaussian(Likelihood):
         return link, self.limits.fitted(held_out, truth, rows.weights, mean_loss)
 
     def _to_target(self, latent: Validation, link: Link, limits: Limits | None) -> Validation:
+        """Return the validation of the target, by passing held-out values through the link."""
         if link.name is None and limits is None:
             return replace(latent, loss=self.loss)
         means, scaling = link(latent.predictions), self.data.scaling
@@ -131,11 +137,12 @@ class Gaussian(Likelihood):
         return target_validation(self.original, latent, predictions, y)
 
     def _noise_model(self, process: Process, rows: Validation) -> tuple[NoiseModel | None, Array]:
-        """Learn it from the process's residuals. Also return its held-out factor at each input."""
+        """Return the noise model, and its held-out factor on the variance at each input."""
         inputs = process.solution.validation.sample
         if process.expected is None:
             return None, np.ones_like(inputs.y)
         sample, index = rows.sample, inputs.index_of(rows.sample)
+        # The rows of a unit are left out together: a group, the copies of a record, or a replicate.
         units = np.where(is_replicated(inputs)[index], -1 - np.arange(len(index)), index)
         units = units if sample.groups is None else sample.groups
         sites = self.data.scaling.geometry.site_columns
@@ -163,5 +170,5 @@ def _held_out_variances(
     return variances
 
 
-def _inverted(link: Link, block: Block) -> Block:
+def _with_inverse_link(link: Link, block: Block) -> Block:
     return block._replace(y=link.inverse(block.y))

@@ -22,14 +22,14 @@ from eigenfit._validation.outliers import every_residual, piles, standardised
 
 _HUBER = 2.0  # c, which is 99% efficient on Gaussian noise
 _TAIL = 6.0  # where the far tail begins, and a row counts as an outlier
-_MANY = 0.15  # of the rows
+_MANY = 0.15  # the share of rows that are outliers, above which the user is warned
 
 
 @dataclass(frozen=True)
 class Huber(Gaussian):
     """The weights in `original` and `data` have been multiplied by the factors."""
 
-    factors: Array = field(kw_only=True)  # one for each position
+    factors: Array = field(kw_only=True)  # on the weight of each of the user's rows
 
     @property
     def name(self) -> str:
@@ -40,10 +40,8 @@ class Huber(Gaussian):
         offset = (self.link.name is not None) * np.median(solution.validation.residuals, axis=0)
         undiscounted = self.data.reweighted(1 / self.factors)
         positions, _, residuals, is_piled = every_residual(undiscounted, solution, offset, 0.5)
-        z, factors = (
-            np.maximum(standardised(residuals, is_piled), _HUBER),
-            np.ones_like(self.factors),
-        )
+        z = np.maximum(standardised(residuals, is_piled), _HUBER)
+        factors = np.ones_like(self.factors)
         factors[positions] = _HUBER / z * np.minimum(1, _TAIL / z) ** 2
         return replace(self, factors=factors).on(self.original.reweighted(factors / self.factors))
 

@@ -30,15 +30,16 @@ from eigenfit._validation.scores import Scores
 
 @dataclass(frozen=True)
 class Process:
-    """The fitted process: a solver's solution, with its error bars if the method has any."""
+    """The fitted Gaussian process: a solver's solution, and its error bars if it has any."""
 
     solution: Solution
     bars: ErrorBars | None = None
     expected: Expected | None = None  # the variances that the bars give the held-out residuals
     is_tuned: bool = False  # the smoothing was left to the data, so a nugget may be found too
-    # A learned kernel has seen the rows that are held out, so their residuals are too small.
-    optimism: float = 1.0  # by this factor, on average;
-    cross_fitted: Validation | None = None  # or these are the residuals of unseen rows
+    # A kernel that was learned on the held-out rows makes their residuals too small. These two
+    # fields correct that.
+    optimism: float = 1.0  # the average factor by which the residuals are too small
+    cross_fitted: Validation | None = None  # each row under a kernel that was learned without it
 
     @property
     def inflated(self) -> Validation:
@@ -62,17 +63,21 @@ class Calibrated:
 
 
 class Approximation(NamedTuple):
-    """How a kernel is learned where the marginal likelihood has no closed form."""
+    """What kernel learning needs of a likelihood whose marginal has no closed form."""
 
-    y: Array  # what a batch holds of each row
-    chances: Array  # in proportion to which the batches draw the rows
+    y: Array  # each row's targets, in the form that `differentiator` takes
+    chances: Array  # each row's relative chance of being drawn into a batch
     noise: float  # the variance that the likelihood adds, in the units of a family's amplitudes
     # Makes a function that turns a batch's K into the gradient of the loss in K, given its y.
     differentiator: Callable[[], Callable[[Array, Array], None]]
 
 
 class Likelihood(Protocol):
-    """Each is a frozen dataclass. The defaults suit one whose observations never change."""
+    """The model of how a target arises from the Gaussian process.
+
+    Each implementation is a frozen dataclass. The default methods suit a likelihood whose Gaussian
+    observations do not depend on the fit.
+    """
 
     original: TrainingSet  # the rows, with the user's targets
     data: TrainingSet  # the same rows, with the targets and weights that a route is given
@@ -94,7 +99,10 @@ class Likelihood(Protocol):
         return cast(Self, first)
 
     def updated(self, solution: Solution, *, is_precise: bool = False) -> Self | None:
-        """Return it with the observations that this posterior implies, or None once they settle."""
+        """Return the likelihood with its Gaussian observations recomputed from a solution.
+
+        Return None once they have converged. `is_precise` asks for a tighter tolerance.
+        """
         return None
 
     def solver(self, route: Route) -> Route:
@@ -124,7 +132,10 @@ def settled(
     *,
     is_precise: bool = False,
 ) -> tuple[Likelihood, Route, Solution]:
-    """Update the observations and solve again, at the same settings, until they stop changing."""
+    """Alternate between updating the observations and solving, until they converge.
+
+    The kernel and the filter stay fixed. Return the last likelihood, solver and solution.
+    """
     while (updated := likelihood.updated(solution, is_precise=is_precise)) is not None:
         likelihood, solver = updated, solver.fixed(solution.filter, updated.data)
         solution = solver.solve(kernel)

@@ -13,22 +13,27 @@ import scipy.special
 
 from eigenfit._types import Array
 
-_SOFTNESSES = (0, 0.03, 0.1, 0.2, 0.35, 0.55)  # over the held-out error. 0.55 suits Gaussian noise
+# The widths of corner to try, in units of the held-out RMSE. The widest suits Gaussian noise.
+_SOFTNESSES = (0, 0.03, 0.1, 0.2, 0.35, 0.55)
 _NEWTON_STEPS = 30
 
 
 @dataclass(frozen=True)
 class Limits:
-    """Each array has an entry for each target, in the user's units."""
+    """The bounds of the targets, and the soft clip to them.
+
+    Each array has an entry for each target, in the user's units.
+    """
 
     bounds: Array  # (2, targets), infinite at an open end
     softness: Array  # the width of the rounded corners
-    shift: Array
+    shift: Array  # taken from a mean before the clip, so that the clip adds no bias
     margin: Array  # by which a mean stays above the lower bound, as that of a count must
     is_assumed: bool = False  # the only bound is a floor at zero, which no training row has reached
 
     @classmethod
     def hard(cls, bounds: Array, margin: float = 0.0, *, is_assumed: bool = False) -> "Limits":
+        """Return the limits that clip at the bounds, with sharp corners and no shift."""
         zeros = np.zeros(bounds.shape[1])
         return cls(bounds, zeros, zeros, zeros + margin, is_assumed)
 

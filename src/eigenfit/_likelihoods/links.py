@@ -10,10 +10,10 @@ import numpy as np
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._types import Array
 
-_ZERO = 1e-11  # of the mean: scaling has rounded smaller targets beyond telling from zero
-_SHIFT = 0.05  # of the mean, added to targets that reach zero
+_ZERO = 1e-11  # times the mean: after scaling, a smaller target cannot be told from zero
+_SHIFT = 0.05  # times the mean: added before the log, if some targets are zero
 _HEADROOM = 1.5  # times the largest target: up to there, a prediction is never held back
-_DOUBTFUL = 0.25  # a variance of the log at which a prediction keeps half of its excess over that
+_DOUBTFUL = 0.25  # the variance of the log at which a prediction's excess over that is halved
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Link:
         return np.zeros(len(z), bool)
 
     def inverse(self, y: Array) -> Array:
+        """Return the values of the process that give these targets."""
         return y
 
     def variance(self, mean: Array, latent: Array) -> Array:
@@ -112,7 +113,10 @@ class Exponential(Link):
         return np.asarray((logs - self.intercept) / self.slope)
 
     def variance(self, mean: Array, latent: Array) -> Array:
-        """Return mean² (exp(σ²) − 1), where σ² is the variance of the log, within reason."""
+        """Return mean² (exp(σ²) − 1), where σ² is the variance of the log.
+
+        The standard deviation is capped at the width of the targets' range.
+        """
         relative = np.expm1(np.minimum(self.slope**2 * latent, 100))
         variance = (mean - self.origin) ** 2 * relative
         return np.asarray(np.minimum(variance, (np.maximum(self.high, mean) - self.low) ** 2))
@@ -129,10 +133,14 @@ class Exponential(Link):
         return np.asarray(self.origin + (mean - self.origin) * np.exp(logs))
 
     def unbiased(self, latent: Array, truth: Array, weights: Array) -> "Exponential":
-        """The exponential of a mean log is too low. This correction is Duan's smearing, by sums."""
+        """Return the link rescaled so that its predictions add up to the targets.
+
+        The exponential of a mean log is too low. This is a form of Duan's smearing correction.
+        """
         wanted, predicted = (weights @ (y - self.origin) for y in (truth, self(latent)))
         return replace(self, intercept=self.intercept + np.log(wanted / predicted))
 
     def _excess(self, z: Array) -> Array:
+        """Return how far the log of each prediction lies above the log of `high`, or 0."""
         top = np.log(self.high - self.origin)
         return np.asarray(np.maximum(self.intercept + self.slope * z - top, 0))

@@ -37,17 +37,23 @@ from eigenfit._validation.scores import ClassScores, log_losses
 
 Labelled = TypeVar("Labelled", Block, Sample)
 
-_DISAGREEING = 0.05  # of repeated inputs: with fewer, the repeats are copies of records
-_BATCH_CLASSES = 2  # whose processes take part in one step of learning
+# If more than this share of the repeated inputs have mixed labels, repeats are separate records.
+_DISAGREEING = 0.05
+_BATCH_CLASSES = 2  # the classes whose processes take part in one step of kernel learning
 _FEW_ROWS = 50  # Batches draw a smaller class as if it had this many.
 _FOLDS = 5  # in which the softmax is fitted again, to score it
-_FARTHEST = 20.0  # standard deviations, by which a held-out mean is moved at most
-_USUAL, _PROBES = 0.98, 1000  # the quantile of the variance that is still usual, among so many rows
+_LONGEST_MOVE = 20.0  # standard deviations, by which a held-out mean is moved at most
+_USUAL = 0.98  # the quantile of the training rows' posterior variance that counts as usual
+_PROBES = 1000  # the rows on which that quantile is measured
 
 
 @dataclass(frozen=True)
 class Probit(Likelihood):
-    """In `data`, a row's targets are its shares of the classes, and its weight counts labels."""
+    """The likelihood of class labels.
+
+    In `data`, a row's targets are its shares of the classes, and its weight is the number of labels
+    that it counts as.
+    """
 
     original: TrainingSet
     data: TrainingSet
@@ -60,10 +66,11 @@ class Probit(Likelihood):
 
     @classmethod
     def of(cls, data: TrainingSet, class_weights: Array) -> "Probit":
-        """Count an average record as one label, in each class.
+        """Return the likelihood, with the weights scaled so that an average record is one label.
 
-        So neither the weights' unit nor copies of the file feign more evidence, and weights that
-        only change the mix of classes are left to the softmax.
+        Unlike squared error, a probit grows surer with the total weight. The scaling keeps the unit
+        of the weights, or a file that was duplicated, from passing for more evidence. It is done
+        class by class, so weights that only change the mix of classes are left to the softmax.
         """
         sample = data.sample
         shares = _shares(data.scaling, sample.y)
@@ -72,10 +79,8 @@ class Probit(Likelihood):
         are_replicates = is_grid or (n_classes > 1).sum() > _DISAGREEING * (sample.copies > 1).sum()
         multiplicity: int | None = 1
         if are_replicates and not is_grid:
-            multiplicity = (
-                int(np.gcd.reduce(np.rint(sample.copies[:, None] * shares).astype(int), axis=None))
-                or 1
-            )
+            rows_by_class = np.rint(sample.copies[:, None] * shares).astype(int)
+            multiplicity = int(np.gcd.reduce(rows_by_class, axis=None)) or 1
         records = sample.copies / (multiplicity or 1) if are_replicates else np.ones(len(sample))
         typical = np.full(shares.shape[1], records.sum() / weights.sum())
         factors = np.divide(
@@ -91,7 +96,7 @@ class Probit(Likelihood):
         return "probit"
 
     def on(self, original: TrainingSet) -> Self:
-        counted = partial(_counted, original.scaling, self.factors)
+        counted = partial(_as_label_counts, original.scaling, self.factors)
         rows, sample = MappedRows(original.rows, counted, original.d), counted(original.sample)
         return replace(self, original=original, data=replace(original, rows=rows, sample=sample))
 
@@ -111,7 +116,10 @@ class Probit(Likelihood):
         return ClassScores.of(replace(self.original, scaling=self._scaling), validation)
 
     def calibrated(self, process: Process) -> Calibrated:
-        """Fit the softmax at the mix of classes that is wanted, and score it by folds."""
+        """Fit the softmax to the held-out processes, and score it by cross-validation.
+
+        The rows are first reweighted to the mix of classes that the user's weights ask for.
+        """
         solution = cast(ProbitSolution, process.solution)
         rows, held_out = self._by_row(solution)
         own, corrected = solution.validation.absolute_errors, process.corrected.absolute_errors
@@ -149,7 +157,10 @@ class Probit(Likelihood):
         return replace(self.original.scaling, y_centre=0 * ones, y_scale=ones)
 
     def _by_row(self, solution: ProbitSolution) -> tuple[Sample, Normal]:
-        """Return the unmerged rows and their held-out processes, which may count on replicates."""
+        """Return the unmerged rows, and the held-out mean and variance of each one's processes.
+
+        A replicate is left out alone, so the other labels at its input help to predict it.
+        """
         inputs = solution.validation.sample
         if (inputs.copies == 1).all():
             return inputs, solution.held_out
@@ -188,9 +199,10 @@ def _differentiator() -> Callable[[Array, Array], None]:
 
 
 def _with_larger_errors(held_out: Normal, rows: Sample, growth: float) -> Normal:
-    """Move the held-out means away from the labels, until their absolute errors have so grown.
+    """Move held-out means away from their labels, until the errors are `growth` times as large.
 
-    This carries a correction of the probabilities back to the processes, before the softmax.
+    The correction for having learned the kernel on the held-out rows is measured on probabilities.
+    This carries it back to the processes, to which the softmax is fitted.
     """
     if growth <= 1:
         return held_out
@@ -200,21 +212,24 @@ def _with_larger_errors(held_out: Normal, rows: Sample, growth: float) -> Normal
     def error(size: float) -> float:
         return float(rows.weights @ np.abs(rows.y - link(held_out.means + size * step)).sum(axis=1))
 
-    wanted, size = growth * error(0), _FARTHEST
+    wanted, size = growth * error(0), _LONGEST_MOVE
     if error(size) > wanted:
         size = scipy.optimize.brentq(lambda size: error(size) - wanted, 0, size)
     return Normal(held_out.means + size * step, held_out.variances)
 
 
 def _has_few_levels(X: Array) -> bool:
+    """Return whether every column has as few distinct values as a designed experiment's."""
     return max(len(np.unique(column)) for column in X.T) <= max(math.sqrt(len(X)), 10)
 
 
 def _shares(scaling: Scaling, y: Array) -> Array:
+    """Return each row's shares of the classes, without the rounding error of their scaling."""
     return scaling.outputs(y).round(12) + 0.0
 
 
-def _counted(scaling: Scaling, factors: Array, rows: Labelled) -> Labelled:
+def _as_label_counts(scaling: Scaling, factors: Array, rows: Labelled) -> Labelled:
+    """Return the rows with class shares as their targets, and counts of labels as their weights."""
     counts = _shares(scaling, rows.y) * factors
     totals = counts.sum(axis=1)
     changes = {"y": counts / totals[:, None], "weights": rows.weights * totals}

@@ -1,4 +1,4 @@
-"""A route under the probit likelihood, as the search and the choice of route see it."""
+"""The wrapper that runs expectation propagation on any route, and tunes the probit's noise."""
 
 from dataclasses import dataclass, replace
 from functools import cache
@@ -15,18 +15,21 @@ from eigenfit._solvers.posterior import Posterior
 from eigenfit._solvers.solution import Route, Solution
 from eigenfit._solvers.spectrum import Filter, exact_rows_within
 
-NOISE = 0.1  # the probit's, in the units of a family, whose amplitudes start at about 1
+NOISE = 0.1  # the probit's noise variance while a kernel is learned, whose own starts near 1
 
 _STEP = 4.0  # the factor between the noises that are tried
-_LOWEST, _HIGHEST = 1e-3, 100  # of those, over the kernel's variance
-_LEAST = 2e-4  # of a learned noise, which falls without end where the classes are separable
-_PLATEAU = 5e-3  # a smaller share of the loss does not justify another step
+_LOWEST, _HIGHEST = 1e-3, 100  # the range of those noises, over the kernel's variance
+_LEAST = 2e-4  # the floor of a learned noise, which falls without end if classes are separable
+_PLATEAU = 5e-3  # a smaller relative gain in the loss does not justify another step
 _VARIANCE_ROWS = 96  # the landmarks of the coarse posterior variance
 
 
 @dataclass(frozen=True)
 class ProbitSolver:
-    """The route gives the rows, landmarks or cells. Its ridge is the probit's noise."""
+    """A `Route` for class labels, which wraps a Gaussian one.
+
+    The wrapped route supplies the rows, landmarks or cells. Its ridge is the probit's noise.
+    """
 
     route: GaussianRoute
     is_long: bool  # the table has more rows than the sample

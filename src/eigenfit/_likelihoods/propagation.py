@@ -22,16 +22,17 @@ from eigenfit._data.sample import Sample
 from eigenfit._solvers.posterior import leave_out_by_factor
 from eigenfit._types import Array
 
-_SIGNS = np.array([1.0, -1.0])
+_SIGNS = np.array([1.0, -1.0])  # of a label for a class, and of one against it
 _DAMPING = 0.85  # the share of its way that a site moves, since all of them move at once
-_SWEEPS = 3
-_REPEAT_STEPS, _INVERSE_STEPS = 12, 4
-_MOST_LEVERAGE = 0.999
-_SUREST = 5.0  # standard deviations, past which a label's site is as faint as it need be
-_FIRST_ROWS = 500
-_WIDEST = 200.0
-_SETTLED = 0.5  # a variance so far below the noise that twice the rows would hardly move the sites
-_FEW_ROWS = 150  # so few that nothing is worth saving
+_SWEEPS = 3  # over the first rows
+_REPEAT_STEPS = 12  # of the iteration that matches the sites of a row with several labels
+_INVERSE_STEPS = 4  # of the iteration that recovers the sites from a posterior
+_MOST_LEVERAGE = 0.999  # the largest share of a posterior's precision that one site may hold
+_SUREST = 5.0  # the cap on a label's margin, in standard deviations, so that no site vanishes
+_FIRST_ROWS = 500  # the most rows in the first sweeps
+_WIDEST = 200.0  # the cap on the variance of the first cavities
+_SETTLED = 0.5  # the median variance of the cavities below which a repeated sweep is skipped
+_FEW_ROWS = 150  # up to this many, float32 saves no time
 _SINGLE_RANGE = 3e4  # the largest prior variance times a count that float32 can bear
 
 
@@ -47,6 +48,8 @@ def tallied(counts: Array) -> Array:
 
 
 class Normal(NamedTuple):
+    """Independent normal distributions, one for each row."""
+
     means: Array
     variances: Array
 
@@ -54,23 +57,32 @@ class Normal(NamedTuple):
         return Normal(self.means[rows], self.variances[rows])
 
     def times(self, sites: "Sites") -> "Normal":
+        """Return these distributions with the sites multiplied in."""
         shrinkage = 1 / (1 + self.variances * sites.precisions)
         means = shrinkage * (self.means + self.variances * sites.shifts)
         return Normal(means, shrinkage * self.variances)
 
     def over(self, sites: "Sites") -> "Normal":
-        """Sites that were estimated may claim more than all of the precision."""
+        """Return these distributions with the sites divided out.
+
+        An estimated site may claim more than all of the precision, so its share is capped.
+        """
         shares = -_MOST_LEVERAGE / np.maximum(self.variances * sites.precisions, _MOST_LEVERAGE)
         return self.times(Sites(shares * sites.precisions, shares * sites.shifts))
 
 
 class Sites(NamedTuple):
+    """Gaussian factors exp(νf − τf²/2), which stand in for the labels' likelihoods."""
+
     precisions: Array  # τ
     shifts: Array  # ν
 
 
 def _site(cavity: Normal) -> Sites:
-    """Of one label for, and one against, in the last axis: equations 3.58 and 3.59."""
+    """Return the sites of one label for and one against, along the last axis.
+
+    These are equations 3.58 and 3.59 of Rasmussen and Williams.
+    """
     means, variances = cavity
     spread = np.sqrt(1 + variances)
     z = np.minimum(_SIGNS * means / spread, _SUREST)
@@ -82,7 +94,10 @@ def _site(cavity: Normal) -> Sites:
 
 
 def matched(cavity: Normal, counts: Array) -> Sites:
-    """Each row's sites, summed. The cavity of a repeated label keeps the row's other labels."""
+    """Return the sum of each row's sites, given its cavity and its counts of labels.
+
+    Where a row has several labels, the cavity of each includes the sites of the others.
+    """
     outer = Normal(cavity.means[:, None], cavity.variances[:, None])
     each = np.array(_site(outer))
     if len(rows := np.flatnonzero(counts.sum(axis=1) > 1 + 1e-6)):
@@ -95,7 +110,7 @@ def matched(cavity: Normal, counts: Array) -> Sites:
 
 
 def within(posterior: Normal, counts: Array) -> Sites:
-    """Each row's sites, summed, from a posterior that has them in it already."""
+    """Return the sum of each row's sites, given a posterior that already includes them."""
     both = Normal(posterior.means[:, None], posterior.variances[:, None])
     each = _site(both)
     for _ in range(_INVERSE_STEPS):
@@ -105,7 +120,7 @@ def within(posterior: Normal, counts: Array) -> Sites:
 
 @dataclass(frozen=True)
 class Sweep:
-    """The Gaussian solve at some sites."""
+    """The result of one weighted Gaussian solve, with the sites as its observations."""
 
     rows: Array  # those that took part
     root: Array  # L⁻¹, where L Lᵀ = K + diag(1 / τ) on them
@@ -113,15 +128,16 @@ class Sweep:
     cavities: Normal
 
     def precision(self) -> Array:
-        """(K + diag(1 / τ))⁻¹. This uses up the root."""
+        """Return (K + diag(1 / τ))⁻¹, overwriting `root`."""
         square_factor(self.root)
         return mirror_lower(self.root)
 
 
 def sweep(gram: Array, sites: Sites, rows: Array, variances: Array, groups: Array | None) -> Sweep:
-    """Only `rows` count, so that the others' cavities are the posterior itself.
+    """Solve with the sites of `rows` alone, and return every row's cavity.
 
-    Its variance there would be most of the work. Those that are given as NaN are worked out.
+    The cavity of any other row is the posterior itself. Its variance is costly, so it is taken from
+    `variances`, and computed only where that holds NaN.
     """
     noise = 1 / np.maximum(sites.precisions[rows], 1e-12)
     y, band = noise * sites.shifts[rows], gram if len(rows) == len(gram) else gram[rows]
@@ -141,6 +157,7 @@ def sweep(gram: Array, sites: Sites, rows: Array, variances: Array, groups: Arra
 
 
 def _upper_triangle(band: Array, columns: Array, noise: Array) -> Array:
+    """Return the upper triangle of K + diag(noise) on some rows, given those rows of K."""
     matrix = np.zeros((len(band), len(band)), band.dtype)
     _gather(np.ascontiguousarray(band), columns, matrix)
     np.einsum("ii->i", matrix)[:] += noise
@@ -157,11 +174,14 @@ def _gather(band: Array, columns: Array, out: Array) -> None:
 def propagate(
     gram: Array, counts: Array, groups: Array | None = None, ignored: float = 0.0
 ) -> Sweep:
-    """Sweep the first rows, which are in random order, and then twice as many at a time.
+    """Run expectation propagation for one process, and return its last sweep.
 
-    Rows far from the boundary have all but no site. Leaving them out of the factor makes a class
-    cheap where it is rare or plain to see. They may hold the share `ignored` of the labels' total
-    gradient. With groups, the last cavities lack a row's whole group.
+    The rows are in random order. The first sweeps use a few hundred, and each later one twice as
+    many as the one before.
+
+    Rows far from the class boundary have negligible sites, and leaving them out of the factor makes
+    a rare or well-separated class cheap. Together they may hold the share `ignored` of the labels'
+    total gradient. With groups, the last cavities leave out a row's whole group.
     """
     n, sizes = len(gram), [len(gram)]
     while sizes[0] > _FIRST_ROWS:
@@ -184,7 +204,7 @@ def propagate(
 
 
 def first_cavities(counts: Array, variance: float) -> Normal:
-    """The prior, moved so that every row has the share of labels that are for.
+    """Return the cavities to start from: the prior, shifted to match the share of labels for.
 
     From a narrower start the sites fade too slowly, and the amplitude is learned too low. From a
     very wide one they stay too faint, and it runs away.
@@ -205,6 +225,6 @@ def _influential(cavities: Normal, counts: Array, ignored: float) -> Array:
 
 
 def in_precision(gram: Array, counts: Array) -> Array:
-    """In float32, which halves the time, where the sites' noise stands well above its rounding."""
+    """Return K in float32, which halves the time, if the sites' noise dwarfs its rounding."""
     reach = gram.diagonal().max() * max(counts.max(), 1)
     return gram.astype(np.float32) if len(gram) > _FEW_ROWS and reach < _SINGLE_RANGE else gram

@@ -15,14 +15,15 @@ from eigenfit._solvers.solution import Function
 from eigenfit._types import Array
 
 _LOGIT = 1.7  # Φ(z) is close to the logistic function of this times z
-_BIAS, _MIXING = 2.0, 0.5  # the deviations of their priors
-_LAPSE = 2e-3  # the median of its prior
-_FARTHEST = 5.0  # deviations of a prior, past which a slope could overflow, or every label lapse
+_BIAS = 2.0  # the prior standard deviation of a class's bias
+_MIXING = 0.5  # and of the weight that a class gives to another's process
+_LAPSE = 2e-3  # the prior median of the lapse rate
+_FARTHEST = 5.0  # prior standard deviations: further, a slope may overflow or all labels lapse
 
 
 @dataclass(frozen=True)
 class Softmax(Link):
-    """From the processes' means f to each class's probability.
+    """The map from the processes' means f to each class's probability.
 
     With z = f / spread, the logits are z · matrix + bias + tails · (the log odds of Φ(z)). So
     a class can learn from the others' processes, with tails between logistic and Gaussian ones.
@@ -54,10 +55,8 @@ class Softmax(Link):
             chances = link._chances(z @ link.matrix + link.bias + link.tails * odds)
             lapse, informed = link.floors.sum(), chances - link.floors
             informed_counts = counts * informed / chances  # the labels that were no lapses
-            misses = (
-                informed_counts.sum(axis=1, keepdims=True) / (1 - lapse) * informed
-                - informed_counts
-            )
+            informed_rows = informed_counts.sum(axis=1, keepdims=True)
+            misses = informed_rows / (1 - lapse) * informed - informed_counts
             in_slopes = np.exp(point[:2]) / 2 * [np.vdot(misses, each) for each in (linear, odds)]
             in_lapse = informed_counts.sum() - (1 - lapse) * counts.sum()
             in_mixing = _MIXING * (classes > 2) * (z.T @ misses).ravel()
@@ -67,13 +66,9 @@ class Softmax(Link):
         start = np.zeros(3 + classes + own.size)
         bounds = [(None, _FARTHEST)] * 3 + [(None, None)] * (len(start) - 3)
         with serial_blas():  # NumPy's and SciPy's idle threads would spin against each other.
+            options = {"maxiter": 100}
             found = scipy.optimize.minimize(
-                objective,
-                start,
-                method="L-BFGS-B",
-                jac=True,
-                bounds=bounds,
-                options={"maxiter": 100},
+                objective, start, method="L-BFGS-B", jac=True, bounds=bounds, options=options
             )
         return unpacked(found.x)
 
@@ -106,8 +101,8 @@ class Moderated:
 
     A probit's probability is Φ(mean / √(1 + variance)). The softmax has allowed for the variance
     of a usual row, so only the excess counts here. It comes from a posterior on a few landmarks.
-    Held-out rows vouch for no trend beyond their range, so what a mean gains there counts as its
-    standard deviation too.
+    Validation says nothing of a trend beyond the training rows' range, so the change in a mean
+    beyond that range is added as a standard deviation too.
     """
 
     function: Function

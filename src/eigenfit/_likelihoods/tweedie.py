@@ -32,9 +32,9 @@ from eigenfit._validation.scores import Scores
 
 LogRate: TypeAlias = Callable[[Array], Array]  # from scaled rows to a column of η
 
-LONGEST_STEP = 1.5  # in η, at any row
-LEAST_RATE = 1e-3  # of the mean. In a deviance, a lower prediction counts as this
-_FARTHEST = 20.0  # |η|
+LONGEST_STEP = 1.5  # the most by which one step changes η, at any row
+LEAST_RATE = 1e-3  # times the mean rate. In a deviance, a lower prediction counts as this
+_LOG_LIMIT = 20.0  # the limit on |η|, which keeps its exponential finite and positive
 # The root mean square step in η at which the iteration ends, and the most steps that it takes.
 _PRECISE, _QUICK = (1e-8, 60), (0.06, 5)
 _AMOUNTS_POWER = 1.5  # of the deviance that scores amounts
@@ -52,9 +52,9 @@ def deviances(y: Array, means: Array, power: float) -> Array:
 class Rates:
     """The map from one scaled target to its rate in units of the mean, and its held-out loss."""
 
-    zero: float
-    unit: float
-    is_count: bool
+    zero: float  # the scaled target at which the user's is zero
+    unit: float  # the mean rate, as a distance from that
+    is_count: bool  # all the targets are whole numbers
 
     @classmethod
     def of(cls, data: TrainingSet, *, is_count: bool) -> "Rates":
@@ -79,24 +79,28 @@ class Rates:
 
 def working(y: Array, weights: Array, logs: Array, power: float) -> tuple[Array, Array]:
     """Return the working responses, as a column, and their precisions times φ."""
-    logs = logs.clip(-_FARTHEST, _FARTHEST)
+    logs = logs.clip(-_LOG_LIMIT, _LOG_LIMIT)
     return logs + y * np.exp(-logs) - 1, weights * np.exp((2 - power) * logs[:, 0])
 
 
 @dataclass(frozen=True)
 class Tweedie(Likelihood):
-    """`data` holds the working responses around `log_rate`, divided by the link's slope."""
+    """The likelihood, linearised around the current estimate of the log rate.
+
+    `data` holds the working responses around `log_rate`, divided by the link's slope so that they
+    have about unit spread.
+    """
 
     original: TrainingSet
     data: TrainingSet
     link: Exponential
-    power: float = field()
+    power: float = field()  # `field` removes the protocol's default
     rates: Rates
     limits: Limits
     log_rate: LogRate
     logs: Array  # its values on the sample
     has_constant: bool
-    steps: int = 0
+    steps: int = 0  # of reweighting, so far
 
     @classmethod
     def of(
@@ -109,17 +113,22 @@ class Tweedie(Likelihood):
         *,
         has_constant: bool,
     ) -> "Tweedie":
-        """Linearise around a first estimate of the log rate."""
+        """Return the likelihood, linearised around a first estimate of the log rate."""
         sample, logs = original.sample, start(original.sample.X)
         responses, precisions = working(rates(sample.y), sample.weights, logs, power)
         spread = math.sqrt(np.average(responses[:, 0] ** 2, weights=precisions)) or 1.0
         # Without a constant, a process of zero stands for a rate of 1 in the user's units.
         unit = rates.unit if has_constant else 1 / original.scaling.y_scale.item()
         top = rates.unit * min(1.5 * math.exp(logs.max()) + rates(sample.y).max(), 1e9)
-        ends = rates.zero, math.log(unit), spread, rates.zero + 1e-9 * rates.unit, rates.zero + top
-        link = Exponential(*np.array(ends)[:, None])
+        link = Exponential(
+            origin=np.array([rates.zero]),
+            intercept=np.array([math.log(unit)]),
+            slope=np.array([spread]),
+            low=np.array([rates.zero + 1e-9 * rates.unit]),
+            high=np.array([rates.zero + top]),
+        )
         first = cls(original, original, link, power, rates, limits, start, logs, has_constant)
-        return first._around(start, logs)
+        return first._linearised_at(start, logs)
 
     @property
     def name(self) -> str:
@@ -127,7 +136,7 @@ class Tweedie(Likelihood):
 
     def on(self, original: TrainingSet) -> Self:
         logs = self.log_rate(original.sample.X)
-        return replace(self, original=original)._around(self.log_rate, logs)
+        return replace(self, original=original)._linearised_at(self.log_rate, logs)
 
     def head(self, size: int) -> Self:
         return replace(super().head(size), logs=self.logs[:size])
@@ -140,11 +149,9 @@ class Tweedie(Likelihood):
         if size < tolerance or self.steps >= most_steps:
             return None
         if np.abs(steps).max() > LONGEST_STEP:
-            new, steps = (
-                partial(_damped, self.log_rate, new),
-                steps.clip(-LONGEST_STEP, LONGEST_STEP),
-            )
-        return replace(self, steps=self.steps + 1)._around(new, self.logs + steps)
+            new = partial(_damped, self.log_rate, new)
+            steps = steps.clip(-LONGEST_STEP, LONGEST_STEP)
+        return replace(self, steps=self.steps + 1)._linearised_at(new, self.logs + steps)
 
     def validated(self, latent: Validation) -> Validation:
         scaling, rows = self.data.scaling, latent.sample
@@ -159,7 +166,9 @@ class Tweedie(Likelihood):
     def calibrated(self, process: Process) -> Calibrated:
         """Rescale the rates to the training total, and fit the distribution about them."""
         data, function = self.original, process.solution.function
-        final = replace(self, link=self._balanced(process)) if self.has_constant else self
+        final = (
+            replace(self, link=self._link_matching_total(process)) if self.has_constant else self
+        )
         # Rare events would pass for a nugget, so one is sought only in a replicated experiment.
         has_nugget = process.is_tuned and is_design(data.sample)
         validation, known = by_row(data, final.validated(process.corrected), has_nugget=has_nugget)
@@ -173,14 +182,11 @@ class Tweedie(Likelihood):
             return Calibrated(predictor, scores)
         rows = validation.sample[np.argsort(validation.sample.positions)]
         variances = self.link.slope**2 * expected.latent[expected.inputs.index_of(rows)]
-        exposures = (
-            np.ones((len(rows), 1)) if scores.exposures is None else scores.exposures[:, None]
-        )
+        exposures = np.ones(len(rows)) if scores.exposures is None else scores.exposures
+        exposures = exposures[:, None]
         least = 1e-9 * self.rates.unit * data.scaling.y_scale
-        rates, doubt = (
-            np.maximum(scores.held_out / exposures, least),
-            np.expm1(variances.clip(max=9)),
-        )
+        rates = np.maximum(scores.held_out / exposures, least)
+        doubt = np.expm1(variances.clip(max=9))  # the relative variance of a lognormal rate
         weights = scores.weights[:, None] / scores.weights.mean()
         truth = np.where(self.rates(rows.y) > 1e-12, scores.truth, 0)
         truth = np.rint(truth) if self.rates.is_count else truth
@@ -195,32 +201,30 @@ class Tweedie(Likelihood):
         """The log rate at which the process is zero."""
         return np.asarray(self.link.intercept - math.log(self.rates.unit))
 
-    def _around(self, log_rate: LogRate, logs: Array) -> Self:
-        """Linearise around a log rate, whose values on the sample are `logs`."""
+    def _linearised_at(self, log_rate: LogRate, logs: Array) -> Self:
+        """Return the likelihood linearised around a log rate, which is `logs` on the sample."""
         original, slope = self.original, self.link.slope
         linearise = partial(_linearised, self.rates, self.power, slope, self._offset)
-        rows = MappedRows(original.rows, partial(_in_block, linearise, log_rate), original.d)
+        rows = MappedRows(
+            original.rows, partial(_linearised_block, linearise, log_rate), original.d
+        )
         sample = original.sample
         y, weights = linearise(sample.y, sample.weights, logs)
-        stretch = np.exp(-logs.clip(-_FARTHEST, _FARTHEST)) / (self.rates.unit * slope)
+        stretch = np.exp(-logs.clip(-_LOG_LIMIT, _LOG_LIMIT)) / (self.rates.unit * slope)
         scatter = sample.scatter * (weights / sample.weights)[:, None] * stretch**2
         sample = replace(sample, y=y, weights=weights, scatter=scatter)
         data = replace(original, rows=rows, sample=sample)
         return replace(self, data=data, log_rate=log_rate, logs=logs)
 
-    def _balanced(self, process: Process) -> Exponential:
+    def _link_matching_total(self, process: Process) -> Exponential:
         """Return the link under which the training rows' predictions add up to their targets.
 
         The mode of a rate falls towards zero wherever no event was seen, and its mean does not. So
         a tuned fit spreads one event's worth evenly over the rows, as Laplace's rule does.
         """
-        data, link, rates, function = (
-            self.original,
-            self.link,
-            self.rates,
-            process.solution.function,
-        )
-        latent = process.solution.validation
+        data, link, rates = self.original, self.link, self.rates
+        function, latent = process.solution.function, process.solution.validation
+        # A working response has a variance of about 1 / (events a row), which gives their number.
         events = data.distinct / (link.slope.item() ** 2 * latent.mean_square.item() + 1e-100)
         share = process.is_tuned / max(events, 4)
 
@@ -239,10 +243,12 @@ class Tweedie(Likelihood):
 
 
 def _log_rate(function: Function, slope: Array, offset: Array, X: Array) -> Array:
+    """Return the log rate at some rows, from the fitted process."""
     return np.asarray(offset + slope * function(X))
 
 
 def _damped(old: LogRate, new: LogRate, X: Array) -> Array:
+    """Return the new log rate, held within the longest step of the old one."""
     start = old(X)
     return np.asarray(start + (new(X) - start).clip(-LONGEST_STEP, LONGEST_STEP))
 
@@ -250,13 +256,15 @@ def _damped(old: LogRate, new: LogRate, X: Array) -> Array:
 def _linearised(
     rates: Rates, power: float, slope: Array, offset: Array, y: Array, weights: Array, logs: Array
 ) -> tuple[Array, Array]:
+    """Return the working responses in the units of the process, and their weights."""
     responses, precisions = working(rates(y), weights, logs, power)
     return (responses - offset) / slope, precisions
 
 
-def _in_block(
+def _linearised_block(
     linearise: Callable[[Array, Array, Array], tuple[Array, Array]], log_rate: LogRate, block: Block
 ) -> Block:
+    """Return a block with working responses and their weights in place of its targets."""
     if not len(block.X):
         return block
     y, weights = linearise(block.y, block.weights, log_rate(block.X))

@@ -29,17 +29,20 @@ from eigenfit._solvers.nystrom import Landmarks
 from eigenfit._types import Array
 
 _LINE, _CURVE, _LEVELS, _JOINT = range(4)  # the kinds of part
-_KNOTS, _CURVE_SIZE, _CURVE_LENGTH = 24, 8, 0.4  # for one input, whose ranks run from 0 to 1
-_MOST_FUNCTIONS = 300  # for the curves, for the lines, and for the levels of coded categories
-_MOST_ROWS, _LANDMARKS = 30_000, 160
+_KNOTS = 24  # the most knots of one input's curve
+_CURVE_SIZE = 8  # the most basis functions of a curve
+_CURVE_LENGTH = 0.4  # the length scale of a curve, in ranks that run from 0 to 1
+_MOST_FUNCTIONS = 300  # the cap on each kind of basis function: curves, lines and levels
+_MOST_ROWS = 30_000  # on which the model is fitted
+_LANDMARKS = 160  # of the Matérn term
 _LENGTHS = (3.0, 1.3, 0.55)  # of the Matérn term, where a typical pair of rows is √2 apart
-_VARIANCE, _PRIOR_WEIGHT = (
-    0.03,
-    0.5,
-)  # a part's variance in advance, and the parameters it counts as
-_MOST_STEPS, _UPDATES, _SETTLED = 12, 3, 0.02
-_OVERDISPERSED = 2.0  # the variance of a count over its mean
-_FAR_APART = 30.0  # a gap at which two levels share nothing
+_VARIANCE = 0.03  # the prior variance of each part, in the log rate
+_PRIOR_WEIGHT = 0.5  # the number of coefficients that this prior counts as
+_MOST_STEPS = 12  # of reweighting
+_UPDATES = 3  # of the variances, in each of those steps
+_SETTLED = 0.02  # the root mean square change in the log rate at which the steps end
+_OVERDISPERSED = 2.0  # the variance of a count over its mean, past which Poisson's loses a tie
+_FAR_APART = 30.0  # the distance between two levels at which the kernel treats them as unrelated
 
 
 class _Function(NamedTuple):
@@ -52,11 +55,13 @@ class _Function(NamedTuple):
 
 
 class _Fit(NamedTuple):
+    """The posterior of the coefficients, with the variances under which it was found."""
+
     coefficients: Array  # the constant's is first
     variances: Array  # of each part
-    dispersion: float
-    covariance: Array
-    evidence: float
+    dispersion: float  # φ
+    covariance: Array  # of the coefficients
+    evidence: float  # the log marginal likelihood of the working responses
 
 
 @dataclass(frozen=True)
@@ -64,12 +69,12 @@ class _Basis:
     """The constant, the functions of single columns, indicators of levels, and any landmarks."""
 
     functions: list[_Function]
-    codes: dict[int, tuple[Affine, Array]]  # by column: the map to its codes, and its usual levels
+    codes: dict[int, tuple[Affine, Array]]  # by column: the map to codes, and its commonest levels
     joint: Landmarks | None = None
 
     @property
     def parts(self) -> Array:
-        """(functions, 2): the kind and the input of each function but the constant."""
+        """The kind and the input of each function but the constant, as (functions, 2)."""
         levels = [(_LEVELS, -1 - c) for c, (_, usual) in self.codes.items() for _ in usual]
         joint = [(_JOINT, 0)] * (0 if self.joint is None else self.joint.size)
         return np.reshape([*(each.part for each in self.functions), *levels, *joint], (-1, 2))
@@ -82,7 +87,7 @@ class _Basis:
 
 @dataclass(frozen=True)
 class AdditiveModel:
-    """Called on scaled rows, it gives a column of their log rates."""
+    """The fitted additive model. Called on scaled rows, it returns their log rates."""
 
     basis: _Basis
     fit: _Fit
@@ -90,8 +95,8 @@ class AdditiveModel:
 
     @classmethod
     def of(cls, data: TrainingSet, rates: Rates, powers: tuple[float, ...]) -> "AdditiveModel":
-        """Choose the power on the additive parts alone, and then add the joint term."""
-        rows = _rows(data)
+        """Fit the model. The power is chosen on the additive parts, before the joint term."""
+        rows = _rows_to_fit(data)
         ranks, basis = _basis_for(data, rows)
         problem = _Problem(rows, rates, basis(rows.X), basis.parts)
         with serial_blas():
@@ -108,6 +113,7 @@ class AdditiveModel:
             scaled = _by_relevance(ranks, basis.parts, first)
 
             def joined(length: float) -> tuple[_Basis, _Problem, _Fit]:
+                """Add the Matérn term at this length, and take one step with it."""
                 stretched = [each._replace(values=each.values / length) for each in scaled]
                 kernel = Sum((Term(1.0, PROFILES["matern32"], _side_by_side(stretched)),))
                 joint = Landmarks.of(kernel, rows.X[:_LANDMARKS])
@@ -115,22 +121,22 @@ class AdditiveModel:
                 design = np.hstack([problem.design, evaluate(joint, rows.X).T])
                 larger = _Problem(rows, rates, design, whole.parts)
                 variances = np.append(first.variances, _VARIANCE)
-                return (
-                    whole,
-                    larger,
-                    larger.step(power, logs, variances, first.dispersion, 3 * _UPDATES),
-                )
+                fit = larger.step(power, logs, variances, first.dispersion, 3 * _UPDATES)
+                return whole, larger, fit
 
-            basis, problem, fit = max(
-                thread_map(joined, _LENGTHS), key=lambda each: each[2].evidence
-            )
+            options = thread_map(joined, _LENGTHS)
+            basis, problem, fit = max(options, key=lambda option: option[2].evidence)
         return cls(basis, problem.fitted(power, fit, logs), power)
 
     def __call__(self, X: Array) -> Array:
         return np.asarray(self.basis(X) @ self.fit.coefficients[:, None])
 
     def as_kernel(self) -> tuple[Sum, tuple[Transform, ...], float]:
-        """Return its covariance as a kernel with a diagonal of 1, a trend's basis, and a ridge."""
+        """Return the model's prior as a kernel, the basis of a trend, and a ridge.
+
+        The kernel holds the Matérn term and the level offsets, and has a diagonal of 1. The trend
+        holds the lines and the curves, each scaled by its prior standard deviation.
+        """
         basis = self.basis
         parts, index = np.unique(basis.parts, axis=0, return_inverse=True)
         of_part = dict(zip(map(tuple, parts.tolist()), self.fit.variances.tolist(), strict=True))
@@ -156,6 +162,8 @@ class AdditiveModel:
 
 @dataclass(frozen=True)
 class _Problem:
+    """A penalised Tweedie regression on the columns of a design matrix."""
+
     rows: Sample
     rates: Rates
     design: Array
@@ -185,24 +193,24 @@ class _Problem:
         sums, index = weighted.T @ weighted, index.ravel()
         gram, moments = sums[:-1, :-1], sums[:-1, -1]
         # Pearson's statistic counts replicates, and not the copies of a record.
-        scatter = (
-            float(np.sum(rows.scatter * np.exp(-power * logs.clip(-20, 20)))) / self.rates.unit**2
-        )
+        scatter = float(np.sum(rows.scatter * np.exp(-power * logs.clip(-20, 20))))
+        scatter /= self.rates.unit**2
         count = int(rows.copies.sum()) if is_replicated(rows).any() else len(rows)
         least = 1e-8 * (sums[-1, -1] + precisions.sum()) / count
         dispersion = dispersion or max((sums[-1, -1] + scatter) / count, least)
         for update in range(updates + 1):
             prior = variances[index]
-            factor = scipy.linalg.cho_factor(
-                gram / dispersion + np.diag(np.append(1e-6, 1 / prior))
-            )
+            penalties = np.append(1e-6, 1 / prior)  # The constant is all but free.
+            factor = scipy.linalg.cho_factor(gram / dispersion + np.diag(penalties))
             inverse = np.triu(scipy.linalg.lapack.dpotri(factor[0])[0])
             beta = scipy.linalg.cho_solve(factor, moments / dispersion)
             squares = max(sums[-1, -1] - beta @ (2 * moments - gram @ beta), 0) + scatter
             if update == updates:
                 break
+            # MacKay's γ: how many of each part's coefficients the data determine.
             determined = np.bincount(index, 1 - inverse.diagonal()[1:] / prior).clip(0)
             dispersion = max(squares / max(count - 1 - determined.sum(), 1), least)
+            # Each variance is drawn towards the geometric mean of those of its kind.
             logs_of_kind = np.bincount(parts[:, 0], np.log(variances)) + math.log(_VARIANCE)
             typical = np.exp(logs_of_kind / (np.bincount(parts[:, 0]) + 1))[parts[:, 0]]
             norms = np.bincount(index, beta[1:] ** 2)
@@ -223,7 +231,8 @@ class _Problem:
         return Losses(rows.positions, rows.weights / rows.weights.mean() * values, rows.groups)
 
 
-def _rows(data: TrainingSet) -> Sample:
+def _rows_to_fit(data: TrainingSet) -> Sample:
+    """Return the rows to fit on: as many as memory allows, which may be more than the sample."""
     size = min(_MOST_ROWS, data.resources.room_for(16 * (_LANDMARKS + min(9 * data.d, 900))))
     if data.is_all_sampled or size <= len(data.sample):
         return data.sample[: max(size, 100)]
@@ -231,7 +240,10 @@ def _rows(data: TrainingSet) -> Sample:
 
 
 def _basis_for(data: TrainingSet, rows: Sample) -> tuple[list[_Function], _Basis]:
-    """Return each number's standardised ranks, and the basis of the additive parts."""
+    """Return each numeric column's standardised ranks, and the basis of the additive parts.
+
+    Of very many columns, only those most correlated with the target are kept.
+    """
     counts, scaling = data.level_counts, data.scaling
     inputs = data.feature_index[scaling.columns]
     numbers = np.flatnonzero((counts == 0) & (np.ptp(rows.X, axis=0) > 0))

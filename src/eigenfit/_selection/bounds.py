@@ -14,8 +14,9 @@ from eigenfit._types import Array
 
 Bounds: TypeAlias = Literal["auto"] | tuple[float | None, float | None] | None
 
-_OPEN = np.array([[-np.inf], [np.inf]])
-_PILE_SHARE, _PILE_INPUTS = 0.03, 5  # a pile has this share of the weight, at this many inputs
+_OPEN = np.array([[-np.inf], [np.inf]])  # no bound at either end
+_PILE_SHARE = 0.03  # the least share of the weight at one value that makes a pile
+_PILE_INPUTS = 5  # and the fewest different inputs at which the value must occur
 
 
 def given_bounds(bounds: Any) -> Array:
@@ -50,7 +51,8 @@ def checked_bounds(bounds: Bounds, summary: TargetSummary) -> Array:
 def piled_bounds(data: TrainingSet, summary: TargetSummary) -> Array:
     """Return the extremes at which the targets pile up, as (2, targets), and elsewhere infinity.
 
-    A rate has no such bounds. Nor is a plateau in a series one, unless it is at zero.
+    None are sought with an exposure. In a series, a pile that is one run of rows in time is a
+    plateau and no bound, unless it is at zero.
     """
     ends, (low, high) = _OPEN.repeat(len(summary.is_whole), axis=1), summary.extremes
     if data.exposure is not None:

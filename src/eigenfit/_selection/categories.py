@@ -24,16 +24,17 @@ from eigenfit._kernels.transforms import (
 from eigenfit._selection.families import Family, Parameters, Prior, Pullback
 from eigenfit._types import Array
 
-_GAP = 2.0  # the prior's standard deviation, of its log
-_OFFSETS, _APART = 0.3, 3.0  # the first amplitude of their term, and the sum of its gaps
-_INTERACTION = 0.05  # the first gaps in the other terms, over the spread of a typical number
-_RARE = 0.005  # a share of the rows
+_GAP_DEVIATION = 2.0  # the prior standard deviation of the log of a gap
+_OFFSETS = 0.3  # the starting amplitude of the term of offsets
+_APART = 3.0  # the starting sum of that term's gaps, over the categories
+_INTERACTION = 0.05  # the starting gaps in the other terms, over a typical column's spread
+_RARE = 0.005  # the share of the rows below which an indicator's level is rare
 _VECTOR_SIZE = 128  # the most columns that stand for one category in `level_vectors`
 
 
 @dataclass(frozen=True)
 class Categories:
-    """The columns of the rows that are only to be compared."""
+    """The categorical columns, whose values a kernel only compares for equality."""
 
     transforms: tuple[Transform, ...]  # from the rows to a code for each category
     mask: Affine  # the rows with zeros in place of those columns
@@ -41,7 +42,7 @@ class Categories:
 
     @classmethod
     def of(cls, data: TrainingSet, X: Array) -> "Categories":
-        """The coded ones, and those that the rows spell out in indicators of rare levels."""
+        """Find the categories: columns of codes, and runs of indicators of rare levels."""
         levels, scale, centre = data.level_counts, data.scaling.x_scale, data.scaling.x_centre
         columns = np.flatnonzero(levels).tolist()
         coded = [(np.eye(1, data.d, c)[0] * scale[c], centre[c], levels[c]) for c in columns]
@@ -49,7 +50,7 @@ class Categories:
         matrix = np.reshape([weights for weights, _, _ in found], (-1, data.d)).T
         shifts, counts = (np.array([each[k] for each in found], float) for k in (1, 2))
         every, ones = np.arange(len(found)), np.ones(len(found))
-        # Strung out, a level is about as far from the rest as its standardised indicator is.
+        # Scaled so, a level is about as far from the rest as its standardised indicator would be.
         spacing = Affine(every, counts**-0.5, np.zeros(len(found)))
         mask = Affine(np.arange(data.d), np.where(matrix.any(axis=1), 0.0, 1.0), np.zeros(data.d))
         return cls(
@@ -79,10 +80,11 @@ def level_vectors(data: TrainingSet) -> tuple[Transform, ...]:
 
 
 def _rare_levels(X: Array) -> Iterator[tuple[Array, float, int]]:
-    """For each run of rare indicators that exclude one another: x·weights + shift is their code.
+    """Yield (weights, shift, levels) for each run of rare indicators that exclude one another.
 
-    In standard deviations, a rare level lies so far from the other rows that it could share nothing
-    with them, and a batch holds too few of its rows to learn better. The last value is their count.
+    x · weights + shift is the code of a row's level. Left as a standardised indicator, a rare level
+    would lie so far from the other rows that it could share nothing with them, and a batch holds
+    too few of its rows to learn otherwise.
     """
     usual, ends = np.median(X, axis=0), np.array([X.min(axis=0), X.max(axis=0)])
     steps, is_on = ends.sum(axis=0) - 2 * usual, usual != X
@@ -104,7 +106,10 @@ def _rare_levels(X: Array) -> Iterator[tuple[Array, float, int]]:
 
 @dataclass(frozen=True)
 class WithCategories:
-    """theta holds that of the family for numbers, and then each term's log gaps."""
+    """A family of kernels for numbers, extended to categories.
+
+    theta holds the parameters of the family for numbers, and then each term's log gaps.
+    """
 
     numbers: Family  # of the masked rows
     categories: Categories
@@ -113,9 +118,10 @@ class WithCategories:
 
     @classmethod
     def of(cls, numbers: Family, categories: Categories, X: Array) -> "WithCategories":
-        """Levels start as offsets, and interact with the numbers only as the rows demand.
+        """Return the family, starting with levels that act as offsets and hardly interact.
 
-        A category's variety is the root of the chance that two rows differ in it.
+        The starting gaps grow with a category's variety, which is the square root of the chance
+        that two rows differ in it.
         """
         terms = numbers.embed(numbers.start.theta, categories.mask(X))[0]
         kept = [np.flatnonzero(np.ptp(Z, axis=0)) for Z in (*terms, X[:, :0])]
@@ -125,7 +131,9 @@ class WithCategories:
         for own, Z, columns in zip(gaps, terms, kept, strict=False):
             if len(columns):
                 own[:] = _INTERACTION * varieties * np.median(Z[:, columns].std(axis=0))
-        prior = Prior.joined(numbers.prior, Prior.block(gaps.size, np.log(gaps).ravel(), _GAP))
+        prior = Prior.joined(
+            numbers.prior, Prior.block(gaps.size, np.log(gaps).ravel(), _GAP_DEVIATION)
+        )
         return cls(numbers, categories, kept, prior)
 
     @property

@@ -1,4 +1,4 @@
-"""The one answer to "is this model better than that?": a paired test of their held-out losses."""
+"""Choosing between models, by a paired test of their held-out losses."""
 
 import math
 from collections.abc import Mapping
@@ -8,13 +8,13 @@ import numpy as np
 from eigenfit._backend.tolerances import NEGLIGIBLE_ERROR
 from eigenfit._solvers.held_out import Losses
 
-_TIE = 0.01  # of the loss: a smaller gain is worth nothing, however sure
+_TIE = 0.01  # a smaller relative gain in the loss is a tie, however significant it is
 
 
 def preferred(options: Mapping[str, Losses]) -> tuple[str, str]:
     """Return the first option that is within one standard error of the best, and the reason.
 
-    This is Breiman's rule. Options run from the one to keep if the data cannot tell them apart.
+    This is Breiman's rule. The options are in order of preference, for use in a tie.
     """
     best, *others = options
     for name in others:
@@ -35,7 +35,7 @@ def preferred(options: Mapping[str, Losses]) -> tuple[str, str]:
 
 
 def _excess(losses: Losses, reference: Losses) -> tuple[float, float]:
-    """The mean loss beyond the reference's, and its standard error, both as shares of that."""
+    """Return the mean loss above the reference's and its standard error, both relative to it."""
     _, own, theirs = np.intersect1d(losses.positions, reference.positions, return_indices=True)
     floor = NEGLIGIBLE_ERROR**2
     if len(own) < 2:

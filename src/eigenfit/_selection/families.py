@@ -14,15 +14,15 @@ from eigenfit._types import Array
 
 @dataclass(frozen=True)
 class Examples:
-    """Targets have about unit spread, and a typical weight is 1."""
+    """The rows on which a kernel is learned, with targets of unit spread and weights near 1."""
 
     X: Array
     y: Array  # (rows, targets)
     weights: Array
     groups: Array | None = None
     basis: Array | None = None  # of the trend's slopes, at each row
-    pure_error: float = 0.0  # noise that merged replicates prove, and their means no longer show
-    chances: Array | None = None  # in proportion to which batches draw the rows, if not evenly
+    pure_error: float = 0.0  # the noise variance among replicates, which merging them has hidden
+    chances: Array | None = None  # each row's relative chance of joining a batch, if uneven
 
     def __len__(self) -> int:
         return len(self.X)
@@ -34,14 +34,15 @@ class Examples:
         return replace(self, **arrays)
 
 
-_GAUSSIAN = 1e9  # degrees of freedom
+_GAUSSIAN = 1e9  # degrees of freedom, at which Student's t is a normal distribution
 
+# From the gradients in each term's rows to the gradient in theta.
 Pullback: TypeAlias = Callable[[Sequence[Array]], Array]
 
 
 @dataclass(frozen=True)
 class Prior:
-    """Independent Student's t distributions, and the relative rate at which each one learns."""
+    """Independent Student's t priors on parameters, with each one's relative learning rate."""
 
     means: Array
     deviations: Array
@@ -57,6 +58,7 @@ class Prior:
         rate: float = 1.0,
         freedom: float = _GAUSSIAN,
     ) -> "Prior":
+        """Return the prior of `size` parameters of one kind."""
         values = mean, deviation, rate, freedom
         return cls(*(np.full(size, value, dtype=float) for value in values))
 
@@ -65,7 +67,7 @@ class Prior:
         return cls(*map(np.concatenate, zip(*map(astuple, blocks), strict=True)))
 
     def penalty(self, point: Array) -> tuple[float, Array]:
-        """The negative log density, up to a constant, and its gradient."""
+        """Return the negative log density, up to a constant, and its gradient."""
         z, freedoms = (point - self.means) / self.deviations, self.freedoms
         gradient = (freedoms + 1) * z / (freedoms + z**2) / self.deviations
         return float((freedoms + 1) @ np.log1p(z**2 / freedoms) / 2), gradient
@@ -73,8 +75,10 @@ class Prior:
 
 @dataclass(frozen=True)
 class Parameters:
+    """Everything that is learned for a kernel: its maps of the rows, and its variances."""
+
     profiles: tuple[Profile, ...]  # one for each term
-    theta: Array  # of the maps of the rows
+    theta: Array  # the parameters of the maps of the rows
     amplitudes: Array  # each term's variance
     noise: float  # the variance of a row of weight 1, beyond the pure error
     group_variance: float = 0.1  # of an offset that a group's rows share, and predictions lack
@@ -86,9 +90,11 @@ class Parameters:
 
     @property
     def vector(self) -> Array:
+        """The point that an optimiser moves: theta, and then the logs of the variances."""
         return np.append(self.theta, np.log(self.variances))
 
     def at(self, vector: Array) -> "Parameters":
+        """Return the parameters that an optimiser's point stands for."""
         theta, variances = vector[: len(self.theta)], np.exp(vector[len(self.theta) :])
         slope_variance, group_variance, noise = variances[-3:].tolist()
         return Parameters(
@@ -97,30 +103,33 @@ class Parameters:
 
 
 class Family(Protocol):
-    """Sums of profiles, each on its own map of the rows."""
+    """A learnable family of kernels: sums of profiles, each on its own map of the rows."""
 
     @property
     def prior(self) -> Prior:
-        """Of theta."""
+        """The prior of theta."""
 
     @property
-    def start(self) -> Parameters: ...
+    def start(self) -> Parameters:
+        """The parameters from which learning starts."""
 
     def embed(self, theta: Array, X: Array) -> tuple[list[Array], Pullback]:
-        """Each term's rows, and the map from gradients in those to the gradient in theta."""
+        """Return each term's mapped rows, and the map from their gradients to theta's."""
 
     def transforms(self, theta: Array) -> Sequence[tuple[Transform, ...]]:
-        """Each term's map of the rows, as the finished kernel keeps it."""
+        """Return each term's map of the rows, in the form that the finished kernel keeps."""
 
 
 def kernel_of(family: Family, parameters: Parameters) -> Sum:
-    """Scaled so that k(x, x) = 1, as the named kernels are."""
+    """Return the kernel at these parameters, scaled so that k(x, x) = 1 like a named one."""
     shares = (parameters.amplitudes / parameters.amplitudes.sum()).tolist()
     return Sum(tuple(map(Term, shares, parameters.profiles, family.transforms(parameters.theta))))
 
 
 @dataclass(frozen=True)
 class Combined:
+    """The family whose kernels are the sum of one from each of two families."""
+
     first: Family
     second: Family
 

@@ -23,14 +23,19 @@ from eigenfit._solvers.solution import Solution, Solver
 from eigenfit._solvers.spectrum import WORKSPACE, Filter
 from eigenfit._types import Array
 
-_NO_SIGNAL = 0.9  # a score this close to the variance says nothing about the scale
+_NO_SIGNAL = 0.9  # of the target's variance: a higher error says nothing about the scale
 _PLATEAU = 1e-3  # a smaller gain in squared error does not justify another step
 _NEAR = 0.02  # the first, small sample cannot tell scores this close apart
-_MAX_OCTAVES = 14  # from the starting scale
+_MAX_OCTAVES = 14  # how far a scale may move from its start, in doublings
+_REFINED_KERNELS = 3  # the best kernels, whose scales are searched again on more rows
+_FINALISTS = 2  # the candidates that are solved on all the rows
+_FINALIST_FLOPS = 2e11  # if a solve costs more than this, only the best candidate gets one
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """A kernel at one length scale."""
+
     family: KernelFamily
     length_scale: float
     # The scale that its search began from, or None if the scale is fixed.
@@ -49,6 +54,8 @@ class Candidate:
 
 
 class Trial(NamedTuple):
+    """A candidate, and its solution."""
+
     candidate: Candidate
     solution: Solution
 
@@ -64,7 +71,7 @@ class Trial(NamedTuple):
 
 
 class Tried(NamedTuple):
-    """What is kept of every trial. Only the winner's solution is, since each may be large."""
+    """The summary of a trial. Solutions are large, so only the winner's is kept."""
 
     candidate: Candidate
     rows: int
@@ -76,7 +83,7 @@ class Tried(NamedTuple):
 def candidates(
     names: Iterable[KernelName], length_scale: float | None, data: TrainingSet
 ) -> list[Candidate]:
-    """Each kernel at the given scale, or at the typical size of a centred row."""
+    """Return each kernel at the given scale, or else at the typical norm of a centred row."""
     sample, to_numbers = data.sample, level_vectors(data)
     X = transformed(sample.X, to_numbers)
     centred = X - np.average(X, axis=0, weights=sample.weights)
@@ -95,12 +102,12 @@ def candidates(
 
 
 def _on_grid(length_scale: float) -> float:
-    """Scales lie on a fixed grid, so that rounding in the data cannot move them."""
+    """Round a scale to a quarter of an octave, so that rounding in the data cannot move it."""
     return float(2 ** (round(4 * math.log2(length_scale)) / 4))
 
 
 def search(solver: Solver, options: Sequence[Candidate]) -> tuple[Trial, list[Tried]]:
-    """The best of all that was fitted to all the rows, and a summary of every trial."""
+    """Return the best trial among those on all the rows, and a summary of every trial."""
     effort, flops = solver.data.resources.effort, solver.data.distinct * solver.size**2
     is_cheap = flops <= effort.second_screen_rows**3
     first = min(solver.size, effort.first_screen_rows)
@@ -121,7 +128,7 @@ def search(solver: Solver, options: Sequence[Candidate]) -> tuple[Trial, list[Tr
     if is_cheap:
         final.explore(options)
         options = list(map(final.interpolate, final.leaders()))
-    final.run(options[: 1 if flops > effort.finalist_flops else effort.finalists])
+    final.run(options[: 1 if flops > _FINALIST_FLOPS else _FINALISTS])
 
     best = cast(Trial, final.winner)
     if best.candidate.octaves_from_start >= _MAX_OCTAVES - 1:
@@ -135,6 +142,7 @@ def search(solver: Solver, options: Sequence[Candidate]) -> tuple[Trial, list[Tr
 
 
 def is_settled(options: Sequence[Candidate]) -> bool:
+    """Return whether there is nothing to search: one kernel, at a fixed scale."""
     return len(options) == 1 and options[0].start is None
 
 
@@ -149,6 +157,7 @@ class _Round:
     winner: Trial | None = None
 
     def run(self, options: Iterable[Candidate]) -> None:
+        """Solve each candidate that this round has not tried yet."""
         new = [option for option in dict.fromkeys(options) if option not in self.trials]
         data = self.solver.data
         # Small decompositions do not scale over threads, so they run side by side.
@@ -171,7 +180,11 @@ class _Round:
                 advance(1)
 
     def explore(self, options: Sequence[Candidate]) -> None:
-        """Search every kernel's scale coarsely, or the best finely if fewer rows showed signal."""
+        """Search the length scales.
+
+        If the round on fewer rows found signal, the best kernels are searched in fine steps.
+        Otherwise every kernel is searched in coarse ones.
+        """
         if all(trial.score > _NO_SIGNAL for trial in self.earlier.values()):
             # In few dimensions, structure can hide far below the data's size: look down to the
             # spacing of the rows.
@@ -180,25 +193,25 @@ class _Round:
             starts = [replace(c, length_scale=c.start or c.length_scale) for c in options]
             self._bracket(starts, octaves=2, steps_down=max(1, int(spacing / 2)))
             return
-        if len(options) > (refined := self.solver.data.resources.effort.refined_kernels):
+        if len(options) > _REFINED_KERNELS:
             self.run(options)
-            options = [trial.candidate for trial in self.leaders()[:refined]]
+            options = [trial.candidate for trial in self.leaders()[:_REFINED_KERNELS]]
         self._bracket(options, octaves=1, steps_down=1)
 
     def leaders(self) -> list[Tried]:
-        """Each kernel's best trial, best first."""
+        """Return each kernel's best trial, starting with the best of all."""
         best: dict[KernelFamily, Tried] = {}
         for trial in sorted(self.trials.values(), key=lambda trial: trial.score):
             best.setdefault(trial.candidate.family, trial)
         return list(best.values())
 
     def restart(self, best: Tried) -> Candidate:
-        """Where a search on more rows should begin: more rows favour shorter scales."""
+        """Return the start for a search on more rows: the shortest scale that nearly ties."""
         near = [t.candidate for t in self._same_kernel(best) if t.score <= (1 + _NEAR) * best.score]
         return min([self.interpolate(best), *near], key=lambda candidate: candidate.length_scale)
 
     def interpolate(self, best: Tried) -> Candidate:
-        """The lowest point of a parabola through the best scale and its neighbours."""
+        """Return the scale at the bottom of a parabola through a trial and its neighbours."""
         below, above = self._neighbours(best)
         if below is None or above is None or best.score <= 0:
             return best.candidate
@@ -222,6 +235,7 @@ class _Round:
             frontier = [wider for t in self.leaders() if (wider := self._past_edge(t, octaves))]
 
     def _past_edge(self, best: Tried, octaves: float) -> Candidate | None:
+        """Return the next scale outwards, if the best is at an edge and is still improving."""
         below, above = self._neighbours(best)
         inner = below or above
         if inner is None or (below and above) or best.score >= inner.score * (1 - _PLATEAU):
@@ -230,11 +244,12 @@ class _Round:
         return wider if wider.octaves_from_start <= _MAX_OCTAVES else None
 
     def _same_kernel(self, trial: Tried) -> list[Tried]:
-        """By rising scale."""
+        """Return the trials of this trial's kernel, in order of rising scale."""
         same = (t for t in self.trials.values() if t.candidate.family is trial.candidate.family)
         return sorted(same, key=lambda other: other.candidate.length_scale)
 
     def _neighbours(self, trial: Tried) -> tuple[Tried | None, Tried | None]:
+        """Return the trials at the next scale below and above, or None where there is none."""
         padded = [None, *self._same_kernel(trial), None]
         place = next(i for i, other in enumerate(padded) if other is trial)
         return padded[place - 1], padded[place + 1]

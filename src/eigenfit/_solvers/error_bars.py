@@ -1,4 +1,4 @@
-"""Error bars: a posterior's shape, at the size of the held-out errors."""
+"""Error bars: the posterior variance, rescaled to match the held-out errors."""
 
 from dataclasses import dataclass
 from typing import Protocol, cast
@@ -14,23 +14,25 @@ from eigenfit._solvers.held_out import Validation
 from eigenfit._solvers.posterior import Factorised, Posterior
 from eigenfit._types import Array
 
-_WIDEST = 1.25  # error bars in a gap, over the spread of the targets
+_WIDEST = 1.25  # the cap on an approximate error bar, over the spread of the targets
 _TINY = 1e-100
 
 
 class ErrorBars(Factorised):
-    """The variance of a new measurement, and how the fit's errors at several points go together.
+    """The variance of a new measurement, and the covariance of the fit's errors.
 
-    `latent`, `covariance` and `draws` are of the fit's error at scaled rows, before calibration.
+    `latent`, `covariance` and `draws` take scaled rows. They describe the error of the fitted
+    function, before calibration and without noise.
     """
 
     @property
     def size(self) -> int:
-        """The floats that it works with for each row."""
+        """The number of floats that it needs for each row that it is asked about."""
         raise NotImplementedError
 
     @property
     def factor_floats(self) -> int:
+        """The number of floats in the factor that `ready` computes and keeps."""
         return 0
 
     @property
@@ -39,7 +41,7 @@ class ErrorBars(Factorised):
 
     @property
     def noise_variance(self) -> Array | None:
-        """For each target: the part that is noise, at a row of average weight, if that is known."""
+        """Each target's noise variance at a row of average weight, or None if it is unknown."""
         raise NotImplementedError
 
     @property
@@ -50,17 +52,18 @@ class ErrorBars(Factorised):
         """Factorise now, and not in each of the threads that will need it."""
 
     def latent(self, X: Array) -> Array:
+        """Return the posterior variance at each row."""
         raise NotImplementedError
 
     def total(self, X: Array, latent: Array) -> Array:
-        """(rows, targets): calibrated, and with the noise."""
+        """Return the calibrated variance of a new measurement, as (rows, targets)."""
         raise NotImplementedError
 
     def covariance(self, X: Array) -> Array:
         raise NotImplementedError
 
     def draws(self, X: Array, count: int, rng: np.random.Generator, resources: Resources) -> Array:
-        """(rows, count)"""
+        """Return `count` joint draws of the fit's error, as (rows, count)."""
         raise NotImplementedError
 
     def __call__(self, X: Array) -> Array:
@@ -93,7 +96,7 @@ class Uncertain(Protocol):
 
 @dataclass(frozen=True)
 class Expected:
-    """The variances that error bars expect of a validation's residuals."""
+    """The variances that the error bars predict for a validation's held-out residuals."""
 
     inputs: Sample
     latent: Array  # (inputs, targets): of the fit that left the input out
@@ -112,13 +115,13 @@ class Expected:
 
 
 class ScaledPosterior(ErrorBars):
-    """s² (the posterior variance + the noise), where s² fits the held-out errors."""
+    """Error bars of s² × (posterior variance + noise), with s² fitted to held-out errors."""
 
     posterior: Uncertain
     noise: float  # the ridge of a new row of average weight
     scale: Array  # s², for each target
-    # s² is measured near the rows. An approximate posterior says little of a gap, so there the
-    # variance goes to this mean square of each target.
+    # Each target's mean square, given only for an approximate posterior. That says little far from
+    # the rows, so there the variance is raised towards this value.
     spread: Array | None = None
 
     @property
@@ -139,7 +142,7 @@ class ScaledPosterior(ErrorBars):
 
     @property
     def has_covariance(self) -> bool:
-        """Cells that are blended have no joint one."""
+        """Whether it has a joint covariance, which the local route's blended cells do not."""
         return isinstance(self.posterior, Posterior)
 
     def ready(self) -> None:
@@ -167,6 +170,8 @@ class ScaledPosterior(ErrorBars):
 
 @dataclass(frozen=True)
 class KernelBars(ScaledPosterior):
+    """The error bars of a kernel model, on any route."""
+
     posterior: Uncertain
     noise: float
     scale: Array
@@ -176,7 +181,10 @@ class KernelBars(ScaledPosterior):
     def of(
         cls, posterior: Uncertain, validation: Validation, alpha: float, *, is_exact: bool
     ) -> tuple["KernelBars", Expected]:
-        """s² makes the held-out errors, divided by their expected variances, average 1."""
+        """Return the error bars, and the variances that they predict for the held-out residuals.
+
+        s² is set so that the squared residuals, divided by those variances, average 1.
+        """
         known = np.asarray(validation.variances) > 0
         sample, residuals = validation.sample[known], validation.residuals[known]
         squares = residuals**2 + sample.scatter / sample.weights[:, None]
@@ -194,15 +202,19 @@ class KernelBars(ScaledPosterior):
 
 
 def variance_scale(squares: Array, expected: Array, copies: Array, noise: Array) -> Array:
-    """What is expected is the variance of a mean over copies. One copy is noisier."""
+    """Return s² for each target: the mean ratio of squared errors to expected variances.
+
+    `expected` is the variance of the mean of an input's copies. A single copy has more noise.
+    """
     variances = expected + (copies - 1) * noise
     return np.asarray(np.average(squares / variances[:, None], axis=0, weights=copies))
 
 
 def extrapolation_variance(X: Array, extent: Array) -> Array:
-    """A least variance: 0 within the rows' range, and the target's own at half a range beyond it.
+    """Return a floor on the variance, for rows outside the range of the training rows.
 
-    Validation never leaves that range, so it can favour a kernel that is far too sure outside it.
+    It is 0 inside, and reaches the target's own variance half a range outside. Validation never
+    leaves that range, so it can favour a kernel that is far too sure beyond it.
     """
     low, high = extent
     beyond = np.maximum(low - X, X - high) / np.where(high > low, high - low, np.inf)

@@ -22,11 +22,13 @@ from eigenfit._solvers.spectrum import Filter, Ridge, Spectrum, clipped
 from eigenfit._solvers.tuning import FilterChoice
 from eigenfit._types import Array
 
-_SAFE_RIDGE = 1e-9  # over the trace of K. Below it, a decomposition drops what rounding has spoilt
+_SAFE_RIDGE = 1e-9  # times the trace of K: with a smaller ridge, a Cholesky factor is unreliable
 
 
 @dataclass(frozen=True)
 class DualProblem:
+    """The weighted Gram matrix of a sample, in the coordinates of its eigenvectors U."""
+
     sample: Sample
     spectrum: Spectrum
     projected: Array  # Uᵀ √w y
@@ -73,7 +75,7 @@ class DualProblem:
         return HeldOut(sample, residuals / root)
 
     def solve(self, filter: Filter) -> tuple[Array, Array]:
-        """The coefficients and the intercept."""
+        """Return the coefficients and the intercept."""
         weights, n = self.sample.weights, self.spectrum.n
         scaled = self.spectrum.eigenvectors @ (self.spectrum.gain(filter)[:, None] * self.projected)
         coefficients = np.sqrt(weights)[:, None] * scaled
@@ -84,7 +86,7 @@ class DualProblem:
 
 
 def gram_eigenvalues(gram: Array, weights: Array, *, intercept: bool) -> Array:
-    """The eigenvalues of a `DualProblem`, at half the cost. This overwrites `gram`."""
+    """Return the eigenvalues of a `DualProblem` at half its cost, overwriting `gram`."""
     norm = weights @ np.diag(gram)
     if intercept:
         gram -= weights @ gram / weights.sum()
@@ -169,11 +171,8 @@ def _validation(sample: Sample, noise: Array, fit: Conditioned, groups: Array | 
     residuals, variances = fit.left_out
     if groups is not sample.groups:
         residuals, variances = leave_out_by_root(fit.root, fit.coefficients, groups, fit.lost)
-    leverage, sample = (
-        1 - noise / variances if groups is None else None,
-        replace(sample, groups=groups),
-    )
+    leverage = 1 - noise / variances if groups is None else None
+    sample = replace(sample, groups=groups)
     variances = 1 / (1 / variances + fit.lost**2)  # Error bars take the constant as known.
-    return Validation(
-        sample, residuals, sample.mean_square(residuals), leverage, variances=variances
-    )
+    mean_square = sample.mean_square(residuals)
+    return Validation(sample, residuals, mean_square, leverage, variances=variances)

@@ -20,7 +20,8 @@ from eigenfit._data.training_set import TrainingSet
 from eigenfit._messages import Remedy
 from eigenfit._types import Array
 
-_FEWEST_GROUPS = 5
+_FEWEST_GROUPS = 5  # that are scored, however large they are
+_GROUP_FLOPS = 1e11  # the work that may go into leaving out more rows than the sample has
 
 
 # From the targets and the predictions, both (rows, targets), to each row's loss.
@@ -51,7 +52,7 @@ class Validation:
     leverage: Array | None = None  # H_ii, where rows were left out one at a time
     is_exact: bool = True  # whether refitting would give the same residuals
     folds: int | None = None  # the number of refits, where each left out many rows or groups
-    variances: Array | None = None  # that the posterior expects of the residuals; 0 where unknown
+    variances: Array | None = None  # of the residuals, as the posterior predicts; 0 where unknown
     loss: Loss | None = None  # None is the squared error
 
     @classmethod
@@ -85,7 +86,7 @@ class Validation:
 
     @property
     def absolute_errors(self) -> Array:
-        """Each row's mean absolute residual, as a row of weight 1 would have it."""
+        """Each row's mean absolute residual, rescaled to that of a row of weight 1."""
         return np.asarray(np.sqrt(self.sample.weights) * np.abs(self.residuals).mean(axis=1))
 
     def with_residuals(self, residuals: Array) -> "Validation":
@@ -109,7 +110,7 @@ class HeldOut:
         return np.asarray(self.correction * self.sample.mean_square(self.residuals))
 
     def blended(self, other: "HeldOut", share: float) -> "HeldOut":
-        """For the predictor that gives `other` this share of the weight, on the same sample."""
+        """Return the validation of a blend of two fits, in which `other` has this share."""
 
         def blend(own: Any, theirs: Any) -> Any:
             return None if own is None else own + share * (theirs - own)
@@ -122,28 +123,29 @@ class HeldOut:
         )
 
     def of_filter(self, index: int, *, is_exact: bool) -> Validation:
+        """Return the validation of the filter at this index."""
         leverage = None if self.leverage is None else self.leverage[:, index].copy()
         residuals = self.residuals[:, index].copy()
         return Validation(self.sample, residuals, self.mean_square[index], leverage, is_exact)
 
 
 def scored_rows(data: TrainingSet, size: int) -> Sample:
-    """The rows that validate a fit on `size` functions: all, or as many as is quick.
+    """Return the rows that validate a fit on `size` functions: all, or as many as is quick.
 
-    Groups come whole, so there may be more of those rows than can be held as features at once.
+    Groups are taken whole, so their rows may be too many to hold as features at once.
     """
     effort = data.resources.effort
     within_memory = max(2, min(data.resources.memory // (FLOAT_BYTES * 6 * size), data.most_rows))
     if data.groups is not None:
-        quick = max(effort.exact_rows, int(effort.scored_group_flops / size**2))
+        quick = max(effort.exact_rows, int(_GROUP_FLOPS / size**2))
         return _whole_groups(data, data.groups, min(quick, effort.scored_rows, within_memory))
     is_few = data.distinct <= max(effort.exact_rows, 10 * size)
-    return data.sample[
-        : min(effort.exact_rows if is_few else effort.few_scored_rows, within_memory)
-    ]
+    wanted = effort.exact_rows if is_few else effort.few_scored_rows
+    return data.sample[: min(wanted, within_memory)]
 
 
 def _whole_groups(data: TrainingSet, groups: Array, most_rows: int) -> Sample:
+    """Return all the rows of some random groups, which have about `most_rows` in all."""
     if data.is_all_sampled and len(data.sample) <= most_rows:
         return data.sample
     sizes, codes = np.bincount(groups), np.arange(groups.max() + 1)
@@ -160,7 +162,7 @@ def _whole_groups(data: TrainingSet, groups: Array, most_rows: int) -> Sample:
 
 
 def group_members(groups: Array) -> Iterator[Array]:
-    """For each size of group, the (groups, size) array of their rows, to be solved as one batch."""
+    """Yield the rows of all the groups of one size as a (groups, size) array, for each size."""
     order = np.argsort(groups, kind="stable")
     _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
     for size in np.unique(sizes):
@@ -168,7 +170,7 @@ def group_members(groups: Array) -> Iterator[Array]:
 
 
 def leave_out(complement: Array, residuals: Array) -> Array:
-    """(I − H_gg)⁻¹ r_g for a batch of groups. `complement` is I − H_gg, and is overwritten."""
+    """Return (I − H_gg)⁻¹ r_g for a batch of groups, overwriting `complement`, or I − H_gg."""
     diagonal = np.einsum("gii->gi", complement)
     # A group that holds nearly all the weight leaves its block singular to working precision.
     diagonal += 4 * np.spacing(np.abs(diagonal).max(axis=1, keepdims=True))

@@ -1,4 +1,4 @@
-"""Regression on the side of a basis: its normal equations, decomposed once for any filter."""
+"""Regression on a basis, in primal form: the normal equations, decomposed once for any filter."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +18,8 @@ from eigenfit._types import Array
 
 @dataclass(frozen=True)
 class PrimalProblem:
+    """The normal equations of a basis φ, in the coordinates of their eigenvectors V."""
+
     spectrum: Spectrum
     projected: Array  # Vᵀ Σ w φ y
     squares: Array  # Σ w y²
@@ -29,7 +31,7 @@ class PrimalProblem:
     def of(
         cls, moments: Moments, *, intercept: bool, spectrum: Spectrum | None = None
     ) -> "PrimalProblem":
-        """Decompose `moments`, overwriting them, unless other targets have given the spectrum."""
+        """Decompose `moments`, overwriting them. A spectrum from other targets can be reused."""
         matrix, size = moments.matrix, moments.size
         n = float(matrix[size, size])
         means = matrix[size] / n * intercept
@@ -44,7 +46,7 @@ class PrimalProblem:
     def in_passes(
         cls, data: TrainingSet, size: int, sums_of: Callable[[slice], Moments], *, intercept: bool
     ) -> "PrimalProblem":
-        """One pass over the rows, or one for each block of targets if their sums would not fit."""
+        """Build the problem in one pass over the rows, or in several if the targets are many."""
         first, *others = spans(data.rows.n_targets, targets_within(data.resources, size))
         parts = [cls.of(sums_of(first), intercept=intercept)]
         spectrum = parts[0].spectrum
@@ -57,22 +59,22 @@ class PrimalProblem:
         )
 
     def coordinates(self, filter: Filter) -> Array:
-        """The coefficients, along the eigenvectors."""
+        """Return the coefficients, in the coordinates of the eigenvectors."""
         return np.asarray(self.spectrum.gain(filter)[:, None] * self.projected)
 
     def solve(self, filter: Filter) -> tuple[Array, Array]:
-        """The coefficients and the intercept."""
+        """Return the coefficients and the intercept."""
         coefficients = self.spectrum.eigenvectors @ self.coordinates(filter)
         return coefficients, self.mean_y - self.mean_features @ coefficients
 
     def residual_squares(self, filter: Filter) -> Array:
-        """The weighted sum of squared residuals over all rows, with no pass over them."""
+        """Return the weighted sum of squared residuals of all the rows, with no pass over them."""
         coordinates = self.coordinates(filter)
         fitted = self.spectrum.eigenvalues[:, None] * coordinates
         return np.asarray(self.squares - (coordinates * (2 * self.projected - fitted)).sum(axis=0))
 
     def scorer(self, data: TrainingSet, features: Callable[[Array], Array]) -> Scorer:
-        """`features` gives the (size, rows) values of the basis whose moments these are."""
+        """Return the scorer of filters. `features` gives the basis's values, as (size, rows)."""
 
         def rotated(X: Array) -> Array:
             values = features(X)
@@ -88,6 +90,8 @@ class PrimalProblem:
 
 @dataclass(frozen=True)
 class _LeaveOneOut:
+    """Scores filters by leave-one-out, on the rows of a sample."""
+
     problem: PrimalProblem
     spectrum: Spectrum
     sample: Sample
@@ -109,7 +113,10 @@ class _LeaveOneOut:
         return HeldOut(sample, residuals, leverage, correction)
 
     def _correction(self, filters: Sequence[Filter], coordinates: Array, training: Array) -> Array:
-        """The training error of all rows over the sample's, which removes most sampling error."""
+        """Return the ratio of the training error on all the rows to that on the sample.
+
+        Multiplying the sample's held-out error by it removes most of the sampling error.
+        """
         problem, spectrum = self.problem, self.spectrum
         everywhere = np.array([problem.residual_squares(filter) for filter in filters])
         sampled = spectrum.n * self.sample.mean_square(training)
@@ -120,10 +127,12 @@ class _LeaveOneOut:
 
 
 class _LeaveGroupsOut:
-    """H = Z diag(gain) Zᵀ, where Z is √w times the rotated features and the constant.
+    """Scores filters by leaving out each group.
 
-    A group with fewer rows than Z has columns is solved on the side of its rows. A larger one is
-    solved on the side of the columns, from ZᵀZ and Zᵀy, and only some of its rows are scored.
+    The hat matrix is H = Z diag(gain) Zᵀ, where Z is √w times the rotated features and the
+    constant. A group with fewer rows than Z has columns needs a solve of the size of its rows. A
+    larger one needs a solve of the size of the columns, from ZᵀZ and Zᵀy, and only some of its rows
+    are scored.
     """
 
     def __init__(
@@ -154,9 +163,8 @@ class _LeaveGroupsOut:
         self.large: list[tuple[Array, Array, Array, Array]] = []
         for batch in group_members(np.asarray(sample.groups)):
             if batch.shape[1] <= size:
-                self.small.append(
-                    (batch, design(batch.ravel()).reshape(*batch.shape, -1), y[batch])
-                )
+                designs = design(batch.ravel()).reshape(*batch.shape, -1)
+                self.small.append((batch, designs, y[batch]))
                 continue
             for rows in batch:
                 scored = rows[: max(size, int(share * len(rows)))]
@@ -185,7 +193,7 @@ class _LeaveGroupsOut:
             gram = sums[:, :size]
             complement = one * np.eye(size) - root_gain * gram * root_gain[:, None]
             # The coefficients of the fit without the group, by the same identity.
-            pull = root_gain[:, None] * (one * sums[:, size:] - gram @ coordinates)
-            change = root_gain[:, None] * leave_out(complement[None], pull[None])[0]
+            right_side = root_gain[:, None] * (one * sums[:, size:] - gram @ coordinates)
+            change = root_gain[:, None] * leave_out(complement[None], right_side[None])[0]
             residuals[rows] = y - Z @ (coordinates - change) / one
         return np.asarray(residuals[self.scored] / self.root[self.scored])

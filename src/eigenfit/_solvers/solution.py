@@ -17,19 +17,19 @@ from eigenfit._types import Array
 
 
 class Function(Protocol):
-    """A prediction, in the model's units."""
+    """A fitted function, in the model's scaled units."""
 
     @property
     def size(self) -> int:
-        """The floats that it works with for each row."""
+        """The number of floats that it needs for each row that it predicts."""
 
     def __call__(self, X: Array) -> Array:
-        """From scaled rows to (rows, targets)."""
+        """Return its values at scaled rows, as (rows, targets)."""
 
 
 @dataclass(frozen=True)
 class Expansion:
-    """f(x) = intercept + Σ_j coefficients[j] φ_j(x), for each target."""
+    """A weighted sum of basis functions: f(x) = intercept + Σ_j coefficients[j] φ_j(x)."""
 
     basis: Basis
     coefficients: Array
@@ -78,11 +78,13 @@ class Tilted:
 
 @dataclass(frozen=True)
 class Solution:
+    """A fitted function, with its held-out residuals and the filter that gave it."""
+
     function: Function
     validation: Validation
     filter: Filter
     spectrum: Spectrum | None = None  # without its eigenvectors
-    every_row: Validation | None = None  # a rougher validation of all the rows, if it came free
+    every_row: Validation | None = None  # a rougher validation of all the rows, if one cost nothing
     # Validates the fit again from its factor, given a group for each row of the sample, or None.
     leave_out: Callable[[Array | None], Validation] | None = None
 
@@ -108,24 +110,24 @@ class Solver(Protocol):
         """The order of the matrix that it factorises."""
 
     def shrunk(self, size: int) -> "Solver":
-        """A cheaper solver of the same kind, on fewer rows, for screening kernels."""
+        """Return a cheaper solver of the same kind, on fewer rows, for screening kernels."""
 
     def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
-        """`pilot` is the same kernel's best filter on fewer rows, if there is one."""
+        """Fit and validate. `pilot` is this kernel's best filter on fewer rows, if known."""
 
     def fixed(self, filter: Filter, data: TrainingSet) -> "Solver":
-        """The same solver at one filter, for the same rows with other weights or groups."""
+        """Return the solver with its filter fixed, and the rows' weights or groups replaced."""
 
 
 class Route(Solver, Protocol):
-    """A solver that also has a posterior, and takes a noise that was learned with the kernel."""
+    """A solver that also gives error bars: the exact, the landmark or the local one."""
 
     @property
     def name(self) -> str: ...
 
     @property
     def takes_noise(self) -> bool:
-        """Whether the ridge is set by that noise, and not tuned."""
+        """Whether its ridge is the noise that was learned with the kernel, and is not tuned."""
 
     def fixed(self, filter: Filter, data: TrainingSet) -> "Route": ...
 

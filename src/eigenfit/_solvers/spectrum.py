@@ -21,7 +21,7 @@ LEARNING_RATE = 0.9  # stable for any kernel whose diagonal is at most 1
 
 @dataclass(frozen=True)
 class Ridge:
-    """g = e / (e + α)"""
+    """The filter of ridge regression: g = e / (e + α)."""
 
     alpha: float
 
@@ -38,7 +38,7 @@ class Ridge:
 
 @dataclass(frozen=True)
 class GradientDescent:
-    """g = 1 − (1 − ηe/n)^t"""
+    """The filter of t steps of gradient descent: g = 1 − (1 − ηe/n)^t."""
 
     n_steps: int
     learning_rate: float = LEARNING_RATE
@@ -61,7 +61,10 @@ class GradientDescent:
 
 @dataclass(frozen=True)
 class CutOff:
-    """g = 1 on the top eigenvalues and 0 on the rest: GDP at infinite width, converged."""
+    """The filter that is 1 on the top eigenvalues and 0 on the rest.
+
+    Gradient Descent with Projection converges to it at infinite width.
+    """
 
     rank: int
 
@@ -89,6 +92,8 @@ WORKSPACE = 5  # decomposing a matrix takes this many of its size
 
 @dataclass(frozen=True)
 class Spectrum:
+    """The eigenvalues and eigenvectors of a Gram matrix K."""
+
     eigenvalues: Array  # of K, never of K/n; descending, and none negative
     eigenvectors: Array  # one to a column
     n: float  # the rows' total weight
@@ -109,7 +114,7 @@ class Spectrum:
 
     @property
     def rounding(self) -> float:
-        """The least ridge that means anything: below it, a score measures rounding noise."""
+        """The smallest usable ridge. Below it, a score measures only rounding error."""
         return LEAST_RIDGE * self.norm
 
     @property
@@ -129,14 +134,14 @@ class Spectrum:
         return replace(self, eigenvectors=np.empty((0, len(self.eigenvalues))))
 
     def gain(self, filter: Filter) -> Array:
-        """g(e)/e."""
+        """Return g(e)/e for each eigenvalue."""
         gain = filter.gain(self.eigenvalues, self.n)
         if self._would_amplify_noise(filter):
             gain[self.rank :] = 0
         return gain
 
     def complement(self, filter: Filter) -> Array:
-        """1 − g(e). It is never zero, so that leave-one-out has a limit at interpolation."""
+        """Return 1 − g(e), kept above zero so that leave-one-out is defined at interpolation."""
         least = Ridge(self.rounding).complement(self.eigenvalues, self.n)
         complement = np.maximum(filter.complement(self.eigenvalues, self.n), least)
         if self._would_amplify_noise(filter):
@@ -144,16 +149,19 @@ class Spectrum:
         return complement
 
     def rounding_gain(self, filter: Filter) -> float:
-        """About how far rounding error moves a fit, as a share of its residuals."""
+        """Return about how far rounding error moves a fit, as a share of its residuals."""
         return self.rounding * float(self.gain(filter).max(initial=0))
 
     def _would_amplify_noise(self, filter: Filter) -> bool:
-        """Such a filter stops at the numerical rank, as a pseudo-inverse does."""
+        """Return whether the filter passes eigenvalues as small as the rounding error.
+
+        Such a filter is cut off at the numerical rank, as a pseudo-inverse is.
+        """
         return bool(filter.complement(np.array([self.rounding]), self.n)[0] < 0.25)
 
 
 def clipped(eigenvalues: Array, norm: float) -> Array:
-    """Set to zero what rounding made negative, and refuse anything worse."""
+    """Return the eigenvalues with negative rounding errors set to zero. Worse is an error."""
     if eigenvalues.min(initial=0) < -NEGATIVE_EIGENVALUE * norm:
         raise ValueError(
             f"An eigenvalue is materially negative ({eigenvalues.min():.3g}, where the largest "
@@ -164,27 +172,31 @@ def clipped(eigenvalues: Array, norm: float) -> Array:
 
 
 def resolved(eigenvalues: Array, norm: float) -> Array:
-    """The eigenvalues, with those that rounding cannot tell from zero set to zero."""
+    """Return the eigenvalues, with those that rounding cannot tell from zero set to zero."""
     tolerance = least_eigenvalue(len(eigenvalues), norm)
     return np.where(eigenvalues > tolerance, eigenvalues, 0.0)
 
 
 _PRIMAL_WORKSPACE = WORKSPACE + 2  # the sums, and a factor or a second thread's share
-_FEWEST_TARGETS = 100
+_FEWEST_TARGETS = 100  # in one pass over the rows, however little memory there is
 
 
 def exact_rows_within(resources: Resources) -> int:
-    """The most rows that an exact solve takes unasked."""
+    """Return the most rows that are solved exactly, unless the user asks for more."""
     within_memory = math.isqrt(resources.memory // (FLOAT_BYTES * WORKSPACE))
     return max(2, min(resources.effort.exact_rows, within_memory))
 
 
 def basis_size_within(resources: Resources) -> int:
+    """Return the most basis functions whose normal equations fit in memory."""
     return math.isqrt(resources.memory // (FLOAT_BYTES * _PRIMAL_WORKSPACE))
 
 
 def targets_within(resources: Resources, size: int) -> int:
-    """How many targets may be summed with a basis, in a square matrix that is held twice over."""
+    """Return how many targets one pass can sum beside a basis of this size.
+
+    Their sums share one square matrix with those of the basis, which is held more than once.
+    """
     spare = max(resources.memory // FLOAT_BYTES - 2 * size**2, 0)  # less a factor and eigenvectors
     return max(math.isqrt(spare // 3) - size, _FEWEST_TARGETS)
 

@@ -4,15 +4,22 @@ import numpy as np
 
 from eigenfit._data.training_set import TrainingSet
 
-_ROWS, _FEWEST_ROWS = 1000, 50
-_UNEXPLAINED = 0.01  # of the variance of the target's ranks
+_ROWS = 1000  # that are examined
+_FEWEST_ROWS = 50  # with fewer, an input may predict well by chance
+_MOST_TARGETS = 50  # with more, the check is skipped
+_UNEXPLAINED = 0.01  # the most that such an input leaves of the variance of the target's ranks
 
 
 def giveaways(data: TrainingSet) -> list[str]:
-    """Return their names. With the rows sorted by such an input, neighbours have like targets."""
+    """Return the names of the inputs that alone predict the target almost perfectly.
+
+    When the rows are sorted by such an input, neighbours have nearly the same rank in the target.
+    """
     sample, scaling = data.sample[:_ROWS], data.scaling
     inputs = data.feature_index[scaling.columns]
-    if len(sample) < _FEWEST_ROWS or len(np.unique(inputs)) < 2 or sample.y.shape[1] > _FEWEST_ROWS:
+    if len(sample) < _FEWEST_ROWS or len(np.unique(inputs)) < 2:
+        return []
+    if sample.y.shape[1] > _MOST_TARGETS:
         return []
     ranks = np.transpose([np.searchsorted(np.sort(y), y) for y in sample.y.T]).astype(float)
     ranks /= np.where(ranks.any(axis=0), ranks.std(axis=0), 1)

@@ -15,10 +15,12 @@ import scipy.special
 
 from eigenfit._types import Array
 
-SIZE_ROWS, _QUANTILE_ROWS, _MOST_WINDOWS = 80, 500, 25
+SIZE_ROWS = 80  # the fewest rows in a window that measures the size of the errors
+_QUANTILE_ROWS = 500  # the fewest in a window that measures their quantiles
+_MOST_WINDOWS = 25
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, whatever the order of the rows
 _TAIL_FREEDOM = 4  # of the Student's t that extends quantiles past the most extreme residual
-_VALIDATED = 0.95  # the quantile of the held-out standard deviations up to which validation vouches
+_VALIDATED = 0.95  # the quantile of the held-out standard deviations that `validated` holds
 _TINY = 1e-150
 
 
@@ -43,7 +45,11 @@ class Calibration:
         origin: float | None = None,
         has_noise_model: bool = True,
     ) -> "Calibration":
-        """Without a noise model, short windows find how the errors' size follows the prediction."""
+        """Return the calibration of these levels, from held-out predictions and error bars.
+
+        Without a noise model, shorter windows find how the size of the errors follows the
+        prediction.
+        """
         centres, stds = _in_logs(held_out, stds, origin)
         errors = (truth if origin is None else np.log(np.maximum(truth - origin, _TINY))) - centres
         predicted = dithered(held_out if origin is None else np.log(held_out - origin), errors)
@@ -83,7 +89,7 @@ def tails(levels: Array) -> tuple[Array, Array]:
 
 
 def _in_logs(mean: Array, std: Array, origin: float | None) -> tuple[Array, Array]:
-    """For a log target, the mean and the deviation of the log of a lognormal."""
+    """Return the mean and standard deviation of a log target's log. Others pass unchanged."""
     if origin is None:
         return mean, std
     variance = np.log1p((std / (mean - origin)) ** 2)
@@ -91,9 +97,10 @@ def _in_logs(mean: Array, std: Array, origin: float | None) -> tuple[Array, Arra
 
 
 def dithered(held_out: Array, residuals: Array) -> Array:
-    """Among like rows, a held-out prediction falls as the row's own residual rises.
+    """Return held-out predictions with a little jitter, so that rows can be sorted by them.
 
-    Without a dither, sorting them by prediction would sort them by residual.
+    Among similar rows, a held-out prediction falls as the row's own residual rises. Without the
+    jitter, sorting by prediction would sort them by residual.
     """
     dither = np.arange(len(residuals)) * _GOLDEN % 1 - 0.5
     return np.asarray(held_out + dither * np.median(np.abs(residuals)))
@@ -106,20 +113,25 @@ def running_sizes(predicted: Array, residuals: Array, rows: int) -> tuple[Array,
 
 
 def at_knots(knots: Array, x: Array, values: Array, statistic: Callable[[Array], float]) -> Array:
+    """Return a running statistic of the values, which are in order of x, at each knot."""
     return np.asarray(np.interp(knots, *_running(x, values, _QUANTILE_ROWS, statistic)))
 
 
 def _running(
     x: Array, values: Array, fewest: int, statistic: Callable[[Array], float]
 ) -> tuple[Array, Array]:
-    """The middle x and the statistic of windows that overlap by half."""
+    """Return the middle x and the statistic of each window. The windows overlap by half."""
     size = min(max(fewest, 2 * len(x) // _MOST_WINDOWS), len(x))
     starts = np.linspace(0, len(x) - size, 2 * len(x) // size - 1).astype(int)
     return x[starts + size // 2], np.array([statistic(values[i : i + size]) for i in starts])
 
 
 def quantile(values: Array, level: float) -> float:
-    """A new value falls below the k-th smallest of m with the chance k / (m + 1)."""
+    """Return the value that a new draw stays below with the chance `level`.
+
+    A new draw falls below the k-th smallest of m with the chance k / (m + 1). Past the largest, the
+    tail is extended as Student's t.
+    """
     reach = len(values) / (len(values) + 1)
     if level <= reach:
         return float(np.quantile(values, level, method="weibull"))

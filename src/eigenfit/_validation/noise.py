@@ -2,7 +2,7 @@
 
 The size is a product of a few factors. Each is smooth in one input, in the prediction, or in the
 site: at each of some centres it is the mean size of the residuals nearby, shrunk towards 1. Factors
-are added one at a time, while the best one foretells the residuals that it has not seen.
+are added one at a time, as long as the best one improves the held-out fit of the sizes.
 """
 
 import math
@@ -20,19 +20,21 @@ from eigenfit._types import Array
 from eigenfit._validation.intervals import dithered
 
 _POWER = 4  # A size is √|residual|, since a few rows would decide a mean square.
-_MOST_TARGETS = 16
-_MOST_FACTORS = 6
-_SHORTLIST = 16  # inputs
-_EVIDENCE = 2.0  # in log likelihood, beyond what the best of many candidates gains by chance
-_PRIOR_ROWS = (3, 12, 48)  # the weight of the prior size, 1, at each centre
-_REGION_ROWS = (6, 24, 96)
-_NEAREST = 8
-_USUAL = 0.9  # a quantile
-_LIFTS = np.linspace(0, 1.5, 7)  # over the lognormal's
+_MOST_TARGETS = 16  # with more, each target keeps one size for all its rows
+_MOST_FACTORS = 6  # for each target
+_SHORTLIST = 16  # the inputs that are tried as factors
+_EVIDENCE = 2.0  # the log likelihood that a factor must gain, beyond the best gain by chance
+_PRIOR_ROWS = (3, 12, 48)  # the weights to try for the prior size of 1 at a centre, in rows
+_REGION_ROWS = (6, 24, 96)  # the rows to try for each centre of a map
+_NEAREST = 8  # the centres between which a site is interpolated
+_USUAL = 0.9  # the quantile of the held-out variances that `NoiseModel.usual` holds
+_LIFTS = np.linspace(0, 1.5, 7)  # the lifts to try, as multiples of a lognormal's σ²/2
 
 
 @dataclass(frozen=True)
 class Factor:
+    """One factor of the size of a target's errors, interpolated between values at centres."""
+
     target: int
     columns: Array  # of a scaled row, followed by its predictions
     centres: Array
@@ -41,11 +43,11 @@ class Factor:
 
 @dataclass(frozen=True)
 class NoiseModel:
-    """For each target, the factor on its error bars' variance. On average it is 1."""
+    """Gives each row and target a factor on the variance of its error bar, which averages 1."""
 
     factors: tuple[Factor, ...]
-    level: Array
-    lift: Array  # for a log target: the mean of a noisy row lies this × the factor above its log's
+    level: Array  # for each target, the constant that makes that average 1
+    lift: Array  # times the factor, it is added to a predicted log, since noise raises the mean
     usual: Array  # a high variance among the held-out rows, before the factor
 
     def __call__(self, X: Array, predictions: Array) -> Array:
@@ -56,11 +58,15 @@ class NoiseModel:
         return np.asarray(self.level * sizes**_POWER)
 
     def restored(self, factors: Array, variance: Array) -> Array:
-        """What a gap adds to the usual variance is not narrowed: its calm is known only nearby."""
+        """Return the variance to add back, where a factor below 1 has narrowed a gap's error bar.
+
+        Small errors were seen only near the rows, so variance above the usual level is not
+        narrowed.
+        """
         return np.asarray(np.maximum(1 - factors, 0) * np.maximum(variance - self.usual, 0))
 
     def lifted(self, validation: Validation, factors: Array, slope: Array) -> "NoiseModel":
-        """With the lift that gives exp(slope · y) the least Poisson deviance, as smearing does."""
+        """Return the model with the lift that gives exp(slope · y) the least Poisson deviance."""
         weights, logs = validation.sample.weights, slope * validation.sample.y
         errors, truth = slope * validation.residuals, weights[:, None] * np.exp(logs)
         half = np.average(errors**2, axis=0, weights=weights) / 2 / factors.mean(axis=0)
@@ -76,7 +82,10 @@ class NoiseModel:
 def learn_noise(
     validation: Validation, variances: Array, units: Array, site_columns: int
 ) -> tuple[NoiseModel, Array]:
-    """The model, and its value at each row without that row's unit: its group, or its copies."""
+    """Return the noise model, and its held-out factor at each row.
+
+    `units` labels the rows that are left out together, such as a group or a record's copies.
+    """
     rows, residuals = validation.sample, validation.residuals
     predictions, targets = rows.y - residuals, residuals.shape[1]
     points = np.column_stack([rows.X, *map(dithered, predictions.T, residuals.T)])
@@ -87,7 +96,7 @@ def learn_noise(
         views = [[column] for column in (*_shortlist(rows.X, sizes), d + target)]
         views += [[*range(site_columns)]] * (site_columns > 1)
         partitions = list(_partitions(points, views, units))
-        for columns, centres, values, found in _greedy(partitions, sizes, wanted):
+        for columns, centres, values, found in _greedy_factors(partitions, sizes, wanted):
             factors.append(Factor(target, columns, centres, values))
             held_out[:, target] *= found**_POWER
     level = (rows.weights @ variances) / (rows.weights @ (variances * held_out))
@@ -96,7 +105,7 @@ def learn_noise(
 
 
 class _Partition(NamedTuple):
-    """Each row's weights on its nearest centres."""
+    """A candidate factor: its centres, and each row's weights on the nearest of them."""
 
     columns: Array
     centres: Array
@@ -105,58 +114,57 @@ class _Partition(NamedTuple):
     pairs: Array | None  # equal for the entries of one unit and one centre, if units have several
 
     def smoothed(self, sizes: Array) -> tuple[float, Array, Array]:
-        """With the best prior: the gamma loss, each row's held-out size, and each centre's."""
+        """Return the gamma loss, each row's held-out size and each centre's, at the best prior."""
 
         def sums(values: Array) -> tuple[Array, Array]:
             totals = np.bincount(self.nearest.ravel(), values.ravel(), len(self.centres))
-            own = (
-                values
-                if self.pairs is None
-                else np.bincount(self.pairs, values.ravel())[self.pairs]
-            )
+            own = values
+            if self.pairs is not None:
+                own = np.bincount(self.pairs, values.ravel())[self.pairs]
             return totals, totals[self.nearest] - own.reshape(values.shape)
 
         counts, other_counts = sums(self.weights)
         totals, other_totals = sums(self.weights * sizes[:, None])
         fits = []
         for prior in _PRIOR_ROWS:
-            found = np.einsum(
-                "ij,ij->i", self.weights, (other_totals + prior) / (other_counts + prior)
-            )
-            fits.append(
-                (
-                    float(np.mean(np.log(found) + sizes / found)),
-                    found,
-                    (totals + prior) / (counts + prior),
-                )
-            )
+            at_centres = (other_totals + prior) / (other_counts + prior)
+            found = np.einsum("ij,ij->i", self.weights, at_centres)
+            loss = float(np.mean(np.log(found) + sizes / found))
+            fits.append((loss, found, (totals + prior) / (counts + prior)))
         return min(fits, key=lambda fit: fit[0])
 
 
 def _shortlist(X: Array, sizes: Array) -> Array:
-    """The columns on which a parabola explains most of the sizes."""
+    """Return the columns in which a parabola explains the sizes best."""
     centred = X - X.mean(axis=0)
     squares = centred**2 - (centred**2).mean(axis=0)
     explained = sum((sizes @ B) ** 2 / ((B**2).sum(axis=0) + 1e-100) for B in (centred, squares))
     return np.argsort(explained)[-_SHORTLIST:]
 
 
-def _greedy(
+def _greedy_factors(
     partitions: list[_Partition], sizes: Array, wanted: float
 ) -> Iterator[tuple[Array, Array, Array, Array]]:
-    """Factors that each gain this much log likelihood for a row, with their held-out values."""
+    """Yield the best factor in turn, while it gains `wanted` in log likelihood for each row.
+
+    Each comes as its columns, its centres, its values there, and its held-out value at each row.
+    """
     for _ in range(_MOST_FACTORS if partitions and sizes.any() else 0):
         sizes = sizes / sizes.mean()
         fits = ((each, *each.smoothed(sizes)) for each in partitions)
         best, loss, found, values = min(fits, key=lambda fit: fit[1])
-        if 1 - loss <= wanted * sizes.var():  # A constant loses 1, and this is the dispersion.
+        if 1 - loss <= wanted * sizes.var():  # A constant size has a loss of 1.
             return
         yield best.columns, best.centres, values, found
         sizes = sizes / found
 
 
 def _partitions(points: Array, views: list[list[int]], units: Array) -> Iterator[_Partition]:
-    """The rows are in random order, so the first are spread as all are."""
+    """Yield the candidate factors for each set of columns in `views`.
+
+    The centres of one column are its quantiles. Those of a map are its first rows, which are a
+    random sample.
+    """
     n, are_single = len(points), len(np.unique(units)) == len(units)
     for columns in views:
         seen = points[:, columns]
@@ -174,7 +182,7 @@ def _partitions(points: Array, views: list[list[int]], units: Array) -> Iterator
 
 
 def _interpolation(points: Array, centres: Array) -> tuple[Array, Array]:
-    """Each point's nearest centres and their weights: linear along a line, and else Shepard's."""
+    """Return each point's nearest centres and their weights: linear in 1-D, else Shepard's."""
     if centres.shape[1] == 1:
         place = np.interp(points[:, 0], centres[:, 0], np.arange(len(centres)))
         below = np.minimum(place.astype(int), len(centres) - 2)

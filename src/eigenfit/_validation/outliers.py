@@ -10,27 +10,28 @@ from eigenfit._solvers.held_out import Validation
 from eigenfit._solvers.solution import Solution
 from eigenfit._types import Array
 
-_LEAST_SCALE = 1e-6  # of the target's spread
-_MOST_PRECISION = 100
-_NORMAL_MAD = 0.6745
+_LEAST_SCALE = 1e-6  # the floor of a robust standard deviation, over the target's spread
+_MOST_PRECISION = 100  # the cap on a row's precision, over the median row's
+_NORMAL_MAD = 0.6745  # the median absolute value of a standard normal variable
 
-_GROSS = 12.0
-_GROSS_SIZE = 0.1  # of the target's spread
+_GROSS = 12.0  # robust standard deviations, from which a residual is a gross outlier
+_GROSS_SIZE = 0.1  # it must also pass this share of the target's spread
 _SHIFT = 0.05  # of the mean, added to targets before their log
-_GROSS_SHARE = 0.25  # of all the squared error
-_MUCH_LARGER = 1.5
-_PILED, _FEWEST_ROWS = 0.1, 8  # the share of rows at one value from which they are no outliers
-_NAMED_ROWS = 5
-_LEVELS, _ROWS_PER_LEVEL = 10, 100
+_GROSS_SHARE = 0.25  # the share of the squared error that outliers must hold to get a warning
+_MUCH_LARGER = 1.5  # all the rows' error over the sample's, from which every row is searched
+_PILED = 0.1  # the share of the rows at one exact value, from which they are a pile and no outliers
+_FEWEST_ROWS = 8  # that make a pile, or give a robust standard deviation
+_NAMED_ROWS = 5  # in the warning
+_LEVELS, _ROWS_PER_LEVEL = 10, 100  # the most bins of the prediction, and the fewest rows in one
 
 
 def every_residual(
     data: TrainingSet, solution: Solution, offset: Array | float = 0, piled: float = _PILED
 ) -> tuple[Array, Array, Array, Array]:
-    """Each row's position, prediction and weighted residual, and whether it is in a pile.
+    """Return each row's position, prediction and weighted residual, and whether it is in a pile.
 
-    They are held out wherever that is known. If there is no room for every target of every row, a
-    row stands by its worst target.
+    Predictions are held out for the rows that were validated. If memory cannot hold every target of
+    every row, only each row's worst residual is returned.
     """
     function, validation = solution.function, solution.every_row or solution.validation
     has_room = data.resources.fits(8 * data.count * data.rows.n_targets)
@@ -65,7 +66,7 @@ def every_residual(
 
 
 def piles(data: TrainingSet, share: float) -> Array:
-    """The targets that more than this share of the rows have exactly, such as zero."""
+    """Return the values of the target, such as zero, that more than this share of rows have."""
     sample = data.sample
     values, which = np.unique(sample.y.round(12), axis=0, return_inverse=True)
     counts = np.bincount(which.ravel(), sample.copies * ~sample.scatter.any(axis=1))
@@ -77,7 +78,7 @@ def _is_among(y: Array, values: Array) -> Array:
 
 
 def _weighted(residuals: Array, precision: Array) -> Array:
-    """Residuals as a row of the usual precision would have them, within reason."""
+    """Return the residuals rescaled to those of a row of median precision."""
     ratio = precision / max(float(np.median(precision)), 1e-300)
     return np.asarray(residuals * np.sqrt(ratio.clip(0, _MOST_PRECISION))[:, None])
 
@@ -90,7 +91,10 @@ def warn_of_outliers(
     *,
     is_log: bool,
 ) -> None:
-    """`sizes` are those that the noise model expects of the residuals, over the usual one."""
+    """Warn if a few gross outliers hold much of the held-out error.
+
+    `sizes` holds the size that the noise model expects of each residual, over the usual size.
+    """
     sample = validation.sample
     positions, predictions = sample.positions, sample.y - validation.residuals
     # Studentised, since a row far from the others is hard to predict without being wrong.
@@ -127,7 +131,7 @@ def warn_of_outliers(
 
 
 def _among_like_rows(predictions: Array, residuals: Array, is_piled: Array) -> Array:
-    """Standardised among rows of similar prediction, since noise often grows with the target."""
+    """Return the residuals standardised in bins of the prediction, as noise may grow with it."""
     z = np.empty(len(residuals))
     levels = min(max(len(z) // _ROWS_PER_LEVEL, 1), _LEVELS)
     for rows in np.array_split(np.argsort(predictions), levels):
@@ -136,9 +140,9 @@ def _among_like_rows(predictions: Array, residuals: Array, is_piled: Array) -> A
 
 
 def standardised(residuals: Array, is_piled: Array) -> Array:
-    """Each row's largest residual, over its target's robust standard deviation.
+    """Return each row's largest residual, over its target's robust standard deviation.
 
-    Rows that share one value exactly say nothing of how the others scatter.
+    Rows in a pile are left out of that deviation, since they say nothing of how the others scatter.
     """
     others = residuals[~is_piled] if np.count_nonzero(~is_piled) >= _FEWEST_ROWS else residuals
     return np.asarray((np.abs(residuals) / _robust_scale(others)).max(axis=1))

@@ -20,7 +20,7 @@ from eigenfit._solvers.held_out import Validation
 from eigenfit._solvers.posterior import Factorised
 from eigenfit._types import Array
 
-_SIGNIFICANCE = 0.01
+_SIGNIFICANCE = 0.01  # of the F-test for a nugget
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,10 @@ class KnownInputs(Factorised):
     X: Array
     means: Array  # (inputs, targets)
     variances: Array  # of a new measurement
-    noise: Array | None = None  # each target's part of that, which formats 1 and 2 do not hold
+    noise: Array | None = None  # the noise in that variance, which formats 1 and 2 do not hold
 
     def find(self, X: Array) -> tuple[Array, Array]:
-        """Which rows of X are at a known input, and at which."""
+        """Return the rows of X that lie at a known input, and the index of that input."""
         tree, span = self._index
         distances, nearest = tree.query(X / span, p=np.inf, distance_upper_bound=SAME_INPUT)
         rows = np.flatnonzero(np.isfinite(distances))
@@ -74,7 +74,10 @@ def by_row(
 
 
 def members(data: TrainingSet, inputs: Sample) -> tuple[Sample, Array]:
-    """The rows at these inputs, or a random share if they are many, and the input of each."""
+    """Return the unmerged rows at these inputs, and the index of each one's input.
+
+    If they are very many, a random share of them is returned.
+    """
     identities = inputs.keys[:, 1]
     most = min(data.resources.effort.scored_rows, data.most_rows)
     stride = np.uint64(-(-inputs.copies.sum() // most))
@@ -88,6 +91,8 @@ def members(data: TrainingSet, inputs: Sample) -> tuple[Sample, Array]:
 
 
 class _Repeats:
+    """The statistics of repeated inputs. A miss is the held-out residual of an input's mean."""
+
     def __init__(self, inputs: Sample, rows: Sample, index: Array, validation: Validation) -> None:
         self.inputs, self.rows, self.index = inputs, rows, index
         self.misses, self.weights = validation.residuals, inputs.weights[:, None]
@@ -103,7 +108,7 @@ class _Repeats:
         self.noise = inputs.scatter[self.is_replicated].sum(axis=0) / max(self.freedom, 1)
 
     def nugget(self) -> Array:
-        """v for each target, or 0 where an F-test finds that noise explains the misses."""
+        """Return the nugget v of each target, or 0 if an F-test puts the misses down to noise."""
         squares, weights = self.misses[self.is_repeated] ** 2, self.weights[self.is_repeated]
         if not len(squares):
             return np.zeros(1)
@@ -115,13 +120,13 @@ class _Repeats:
         return np.where(p < _SIGNIFICANCE, np.maximum(excess, 0), 0.0)
 
     def _share(self, nugget: Array, weights: Array, inputs: Array) -> Array:
-        """How much of its miss the fit keeps at each of these inputs, were this its weight."""
+        """Return the share of its miss that each input's prediction takes up, at these weights."""
         odds = (self.leverage / (1 - self.leverage) / self.weights)[inputs] * weights
         kept = nugget * weights / np.maximum(nugget * weights + self.noise, 1e-300)
         return np.asarray(np.maximum(odds / (1 + odds), kept))
 
     def held_out(self, nugget: Array) -> Array:
-        """Each row's prediction, from the other rows at its input as well as from the rest."""
+        """Return each row's prediction from all the others, including those at its own input."""
         index, own = self.index, self.multiplicity * self.rows.weights[:, None]
         smooth, total = (self.inputs.y - self.misses)[index], self.weights[index]
         others = np.where(self.is_replicated[index, None], np.maximum(total - own, 0), 0)
@@ -130,6 +135,7 @@ class _Repeats:
         return np.asarray(smooth + self._share(nugget, others, index) * others_miss)
 
     def known_inputs(self, nugget: Array) -> KnownInputs:
+        """Return the predictions and their variances at the repeated inputs."""
         chosen = np.flatnonzero(self.is_repeated)
         inputs, weights = self.inputs[chosen], self.weights[chosen]
         share = self._share(nugget, weights, chosen)

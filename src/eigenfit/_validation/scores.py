@@ -14,7 +14,7 @@ from eigenfit._validation.intervals import Calibration
 # From the means and the standard deviations of some rows to their (rows, levels) quantiles.
 QuantileRule: TypeAlias = Callable[[Array, Array], Array]
 
-_LEAST_PROBABILITY = 1e-12
+_LEAST_PROBABILITY = 1e-12  # keeps a log loss finite
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Scores:
         return _rmse(self.truth - self.constant, self.weights)
 
     def error_at(self, loss_ratio: float) -> float:
-        """Return what `error` would be, were the mean loss this many times as large."""
+        """Return the value of `error` if the mean loss were this many times as large."""
         return float(self.rmse * np.sqrt(loss_ratio))
 
     @property
@@ -139,6 +139,7 @@ def _rmse(errors: Array, weights: Array) -> float:
 
 
 def _method(data: TrainingSet, validation: Validation) -> str:
+    """Return the phrase that says how the rows were held out."""
     sample = validation.sample
     name = "leave-one-out" if sample.groups is None else "leave-one-group-out"
     if validation.folds is not None:
