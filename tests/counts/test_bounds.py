@@ -81,3 +81,13 @@ def test_growth_goes_on_where_the_fit_is_sure_and_not_where_it_is_not():
     model = ef.SpectralRegressor().fit(X, y)
     assert_allclose(model.predict(corner), np.exp(2 * corner.sum(axis=1)), rtol=0.05)
     assert model.predict(1000 * corner).max() < 2 * y.max()
+
+
+def test_a_rate_may_reach_its_bound_whatever_the_rounding():
+    X = np.random.default_rng(0).random((200, 2)) + 0.1
+    y = np.minimum(X[:, 0], 0.7) * X[:, 1]
+    assert (y / X[:, 1]).max() > 0.7
+    model = ef.SpectralRegressor("rbf", length_scale=1, alpha=1, exposure=1, bounds=(0, 0.7))
+    assert (model.fit(X, y).predict(X) <= 0.7 * X[:, 1]).all()
+    with pytest.raises(ValueError, match=r"target over its exposure is 0\.7 in row"):
+        model.set_params(bounds=(0, 0.6)).fit(X, y)

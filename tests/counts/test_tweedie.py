@@ -1,5 +1,7 @@
 """Counts and amounts: the solve against naive ones, and what the default fit promises."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,8 +11,12 @@ from sklearn.linear_model import TweedieRegressor
 from sklearn.metrics import mean_poisson_deviance, mean_tweedie_deviance
 
 import eigenfit as ef
+from eigenfit._backend.resources import Resources
+from eigenfit._backend.rows import ArrayRows
+from eigenfit._data.training_set import prepare
 from eigenfit._likelihoods.distributions import HurdleGamma
-from eigenfit._likelihoods.tweedie import deviances
+from eigenfit._likelihoods.tweedie import Rates, deviances
+from eigenfit._selection.additive import AdditiveModel
 
 import oracles
 
@@ -123,10 +129,8 @@ def test_quantiles_and_samples_of_counts_follow_the_exposure(claims):
     assert all(
         is_inside[rows].mean() > 0.89 for rows in np.split(np.argsort(new["years"]).values, 3)
     )
-    samples, (mean, std) = (
-        model.sample_y(new[:20], 3000, random_state=0),
-        model.predict(new[:20], True),
-    )
+    samples = model.sample_y(new[:20], 3000, random_state=0)
+    mean, std = model.predict(new[:20], True)
     assert_array_equal(samples, np.abs(samples).round())
     assert_allclose(samples.mean(axis=1), mean, rtol=0.1, atol=0.02)
     assert_allclose(samples.std(axis=1), std, rtol=0.15, atol=0.02)
@@ -223,3 +227,35 @@ def test_an_impossible_row_is_named(years, count, cause):
         with pytest.raises(ValueError, match=cause) as error:
             ef.SpectralRegressor(loss="poisson", exposure=exposure).fit(X, y)
         assert "row 17" in str(error.value)
+
+
+def test_large_counts_get_error_bars_as_narrow_as_their_scatter():
+    rng = np.random.default_rng(0)
+    X = rng.random((100, 1))
+    y = rng.poisson(1e9 * np.exp(X[:, 0] + 0.002 * rng.standard_normal(100)))
+    mean, std = ef.SpectralRegressor("ard", loss="poisson").fit(X, y).predict(X, True)
+    assert np.median(std / mean) == pytest.approx(0.002, rel=0.5)
+
+
+def test_huber_with_an_exposure_scores_totals_with_and_without_its_outliers():
+    frame, _, means = policies(150)
+    y = means + 0.1 * np.sqrt(frame["years"].to_numpy()) * np.random.default_rng(1).normal(size=150)
+    y[:3] += 100
+    model = ef.SpectralRegressor("matern52", loss="huber", exposure="years", **FIXED).fit(frame, y)
+    errors = model.cv_predictions_ - y[model.cv_rows_]
+    assert model.cv_rmse_ == pytest.approx(oracles.rms(errors[3:]))
+    assert model.cv_method_.endswith(f"less 3 outliers ({oracles.rms(errors):g} with every row)")
+
+
+def test_the_additive_basis_is_never_held_for_a_whole_block():
+    rng = np.random.default_rng(0)
+    X, y = rng.random((30_000, 3)), rng.poisson(1, (100, 1)).astype(float)
+    rows = ArrayRows(X[:100], y, np.ones(100))
+    data = prepare(rows, Resources.of(None), geometry="table", seed=0)
+    model = AdditiveModel.of(data, Rates.of(data, is_count=True), (1.0,))
+    tracemalloc.start()
+    logs = model(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5e6
+    assert_allclose(logs[-3:, 0], model.basis(X[-3:]) @ model.fit.coefficients)

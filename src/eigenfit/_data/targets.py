@@ -22,8 +22,8 @@ class TargetSummary:
     at_extremes: Array  # the total weight of the rows that have those values
     positions: Array  # of the first row that has each
     weight: float
-    count: int
     is_whole: Array  # for each target, whether all its values are whole numbers
+    is_rate: bool  # the extremes are of the target over its exposure
 
     @classmethod
     def of(cls, data: TrainingSet) -> "TargetSummary":
@@ -40,8 +40,8 @@ class TargetSummary:
                 weights @ (signed == farthest[:, None]),
                 block.positions[signed.argmax(axis=1)],
                 float(weights.sum()),
-                len(y),
                 (y == np.rint(y)).all(axis=0),
+                is_rate=column is not None,
             )
             return own if total is None else total + own
 
@@ -56,8 +56,8 @@ class TargetSummary:
             is_own * self.at_extremes + is_other * other.at_extremes,
             np.where(is_own, self.positions, other.positions),
             self.weight + other.weight,
-            self.count + other.count,
             self.is_whole & other.is_whole,
+            self.is_rate,
         )
 
     @property

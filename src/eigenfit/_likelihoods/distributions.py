@@ -67,7 +67,10 @@ class Distribution:
 
         with serial_blas():
             bounds = [(-4 * each, 4 * each) for each in deviations]
-            found = scipy.optimize.minimize(loss, 0 * means, method="L-BFGS-B", bounds=bounds)
+            # A smaller step would measure only the rounding in the log density of large counts.
+            found = scipy.optimize.minimize(
+                loss, 0 * means, method="L-BFGS-B", bounds=bounds, options={"eps": 1e-4}
+            )
         return cls(means + found.x.round(4), centres)
 
 

@@ -75,7 +75,7 @@ class Gaussian(Likelihood):
         merged = self._to_target(lifted(process.corrected), link, limits)
         validation, known = by_row(data, merged, has_nugget=process.is_tuned)
         sizes = np.sqrt(factors[own.sample.index_of(latent_rows.sample)])
-        validation, caveat = self._after_outliers(process, latent_rows, sizes, validation)
+        validation = self._after_outliers(process, latent_rows, sizes, validation)
         predictor = Predictor(
             data.scaling,
             process.solution.function,
@@ -86,7 +86,7 @@ class Gaussian(Likelihood):
             limits=limits,
         )
         variances = _held_out_variances(process, predictor, validation, factors)
-        scores = Scores.of(data, validation, variances, bounds=predictor.bounds, caveat=caveat)
+        scores = Scores.of(data, validation, variances, bounds=predictor.bounds)
         if known is None:
             return Calibrated(predictor, scores)
         reason = "Their own means are kept, since they differ from the smooth fit beyond the noise"
@@ -94,12 +94,12 @@ class Gaussian(Likelihood):
 
     def _after_outliers(
         self, process: Process, latent_rows: Validation, sizes: Array, validation: Validation
-    ) -> tuple[Validation, str]:
-        """Return the validation to report, and a caveat on it. Here outliers only get a warning."""
+    ) -> Validation:
+        """Return the validation to report. Under squared error, outliers only get a warning."""
         solution = replace(process.solution, validation=process.inflated)
         is_log = self.link.name is not None
         warn_of_outliers(self.data, solution, latent_rows, sizes, is_log=is_log)
-        return validation, ""
+        return validation
 
     def _unbiased(self, latent: Validation, loss: Loss | None) -> tuple[Link, Limits | None]:
         """Return the link and the limits that give the held-out predictions the right mean."""

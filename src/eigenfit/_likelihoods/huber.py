@@ -49,24 +49,19 @@ class Huber(Gaussian):
         count = int(np.count_nonzero(_is_outlier(self.factors)))
         self._warn_if_unsuitable(count)
         calibrated = super().calibrated(process)
-        loss = Choice(
-            self.name, f"Set by the caller. It found {count:,} of the rows to be outliers"
-        )
-        return replace(calibrated, choices=calibrated.choices | {"loss": loss})
+        is_outlier = _is_outlier(self.factors[calibrated.scores.rows])
+        scores = calibrated.scores.without_outliers(is_outlier)
+        reason = f"Set by the caller. It found {count:,} of the rows to be outliers"
+        choices = calibrated.choices | {"loss": Choice(self.name, reason)}
+        return replace(calibrated, scores=scores, choices=choices)
 
     def _after_outliers(
         self, process: Process, latent_rows: Validation, sizes: Array, validation: Validation
-    ) -> tuple[Validation, str]:
-        """Score all but the outliers, under the user's own weights, and say what that omits."""
+    ) -> Validation:
+        """Return the validation under the user's own weights, without the factors."""
         factors, residuals = self.factors[validation.sample.positions], validation.residuals
         rows = replace(validation.sample, weights=validation.sample.weights / factors)
-        whole = replace(validation, sample=rows, mean_square=rows.mean_square(residuals))
-        if (kept := ~_is_outlier(factors)).all():
-            return whole, ""
-        # New rows will have outliers of their own, so their error is stated too.
-        count, rmse = int(np.sum(~kept)), self.data.scaling.rmse(whole.mean_square)
-        caveat = f", less {count:,} outlier{'s' * (count > 1)} ({rmse:g} with every row)"
-        return replace(whole, mean_square=rows[kept].mean_square(residuals[kept])), caveat
+        return replace(validation, sample=rows, mean_square=rows.mean_square(residuals))
 
     def _warn_if_unsuitable(self, count: int) -> None:
         data = self.original

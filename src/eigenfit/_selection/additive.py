@@ -16,7 +16,7 @@ import numpy as np
 import scipy.linalg
 
 from eigenfit._backend.basis import evaluate
-from eigenfit._backend.threads import serial_blas, thread_map
+from eigenfit._backend.threads import serial_blas, spans, thread_map
 from eigenfit._data.sample import Sample
 from eigenfit._data.training_set import TrainingSet, is_replicated
 from eigenfit._kernels.profiles import PROFILES, named_profile
@@ -43,6 +43,7 @@ _UPDATES = 3  # of the variances, in each of those steps
 _SETTLED = 0.02  # the root mean square change in the log rate at which the steps end
 _OVERDISPERSED = 2.0  # the variance of a count over its mean, past which Poisson's loses a tie
 _FAR_APART = 30.0  # the distance between two levels at which the kernel treats them as unrelated
+_BLOCK_ROWS = 512  # at which the basis is evaluated at once, since a pass may bring many more
 
 
 class _Function(NamedTuple):
@@ -129,7 +130,10 @@ class AdditiveModel:
         return cls(basis, problem.fitted(power, fit, logs), power)
 
     def __call__(self, X: Array) -> Array:
-        return np.asarray(self.basis(X) @ self.fit.coefficients[:, None])
+        logs = np.empty((len(X), 1))
+        for rows in spans(len(X), _BLOCK_ROWS):
+            logs[rows, 0] = self.basis(X[rows]) @ self.fit.coefficients
+        return logs
 
     def as_kernel(self) -> tuple[Sum, tuple[Transform, ...], float]:
         """Return the model's prior as a kernel, the basis of a trend, and a ridge.

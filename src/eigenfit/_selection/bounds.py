@@ -17,6 +17,7 @@ Bounds: TypeAlias = Literal["auto"] | tuple[float | None, float | None] | None
 _OPEN = np.array([[-np.inf], [np.inf]])  # no bound at either end
 _PILE_SHARE = 0.03  # the least share of the weight at one value that makes a pile
 _PILE_INPUTS = 5  # and the fewest different inputs at which the value must occur
+_ROUNDING = 1e-12  # relative: dividing by an exposure can take a rate this far past its bound
 
 
 def given_bounds(bounds: Any) -> Array:
@@ -37,9 +38,11 @@ def given_bounds(bounds: Any) -> Array:
 def checked_bounds(bounds: Bounds, summary: TargetSummary) -> Array:
     """Return the given bounds as (2, targets), and refuse a training target that lies outside."""
     ends = given_bounds(bounds).repeat(len(summary.is_whole), axis=1)
-    for end, target in np.argwhere(summary.extremes.clip(*ends) != summary.extremes):
+    is_inside = np.isclose(summary.extremes.clip(*ends), summary.extremes, rtol=_ROUNDING, atol=0)
+    for end, target in np.argwhere(~is_inside):
+        subject = "The target over its exposure" if summary.is_rate else "The target"
         raise InputError(
-            f"The target is {summary.extremes[end, target]:g} in {{rows}}, which is "
+            f"{subject} is {summary.extremes[end, target]:g} in {{rows}}, which is "
             f"{('below its lower', 'above its upper')[end]} bound of {ends[end, target]:g}.",
             "correct that row",
             Remedy("widen the {}", "bounds"),

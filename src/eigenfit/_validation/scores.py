@@ -1,7 +1,7 @@
 """A model's held-out predictions in the user's units, and the scores that follow from them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -41,7 +41,6 @@ class Scores:
         variances: Array | None = None,
         *,
         bounds: Array | None = None,
-        caveat: str = "",
     ) -> Self:
         """Put a validation of scaled targets into the user's units and order."""
         order, scaling = np.argsort(validation.sample.positions), data.scaling
@@ -50,7 +49,7 @@ class Scores:
         if bounds is not None:  # Scaling has rounded the values that lay on them.
             truth, held_out = truth.clip(*bounds), held_out.clip(*bounds)
         stds = None if variances is None else np.sqrt(variances[order]) * scaling.y_scale
-        method, weights = _method(data, validation) + caveat, sample.weights
+        method, weights = _method(data, validation), sample.weights
         if data.exposure is None:
             return cls(rmse, method, sample.positions, truth, held_out, weights, stds)
         exposures = data.exposure.at(sample.positions)
@@ -58,6 +57,15 @@ class Scores:
         truth, held_out = column * truth, column * held_out
         rmse, stds = _rmse(truth - held_out, weights), None if stds is None else column * stds
         return cls(rmse, method, sample.positions, truth, held_out, weights, stds, exposures)
+
+    def without_outliers(self, is_outlier: Array) -> Self:
+        """Return the scores with these rows left out of the RMSE, and a method that says so."""
+        if not (count := int(is_outlier.sum())):
+            return self
+        rmse = _rmse((self.truth - self.held_out)[~is_outlier], self.weights[~is_outlier])
+        # New rows will have outliers of their own, so the error with them is stated too.
+        caveat = f", less {count:,} outlier{'s' * (count > 1)} ({self.rmse:g} with every row)"
+        return replace(self, rmse=rmse, method=self.method + caveat)
 
     @property
     def error(self) -> float:
