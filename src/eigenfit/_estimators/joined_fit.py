@@ -36,7 +36,7 @@ class JoinedFit(Fitted):
         """Join the fits. `order` gives each target's place among all of theirs, end to end."""
         predictor = JoinedPredictor.of([part.predictor for part in parts], order)
         names = target_names(preparation.targets if preparation else (), len(order))
-        places = np.split(np.argsort(order), np.cumsum([p.predictor.n_targets for p in parts])[:-1])
+        places = target_places(parts, order)
         labels = [names[k[0]] + f" and {len(k) - 1:,} more" * (len(k) > 1) for k in places]
         scores = _pooled_scores([part.scores for part in parts], labels, predictor)
         # A target that has no score of some kind gives its main one in that place.
@@ -75,6 +75,12 @@ class JoinedFit(Fitted):
             reasons = {name: choice.reason for name, choice in found.items()}
             choices[key] = Choice({name: c.value for name, c in found.items()}, _in_one(reasons))
         return choices | self.choices
+
+
+def target_places(parts: Sequence[Fitted], order: Array) -> list[list[int]]:
+    """Return which of the user's targets each fit has."""
+    ends = np.cumsum([part.predictor.n_targets for part in parts])
+    return [targets.tolist() for targets in np.split(np.argsort(order), ends[:-1])]
 
 
 def for_each_target(fitted: Fitted, read: Callable[[Fitted], Any]) -> list[Any]:

@@ -2,9 +2,10 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 from sklearn.utils import Tags
@@ -14,24 +15,18 @@ from eigenfit._backend.resources import Resources
 from eigenfit._choices import Choice, chosen
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.base import fitted_of
+from eigenfit._estimators.borrowing import Lender, borrowed, with_lenders_errors
 from eigenfit._estimators.explaining import ExplainingMixin
 from eigenfit._estimators.fitted import Fitted
 from eigenfit._estimators.inputs import Inputs
 from eigenfit._estimators.intervals import IntervalRegressor
-from eigenfit._estimators.joined_fit import JoinedFit, TargetKernels, for_each_target, one_kernel
+from eigenfit._estimators.joined_fit import for_each_target, one_kernel
 from eigenfit._estimators.kernel_model import FILTER_SETTINGS, check_kernel, kernel_outcome
 from eigenfit._estimators.lengths import length_scales
 from eigenfit._estimators.outcome import Outcome, record_of
-from eigenfit._estimators.target_sets import (
-    TargetWarnings,
-    inputs_of,
-    issue_once,
-    measured_rows,
-    naming_targets,
-    target_names,
-)
-from eigenfit._kernels.named import KernelName
-from eigenfit._kernels.profiles import PROFILES
+from eigenfit._estimators.several_targets import fit_targets, for_targets
+from eigenfit._kernels.named import LEARNABLE, KernelName, LearnedKernel
+from eigenfit._kernels.profiles import NAMES
 from eigenfit._likelihoods.predictor import Predictor
 from eigenfit._messages import GIVEN, InputError, Remedy, warn
 from eigenfit._selection.auto import TRENDS, KernelSettings
@@ -54,9 +49,6 @@ _SMOOTHING = {
     "gradient_descent": "stopping gradient descent early",
     "cutoff": "keeping only the top eigenvalues",
 }
-_MOST_SEPARATE = 16  # More targets than this share a fit, so that they stay quick.
-# With several targets, these settings may be lists with an entry for each.
-_LISTED_SETTINGS = ("length_scale", *FILTER_SETTINGS.values(), "loss", "target_transform", "bounds")
 
 
 class SpectralRegressor(ExplainingMixin, IntervalRegressor):
@@ -220,37 +212,8 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
         return tags
 
     def _check_settings(self) -> None:
-        for each in self._for_targets(max(map(len, self._listed_settings().values()), default=1)):
+        for each in for_targets(self):
             each._check_single_settings()
-
-    def _listed_settings(self) -> dict[str, Any]:
-        """Return the settings that were given as lists, with an entry for each target."""
-        settings = {name: getattr(self, name) for name in _LISTED_SETTINGS}
-        return {
-            name: value
-            for name, value in settings.items()
-            if isinstance(value, list | np.ndarray) and np.iterable(value) and len(value) > 1
-            if name != "bounds" or any(map(np.iterable, value))
-        }
-
-    def _for_targets(self, count: int) -> list[Self]:
-        """Return the estimator as each target sees it, with that target's entry of every list."""
-        lists = self._listed_settings()
-        for name, values in lists.items():
-            if len(values) != count:
-                raise ValueError(
-                    f"{name} must be one value, or a list with an entry for each target, here "
-                    f"{count:,}; got {len(values):,} entries."
-                )
-        if isinstance(self.kernel, TargetKernels):
-            kernels = self.kernel.each
-            lists["kernel"] = kernels if len(kernels) == count else kernels[:1] * count
-        if not lists:
-            return [self] * count
-        copies = [copy.copy(self) for _ in range(count)]
-        for k, each in enumerate(copies):
-            each.set_params(**{name: values[k] for name, values in lists.items()})
-        return copies
 
     def _check_single_settings(self) -> None:
         check_kernel(self.kernel)
@@ -283,41 +246,37 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
         }
 
     def _record_of(self, inputs: Inputs, resources: Resources, **options: Any) -> Fitted:
-        """Fit each target by itself, or together with those that must share its fit."""
-        estimators = self._for_targets(count := inputs.rows.n_targets)
-        if count == 1:
-            return record_of(estimators[0]._outcome(inputs, resources), inputs)
-        _, patterns = measured_rows(inputs.rows, resources)
-        by_key: dict[object, list[int]] = {}
-        for k, each in enumerate(estimators):
-            settings = repr([getattr(each, name) for name in _LISTED_SETTINGS]), id(each.kernel)
-            by_key.setdefault((patterns[k], settings) if each._shares(count) else k, []).append(k)
-        sets, names = list(by_key.values()), target_names(inputs.target_names, count)
-        parts, warnings = {}, TargetWarnings()
-        for targets in sets:
-            own = inputs_of(inputs, targets)
-            with naming_targets([names[k] for k in targets], warnings):
-                parts[targets[0]] = record_of(estimators[targets[0]]._outcome(own, resources), own)
-        issue_once(warnings, count)
-        choices = {"targets": _sharing(len(sets), count)}
-        if len(sets) == 1:
-            return replace(parts[0], choices=parts[0].choices | choices)
-        choices["geometry"] = parts[0].choices["geometry"]
-        order = np.argsort(np.concatenate(sets))
-        return JoinedFit.of([parts[k] for k in sorted(parts)], order, choices, inputs.preparation)
+        estimators = for_targets(self, inputs.rows.n_targets)
+        if len(estimators) > 1:
+            return fit_targets(estimators, inputs, resources)
+        return record_of(estimators[0]._outcome(inputs, resources), inputs)
 
-    def _shares(self, count: int) -> bool:
-        """Return whether, among so many targets, it fits those with the same rows as one."""
-        profile = PROFILES.get(self.kernel) if isinstance(self.kernel, str) else None
-        is_named = profile is not None or callable(self.kernel)
-        is_fixed = (
-            not is_auto(self.length_scale) and self._filter_settings()[self.filter] is not None
-        )
-        is_gaussian = self.loss not in ("poisson", "tweedie")
-        return is_gaussian and (count > _MOST_SEPARATE or (is_named and is_fixed))
+    @property
+    def _may_share(self) -> bool:
+        """Whether one fit under its loss can serve several targets."""
+        return self.loss not in ("poisson", "tweedie")
 
-    def _outcome(self, inputs: Inputs, resources: Resources) -> Outcome:
-        return self._under_loss(self._solve, self._prepare(inputs, resources))
+    @property
+    def _is_fixed(self) -> bool:
+        """Whether the kernel is named, and neither its scale nor the smoothing is left open."""
+        is_named = callable(self.kernel) or self.kernel in NAMES
+        is_open = is_auto(self.length_scale) or self._filter_settings()[self.filter] is None
+        return is_named and not is_open
+
+    def _outcome(
+        self, inputs: Inputs, resources: Resources, lenders: Sequence[Lender] = ()
+    ) -> Outcome:
+        """Return the fit to these inputs, which may borrow from the lenders."""
+        data = self._prepare(inputs, resources)
+        alone = self._under_loss(self._solve, data)
+        learns = self.kernel in ("auto", *LEARNABLE) and not isinstance(self.kernel, LearnedKernel)
+        if not (lenders and learns and self.fit_intercept and self.trend != "constant"):
+            return alone
+
+        def solve(kernel: KernelName) -> Outcome:
+            return self._under_loss(copy.copy(self).set_params(kernel=kernel)._solve, data)
+
+        return borrowed(alone, lenders, self._candidates, solve)
 
     def _prepare(self, inputs: Inputs, resources: Resources) -> TrainingSet:
         rows = self._request.kept_rows(inputs.rows.shape[0], resources)
@@ -331,11 +290,14 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
             **scaling,
         )
 
-    def _solve(self, data: TrainingSet) -> Outcome:
-        target = TargetSettings(
+    def _candidates(self, data: TrainingSet) -> Candidates:
+        settings = TargetSettings(
             self.kernel, self.loss, self.target_transform, self.bounds, self.fit_intercept
         )
-        options = likelihoods_to_try(data, target)
+        return likelihoods_to_try(data, settings)
+
+    def _solve(self, data: TrainingSet) -> Outcome:
+        options = self._candidates(data)
         settings = FitSettings(
             KernelSettings(self.kernel, self.trend, self.fit_intercept),
             self._request,
@@ -344,7 +306,7 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
             self.horizon,
         )
         description = f"Kernel regression, smoothed by {_SMOOTHING[self.filter]}."
-        outcome = kernel_outcome(description, options, settings)
+        outcome = with_lenders_errors(kernel_outcome(description, options, settings))
         return replace(outcome, choices=outcome.choices | self._target_choices(outcome, options))
 
     def _target_choices(self, outcome: Outcome, options: Candidates) -> dict[str, Choice]:
@@ -389,16 +351,6 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
     @property
     def _request(self) -> RouteRequest:
         return RouteRequest.of(self.route, self.n_landmarks)
-
-
-def _sharing(fits: int, count: int) -> Choice:
-    """Return the choice between a fit for each target and one for them all."""
-    if fits == count:
-        return Choice("separate", "Each target has its own kernel, loss and noise")
-    cause = (
-        f"There are over {_MOST_SEPARATE}" if count > _MOST_SEPARATE else "The settings are fixed"
-    )
-    return Choice("shared", f"{cause}, so targets that have the same rows share one fit")
 
 
 def _bounds(predictor: Predictor) -> Array:

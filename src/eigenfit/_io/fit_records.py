@@ -12,9 +12,10 @@ from eigenfit._choices import Choice
 from eigenfit._data.geometry import Geometry
 from eigenfit._data.locations import Locations
 from eigenfit._estimators.fitted import Evidence, Filtering, Fitted
-from eigenfit._estimators.joined_fit import JoinedFit, TargetKernels, one_kernel
+from eigenfit._estimators.joined_fit import JoinedFit, TargetKernels, one_kernel, target_places
 from eigenfit._estimators.target_sets import preparation_of
 from eigenfit._harmonics.degree import DegreeSelection
+from eigenfit._io import borrowing_records  # noqa: F401  (it declares records)
 from eigenfit._io.column_records import read_preparation
 from eigenfit._io.legacy import ScoresWithoutStds, rectified_limits
 from eigenfit._io.schema import (
@@ -107,16 +108,14 @@ def read_joined_fit(node: Node, n_inputs: int) -> JoinedFit:
     parts = node["parts"].each(read_fitted, n_inputs)
     are_whole = [p.predictor.variance and p.scores.rows is not None for p in parts]
     node["parts"].require(parts and all(are_whole), "each have error bars and scored rows")
-    counts = [part.predictor.n_targets for part in parts]
-    order = node["order"].integers(sum(counts), high=sum(counts) - 1)
+    count = sum(part.predictor.n_targets for part in parts)
+    order = node["order"].integers(count, high=count - 1)
     node["order"].require(len(np.unique(order)) == len(order), "give every target a place")
     n_named = len(preparation.targets) if preparation else 0
     node["preparation"].require(n_named in (0, len(order)), "name every target")
     named = [
-        replace(part, preparation=preparation_of(preparation, targets.tolist()))
-        for part, targets in zip(
-            parts, np.split(np.argsort(order), np.cumsum(counts)[:-1]), strict=True
-        )
+        replace(part, preparation=preparation_of(preparation, targets))
+        for part, targets in zip(parts, target_places(parts, order), strict=True)
     ]
     return replace(
         JoinedFit.of(named, order, _choices(node), preparation), warnings=_warnings(node)

@@ -206,6 +206,7 @@ class JoinedPredictor(Predictor):
     @classmethod
     def of(cls, parts: Sequence[Predictor], order: Array) -> "JoinedPredictor":
         first = {each.name: getattr(parts[0], each.name) for each in fields(Predictor)}
+        first["scoring_power"] = 0.0  # Deviances are not pooled.
         return cls(**first, separate=tuple(parts), order=order)
 
     @property

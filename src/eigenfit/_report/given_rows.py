@@ -1,18 +1,22 @@
 """A bounded sample of the rows that a report was given, and the model's predictions for it."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from eigenfit._arguments import unmasked
 from eigenfit._backend.arrays import is_dask
-from eigenfit._estimators.base import Estimator, fitted_of, predict_rows
+from eigenfit._estimators.base import Estimator, adopt, fitted_of, predict_rows
 from eigenfit._estimators.inputs import prediction_rows
+from eigenfit._estimators.joined_fit import JoinedFit, target_places
 from eigenfit._types import Array
 
-MAX_ROWS = 5000
+MAX_ROWS, _RARE_ROWS = 5000, 200
+
+E = TypeVar("E", bound=Estimator)
 
 ReadTargets: TypeAlias = Callable[[Any], Array]  # from some rows of y to (rows, targets)
 
@@ -43,6 +47,12 @@ class GivenRows:
             )
         # Evenly spaced rows could fall in step with a grid, and show one line of it.
         rows = np.sort(np.random.default_rng(0).choice(n, min(n, MAX_ROWS), replace=False))
+        if n > MAX_ROWS and len(fitted_of(model).parts) > 1:  # A sample could miss a rare target.
+            scores = (part.scores for part in fitted_of(model).parts)
+            rare = [
+                np.asarray(each.rows)[:_RARE_ROWS] for each in scores if len(each.truth) < MAX_ROWS
+            ]
+            rows = np.unique(np.concatenate([rows, *(each[each < n] for each in rare)]))
         truth = read(_take(y, rows))
         sampled = _matrix(model, X, rows)
         predicted = predict_rows(model, sampled).reshape(len(rows), -1)
@@ -57,6 +67,24 @@ class GivenRows:
                 "whose targets were measured."
             )
         return cls(sampled, truth, predicted, n, _validated_rows(model, X, y, read))
+
+
+def separate_fits(model: E, sample: GivenRows) -> Iterator[tuple[E, GivenRows, list[int]]]:
+    """Yield each of a model's fits as a model of its own, with its rows and its targets' places."""
+    fitted = fitted_of(model)
+    if not isinstance(fitted, JoinedFit):
+        yield model, sample, list(range(fitted.predictor.n_targets))
+        return
+    places = target_places(fitted.parts, fitted.predictor.order)
+    for part, targets in zip(fitted.parts, places, strict=True):
+        adopt(own := copy.copy(model), part)
+        rows, validated = ~np.isnan(sample.truth[:, targets]).all(axis=1), sample.validated_X
+        if validated is not None:
+            scored = np.asarray(fitted.scores.rows), np.asarray(part.scores.rows)
+            validated = validated[np.searchsorted(*scored)]
+        truth, predicted = (each[rows][:, targets] for each in (sample.truth, sample.predicted))
+        drawn_from = round(sample.drawn_from * rows.mean())
+        yield own, GivenRows(sample.X[rows], truth, predicted, drawn_from, validated), targets
 
 
 def _validated_rows(model: Estimator, X: Any, y: Any, read: ReadTargets) -> Array | None:
