@@ -10,7 +10,7 @@ import eigenfit as ef
 from eigenfit._estimators.base import fitted_of
 
 import oracles
-import shared_data
+from shared_data import shared_path
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* held-out rows are too few")
 FEW = 25
@@ -57,9 +57,8 @@ def test_four_costly_runs_borrow_from_eleven_cheap_ones():
 
 
 def test_zinc_gains_from_elevation():
-    if not (path := shared_data.FOLDER / "maps" / "meuse.csv.gz").exists():
-        pytest.skip("The shared data is absent.")
-    meuse, model = pd.read_csv(path), ef.SpectralRegressor(geometry="plane")
+    meuse = pd.read_csv(shared_path("maps/meuse.csv.gz"))
+    model = ef.SpectralRegressor(geometry="plane")
     sites, zinc, known = meuse[["x", "y"]], np.log(meuse.zinc), meuse.index % 4 == 0
     before = clone(model).fit(sites[known], zinc[known]).predict(sites[~known])
     after = model.fit(sites, np.c_[zinc.where(known), meuse.elev]).predict(sites[~known])[:, 0]

@@ -219,7 +219,7 @@ def _predictor(node: Node, n_inputs: int) -> Predictor:
         link,
         node["noise"].optional(read_noise_model, d, targets),
         limits,
-        node["widening"].optional(read_widening),
+        node["widening"].optional(read_widening, d),
         distribution,
         node["scoring_power"].optional(Node.number, low=0, high=1.99) or 0.0,
         node["exposure"].optional(Node.integer, high=n_inputs - 1),

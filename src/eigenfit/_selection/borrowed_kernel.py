@@ -27,7 +27,7 @@ _ROWS = 200  # on which the grid is weighed
 _STRETCHES = (1, 3)
 # These are variances, over that of δ.
 _LOADINGS, _NOISES = np.geomspace(0.3, 3e5, 7), np.geomspace(1e-8, 10, 19)
-_SLOPE_RATIOS = (1e-4, 1.0)  # the variance of the inputs' slopes, over that of a loading
+_SLOPE_RATIOS = np.array([1e-4, 1])  # the variance of the inputs' slopes, over that of a loading
 _NOISE_WIDTH = 3  # of the Cauchy prior on the log of the noise, about that of the lenders
 _LEAST_SHARE = 0.05
 
@@ -83,7 +83,10 @@ class BorrowingGrid:
         grams, basis = [kernel.gram(rows.X) for kernel in self.kernels], self.drift(rows.X)
         logs = np.empty((len(grams), len(_LOADINGS), len(self._ratios), len(ridges)))
         for k, i, j in np.ndindex(logs.shape[:3]):
-            gram = grams[k] + basis * self._variances(_LOADINGS[i], self._ratios[j]) @ basis.T
+            gram = (
+                grams[k]
+                + basis * self._variances(_LOADINGS.item(i), self._ratios.item(j)) @ basis.T
+            )
             logs[k, i, j] = _evidence(DualProblem.of(gram, rows, intercept=True), ridges)
         noises = np.clip([field.bars.noise for field in self.drift.fields], *_NOISES[[0, -1]])
         distances = (np.log(_NOISES) - np.log(noises).mean()) / _NOISE_WIDTH
@@ -98,8 +101,8 @@ class BorrowingGrid:
         return np.asarray(self.drift.columns < self.likelihood.data.d)
 
     @property
-    def _ratios(self) -> tuple[float, ...]:
-        return _SLOPE_RATIOS if self._is_slope.any() else (1.0,)
+    def _ratios(self) -> Array:
+        return _SLOPE_RATIOS if self._is_slope.any() else np.ones(1)
 
     @property
     def _unit_weight(self) -> float:
