@@ -35,9 +35,7 @@ class JoinedFit(Fitted):
     ) -> "JoinedFit":
         """Join the fits. `order` gives each target's place among all of theirs, end to end."""
         predictor = JoinedPredictor.of([part.predictor for part in parts], order)
-        names = target_names(preparation.targets if preparation else (), len(order))
-        places = target_places(parts, order)
-        labels = [names[k[0]] + f" and {len(k) - 1:,} more" * (len(k) > 1) for k in places]
+        labels = _labels(parts, order, preparation)
         scores = _pooled_scores([part.scores for part in parts], labels, predictor)
         # A target that has no score of some kind gives its main one in that place.
         keys = dict.fromkeys(key for part in parts for key in part.cv_scores)
@@ -65,22 +63,36 @@ class JoinedFit(Fitted):
         shared = {name: getattr(parts[0], name) for name in Fitted.__dataclass_fields__}
         return cls(**shared | joined, separate=tuple(parts))
 
+    @property
+    def errors(self) -> dict[str, float]:
+        """The held-out error of each fit, under the name of its target."""
+        labels = _labels(self.parts, self.predictor.order, self.preparation)
+        return {label: part.scores.rmse for label, part in zip(labels, self.parts, strict=True)}
+
     def stated(self, stated_of: Callable[[Fitted], dict[str, Choice]]) -> dict[str, Choice]:
-        """Return the settings to print, with each one's value under the name of every target."""
-        each = for_each_target(self, stated_of)
-        names = target_names(self.preparation.targets if self.preparation else (), len(each))
+        """Return the settings to print, with each one's value under the name of each target."""
+        each = [stated_of(part) for part in self.parts]
+        names = _labels(self.parts, self.predictor.order, self.preparation)
         choices = {}
         for key in dict.fromkeys(key for own in each for key in own):
             found = {name: own[key] for name, own in zip(names, each, strict=True) if key in own}
             reasons = {name: choice.reason for name, choice in found.items()}
             choices[key] = Choice({name: c.value for name, c in found.items()}, _in_one(reasons))
-        return choices | self.choices
+        errors = Choice(self.errors, "Each is in its target's own unit")
+        return choices | self.choices | {"cv_rmse_by_target": errors}
 
 
 def target_places(parts: Sequence[Fitted], order: Array) -> list[list[int]]:
     """Return which of the user's targets each fit has."""
     ends = np.cumsum([part.predictor.n_targets for part in parts])
     return [targets.tolist() for targets in np.split(np.argsort(order), ends[:-1])]
+
+
+def _labels(parts: Sequence[Fitted], order: Array, preparation: Preparation | None) -> list[str]:
+    """Return what to call each fit: its target's name, or the first of their names."""
+    names = target_names(preparation.targets if preparation else (), len(order))
+    places = target_places(parts, order)
+    return [names[k[0]] + f" and {len(k) - 1:,} more" * (len(k) > 1) for k in places]
 
 
 def for_each_target(fitted: Fitted, read: Callable[[Fitted], Any]) -> list[Any]:
