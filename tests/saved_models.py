@@ -5,6 +5,7 @@ It writes tests/fixtures/v<N>/, whose files never change once they have been rel
 
 import json
 import tempfile
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,13 @@ def examples(folder):
     gappy = pd.DataFrame(
         {"size": np.where(t > 1, np.nan, T[:, 0]), "kind": [*"abcdefghijklmno"] * 2}
     )
+    rng, steps = np.random.default_rng(0), np.arange(120)
+    exposed = np.c_[N, rng.uniform(0.5, 2, 120)]
+    counts = rng.poisson(exposed[:, 3] * np.exp(n / 2))
+    coded = np.where(T[3, 0] == T, -999, T)
+    days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=120).astype(str)})
+    tide = np.sin(steps / 1.8) + 5 * (steps > 70) + 0.1 * rng.normal(size=120)
+    fidelities = np.c_[n, np.where(steps % 8, np.nan, 2 * n + N[:, 0])]
     models = {
         "gdp": (ef.GDPRegressor(width=32, dtype="float32", random_state=0).fit(X, y), X),
         "gdp_limit": (ef.GDPRegressor(width=None).fit(T, t), T),
@@ -84,10 +92,13 @@ def examples(folder):
         "plane": (ef.SpectralRegressor("ard", geometry="plane").fit(T, t), T),
         "local": (ef.SpectralRegressor("laplace", route="local").fit(T, t), T),
         "learned": (ef.SpectralRegressor("learned", target_transform="log").fit(T, np.exp(t)), T),
-        "chosen_for_log": (
-            ef.SpectralRegressor(target_transform="log", alpha=0.1).fit(T, np.exp(t)),
-            T,
-        ),
+        "counts": (ef.SpectralRegressor(loss="poisson", exposure=3).fit(exposed, counts), exposed),
+        "amounts": (ef.SpectralRegressor("rbf", loss="tweedie").fit(N, counts * np.exp(n)), N),
+        "bounds": (ef.SpectralRegressor("rbf").fit(N, n.clip(-0.5, 0.5)), N),
+        "placeholders": (ef.SpectralRegressor("rbf").fit(coded, t), coded),
+        "series": (ef.SpectralRegressor(horizon=timedelta(9)).fit(days, tide), days),
+        "several_targets": (ef.SpectralRegressor("ard").fit(N, fidelities), N),
+        "from_version_3": (ef.load(FIXTURES / "v3" / "learned.eigenfit"), T),
         "ard": (ef.SpectralRegressor("ard").fit(inputs, frame["y"]), inputs),
         "zeros": (ef.SpectralRegressor("ard").fit(N, np.maximum(n, 0)), N),
         "uneven_noise": (ef.SpectralRegressor("rbf").fit(N, n * np.where(N[:, 0] > 0, 1, 0.01)), N),

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from datetime import datetime
 
 
 def quoted(text: str) -> str:
@@ -24,8 +25,10 @@ def spelled(value: object) -> str:
     """Return a setting's value as text, without Python's brackets."""
     if isinstance(value, dict):
         return "; ".join(f"{name}: {spelled(item)}" for name, item in value.items())
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return ", ".join(map(spelled, value))
+    if isinstance(value, datetime):
+        return str(value).removesuffix(" 00:00:00")
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 

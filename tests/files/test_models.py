@@ -75,7 +75,7 @@ def test_every_kind_comes_back_whole(tmp_path):
 def test_the_manual_lists_every_stored_key():
     manual = (FIXTURES.parents[1] / "docs" / "model-format.md").read_text("utf-8")
     rows = re.findall(r"^\| `(\w+)` \|(.*)", manual, re.M)
-    shared = {name: set(ADDITIONS if "table" in name else ESTIMATOR) for name in MODELS.readers}
+    shared = {name: set(ADDITIONS if name == "table" else ESTIMATOR) for name in MODELS.readers}
     listed = {name: {*re.findall(r"`(\w+)`", row), *shared.get(name, ())} for name, row in rows}
     assert listed == {kind.name: set(kind.fields) for kind in KINDS.values()}
     assert all(f"`{key}`" in manual for key in ESTIMATOR)

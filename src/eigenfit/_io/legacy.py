@@ -6,7 +6,6 @@ They give the predictions and the error bars that those models had, and can be s
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import attrgetter
-from typing import Any
 
 import numpy as np
 import scipy.special
@@ -15,9 +14,8 @@ from eigenfit._data.scaling import Scaling
 from eigenfit._estimators.fitted import Fitted
 from eigenfit._harmonics.dense import HarmonicVariance
 from eigenfit._io.function_records import read_posterior
-from eigenfit._io.schema import LINKS, VALUES, VARIANCES, Node
+from eigenfit._io.schema import LINKS, VARIANCES, Node
 from eigenfit._io.target_records import read_exponential
-from eigenfit._kernels.profiles import NAMES
 from eigenfit._likelihoods.limits import Limits
 from eigenfit._likelihoods.links import Exponential
 from eigenfit._solvers.error_bars import ScaledPosterior, variance_scale
@@ -98,15 +96,6 @@ def rectified_limits(node: Node, scaling: Scaling) -> Limits:
     floors = np.where(np.isfinite(node["floor"].floats(len(zeros), low=-np.inf)), 0, -np.inf)
     shift = node["shift"].floats(len(zeros)) * scaling.y_scale
     return Limits(np.array([floors, zeros + np.inf]), zeros, shift, zeros)
-
-
-class _ChosenForLog:
-    """Format 3 marked the name of a kernel that was chosen for a log target. It is now plain."""
-
-
-@VALUES.record("chosen_for_log", _ChosenForLog, name=str)
-def _chosen_for_log(node: Node) -> Any:
-    return node["name"].one_of(NAMES)
 
 
 class ScoresWithoutStds(Scores):

@@ -251,8 +251,21 @@ def _from_version_2(model: JSON) -> JSON:
 
 
 def _from_version_3(model: JSON) -> JSON:
-    """Give the command line's classifier the same kind as its other models."""
+    """Make the command line's classifier a `table` like any other, and kernels' names plain."""
+    model = _with_plain_names(model)
     return model | {"kind": "table"} if model["kind"] == "table_classifier" else model
+
+
+def _with_plain_names(node: Any) -> Any:
+    """Drop the mark that formats 2 and 3 put on the name of a kernel chosen for a log target."""
+    match node:
+        case {"kind": "chosen_for_log", "name": name}:
+            return name
+        case dict():
+            return {key: _with_plain_names(value) for key, value in node.items()}
+        case list():
+            return [*map(_with_plain_names, node)]
+    return node
 
 
 # Each converts the JSON of its version to that of the next.

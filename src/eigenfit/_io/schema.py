@@ -17,6 +17,7 @@ import math
 import zipfile
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from operator import attrgetter
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, TypeAlias, TypeVar, cast
 
@@ -311,6 +312,8 @@ def tagged(value: Any) -> Any:
             return {"pairs": tagged(list(value.items()))}
         case dict():
             return {"dict": tagged_by_name(value)}
+        case timedelta() | np.timedelta64():  # pandas's is a subclass
+            return timedelta(seconds=float(value / np.timedelta64(1, "s")))
         case np.random.Generator():
             return {"generator": tagged_by_name(value.bit_generator.state)}
         case np.random.RandomState():

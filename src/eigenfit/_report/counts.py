@@ -14,7 +14,7 @@ _BANDS = 10
 
 def actual_against_expected(fitted: Fitted, name: str) -> Iterator[Block]:
     """Yield the measured and the predicted rate in each tenth of the held-out predictions."""
-    scores = fitted.scores
+    scores = fitted.calibration
     if not fitted.predictor.scoring_power or len(scores.truth) < 2 * GROUP_ROWS:
         return
     exposures = np.ones(len(scores.truth)) if scores.exposures is None else scores.exposures

@@ -48,7 +48,7 @@ def group_means(points: Array, values: Array) -> tuple[Array, Array]:
 def public_class_names(fitted: Fitted) -> list[str]:
     """Return the names of a classifier's classes, with a number in place of a rare one's."""
     names = list(class_names(fitted))
-    counts = np.count_nonzero(fitted.scores.truth, axis=0)[: len(names)]
+    counts = np.count_nonzero(fitted.calibration.truth, axis=0)[: len(names)]
     for number, k in enumerate(np.flatnonzero(counts < NAMED_ROWS), 1):
         names[k] = f"rare class {number}"
     return names

@@ -34,7 +34,7 @@ def standardiser(data: TrainingSet, columns: Array) -> Affine:
     _, firsts, codes = np.unique(inputs, return_index=True, return_inverse=True)
     scale = scale / scale[firsts][codes]  # only ratios matter, and their squares cannot overflow
     spreads = np.sqrt(np.bincount(inputs, variances * scale**2))[inputs]
-    factors = np.divide(scale, spreads, out=np.zeros(len(scale)), where=spreads > 0)
+    factors = np.divide(scale, spreads, out=np.zeros(len(scale)), where=spreads > 1e-9 * scale)
     return Affine(columns, factors, -centres * factors)
 
 
