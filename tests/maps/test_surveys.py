@@ -1,6 +1,7 @@
 """Fits to sites on a plane or in a region: the anisotropy, the drift, and what is said of them."""
 
 import json
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -19,7 +20,7 @@ from eigenfit._estimators.base import fitted_of
 from eigenfit._estimators.lengths import stated_choices
 from eigenfit._report import maps, variogram
 from eigenfit._report.given_rows import GivenRows
-from eigenfit._selection.anisotropy import _Stretched, anisotropy
+from eigenfit._selection.anisotropy import _Dipping, _Stretched, anisotropy
 from eigenfit._selection.families import Examples
 from eigenfit._selection.sites import SiteFamily, map_family
 from eigenfit._selection.warped import WarpedFamily
@@ -60,10 +61,11 @@ def banded():
     return X, 10 * y, ef.SpectralRegressor("ard", geometry="plane").fit(X, 10 * y)
 
 
-def test_the_gradient_of_the_stretch_equals_finite_differences():
+@pytest.mark.parametrize("kind", [_Stretched, partial(_Dipping, column=2, slopes=np.ones(2))])
+def test_the_gradient_of_a_stretch_or_a_dip_equals_finite_differences(kind):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(20, 3))
-    family = _Stretched(SiteFamily.of(X, PLANE), np.eye(2, 3))
+    family = kind(SiteFamily.of(X, PLANE), np.eye(2, 3))
     theta = family.start.theta + 0.3 * rng.normal(size=family.start.theta.shape)
     embedded, pullback = family.embed(theta, X)
     gradients = rng.normal(size=np.shape(embedded))
@@ -121,6 +123,29 @@ def test_an_isotropic_field_gets_no_stretch_and_many_rows_still_show_one():
     assert 3 < rates[1] / rates[0] < 5.5
 
 
+def holes(seed, dip):
+    """30 holes, sampled at 30 depths, through layers that sink by `dip` to the east and north."""
+    rng = np.random.default_rng(seed)
+    X = np.c_[rng.uniform(0, 1000, (30, 2)).repeat(30, axis=0), np.tile(np.linspace(0, 90, 30), 30)]
+    clean = np.sin((X[:, 2] - X[:, :2] @ dip) / 6) + X[:, 0] / 1000
+    return X, clean + 0.1 * rng.normal(size=len(X)), clean
+
+
+def test_dipping_layers_are_followed_between_the_holes():
+    (X, y, _), (new, _, clean) = (holes(seed, [0.15, 0.15]) for seed in (0, 1))
+    model = ef.SpectralRegressor(geometry="plane").fit(X, y)
+    assert oracles.rms(model.predict(new) - clean) < 0.1
+
+
+@pytest.mark.parametrize("is_noise", [False, True])
+def test_level_layers_and_noise_get_no_dip(is_noise):
+    X, y, clean = holes(2, [0, 0])
+    order = np.random.default_rng(0).permutation(len(X))[:300]
+    X, y = (X - X.mean(axis=0)) / [400, 400, 27], 10 * (y - clean) if is_noise else y
+    found = stretch_of(X[order], y[order])
+    assert found is None or not found.matrix[:2, 2].any()
+
+
 def test_errors_that_flight_lines_share_are_not_taken_for_an_anisotropy(monkeypatch):
     rng = np.random.default_rng(0)
     X = np.stack(np.meshgrid(np.linspace(0, 100, 200), np.linspace(0, 100, 14)), -1).reshape(-1, 2)
@@ -150,12 +175,10 @@ def test_a_calm_region_narrows_the_error_bars_at_its_sites_but_not_beyond_them()
     assert far_west > 0.6 * y.std() > 2 * west
 
 
-def test_a_large_map_is_not_left_to_a_contest_on_sparse_rows(effort):
+def test_a_large_map_gets_the_noise_that_its_near_sites_show(effort):
     effort(exact_rows=60, short_rows=30, pilot_batch_rows=60, learning_batch_rows=80)
     X, y = survey(1000, 1)
     model = ef.SpectralRegressor(geometry="plane", route="local").fit(X, y)
-    assert model.kernel_ == "learned"
-    assert "only candidate" in fitted_of(model).choices["kernel"].reason
     assert 0.005 < stated(model)["nugget"] < 0.02
 
 

@@ -9,7 +9,7 @@ one, one fold is enough to measure the optimism: the factor by which other resid
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -30,14 +30,23 @@ from eigenfit._likelihoods.likelihood import Approximation, Likelihood, settled
 from eigenfit._selection.anisotropy import anisotropy
 from eigenfit._selection.ard import ArdFamily, interpolating, smoothnesses
 from eigenfit._selection.categories import Categories, WithCategories
+from eigenfit._selection.comparison import preferred
 from eigenfit._selection.families import Examples, Family, Parameters, kernel_of
 from eigenfit._selection.marginal_likelihood import JITTER, MarginalLikelihood
 from eigenfit._selection.optimisers import adam, lbfgs, neighbourhoods
-from eigenfit._selection.series import WithTime
-from eigenfit._selection.sites import Mapped, is_large_map, map_family, patches
+from eigenfit._selection.patches import (
+    PATCH_ROWS,
+    WithDetail,
+    dimension,
+    patches,
+    patches_at_every_scale,
+)
+from eigenfit._selection.series import WithTime, time_basis
+from eigenfit._selection.sites import Mapped, map_family
 from eigenfit._selection.warped import WarpedFamily
 from eigenfit._solvers.exact import ExactSolver
 from eigenfit._solvers.held_out import Losses, Validation
+from eigenfit._solvers.posterior import Posterior
 from eigenfit._solvers.solution import Solution
 from eigenfit._solvers.spectrum import WORKSPACE, Ridge, exact_rows_within
 from eigenfit._solvers.tuning import FilterChoice
@@ -45,7 +54,9 @@ from eigenfit._types import Array
 
 _FOLDS = 4
 _PILOT_RATE, _FINAL_RATE = 0.25, 0.15
-_MOST_TARGETS = 64
+_MOST_TARGETS = 64  # from which a shared kernel is learned
+_COMPARED_PATCHES = 48
+_SURFACE, _VOLUME = 2.5, 3.5  # the most dimensions, as measured, of rows that fill two and three
 
 
 @dataclass(frozen=True)
@@ -176,6 +187,20 @@ class Learner:
         with serial_blas():
             return self._maximised(self.examples[rows], pilot, rng)
 
+    def learn_on_patches(self, pilot: Parameters) -> tuple["Learner", Parameters]:
+        """Learn the final kernel of dense rows. A table's family gains terms for fine detail."""
+        data, family = self.likelihood.data, self.family
+        rng = generator(data.sampler.seed, "final")
+        with serial_blas():
+            blocks = patches_at_every_scale(family, pilot, self.examples, data.resources, rng)
+            if data.scaling.geometry.is_map:  # Its family has such terms already.
+                return self, lbfgs(family, blocks, [pilot], [pilot.profiles])
+            family = WithDetail.of(family, pilot, blocks)
+            start = family.extended(pilot)
+            # With the warps' many parameters, steps gain little long before the optimum.
+            found = lbfgs(family, blocks, [start], [start.profiles], least_gain=1e-4)
+        return replace(self, family=family), found
+
     def trained(self, parameters: Parameters, *, is_final: bool) -> TrainedKernel:
         total, slopes = float(parameters.amplitudes.sum()), parameters.slope_variance
         basis = (self.basis.times(math.sqrt(slopes / total)),) if self.basis else ()
@@ -185,6 +210,26 @@ class Learner:
         ridge = self.unit_weight * noise / total
         return TrainedKernel.of(self.likelihood, kernel, trend, ridge, is_final=is_final)
 
+    def patches_for(self, trained: TrainedKernel) -> Array:
+        """Return the (patches, rows) examples on which to score kernels at the full density."""
+        rng = generator(self.likelihood.data.sampler.seed, "comparison")
+        points = trained.kernel.embed(self.examples.X)
+        return patches(points, _COMPARED_PATCHES, 2 * PATCH_ROWS, rng)
+
+    def losses_on_patches(self, trained: TrainedKernel, patches: Array) -> Losses:
+        """Return each row's squared error when it is predicted from the rest of its patch."""
+        kernel, ridge = trained.trend.added_to(trained.kernel), trained.screened.alpha
+
+        def squares(rows: Array) -> Array:
+            patch = self.examples[rows]
+            posterior = Posterior(kernel, patch.X, ridge / (self.unit_weight * patch.weights))
+            left_out = posterior.condition(patch.y, patch.groups, has_constant=False).left_out
+            return np.asarray(patch.weights * np.mean(left_out.residuals**2, axis=1))
+
+        values = np.concatenate([*thread_map(squares, patches)])
+        owners = np.arange(len(patches)).repeat(patches.shape[1])
+        return Losses(np.arange(len(values)), values / self.examples.weights.mean(), owners)
+
     def _maximised(
         self, examples: Examples, pilot: Parameters | None, rng: np.random.Generator
     ) -> Parameters:
@@ -192,8 +237,6 @@ class Learner:
         if self.approximation:
             objective = partial(_ApproximateLikelihood, self.approximation)
             return self._on_batches(examples, pilot, rng, objective)
-        if pilot and self.name != ARD and is_large_map(data):
-            return lbfgs(self.family, patches(examples, data, rng), [pilot], [pilot.profiles])
         if self.name != ARD:
             return self._on_batches(examples, pilot, rng, MarginalLikelihood)
         family, effort = self.family, data.resources.effort
@@ -262,11 +305,41 @@ class CrossFit:
     def squared_errors(self) -> Losses:
         return self._judged(replace(self.likelihood.validated(self.validation), loss=None))
 
+    @cached_property
+    def needs_patches(self) -> bool:
+        """Whether the rows are so dense that the final kernel must be learned on patches.
+
+        On a line or a surface they always are. In a volume they are if near rows halve the pilot's
+        squared error. But "ard" has one term, which cannot span the scales. Under heavy noise a
+        patch says too little. And with dates, forecasts rest on the long scales.
+        """
+        learner, start, data = self.learner, self.start, self.likelihood.data
+        if data.is_all_sampled or learner.name == ARD or learner.approximation or time_basis(data):
+            return False
+        if start.noise > start.amplitudes.sum() or len(learner.examples) <= 4 * PATCH_ROWS:
+            return False
+        filled = dimension(learner.family, start, learner.examples.X)
+        if not _SURFACE < filled < _VOLUME:
+            return filled <= _SURFACE
+        pilot = self.pilots[0]
+        near = learner.losses_on_patches(pilot, learner.patches_for(pilot)).values.mean()
+        sparse = pilot.screened.validation
+        far = np.average(np.mean(sparse.residuals**2, axis=1), weights=sparse.sample.weights)
+        return bool(near < far / 2)
+
     def finish(self) -> "FinalKernel":
-        """Learn the kernel from all the rows, and measure its optimism."""
+        """Return the kernel that is learned from all the rows, with its optimism."""
+        return self._final
+
+    @cached_property
+    def _final(self) -> "FinalKernel":
         with task("Learning the kernel", None):
-            parameters = self.learner.learn(slice(None), "final", self.start)
-            final = self.learner.trained(parameters, is_final=True)
+            if self.needs_patches:
+                learner, parameters = self.learner.learn_on_patches(self.start)
+            else:
+                learner = self.learner
+                parameters = learner.learn(slice(None), "final", self.start)
+            final = learner.trained(parameters, is_final=True)
         # Absolute errors, since a few rows would decide a ratio of squares.
         totals = np.zeros((2, 2))
         for fold, pilot in enumerate(self.pilots):
@@ -290,6 +363,24 @@ class FinalKernel(NamedTuple):
     trained: TrainedKernel
     # If every row was in a fold: what its own target, through the kernel, adds to its prediction.
     leak: Array | None = None
+
+
+def best_fit(fits: Mapping[str, CrossFit]) -> tuple[str, str]:
+    """Return the name of the best cross-fit, or in a tie of the first, and the reason.
+
+    The screening rows decide. But on dense rows they cannot show what a kernel with several scales
+    would gain. So if one lost to "ard", both are finished, and compared again on patches.
+    """
+    name, reason = preferred({name: fit.losses for name, fit in fits.items()})
+    finalists = {key: fit for key, fit in fits.items() if fit.likelihood is fits[name].likelihood}
+    dense = [fit for key, fit in finalists.items() if key != name and fit.needs_patches]
+    if not dense:
+        return name, reason
+    rows = dense[0].learner.patches_for(dense[0].finish().trained)
+    name, reason = preferred(
+        {key: f.learner.losses_on_patches(f.finish().trained, rows) for key, f in finalists.items()}
+    )
+    return name, f"{reason}, on patches of neighbouring rows"
 
 
 def cross_fit(learners: list[Learner]) -> list[CrossFit]:
@@ -324,6 +415,8 @@ def _learning_rows(data: TrainingSet) -> Sample:
     within_memory = data.resources.memory // (8 * FLOAT_BYTES * width)
     size = min(effort.learning_cells // data.d, within_memory)
     drawn = data.sample
+    if size >= data.count:
+        return data.sampler.everything(data.rows.in_memory())
     if size > len(drawn):
         drawn = replace(data.sampler, size=size).draw(data.rows)
     if drawn.copies.sum() == data.count:

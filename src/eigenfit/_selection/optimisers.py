@@ -1,9 +1,11 @@
-"""Maximising the marginal likelihood, at a cost that does not grow with the rows."""
+"""Two optimisers of the marginal likelihood, whose cost does not grow with the rows."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
 from operator import itemgetter
 
 import numpy as np
@@ -13,7 +15,8 @@ from eigenfit._backend.distances import squared_euclidean
 from eigenfit._backend.threads import spans, thread_each, thread_sum
 from eigenfit._kernels.profiles import Profile
 from eigenfit._kernels.sum import embedding
-from eigenfit._selection.families import Examples, Family, Parameters, Prior
+from eigenfit._kernels.transforms import Transform
+from eigenfit._selection.families import Examples, Family, Parameters, Prior, Pullback
 from eigenfit._selection.marginal_likelihood import MarginalLikelihood
 from eigenfit._types import Array
 
@@ -21,7 +24,7 @@ _BETA1, _BETA2, _EPSILON = 0.7, 0.92, 1e-6  # Adam's; a gradient per row under Î
 _REFRESH = 8  # steps between searches for neighbours
 _GRID = 2.0**-10  # results are rounded to this, so that rounding in the data does not show in them
 _BLOCK_FLOATS = 2**16
-_MOST_STEPS, _CONVERGED = 40, 1e-3  # L-BFGS stops at this gain for each row, over three steps
+_MOST_STEPS = 40  # of L-BFGS
 _FARTHEST = 40  # from the prior's mean, past which a variance could overflow
 # The priors of the log variances, by their means and deviations
 _AMPLITUDE_DEVIATION, _GROUP_DEVIATION = 2.5, 8
@@ -39,8 +42,9 @@ def adam(
     rate: float,
     objective: Callable[[Family, int, bool], MarginalLikelihood] = MarginalLikelihood,
 ) -> Parameters:
-    """Each step takes a random batch and a neighbourhood, side by side, or all of a few rows.
+    """Return the parameters after some steps of Adam, a stochastic gradient method.
 
+    Each step uses a random batch and a batch of neighbouring rows, or all the rows if they are few.
     The rate is held for the first half of the steps, and then falls to zero.
     """
     prior = _whole_prior(family, is_gaussian=objective is MarginalLikelihood)
@@ -67,21 +71,22 @@ def lbfgs(
     blocks: Sequence[Examples],
     starts: Sequence[Parameters],
     smoothnesses: Sequence[tuple[Profile, ...]],
+    least_gain: float = 1e-3,
 ) -> Parameters:
-    """To convergence on fixed blocks of rows: from each start, and then with rougher or smoother
-    profiles for as long as they gain.
+    """Return the most probable parameters given fixed, independent blocks of rows.
+
+    L-BFGS runs from each start. The best result then tries rougher or smoother profiles, for as
+    long as they gain. A run ends when three steps gain less than `least_gain` for each row.
     """
-    prior, tolerance = _whole_prior(family), _CONVERGED * sum(map(len, blocks))
-    work = [(MarginalLikelihood(family, len(block)), block) for block in blocks]
+    prior, tolerance = _whole_prior(family), least_gain * sum(map(len, blocks))
+    likelihood = BlockLikelihood(family, blocks)
 
     def objective(point: Array, like: Parameters) -> tuple[float, Array]:
         if np.abs(point - prior.means).max() < _FARTHEST:
             with suppress(np.linalg.LinAlgError):
-                (loss, gradient), (penalty, pull) = (
-                    _summed(like.at(point), work),
-                    prior.penalty(point),
-                )
-                return loss + penalty, gradient + pull
+                loss, gradient = likelihood(like.at(point))
+                penalty, its_gradient = prior.penalty(point)
+                return loss + penalty, gradient + its_gradient
         return 1e10, np.zeros(len(point))  # which turns the line search back
 
     def maximised(start: Parameters) -> tuple[float, Parameters]:
@@ -114,16 +119,65 @@ def lbfgs(
     return _rounded(best, prior)
 
 
+class BlockLikelihood:
+    """The loss and its gradient, summed over independent blocks of rows.
+
+    All the blocks are embedded in one call, whose overhead would outweigh the work of a small one.
+    """
+
+    def __init__(self, family: Family, blocks: Sequence[Examples]) -> None:
+        self._family, self._blocks = family, blocks
+        self._X = np.vstack([block.X for block in blocks])
+        self._ends = np.cumsum([len(block) for block in blocks]).tolist()
+        widths = [Z.shape[1] for Z in family.embed(family.start.theta, self._X[:2])[0]]
+        self._given = _Embedded(family.start, np.cumsum([0, *widths]).tolist())
+        self._likelihoods = [MarginalLikelihood(self._given, len(block)) for block in blocks]
+
+    def __call__(self, parameters: Parameters) -> tuple[float, Array]:
+        terms, pullback = self._family.embed(parameters.theta, self._X)
+        rows = np.hstack(terms)
+        in_rows = np.empty_like(rows)
+
+        def of_block(index: int) -> Array:
+            block, end = self._blocks[index], self._ends[index]
+            own = rows[end - len(block) : end]
+            loss, gradient = self._likelihoods[index](parameters, replace(block, X=own))
+            in_rows[end - len(block) : end] = gradient[: own.size].reshape(own.shape)
+            return np.append(loss, gradient[own.size :])
+
+        total = thread_sum(of_block, range(len(self._blocks)))
+        in_terms = [np.ascontiguousarray(part) for part in self._given.split(in_rows)]
+        return float(total[0]), np.append(pullback(in_terms), total[1:])
+
+
+@dataclass(frozen=True)
+class _Embedded:
+    """Stands for a family where X holds its terms' rows already. The gradient is then in X."""
+
+    start: Parameters
+    edges: list[int]  # of each term's columns
+    prior = Prior.block(0, 0, 1)
+
+    def split(self, X: Array) -> list[Array]:
+        return [X[:, start:stop] for start, stop in pairwise(self.edges)]
+
+    def embed(self, theta: Array, X: Array) -> tuple[list[Array], Pullback]:
+        return self.split(X), lambda gradients: np.concatenate(gradients, axis=1).ravel()
+
+    def transforms(self, theta: Array) -> list[tuple[Transform, ...]]:
+        return [() for _ in self.start.profiles]
+
+
 def _summed(
     parameters: Parameters, work: Sequence[tuple[MarginalLikelihood, Examples]]
 ) -> tuple[float, Array]:
-    """The loss and the gradient of independent batches, each on its own thread."""
+    """Return the total loss and gradient of independent batches, each on its own thread."""
     total = thread_sum(lambda each: np.append(*each[0](parameters, each[1])), work)
     return float(total[0]), total[1:]
 
 
 def _whole_prior(family: Family, *, is_gaussian: bool = True) -> Prior:
-    """Of theta, and then of the logs of the variances.
+    """Return the prior of theta, followed by those of the logs of the variances.
 
     Among several terms, a rough one can pass for noise, so the prior must not push that to zero.
     """
@@ -142,15 +196,15 @@ def _rounded(parameters: Parameters, prior: Prior) -> Parameters:
     return parameters.at(np.rint(parameters.vector / grid) * grid)
 
 
-def neighbourhoods(
-    family: Family, parameters: Parameters, X: Array, centres: Array, size: int
-) -> list[Array]:
-    """The `size` rows nearest to each centre, as the kernel now sees them."""
+def embedded(family: Family, parameters: Parameters, X: Array) -> Array:
+    """Return coordinates in which rows that the kernel finds alike lie close together."""
+    terms = family.embed(parameters.theta, X)[0]
+    return embedding(zip(parameters.amplitudes, parameters.profiles, terms, strict=True))
 
-    def embed(rows: Array) -> Array:
-        terms = family.embed(parameters.theta, rows)[0]
-        return embedding(zip(parameters.amplitudes, parameters.profiles, terms, strict=True))
 
+def squared_distances(family: Family, parameters: Parameters, X: Array, centres: Array) -> Array:
+    """Return the (centres, rows) squared distances in the kernel's embedding."""
+    embed = partial(embedded, family, parameters)
     columns = np.ascontiguousarray(embed(X[centres]).T)
     distances = np.empty((len(X), len(centres)))
     thread_each(
@@ -158,7 +212,15 @@ def neighbourhoods(
         spans(len(X), max(_BLOCK_FLOATS // X.shape[1], 1)),
     )
     # In float32, rows that tie but for rounding do tie, and so fall the same way on every run.
-    return [np.sort(np.argpartition(far, size)[:size]) for far in distances.T.astype(np.float32)]
+    return distances.T.astype(np.float32, order="C")
+
+
+def neighbourhoods(
+    family: Family, parameters: Parameters, X: Array, centres: Array, size: int
+) -> list[Array]:
+    """Return the `size` rows that are nearest to each centre, in the kernel's embedding."""
+    distances = squared_distances(family, parameters, X, centres)
+    return [np.sort(np.argpartition(far, size)[:size]) for far in distances]
 
 
 def _batches(

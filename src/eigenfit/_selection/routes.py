@@ -1,7 +1,7 @@
 """The choice of route for all the rows: an exact solve, Nyström's landmarks, or local kriging."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from eigenfit._solvers.spectrum import (
 from eigenfit._solvers.tuning import FilterChoice
 
 ROUTES = ("auto", "exact", "landmarks", "local")
+_NEGLIGIBLE = 0.01  # of the noise. A gain this small counts as a tie, which the landmarks win
 _AUTOMATIC = Remedy("leave {} at 'auto'", "route")
 
 
@@ -38,10 +39,11 @@ class Routes:
     first: Route
     reason: str = GIVEN  # why there is no other
     local: Route | None = None
+    landmarks: NystromSolver | None = None  # with a local route: `first`, under no likelihood
 
     def under(self, likelihood: Likelihood) -> "Routes":
         local = self.local and likelihood.solver(self.local)
-        return Routes(likelihood.solver(self.first), self.reason, local)
+        return replace(self, first=likelihood.solver(self.first), local=local)
 
     def solve(
         self, kernel: Kernel, solved: Solution | None = None, start: Filter | None = None
@@ -50,12 +52,20 @@ class Routes:
 
         `solved` is the first route's solution, if that is known. `start` is a filter to tune from.
         """
-        first, local = self.first, self.local
-        if local is None:
+        first, local, landmarks = self.first, self.local, self.landmarks
+        if local is None or landmarks is None:
             return first, solved or first.solve(kernel, start), self.reason
+        # By the kernel's own account, the local route can gain only what the landmarks miss.
+        missed = landmarks.missed_variance(kernel)
+        if landmarks.noise is not None and missed < _NEGLIGIBLE * landmarks.noise:
+            reason = "The landmarks miss almost none of the kernel's variance, beside the noise"
+            return first, solved or first.solve(kernel, start), reason
         cells = local.solve(kernel, start)
-        if not solved and _is_out_of_reach(cells.validation, kernel, first):
-            return local, cells, "Its held-out error is below the training error of landmarks"
+        if not solved and cells.validation.loss is None:
+            if missed > cells.alpha:
+                return local, cells, "Landmarks would miss more variance than the noise has"
+            if _is_out_of_reach(cells.validation, kernel, first):
+                return local, cells, "Its held-out error is below the training error of landmarks"
         fits = {
             f"{first.size:,} landmarks": (first, solved or first.solve(kernel, start)),
             "the local route": (local, cells),
@@ -119,7 +129,8 @@ class RouteRequest:
             return Routes(local)
         if obstacle := _obstacle(local):
             return Routes(landmark_solver(*model), obstacle)
-        return Routes(landmark_solver(*model, size=_within_limits(data, 0)), local=local)
+        landmarks = landmark_solver(*model, size=_within_limits(data, 0))
+        return Routes(landmarks, local=local, landmarks=landmarks)
 
 
 def fits_exactly(data: TrainingSet) -> bool:
@@ -160,10 +171,10 @@ def _obstacle(local: LocalSolver) -> str | None:
 def _is_out_of_reach(local: Validation, kernel: Kernel, landmarks: Route) -> bool:
     """Return whether even the landmarks' squared training error on the sample is clearly higher.
 
-    That saves their pass over all the rows.
+    That saves their pass over all the rows, where those are many times the sample.
     """
     data = landmarks.data
-    if local.loss is not None or data.distinct < 4 * len(data.sample):
+    if data.distinct < 10 * len(data.sample):
         return False
     sample, fitted = data.sample, landmarks.shrunk(landmarks.size).solve(kernel).function
     training = Validation(sample, sample.y - fitted(sample.X), np.zeros(1))

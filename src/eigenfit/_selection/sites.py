@@ -19,10 +19,9 @@ import scipy.special
 from scipy.spatial import KDTree
 
 from eigenfit._data.scaling import Scaling
-from eigenfit._data.training_set import TrainingSet
 from eigenfit._kernels.profiles import PROFILES
 from eigenfit._kernels.transforms import Affine, Transform
-from eigenfit._selection.families import Combined, Examples, Family, Parameters, Prior, Pullback
+from eigenfit._selection.families import Combined, Family, Parameters, Prior, Pullback
 from eigenfit._types import Array
 
 _AMPLITUDES = (0.5, 0.2, 0.05, 0.05)  # from the longest term to the shortest
@@ -30,12 +29,14 @@ _NOISE = 0.01
 _OTHER_LENGTH = 3.0  # in standard deviations, for a single other input
 _NEIGHBOUR = 8  # the shortest term starts at the distance to this nearest site
 _PROBES = 500
-_PATCHES, _PATCH_ROWS = 96, 56
 _FEW_OTHERS = 2  # columns beside a site, such as time and depth, that need no warps
 
 
 def map_family(X: Array, scaling: Scaling, for_tables: Callable[[Array], Family]) -> Family:
-    """Many other inputs get a table's terms too. Those never see the site, and draw no stripes."""
+    """Return the family of kernels for a map. With many other inputs, it has a table's terms too.
+
+    Those terms never see the site, since they would draw stripes along its axes.
+    """
     sites, columns = SiteFamily.of(X, scaling), np.arange(X.shape[1])
     if len(columns) <= sites.width + _FEW_OTHERS:
         return sites
@@ -43,32 +44,14 @@ def map_family(X: Array, scaling: Scaling, for_tables: Callable[[Array], Family]
     return Combined(sites, Mapped(for_tables(others(X)), others))
 
 
-def is_large_map(data: TrainingSet) -> bool:
-    """Of sites alone, and more of them than the sample holds."""
-    geometry = data.scaling.geometry
-    return geometry.is_map and data.d == geometry.site_columns and not data.is_all_sampled
-
-
-def patches(examples: Examples, data: TrainingSet, rng: np.random.Generator) -> list[Examples]:
-    """Many small neighbourhoods, among all the rows and then among ever fewer of them.
-
-    A few dozen rows surround a site. But roughness varies much from place to place, so steps on one
-    large neighbourhood at a time would end far from the best kernel for the whole map.
-    """
-    count = min(_PATCHES, data.resources.room_for(32 * _PATCH_ROWS**2))
-    blocks = []
-    while len(examples) > 4 * _PATCH_ROWS:
-        centres = rng.choice(examples.X, min(count, len(examples) // _PATCH_ROWS), replace=False)
-        blocks += [examples[rows] for rows in KDTree(examples.X).query(centres, _PATCH_ROWS)[1]]
-        examples, count = examples[: max(len(examples) // 8, 4 * _PATCH_ROWS)], max(count // 4, 4)
-    return [*blocks, examples]
-
-
 @dataclass(frozen=True)
 class SiteFamily:
-    """theta holds each term's log inverse lengths, the sites' first, and then the polar stretch."""
+    """The family of kernels for sites.
 
-    width: int  # of a site
+    theta holds each term's log inverse lengths, the site's first, and last the polar stretch.
+    """
+
+    width: int  # the number of columns that hold the site
     pole: slice  # the column of the polar axis, unless the sites are regional
     start: Parameters
     prior: Prior
@@ -92,7 +75,7 @@ class SiteFamily:
         return cls(width, slice(0) if is_regional else slice(2, 3), start, prior)
 
     def embed(self, theta: Array, X: Array) -> tuple[list[Array], Pullback]:
-        embedded = [X * factors for factors in self._factors(theta)]
+        embedded = [X * factors for factors in self.factors(theta)]
 
         def pullback(gradients: Sequence[Array]) -> Array:
             in_logs = np.einsum("tij,tij->tj", gradients, embedded)
@@ -103,10 +86,10 @@ class SiteFamily:
         return embedded, pullback
 
     def transforms(self, theta: Array) -> list[tuple[Transform, ...]]:
-        return [(Affine(np.arange(len(f)), f, np.zeros(len(f))),) for f in self._factors(theta)]
+        return [(Affine(np.arange(len(f)), f, np.zeros(len(f))),) for f in self.factors(theta)]
 
-    def _factors(self, theta: Array) -> Array:
-        """(terms, columns): what each term multiplies the rows by."""
+    def factors(self, theta: Array) -> Array:
+        """Return the (terms, columns) factors by which each term multiplies the rows."""
         sites, others = np.hsplit(theta[:-1].reshape(len(self.start.profiles), -1), [1])
         logs = np.hstack([sites.repeat(self.width, axis=1), others])
         logs[0, self.pole] += np.logaddexp(0, theta[-1])
@@ -116,7 +99,7 @@ class SiteFamily:
 
 @dataclass(frozen=True)
 class Mapped:
-    """Any family, of rows that pass through a fixed transform first."""
+    """A family whose rows first pass through a fixed transform."""
 
     family: Family
     transform: Transform

@@ -33,11 +33,13 @@ from eigenfit._types import Array
 _MARGIN = 1e-4  # how far below the ridge the rounding error must stay
 _RARE_SHARE = 8  # one landmark in this many goes to a rare region
 _FOLDS = 5
-_PROBES = 500
+_PROBES = 500  # rows whose variance is computed at a time
 
 
 @dataclass(frozen=True)
 class Landmarks(Basis):
+    """The kernel's columns at the landmarks, whitened as far as `lead` says."""
+
     columns: KernelColumns
     factor: Array  # L
     lead: int
@@ -61,12 +63,13 @@ class Landmarks(Basis):
         return len(self.factor)
 
     def cheapest(self, weight: float, alpha: float) -> "Landmarks":
-        """The least elimination that is accurate for this ridge, on rows of this total weight."""
+        """Return the basis with the least `lead` that is accurate for a ridge and total weight."""
         leads = [0, *(self.size >> shift for shift in (5, 4, 3, 2, 1))]
         options = (replace(self, lead=lead) for lead in leads)
         return next((option for option in options if option.is_accurate(weight, alpha)), self)
 
     def is_accurate(self, weight: float, alpha: float) -> bool:
+        """Return whether the rounding error of the sums stays far below the ridge."""
         if self.lead == self.size:
             return True
         # What is left after elimination has a kernel S. Its summed columns have a norm of about
@@ -87,7 +90,7 @@ class Landmarks(Basis):
             subtract_product(out[self.lead :], below, out[: self.lead])
 
     def finish(self, sums: Moments) -> Moments:
-        """Whiten, in place, what `fill` left."""
+        """Finish whitening the sums in place, for the landmarks that `fill` did not eliminate."""
         if self.lead < self.size:
             rest = slice(self.lead, self.size)
             factor = np.ascontiguousarray(self.factor[rest, rest])
@@ -97,7 +100,7 @@ class Landmarks(Basis):
         return sums
 
     def unwhiten(self, coefficients: Array) -> Array:
-        """Coefficients of the raw kernel columns, from those of the whitened basis."""
+        """Return the coefficients of the raw kernel columns, from those of the whitened basis."""
         return np.asarray(scipy.linalg.solve_triangular(self.factor.T, coefficients))
 
     @cached_property
@@ -107,7 +110,7 @@ class Landmarks(Basis):
 
 
 def covering_landmarks(kernel: Kernel, data: TrainingSet, outlying: Sample, size: int) -> Sample:
-    """Random rows, and then the farthest from those chosen so far, one at a time.
+    """Return landmarks: random rows, and then one by one the farthest from those chosen so far.
 
     Each random landmark has the weight of all the rows that it stands for.
     """
@@ -119,7 +122,7 @@ def covering_landmarks(kernel: Kernel, data: TrainingSet, outlying: Sample, size
     columns, own = KernelColumns(kernel, others.X), kernel.diagonal(others.X)
 
     def nearest(X: Array) -> Array:
-        """Each other row's squared distance from these, in the kernel's feature space."""
+        """Return each other row's squared distance from X, in the kernel's feature space."""
         halves = kernel.diagonal(X) / 2 - evaluate(columns, X)
         return np.asarray(own + 2 * halves.min(axis=1))
 
@@ -133,7 +136,7 @@ def covering_landmarks(kernel: Kernel, data: TrainingSet, outlying: Sample, size
 
 
 def _expected_variances(posterior: Posterior, landmarks: Sample, scored: Sample) -> Array:
-    """A scored row was left out with its group, so it must not count on that group's landmarks."""
+    """Return each scored row's kriging variance, without the landmarks of its own fold."""
     folds, scored_folds, expected = _folds(landmarks), _folds(scored), np.empty(len(scored))
     for fold in np.unique(scored_folds):
         rows, kept = np.flatnonzero(scored_folds == fold), folds != fold
@@ -149,6 +152,8 @@ def _folds(rows: Sample) -> Array:
 
 @dataclass(frozen=True)
 class NystromSolver:
+    """The route on landmarks."""
+
     data: TrainingSet
     choice: FilterChoice
     trend: Trend
@@ -177,6 +182,7 @@ class NystromSolver:
         whitened, solver = Landmarks.of(kernel, rows.X), self
         if self.noise is not None and self.takes_noise:
             # Tuning would score a sample with few rare rows in it, and so shrink their effects.
+            # What the landmarks cannot represent acts as more noise.
             solver = self.fixed(Ridge(self.noise + self._missed(kernel, whitened)), self.data)
         return solver._solve_on(whitened, pilot)
 
@@ -190,8 +196,13 @@ class NystromSolver:
         validation = replace(solution.validation, variances=variances)
         return KernelBars.of(posterior, validation, alpha, is_exact=False)
 
+    def missed_variance(self, kernel: Kernel) -> float:
+        """Return the variance that the landmarks cannot represent, in the units of the ridge."""
+        kernel = self.trend.added_to(kernel)
+        rows = covering_landmarks(kernel, self.data, self.outlying, self.size)
+        return self._missed(kernel, Landmarks.of(kernel, rows.X))
+
     def _missed(self, kernel: Kernel, whitened: Landmarks) -> float:
-        """The variance that the landmarks cannot hold, which to them is more noise."""
         rows = self.data.sample[-min(self.size, _PROBES) :]
         missed = kernel.diagonal(rows.X) - (evaluate(whitened, rows.X) ** 2).sum(axis=0)
         return max(float(np.mean(rows.weights * missed)), 0.0)
