@@ -126,4 +126,4 @@ class WithDetail:
         return [*chains, *((*chains[0], scaling) for scaling in scalings)]
 
     def _factors(self, theta: Array) -> Array:
-        return np.exp(np.outer(theta[-2:], self.is_number))
+        return np.asarray(np.exp(np.outer(theta[-2:], self.is_number)))
