@@ -57,6 +57,8 @@ def examples(folder):
     days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=120).astype(str)})
     tide = np.sin(steps / 1.8) + 5 * (steps > 70) + 0.1 * rng.normal(size=120)
     fidelities = np.c_[n, np.where(steps % 8, np.nan, 2 * n + N[:, 0])]
+    both = ef.SpectralRegressor("ard").fit(T, np.c_[t, y])
+    shops = pd.DataFrame({"size": N[:, 0], "shop": [f"shop {k % 30}" for k in steps]})
     models = {
         "gdp": (ef.GDPRegressor(width=32, dtype="float32", random_state=0).fit(X, y), X),
         "gdp_limit": (ef.GDPRegressor(width=None).fit(T, t), T),
@@ -98,6 +100,8 @@ def examples(folder):
         "placeholders": (ef.SpectralRegressor("rbf").fit(coded, t), coded),
         "series": (ef.SpectralRegressor(horizon=timedelta(9)).fit(days, tide), days),
         "several_targets": (ef.SpectralRegressor("ard").fit(N, fidelities), N),
+        "target_kernels": (ef.SpectralRegressor(both.kernel_).fit(T, np.c_[t, y]), T),
+        "coded_levels": (ef.SpectralRegressor("rbf").fit(shops, n), shops),
         "from_version_3": (ef.load(FIXTURES / "v3" / "learned.eigenfit"), T),
         "ard": (ef.SpectralRegressor("ard").fit(inputs, frame["y"]), inputs),
         "zeros": (ef.SpectralRegressor("ard").fit(N, np.maximum(n, 0)), N),

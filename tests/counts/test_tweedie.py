@@ -259,3 +259,17 @@ def test_the_additive_basis_is_never_held_for_a_whole_block():
     tracemalloc.stop()
     assert peak < 5e6
     assert_allclose(logs[-3:, 0], model.basis(X[-3:]) @ model.fit.coefficients)
+
+
+def test_samples_of_counts_stay_under_a_fractional_bound():
+    frame, y, _ = policies(150, level=1.5)
+    model = ef.SpectralRegressor("rbf", loss="poisson", bounds=(None, 5.5)).fit(frame, y.clip(0, 5))
+    assert model.sample_y(frame, 50, random_state=0, include_noise=True).max() == 5
+
+
+def test_events_too_rare_to_be_sampled_give_a_flat_rate(effort):
+    effort(exact_rows=100, fewest_landmarks=50, most_landmarks=50)
+    frame, y = policies(2000)[0], np.zeros(2000)
+    y[[300, 1700]] = 1
+    rates = ef.SpectralRegressor(exposure="years").fit(frame, y).predict(frame) / frame["years"]
+    assert rates.to_numpy() == pytest.approx(2 / frame["years"].sum(), rel=0.9)

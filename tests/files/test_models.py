@@ -52,7 +52,9 @@ def assert_same(copy, original, where="model"):
         for field in dataclasses.fields(original):
             name = field.name
             assert_same(getattr(copy, name), getattr(original, name), f"{where}.{name}")
-    elif isinstance(original, BaseEstimator) or type(original) in KINDS:
+    elif isinstance(original, BaseEstimator) or (
+        type(original) in KINDS and hasattr(original, "__dict__")
+    ):
         assert_same(vars(copy), vars(original), where)
     elif isinstance(original, np.random.Generator | np.random.RandomState):
         assert deepcopy(copy).random() == deepcopy(original).random(), where

@@ -3,8 +3,9 @@
 import numpy as np
 
 from eigenfit._estimators.fitted import Fitted
+from eigenfit._estimators.joined_fit import JoinedFit
 from eigenfit._likelihoods.tweedie import LEAST_RATE, deviances
-from eigenfit._messages import listed
+from eigenfit._messages import listed, spelled
 from eigenfit._validation.scores import Scores
 
 _KINDS = {
@@ -24,6 +25,9 @@ def expectations(fitted: Fitted) -> list[str]:
         for kind, opening in _KINDS.items()
         if kind in errors
     ]
+    if isinstance(fitted, JoinedFit):
+        each = {name: float(f"{error:.4g}") for name, error in fitted.errors.items()}
+        lines.append(f"Those pool the targets. By target, the {metric} is {spelled(each)}.")
     if "baseline" in errors:
         guess = fitted.scores.guess + " rate" * (fitted.predictor.exposure is not None)
         lines.append(f"Always predicting {guess} gives {errors['baseline']:.4g}.")

@@ -22,6 +22,7 @@ from eigenfit._solvers.error_bars import ErrorBars
 from eigenfit._types import Array, Seed
 
 _FACTORISED_POINTS = 2000  # up to this many, samples come from the covariance itself
+_ROUNDING = 1e-9  # in a bound on a rate, times an exposure
 _MOST_DRAWS = 256  # that share one set of random features
 
 
@@ -184,7 +185,9 @@ def _as_targets(
         values = scaling.outputs(predictor.link.sample(centres, variance, deviations))
         totals = rows.exposures * values.clip(*predictor.bounds)
     if rng and predictor.scoring_power == 1:  # Counts are rounded at random, to keep the mean.
-        return np.asarray(np.floor(totals + rng.random(totals.shape)))
+        low, high = (rows.exposures * bound for bound in predictor.bounds)
+        counts = np.floor(totals + rng.random(totals.shape))
+        return np.asarray(counts.clip(np.ceil(low - _ROUNDING), np.floor(high + _ROUNDING)))
     return totals
 
 

@@ -10,6 +10,7 @@ from eigenfit._choices import Choice
 from eigenfit._data.scaling import Scaling
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.fitted import Fitted
+from eigenfit._estimators.joined_fit import JoinedFit
 from eigenfit._estimators.variogram import significant, variogram_choices
 from eigenfit._kernels.named import ARD
 from eigenfit._kernels.sum import Sum, Term
@@ -78,6 +79,8 @@ def length_scales(fitted: Fitted) -> Array:
 
 def stated_choices(fitted: Fitted) -> dict[str, Choice]:
     """Return the settings that `show` and the report print, with lengths under inputs' names."""
+    if isinstance(fitted, JoinedFit):
+        return fitted.stated(stated_choices)
     choices = {name: choice for name, choice in fitted.choices.items() if choice.value is not None}
     choices |= variogram_choices(fitted)
     if "length_scales" in choices:

@@ -1,6 +1,8 @@
 """The page of a fitted regressor."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,9 +12,11 @@ from eigenfit._estimators.expectations import expectations
 from eigenfit._estimators.fitted import Filtering, Fitted
 from eigenfit._estimators.harmonic import HarmonicRegressor, coefficient_errors
 from eigenfit._estimators.intervals import Quantiles, held_out_coverage
+from eigenfit._estimators.joined_fit import for_each_target
+from eigenfit._estimators.target_sets import target_names
 from eigenfit._report import dates, maps, plots
 from eigenfit._report.counts import actual_against_expected
-from eigenfit._report.given_rows import GivenRows
+from eigenfit._report.given_rows import GivenRows, separate_fits
 from eigenfit._report.page import Block, Picture, Section, Table, render, rounded
 from eigenfit._report.plots import png
 from eigenfit._report.sections import (
@@ -34,24 +38,41 @@ def regressor_page(
     model: Regressor, X: Any, y: Any, *, target: str = "y", notes: Sequence[str] = ()
 ) -> str:
     fitted, sample = fitted_of(model), GivenRows.of(model, X, y)
-    filtering = fitted.evidence.filtering
-    names, bounds = _target_names(target, y, sample.truth.shape[1]), _bounds(model, sample)
+    names, bounds = _target_names(fitted, target, y), _bounds(model, sample)
     sections = [
         warnings_section(fitted),
         Section("What to expect", [*expectations(fitted)]),
         Section("How well it predicts", list(_accuracy(fitted, sample, names))),
-        Section("Actual against expected", list(actual_against_expected(fitted, names[0]))),
-        Section("Over time", list(_over_time(model, sample, names[0], bounds))),
-        Section("The map", list(maps.maps(model, sample, names[:_DRAWN_TARGETS]))),
-        drivers_section(model, sample, names[0]),
-        Section("The degree", list(_degree(model))),
-        Section("Training", list(_training(fitted.evidence.losses))),
-        Section("What the filter keeps", list(_filter(filtering)) if filtering else []),
+        *_sections_of_fits(model, sample, names, bounds),
         notes_section(fitted, notes),
         settings_section(fitted),
     ]
     lead = _lead(fitted.scores, sample, names[0])
-    return render(f"A model of {target}", lead, _headlines(model, sample, bounds), sections)
+    subject = " and ".join(names) if len(names) <= 2 else f"{len(names):,} targets"
+    return render(f"A model of {subject}", lead, _headlines(model, sample, bounds), sections)
+
+
+def _sections_of_fits(
+    model: Regressor, sample: GivenRows, names: list[str], bounds: list[Array]
+) -> Iterator[Section]:
+    """Yield the sections on the fit, or on each of the first few if the targets have their own."""
+    for own, rows, targets in islice(separate_fits(model, sample), _DRAWN_TARGETS):
+        if not len(rows.X):
+            continue
+        fitted, called = fitted_of(own), [names[k] for k in targets[:_DRAWN_TARGETS]]
+        filtering, ends = fitted.evidence.filtering, bounds if own is model else _bounds(own, rows)
+        for section in (
+            Section("Actual against expected", list(actual_against_expected(fitted, called[0]))),
+            Section("Over time", list(_over_time(own, rows, called[0], ends))),
+            Section("The map", list(maps.maps(own, rows, called))),
+            drivers_section(own, rows, called[0]),
+            Section("The degree", list(_degree(own))),
+            Section("Training", list(_training(fitted.evidence.losses))),
+            Section("What the filter keeps", list(_filter(filtering)) if filtering else []),
+        ):
+            yield (
+                section if own is model else replace(section, title=f"{section.title}: {called[0]}")
+            )
 
 
 def _measured(truth: Array, predicted: Array, weights: Array, target: int) -> list[Array]:
@@ -107,14 +128,16 @@ def _covered(model: Regressor, sample: GivenRows, bounds: list[Array]) -> float 
     return held_out_coverage(fitted_of(model), _COVERAGE) if has_error_bars(model) else None
 
 
-def _target_names(target: str, y: Any, count: int) -> list[str]:
-    if count == 1:
+def _target_names(fitted: Fitted, target: str, y: Any) -> list[str]:
+    if (count := fitted.predictor.n_targets) == 1:
         return [target]
-    return [str(name) for name in getattr(y, "columns", [f"{target}[{i}]" for i in range(count)])]
+    known = fitted.preparation.targets if fitted.preparation else ()
+    return target_names([str(name) for name in getattr(y, "columns", known)], count)
 
 
 def _accuracy(fitted: Fitted, sample: GivenRows, names: list[str]) -> Iterator[Block]:
-    scores, is_log = fitted.scores, fitted.predictor.link.name == "log"
+    scores = fitted.scores
+    are_logs = for_each_target(fitted, lambda part: part.predictor.link.name == "log")
     yield (
         f"Each of {len(scores.truth):,} training rows was predicted as if it had been left out of "
         "the fit. They are drawn in bands of similar prediction: a point is a band's mean, and its "
@@ -127,7 +150,7 @@ def _accuracy(fitted: Fitted, sample: GivenRows, names: list[str]) -> Iterator[B
         if len(names) > 1:
             yield f"Target: {name}"
         yield Picture(
-            png(plots.errors(scores.truth[:, i], scores.held_out[:, i], is_log=is_log)),
+            png(plots.errors(scores.truth[:, i], scores.held_out[:, i], is_log=are_logs[i])),
             f"Held-out predictions of {name} against its measurements, and their residuals",
         )
     given = np.sqrt(np.nanmean((sample.truth - sample.predicted) ** 2, axis=0))

@@ -40,6 +40,7 @@ from eigenfit._types import Array
 
 TRENDS = ("auto", "constant", "linear")
 _NOISE_FREE = 1e-4  # a held-out squared error below this share of the variance shows no noise
+_FEWEST_EVENTS = 5  # in the sample. With fewer, whichever model predicts nearest to zero would win
 _SLOPE_ROWS = 400
 _SLOPE_SIZES = np.geomspace(1e-2, 1e4, 25)  # variances, over the kernel's
 
@@ -116,6 +117,10 @@ def select_model(options: Candidates, settings: KernelSettings) -> Model:
         return _with_given_kernel(options, settings)
 
     tweedie, additive = _additive(options, settings)
+    if additive and _lacks_events(data):
+        name, reason = additive.named(ADDITIVE, tweedie), "Events are too rare to compare kernels"
+        reasons = {"likelihood": reason, "kernel": reason, "trend": _trend_reason(settings)}
+        return Model(tweedie, [name], additive.trend, reasons, FinalKernel(name, additive))
     if additive and len(options.likelihoods) > 1:  # Its other kernels wait until one is needed.
         options = replace(options, likelihoods=options.likelihoods[1:])
     every, (options, fits) = options, narrowed(options, partial(_cross_fits, settings, families[0]))
@@ -150,6 +155,12 @@ def select_model(options: Candidates, settings: KernelSettings) -> Model:
     }
     losers = [_result_of(fit) for each, fit in named.items() if each != name]
     return Model(likelihood, [final.name], final.trained.trend, reasons, final, losers)
+
+
+def _lacks_events(data: TrainingSet) -> bool:
+    """Return whether a long table's sample has too few targets above zero to judge a model."""
+    events = int((data.sample.y > data.scaling.zero).sum())
+    return not data.is_all_sampled and events < _FEWEST_EVENTS
 
 
 def _cross_fits(
