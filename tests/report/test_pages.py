@@ -283,3 +283,12 @@ def test_chromium_decodes_every_figure_and_fits_the_page_to_a_phone(tmp_path):
     figures = len(Page(html).images)
     assert figures > 1
     assert Page(shown.stdout).within("title") == [f"{figures},0,true"]
+
+
+@pytest.mark.parametrize("estimator", [eigenfit.SpectralRegressor, eigenfit.SpectralClassifier])
+def test_rows_whose_target_is_a_named_code_are_left_out(estimator):
+    X, y = table(60)
+    y = y if estimator is eigenfit.SpectralRegressor else 1 * (y > 0)
+    model = estimator("rbf", missing=[-77]).fit(X[:40], y[:40])
+    coded = Page(fit_page(model, X[40:], np.where(np.arange(20) < 5, -77, y[40:])))
+    assert coded.within("dd") == Page(fit_page(model, X[45:], y[45:])).within("dd") != []

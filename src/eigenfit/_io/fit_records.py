@@ -74,7 +74,8 @@ def read_fitted(node: Node, n_inputs: int) -> Fitted:
     node["preparation"].require(n_named in (0, n_targets), "name every target")
     if "length_scales" in node["choices"].members():
         node["choices"]["length_scales"]["value"].floats(n_inputs, low=0, high=np.inf)
-    scores = _scores(node["scores"], predictor)
+    row_scores = node["row_scores"].optional(_scores, predictor)
+    scores = _scores(node["scores"], predictor, calibrates=row_scores is None)
     # Before format 4, a model had only its own score.
     kind = "groups" if "group" in scores.method else "rows"
     kind = node["cv_kind"].optional(Node.one_of, _CV_KINDS) or kind
@@ -92,7 +93,7 @@ def read_fitted(node: Node, n_inputs: int) -> Fitted:
         node["locations"].optional(_locations, predictor.scaling.geometry),
         errors,
         kind,
-        node["row_scores"].optional(_scores, predictor),
+        row_scores,
     )
 
 
@@ -234,12 +235,12 @@ _SCORES = "rmse method rows truth held_out weights stds exposures"
 @record("scores", Scores, _SCORES)
 @record("scores", ClassScores, _SCORES)
 @record("scores", ScoresWithoutStds, _SCORES)
-def _scores(node: Node, predictor: Predictor) -> Scores:
+def _scores(node: Node, predictor: Predictor, *, calibrates: bool = True) -> Scores:
     truth = node["truth"].floats(None, predictor.n_targets)
     node["truth"].require(len(truth), "have a row")
     stds = node["stds"].optional(Node.floats, *truth.shape, low=0, high=np.inf)
     kind = ClassScores if isinstance(predictor.link, Softmax) else Scores
-    return (ScoresWithoutStds if stds is None and predictor.variance else kind)(
+    return (ScoresWithoutStds if calibrates and stds is None and predictor.variance else kind)(
         node["rmse"].number(low=0, high=np.inf),
         node["method"].text(),
         node["rows"].optional(Node.integers, len(truth)),

@@ -12,6 +12,7 @@ from sklearn.metrics import auc, roc_curve
 from eigenfit._data.training_set import blanks_among
 from eigenfit._estimators.base import Estimator, fitted_of
 from eigenfit._estimators.expectations import expectations
+from eigenfit._estimators.labels import are_missing
 from eigenfit._messages import listed, quoted
 from eigenfit._report.given_rows import GivenRows
 from eigenfit._report.maps import maps
@@ -35,7 +36,7 @@ def classifier_page(
     model: Estimator, X: Any, y: Any, *, target: str = "y", notes: Sequence[str] = ()
 ) -> str:
     fitted = fitted_of(model)
-    sample = GivenRows.of(model, X, y, partial(_one_hot, np.asarray(fitted.classes)))
+    sample = GivenRows.of(model, X, y, partial(_one_hot, model))
     scores, names = cast(ClassScores, fitted.scores), public_class_names(fitted)
     shares = np.average(scores.truth, axis=0, weights=scores.weights)
     # Two classes' probabilities add up to 1, so only the second, usually the event, is drawn.
@@ -61,12 +62,13 @@ def classifier_page(
     return render(f"A classifier of {target}", lead, _headlines(scores, sample, shares), sections)
 
 
-def _one_hot(classes: Array, y: Any) -> Array:
-    """Return (rows, classes), with a 1 in each row's class."""
-    labels = np.asarray(y).reshape(len(y))
-    is_blank = blanks_among(labels, labels)
+def _one_hot(model: Estimator, y: Any) -> Array:
+    """Return (rows, classes), with a 1 in each row's class, and NaN where that is blank."""
+    labels, classes = np.asarray(y).reshape(len(y)), np.asarray(fitted_of(model).classes)
+    is_blank = blanks_among(labels, labels) | are_missing(labels, getattr(model, "missing", None))
     truth = np.zeros((len(labels), len(classes)))
     truth[~is_blank] = labels[~is_blank, None].astype(object) == classes.astype(object)
+    truth[is_blank] = np.nan
     if len(odd := labels[~truth.any(axis=1)]):
         raise ValueError(
             f"y holds {quoted(str(odd[0]))}, which is none of the model's classes, "
@@ -80,8 +82,10 @@ def _headlines(scores: ClassScores, sample: GivenRows, shares: Array) -> dict[st
     headlines = {}
     if not sample.is_training:
         share = f"{len(sample.X):,} of " if len(sample.X) < sample.drawn_from else ""
-        is_right = sample.truth.argmax(axis=1) == sample.predicted.argmax(axis=1)
-        loss = log_losses(sample.truth, sample.predicted).mean()
+        is_known = ~np.isnan(sample.truth[:, 0])
+        truth, predicted = sample.truth[is_known], sample.predicted[is_known]
+        is_right = truth.argmax(axis=1) == predicted.argmax(axis=1)
+        loss = log_losses(truth, predicted).mean()
         headlines[f"Accuracy on {share}the given rows"] = f"{is_right.mean():.1%}"
         headlines[f"Log loss on {share}the given rows"] = rounded(loss, 3)
     guess = log_losses(shares[None], shares[None])[0]
