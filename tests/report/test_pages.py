@@ -153,7 +153,7 @@ def test_a_saved_model_opens_its_page_with_its_warnings_and_ends_with_its_settin
     eigenfit.save(model, tmp_path / "model")
     page = Page(fit_page(eigenfit.load(tmp_path / "model"), X, y))
     assert page.within("li") == [str(warning.message) for warning in caught]
-    assert page.within("h2")[:2] == ["Warnings", "How well it predicts"]
+    assert page.within("h2")[:2] == ["Warnings", "What to expect"]
     assert page.within("h2")[-1] == "What was chosen, and why"
     assert 84 <= int(page.within("dd")[1].rstrip("%")) <= 96
 
@@ -205,7 +205,7 @@ def test_names_stay_text_and_settings_stay_put():
     model, settings = quick_kernel().fit(frame, targets), mpl.rcParams.copy()
     html = fit_page(model, frame, targets, target=AWKWARD, notes=[AWKWARD])
     page = Page(html.encode().decode())
-    assert page.within("h1") == [f"A model of {AWKWARD}"]
+    assert page.within("h1") == [f"A model of {AWKWARD} and second?"]
     assert page.within("li") == [AWKWARD]
     assert AWKWARD in page.within("td")
     assert AWKWARD in page.images[0]["alt"]

@@ -24,7 +24,7 @@ from eigenfit._solvers.exact import DualProblem
 from eigenfit._types import Array
 
 _ROWS = 200  # on which the grid is weighed
-_STRETCHES = (1, 3)
+_STRETCHES = (1.0, 3.0)
 # These are variances, over that of δ.
 _LOADINGS, _NOISES = np.geomspace(0.3, 3e5, 7), np.geomspace(1e-8, 10, 19)
 _SLOPE_RATIOS = np.array([1e-4, 1])  # the variance of the inputs' slopes, over that of a loading
