@@ -139,11 +139,14 @@ def test_large_routes_use_every_row_within_the_memory_limit(route, effort):
     tracemalloc.stop()
     assert model.route_ == route
     assert peak < 10e6
-    assert excess(model, 3) < 0.75 * excess(few, 3)
     rows = model.cv_rows_
     assert model.cv_log_loss_ == pytest.approx(log_loss(y[rows], chances[rows]), abs=0.06)
-
-
+    # One draw's excess varies by half, with the rows on which the softmax is calibrated.
+    pairs = [(few, model)]
+    for X, y, _ in (draw(2000, 3, seed) for seed in (10, 20)):
+        pairs.append((clone(few).fit(X[:400], y[:400]), clone(few).fit(X, y)))
+    of_few, of_all = np.mean([[excess(each, 3) for each in pair] for pair in pairs], axis=0)
+    assert of_all < 0.75 * of_few
 def test_dask_agrees_with_the_same_landmarks_in_memory(effort):
     da = pytest.importorskip("dask.array")
     effort(exact_rows=150, fewest_landmarks=40, most_landmarks=40)
