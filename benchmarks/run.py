@@ -5,12 +5,12 @@ import sys
 from pathlib import Path
 
 ALL = [
+    "surface",
     "network",
     "eigenvectors",
     "tuning",
     "many_rows",
     "harmonics",
-    "startup",
     "memory",
     "sphere",
     "scenarios",
@@ -21,9 +21,6 @@ ALL = [
     "globe",
     "maps",
     "forecasts",
-    "explanations",
-    "frames",
-    "prediction",
     "plans",
 ]
 

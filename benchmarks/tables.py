@@ -1,6 +1,6 @@
 """SpectralRegressor() on 25 real tables, beside CatBoost, LightGBM and xRFM at their defaults.
 
-Name tables to run only those.
+Name tables to run only those. `--catboost` leaves out the other peers.
 """
 
 import contextlib
@@ -95,8 +95,7 @@ def interval_score(low, high, truth, coverage):
     return float(np.mean(high - low + 2 / (1 - coverage) * misses))
 
 
-def compare(tables):
-    contestants = {"eigenfit": eigenfit, "CatBoost": catboost, "LightGBM": lightgbm, "xRFM": xrfm}
+def compare(tables, contestants):
     others = [name for name in contestants if name != "CatBoost"]
     heading(
         "Test RMSE over CatBoost's",
@@ -138,5 +137,8 @@ def summarise(names, ratios, seconds, honesty, covered):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    run(eigenfit, *frames("auction_verification", rows=600))  # compiles the loops
-    compare(sys.argv[1:] or TABLES)
+    run(eigenfit, *frames("auction_verification", rows=1700))  # compiles the loops
+    contestants = {"eigenfit": eigenfit, "CatBoost": catboost}
+    if "--catboost" not in sys.argv:
+        contestants |= {"LightGBM": lightgbm, "xRFM": xrfm}
+    compare([word for word in sys.argv[1:] if word != "--catboost"] or TABLES, contestants)

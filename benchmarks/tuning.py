@@ -29,7 +29,7 @@ def contestant(name):
     def work():
         for model in models:
             model.fit(X, y - y.mean())
-        best = max(models, key=lambda model: np.max(getattr(model, "cv_scores_", 0)))
+        best = max(models, key=lambda model: np.max(model.cv_scores_)) if models[1:] else models[0]
         return lambda: rms(best.predict(new) + y.mean() - truth)
 
     return work
