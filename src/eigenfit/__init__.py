@@ -13,11 +13,18 @@ _import_name, __dir__, __all__ = _lazy_loader.attach_stub(__name__, __file__)
 
 
 def __getattr__(name: str) -> object:
-    """Import a public name with the garbage collector paused, which makes the import faster."""
+    """Import a public name with the garbage collector paused, which makes the import faster.
+
+    Freezing and unfreezing then moves what was imported to the oldest generation without a scan.
+    """
     was_enabled = _gc.isenabled()
     _gc.disable()
     try:
-        return _import_name(name)
+        globals()[name] = value = _import_name(name)
+        if not _gc.get_freeze_count():  # What the program itself has frozen must stay so.
+            _gc.freeze()
+            _gc.unfreeze()
+        return value
     finally:
         if was_enabled:
             _gc.enable()
