@@ -98,6 +98,14 @@ class Posterior(Factorised):
             ) from None
         return upper.T
 
+    def fastest_factor(self) -> Array:
+        """Return L, in float32 if the model is large and that is accurate enough.
+
+        A kernel of one term stays exact, so that other programs can repeat its fit.
+        """
+        rounded = self._float32_factor() if self.is_large and self.kernel.n_terms > 1 else None
+        return rounded[0] if rounded else self.factor
+
     def _float32_factor(self) -> tuple[Array, Centred] | None:
         """Return L and the kernel in float32, which halves the time, unless that is too inexact."""
         if not self._has_float32_noise:
@@ -178,13 +186,13 @@ class Posterior(Factorised):
         """Return the mean given `y`, and each row's residual with its group left out."""
         values = np.column_stack([y, np.ones(len(y))])
         may_round = groups is None and len(y) > FLOAT32_ROWS and self._has_float32_noise
-        # A kernel of one term stays exact, so that other programs can repeat its fit.
-        if may_round and self.kernel.n_terms > 1 and (rounded := self._float32_factor()):
-            factor, solved = rounded[0], self._refined_solution(*rounded, values)
+        factor = self.fastest_factor() if may_round else self.factor
+        if factor.dtype == np.float32:
+            solved = self._refined_solution(factor, values)
         else:
             solved = self.solve(values)
             # An inverse in float32 leaves three digits or more in each held-out residual.
-            factor = self.factor.astype(np.float32 if may_round else np.float64)
+            factor = factor.astype(np.float32 if may_round else np.float64)
         coefficients, ones = solved[:, :-1], solved[:, -1] * has_constant
         total = ones.sum() or 1.0
         constant = ones @ y / total
@@ -193,8 +201,9 @@ class Posterior(Factorised):
         left_out = leave_out_by_factor(factor, coefficients, groups, lost)
         return Conditioned(coefficients, constant, left_out, lost, factor.T)
 
-    def _refined_solution(self, factor: Array, basis: Centred, values: Array) -> Array:
+    def _refined_solution(self, factor: Array, values: Array) -> Array:
         """Return P @ values from a float32 factor, with one step of iterative refinement."""
+        basis = self.kernel.against(self.X, "float32")
         solved = solve_by_factor(factor, values).astype(np.float64)
         residuals = values - basis.apply(solved, self.X) - self.noise[:, None] * solved
         return np.asarray(solved + solve_by_factor(factor, residuals))
