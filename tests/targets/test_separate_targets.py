@@ -11,6 +11,7 @@ from sklearn.kernel_ridge import KernelRidge
 
 import eigenfit as ef
 
+pytestmark = pytest.mark.filterwarnings("ignore:The target piles up at 0")
 RNG = np.random.default_rng(0)
 X = pd.DataFrame({"a": RNG.random(90), "b": RNG.random(90), "years": RNG.uniform(0.5, 2, 90)})
 X["kind"] = RNG.choice(["p", "q", "r"], 90)
@@ -89,6 +90,15 @@ def test_samples_and_explanations_take_every_target(fits):
     assert model.feature_importances_[2] < 0.02 < model.feature_importances_[:2].min()
 
 
+def test_the_score_takes_each_target_on_its_own_rows(fits):
+    model, each = fits
+    scores = [
+        alone.score(X[rows], Y[name][rows], WEIGHTS[rows])
+        for alone, (name, rows) in zip(each, Y.notna().items(), strict=True)
+    ]
+    assert model.score(X, Y, WEIGHTS) == pytest.approx(np.mean(scores), rel=1e-4)
+
+
 def test_a_saved_model_is_the_same(fits, tmp_path):
     model = fits[0]
     ef.save(model, tmp_path / "model")
@@ -112,6 +122,24 @@ def test_the_kernel_and_the_settings_can_be_given_again(fits, tmp_path):
     assert_allclose(first.predict(NEW), each[0].predict(NEW), atol=0.05)
     with pytest.raises(ValueError, match="an entry for each target, here 2; got 3"):
         again.fit(X, Y[["level", "price"]])
+
+
+def test_a_constant_target_has_no_kernel_to_learn(tmp_path):
+    X, Y = smooth(30, count=2)
+    Y[:, 0] = 3
+    model = ef.SpectralRegressor().fit(X, Y)
+    ef.save(ef.SpectralRegressor(model.kernel_).fit(X, Y), tmp_path / "again")
+    assert_allclose(ef.load(tmp_path / "again").predict(X), Y, atol=1e-3)
+
+
+def test_each_series_has_its_own_cycles_and_backtest():
+    t, days = np.arange(120), pd.DataFrame({"day": pd.date_range("2020-01-01", periods=120)})
+    Y = np.c_[np.sin(2 * np.pi * t / 7), np.where(t % 4, t / 50, np.nan)]
+    Y += np.random.default_rng(0).normal(0, 0.1, Y.shape)
+    model = ef.SpectralRegressor("ard", horizon="7D").fit(days, Y)
+    assert (model.cv_kind_, model.cycles_) == ("forecast", [(7,), ()])
+    errors = np.nanmean((model.cv_predictions_ - Y[model.cv_rows_]) ** 2, axis=0)
+    assert model.cv_rmse_ == pytest.approx(np.sqrt(errors.mean()))
 
 
 def test_counts_take_an_exposure_and_groups():

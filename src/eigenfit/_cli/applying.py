@@ -35,7 +35,7 @@ def load_estimator(path: Path) -> Estimator:
 
 
 def load_table_model(path: Path) -> TableModel:
-    """A model that finds its columns by name, whether a command or Python fitted it."""
+    """Return a saved model that finds its columns by name, however it was fitted."""
     model = load_estimator(path)
     if (preparation := fitted_of(model).preparation) is None:
         raise ValueError(
@@ -141,7 +141,7 @@ def regression_outputs(
 
 
 def class_outputs(model: TableModel, *, with_effects: bool = False) -> tuple[list[str], Predict]:
-    """The same for a classifier: the code of the likeliest class, and each one's probability.
+    """Return a classifier's columns: the code of the likeliest class, and each probability.
 
     Effects are on the second of two classes, or on the likeliest of more.
     """

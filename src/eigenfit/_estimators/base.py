@@ -1,4 +1,4 @@
-"""What every estimator shares: the steps of a fit, its one record, and predicting in blocks."""
+"""The base of every estimator: the steps of a fit, and prediction a block of rows at a time."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -35,7 +35,9 @@ class Estimator(BaseEstimator):
     max_memory: int | str | None
     verbose: bool
     _fitted: Fitted
-    _published: ClassVar[tuple[str, ...]]  # the choices that become attributes, where made
+    _published: ClassVar[
+        tuple[str, ...]
+    ]  # the choices that become attributes, if the fit made them
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to an array, a data frame or a Dask array.
@@ -85,7 +87,7 @@ class Estimator(BaseEstimator):
         return self._solve
 
     def _forget(self) -> None:
-        """Drop any earlier fit, so that a failure cannot leave half of each."""
+        """Drop any earlier fit, so that a failed one cannot leave old and new attributes mixed."""
         for name in [name for name in vars(self) if name.endswith("_") or name == "_fitted"]:
             delattr(self, name)
 
@@ -153,7 +155,7 @@ def predict_rows(
     include_noise: bool = True,
     weights: Array | None = None,
 ) -> Any:
-    """Predict from a matrix of numbers, whose columns are known to be the right ones."""
+    """Return the predictions, and if asked their deviations, at rows that are already encoded."""
     predictor, resources = fitted_of(model).predictor, Resources.of(model.max_memory)
     if return_std:
         ready_variance(

@@ -11,7 +11,7 @@ from eigenfit._messages import InputError, Remedy
 from eigenfit._types import Array
 from eigenfit._validation.explanation import Explanation
 
-_BLOCK_ROWS = 64  # since a row takes hundreds of predictions
+_BLOCK_ROWS = 64  # Blocks are small, since explaining a row takes hundreds of predictions.
 
 
 class ExplainingMixin:

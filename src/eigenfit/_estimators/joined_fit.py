@@ -156,12 +156,16 @@ def _trials(parts: Sequence[Fitted], labels: list[str]) -> dict[str, list[Any]]:
 
 
 class TargetKernels(LearnedKernel):
-    """The first target's learned kernel, which carries that of every target.
+    """The first of the targets' learned kernels, which carries that of every target.
 
-    A `SpectralRegressor` of as many targets gives each its own. Any other use takes the first.
+    A `SpectralRegressor` of as many targets gives each its own. Any other use takes this one.
     """
 
     each: list[KernelName]
+
+    @property
+    def first(self) -> LearnedKernel:
+        return next(kernel for kernel in self.each if isinstance(kernel, LearnedKernel))
 
     def __repr__(self) -> str:
         return f"<{', '.join(repr(kernel).strip('<>') for kernel in self.each)}>"
@@ -169,6 +173,7 @@ class TargetKernels(LearnedKernel):
 
 def one_kernel(each: list[KernelName]) -> KernelName:
     """Return the targets' kernels as one value that the setting `kernel` takes."""
-    if not isinstance(first := each[0], LearnedKernel) or all(kernel is first for kernel in each):
-        return first
+    first = next((kernel for kernel in each if isinstance(kernel, LearnedKernel)), None)
+    if first is None or all(kernel is first for kernel in each):
+        return each[0]
     return TargetKernels.of(first, **vars(first), each=each)

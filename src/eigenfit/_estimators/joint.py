@@ -23,7 +23,7 @@ from eigenfit._types import Array, Seed
 
 _FACTORISED_POINTS = 2000  # up to this many, samples come from the covariance itself
 _ROUNDING = 1e-9  # in a bound on a rate, times an exposure
-_MOST_DRAWS = 256  # that share one set of random features
+_MOST_DRAWS = 256  # This many draws share one set of random features.
 
 
 class _Marginals(NamedTuple):

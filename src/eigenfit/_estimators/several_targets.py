@@ -71,7 +71,7 @@ def for_targets(estimator: E, count: int | None = None) -> list[E]:
                 f"{count:,}; got {len(values):,} entries."
             )
     if isinstance(kernel := estimator.kernel, TargetKernels):
-        lists["kernel"] = kernel.each if len(kernel.each) == count else kernel.each[:1] * count
+        lists["kernel"] = kernel.each if len(kernel.each) == count else [kernel.first] * count
     return [
         copy.copy(estimator).set_params(**{name: values[k] for name, values in lists.items()})
         for k in range(count)

@@ -42,7 +42,7 @@ class TableModel(BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Refit to another frame, keeping the encoding of the columns."""
-        self.preparation = replace(self.preparation, classes=())  # y brings its own
+        self.preparation = replace(self.preparation, classes=())  # The new y has its own.
         self.estimator = clone(self.estimator).fit(Prepared(self.matrix(X), self.preparation), y)
         return self
 
@@ -101,7 +101,7 @@ class TableModel(BaseEstimator):
         return Predictions(table, preparation, of_batch, **options)
 
     def _for_all(self, method: str, X: Any, *arguments: Any, **options: Any) -> Any:
-        """Call a method from whose result no row can be left out."""
+        """Call a method whose result has no place for a blank, so every site must be whole."""
         check_is_fitted(self)
         rows = Prepared(self.matrix(X), self.preparation)  # first, since a blank site is an error
         encoder_of(self.preparation).warn(self._values(X), in_full=True)
@@ -159,7 +159,7 @@ class TableModel(BaseEstimator):
 
 
 def model_inputs(preparation: Preparation, X: Any) -> Any:
-    """Encoded rows as an estimator takes them: a site on the globe becomes a unit vector."""
+    """Return encoded rows as an estimator takes them, with a site on the globe as a vector."""
     if not preparation.on_globe:
         return X
     return map_rows(

@@ -1,4 +1,4 @@
-"""The record of each estimator. No parameter is named here."""
+"""The record of each estimator. Parameters are saved by `get_params`, so none is listed here."""
 
 from typing import Any, TypeVar, cast
 
@@ -58,7 +58,7 @@ _OUTPUT_CONFIG = "_sklearn_output_config"  # where set_output keeps its choice
 
 
 def _changed_requests(model: BaseEstimator) -> dict[str, Any]:
-    """What set_fit_request and its like have changed, by method."""
+    """Return the metadata requests that differ from the defaults, by method."""
     default = type(model)(**model.get_params(deep=False)).get_metadata_routing()
     routing = model.get_metadata_routing()
     return {
@@ -69,7 +69,7 @@ def _changed_requests(model: BaseEstimator) -> dict[str, Any]:
 
 
 def _added_attributes(model: BaseEstimator) -> dict[str, Any]:
-    """What a user has set on the model, such as a note. A name that ends in _ is the fit's."""
+    """Return the attributes that a user has added. Names that end in _ belong to the fit."""
     parameters = model.get_params(deep=False)
     return {
         name: value
@@ -107,7 +107,7 @@ def with_additions(node: Node, model: E) -> E:
 
 
 def restored(node: Node, cls: type[E]) -> E:
-    """An estimator with all but its fit. A parameter that the file lacks takes its default."""
+    """Return the estimator without its fit. A parameter that the file lacks takes its default."""
     model: E = cls(**read_by_name(node["parameters"]))
     # Of the parameters, only these two matter once a model is fitted.
     Resources.of(getattr(model, "max_memory", None))

@@ -38,7 +38,7 @@ from eigenfit._io.target_records import (
     read_scaling,
     read_widening,
 )
-from eigenfit._kernels.named import KernelName, LearnedKernel
+from eigenfit._kernels.named import KernelName
 from eigenfit._likelihoods.limits import Limits
 from eigenfit._likelihoods.links import Exponential, Link
 from eigenfit._likelihoods.predictor import Predictor
@@ -126,7 +126,7 @@ def read_joined_fit(node: Node, n_inputs: int) -> JoinedFit:
 @VALUES.record("target_kernels", TargetKernels, "each")
 def _target_kernels(node: Node) -> KernelName:
     each = node["each"].each(read_value)
-    node["each"].require(each and all(isinstance(k, LearnedKernel) for k in each), "hold kernels")
+    node["each"].require(each and all(isinstance(kernel, str) for kernel in each), "hold kernels")
     return one_kernel(list(each))
 
 
