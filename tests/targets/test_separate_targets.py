@@ -174,6 +174,16 @@ def test_very_many_targets_share_a_fit_with_those_that_have_the_same_rows():
     assert_allclose(std[:, 3], 4 * std[:, 0])
 
 
+def test_very_many_patterns_of_blanks_learn_one_kernel():
+    rng = np.random.default_rng(0)
+    X = rng.random((60, 2))
+    truth = np.sin(X @ rng.normal(0, 3, (2, 17)))
+    is_blank = rng.random(truth.shape) < 0.15
+    model = ef.SpectralRegressor("ard").fit(X, np.where(is_blank, np.nan, truth))
+    assert all(kernel is model.kernel_ for kernel in model.kernels_)
+    assert np.sqrt(np.mean((model.predict(X) - truth)[is_blank] ** 2)) < 0.1
+
+
 def test_dask_chunks_change_nothing():
     da = pytest.importorskip("dask.array")
     X, Y = smooth(60, count=2)

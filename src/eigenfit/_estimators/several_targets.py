@@ -5,12 +5,15 @@
 | Up to 16                                     | Each by itself, starting with that of most rows  |
 | More, or under a named kernel that is fixed  | As one, wherever they have the same rows         |
 | Under a Poisson or Tweedie loss              | Each by itself, however many they are            |
+
+If blanks would still leave over 16 fits, one kernel is learned for them all. Only for that step are
+the blanks filled in.
 """
 
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -30,8 +33,10 @@ from eigenfit._estimators.target_sets import (
     measured_rows,
     naming_targets,
     target_names,
+    with_blanks_filled,
 )
 from eigenfit._kernels.named import KernelName
+from eigenfit._messages import holding_warnings
 
 _MOST_SEPARATE = 16
 _MORE_ROWS = 1.5  # A lender has at least this many times the rows of a target that borrows from it.
@@ -51,6 +56,11 @@ class _TargetEstimator(Protocol):
 
     @property
     def _is_fixed(self) -> bool: ...
+
+    @property
+    def _learns(self) -> bool: ...
+
+    def set_params(self, **settings: Any) -> Self: ...
 
     def _outcome(
         self, inputs: Inputs, resources: Resources, lenders: Sequence[Lender]
@@ -96,6 +106,12 @@ def fit_targets(
             k
         )
     sets = list(by_key.values())
+    if len(sets) > _MOST_SEPARATE and all(each._learns and each._may_share for each in estimators):
+        with holding_warnings():
+            pooled = estimators[0]._outcome(with_blanks_filled(inputs, resources), resources, ())
+        kernel = pooled.choices["kernel"].value
+        estimators = [copy.copy(each).set_params(kernel=kernel) for each in estimators]
+        del pooled
 
     parts, warnings, lenders = {}, TargetWarnings(), dict[int, Lender | None]()
     for targets in sorted(sets, key=lambda targets: -sizes[targets[0]]):
@@ -109,10 +125,10 @@ def fit_targets(
         del outcome  # It holds a factor, whose memory the next fit needs.
     issue_once(warnings, count)
 
-    cause = f"There are over {_MOST_SEPARATE}" if is_many else "The settings are fixed"
-    choice = Choice("shared", f"{cause}, so targets that have the same rows share one fit")
-    if len(sets) == count:
-        choice = Choice("separate", "Each target has its own kernel, loss and noise")
+    choice = Choice("separate", "Each target has its own kernel, loss and noise")
+    if len(sets) < count or (is_many and estimators[0]._may_share):
+        cause = f"There are over {_MOST_SEPARATE}" if is_many else "The settings are fixed"
+        choice = Choice("shared", f"{cause}, so targets that have the same rows share one fit")
     if len(sets) == 1:
         return replace(parts[0], choices=parts[0].choices | {"targets": choice})
     choices = {"geometry": parts[0].choices["geometry"], "targets": choice}

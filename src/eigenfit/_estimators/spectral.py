@@ -279,6 +279,11 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
         return self.loss not in ("poisson", "tweedie")
 
     @property
+    def _learns(self) -> bool:
+        """Whether the fit may learn its kernel."""
+        return self.kernel in ("auto", *LEARNABLE) and not isinstance(self.kernel, LearnedKernel)
+
+    @property
     def _is_fixed(self) -> bool:
         """Whether the kernel is named, and neither its scale nor the smoothing is left open."""
         is_named = callable(self.kernel) or self.kernel in NAMES
@@ -291,8 +296,7 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
         """Return the fit to these inputs, which may borrow from the lenders."""
         data = self._prepare(inputs, resources)
         alone = self._under_loss(self._solve, data)
-        learns = self.kernel in ("auto", *LEARNABLE) and not isinstance(self.kernel, LearnedKernel)
-        if not (lenders and learns and self.fit_intercept and self.trend != "constant"):
+        if not (lenders and self._learns and self.fit_intercept and self.trend != "constant"):
             return alone
 
         def solve(kernel: KernelName) -> Outcome:

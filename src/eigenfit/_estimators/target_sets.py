@@ -56,6 +56,24 @@ def _with_targets(targets: Sequence[int], block: Block) -> Block:
     return block._replace(y=np.where(is_blank, 0.0, y), weights=weights)
 
 
+def with_blanks_filled(inputs: Inputs, resources: Resources) -> Inputs:
+    """Return the inputs with each blank replaced by the mean of its target."""
+
+    def add_block(total: Array | None, block: Block) -> Array:
+        sums = block.weights @ np.array([np.nan_to_num(block.y), ~np.isnan(block.y)])
+        return np.asarray(sums if total is None else total + sums)
+
+    rows = inputs.rows
+    size = resources.block_rows(4 * (rows.shape[1] + rows.n_targets))
+    totals, weights = rows.fold(add_block, operator.add, label="Filling blanks", block_rows=size)
+    fill = partial(_filled, totals / np.where(weights > 0, weights, 1))
+    return replace(inputs, rows=MappedRows(rows, fill, rows.shape[1]))
+
+
+def _filled(means: Array, block: Block) -> Block:
+    return block._replace(y=np.where(np.isnan(block.y), means, block.y))
+
+
 def preparation_of(whole: Preparation | None, targets: Sequence[int]) -> Preparation | None:
     """Return the preparation that names only these targets."""
     if whole is None or not whole.targets:
