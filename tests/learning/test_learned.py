@@ -97,7 +97,7 @@ def test_groups_are_scored_as_new_ones():
     assert grouped.cv_rmse_ < 0.6
 
 
-def test_several_targets_share_a_kernel():
+def test_several_targets_each_learn_a_kernel():
     X, y = cluttered(300)
     both = ef.SpectralRegressor("learned").fit(X, np.column_stack([y, 100 * np.tanh(X[:, 4])]))
     errors = both.predict(NEW) - np.column_stack([TRUTH, 100 * np.tanh(NEW[:, 4])])

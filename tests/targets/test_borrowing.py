@@ -160,7 +160,8 @@ def test_a_lender_may_have_too_many_rows_for_an_exact_solve(route, effort, monke
 
 
 @pytest.mark.parametrize("case", ["counts", "groups", "huber", "three levels"])
-def test_other_fits_borrow_too(case, tmp_path):
+def test_other_fits_borrow_too(case, effort, tmp_path):
+    effort(ard_rows=(70, 70), judged_rows=30)
     rng, model, options, few = np.random.default_rng(3), ef.SpectralRegressor("ard"), {}, 40
     targets, truth = Y.copy(), TRUTH[:, 0]
     if case == "counts":

@@ -180,7 +180,7 @@ def test_very_many_patterns_of_blanks_learn_one_kernel():
     truth = np.sin(X @ rng.normal(0, 3, (2, 17)))
     is_blank = rng.random(truth.shape) < 0.15
     model = ef.SpectralRegressor("ard").fit(X, np.where(is_blank, np.nan, truth))
-    assert all(kernel is model.kernel_ for kernel in model.kernels_)
+    assert_allclose(model.length_scales_, model.length_scales_[[0] * 17])
     assert np.sqrt(np.mean((model.predict(X) - truth)[is_blank] ** 2)) < 0.1
 
 

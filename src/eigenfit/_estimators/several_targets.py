@@ -82,6 +82,8 @@ def for_targets(estimator: E, count: int | None = None) -> list[E]:
             )
     if isinstance(kernel := estimator.kernel, TargetKernels):
         lists["kernel"] = kernel.each if len(kernel.each) == count else [kernel.first] * count
+    if not lists:
+        return [estimator] * count
     return [
         copy.copy(estimator).set_params(**{name: values[k] for name, values in lists.items()})
         for k in range(count)
