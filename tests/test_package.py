@@ -15,7 +15,7 @@ from eigenfit._cli.app import app
 
 ROOT = Path(__file__).parents[1]
 SOURCE = Path(eigenfit.__file__).parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def python(code, **environment):
