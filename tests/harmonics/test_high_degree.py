@@ -51,7 +51,10 @@ def test_it_agrees_with_the_dense_route(X, alpha):
     )
     assert [is_iterative(dense), is_iterative(iterative)] == [False, True]
     assert_allclose(iterative.coef_, dense.coef_, atol=1e-8)
-    assert_allclose(iterative.predict(NEW, True), dense.predict(NEW, True), rtol=1e-6)
+    assert_allclose(iterative.predict(NEW), dense.predict(NEW), rtol=1e-6)
+    # The noise model is left out, since each route fits it to its own held-out residuals.
+    posteriors = (fitted_of(model).predictor.variance for model in (iterative, dense))
+    assert_allclose(*(each.total(NEW, each.latent(NEW)) for each in posteriors), rtol=2e-6)
     assert iterative.cv_rmse_ == pytest.approx(dense.cv_rmse_, rel=0.1)
     assert "fold" in iterative.cv_method_
 
