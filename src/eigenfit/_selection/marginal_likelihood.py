@@ -6,6 +6,7 @@ The loss is (log det K + yᵀK⁻¹y) / 2, averaged over targets. A change dK mo
 where G = K⁻¹ − K⁻¹yyᵀK⁻¹ (Rasmussen and Williams, equations 5.8 and 5.9).
 """
 
+from collections.abc import Sequence
 from functools import cache, partial
 
 import numpy as np
@@ -26,6 +27,7 @@ from eigenfit._backend.linalg import (
     symmetric_product,
 )
 from eigenfit._backend.simd import aligned, lane_count, lane_sum, load, store, zeros
+from eigenfit._backend.threads import thread_each
 from eigenfit._kernels.kernel import Precision
 from eigenfit._kernels.radial import apply_term, term_table
 from eigenfit._selection.families import Examples, Family, Parameters
@@ -57,10 +59,13 @@ class MarginalLikelihood:
 
     def __call__(self, parameters: Parameters, batch: Examples) -> tuple[float, Array]:
         """Return the loss, and its gradient in `parameters.vector`."""
-        embedded, pullback = self.family.embed(parameters.theta, batch.X)
-        each = zip(parameters.profiles, parameters.amplitudes.tolist(), embedded, strict=True)
-        terms = term_table([profile.term(amplitude, Z.shape[1]) for profile, amplitude, Z in each])
-        rows, variances = np.concatenate(embedded, axis=1), parameters.variances
+        return summed(parameters, [(self, batch)])
+
+    def on_embedded(
+        self, parameters: Parameters, batch: Examples, terms: Array, rows: Array
+    ) -> tuple[float, Array, Array]:
+        """Return the loss, and its gradients in the embedded rows and in the log variances."""
+        variances = parameters.variances
         noise = (parameters.noise + batch.pure_error) / batch.weights
         is_noisy = noise.min() + self.own_noise > _FLOAT32_NOISE * (1 + variances[:-1].sum())
         self._precision = "float64"
@@ -87,7 +92,7 @@ class MarginalLikelihood:
             in_variances[-2] = 2 * G.sum(where=same_group) - trace
         in_variances[:-1] += JITTER * trace
         in_variances[-1] = G.diagonal() @ (1 / batch.weights)
-        return loss, np.concatenate([pullback(in_rows), variances * in_variances / 2])
+        return loss, in_rows, variances * in_variances / 2
 
     def _differentiate(self, matrix: Array, batch: Examples) -> float:
         """Turn K into G, both given by their upper triangles, and return the loss."""
@@ -100,6 +105,34 @@ class MarginalLikelihood:
         dual = symmetric_product(matrix.T, y)
         add_outer(matrix.T, dual, -1 / y.shape[1])
         return float(half_log_det + np.vdot(y, dual) / (2 * y.shape[1]))
+
+
+def summed(
+    parameters: Parameters, work: Sequence[tuple[MarginalLikelihood, Examples]]
+) -> tuple[float, Array]:
+    """Return the total loss of independent batches, and its gradient in `parameters.vector`.
+
+    Only the work on pairs of rows runs on threads. Embedding the rows and pulling the gradient back
+    take many small steps, in which threads would wait for the GIL, so all batches share one pass.
+    """
+    X = np.concatenate([batch.X for _, batch in work])
+    embedded, pullback = work[0][0].family.embed(parameters.theta, X)
+    each = zip(parameters.profiles, parameters.amplitudes.tolist(), embedded, strict=True)
+    terms = term_table([profile.term(amplitude, Z.shape[1]) for profile, amplitude, Z in each])
+    rows, ends = np.concatenate(embedded, axis=1), np.cumsum([len(batch) for _, batch in work])
+    losses, in_rows = np.empty(len(work)), np.empty_like(rows)
+    in_variances = np.empty((len(work), len(parameters.variances)))
+
+    def evaluate(k: int) -> None:
+        likelihood, batch = work[k]
+        own = slice(ends[k] - len(batch), ends[k])
+        losses[k], in_rows[own], in_variances[k] = likelihood.on_embedded(
+            parameters, batch, terms, rows[own]
+        )
+
+    thread_each(evaluate, range(len(work)))
+    in_terms = [in_rows[:, start:stop].copy() for start, stop in terms[["start", "stop"]].tolist()]
+    return float(losses.sum()), np.concatenate([pullback(in_terms), in_variances.sum(axis=0)])
 
 
 class _Pairs:
@@ -118,8 +151,8 @@ class _Pairs:
         arrays = self._starts, self._values, self._slopes, self._totals, matrix
         _fill_pairs(terms, rows, self._columns, *arrays)
 
-    def pull_back(self, terms: Array, G: Array) -> tuple[list[Array], Array]:
-        """Return the gradient of Σ G ∘ K in each term's rows, and each term's Σ G ∘ k_t.
+    def pull_back(self, terms: Array, G: Array) -> tuple[Array, Array]:
+        """Return the gradient of Σ G ∘ K in the embedded rows, and each term's Σ G ∘ k_t.
 
         Both sums run over the upper triangle, for the rows of the last `fill`.
         """
@@ -127,8 +160,7 @@ class _Pairs:
         gradient = aligned(*columns.shape, dtype=columns.dtype)
         arrays = self._starts, self._values, self._slopes, self._weights, G
         _pull_back_pairs(terms, columns, *arrays, gradient, sums)
-        spans = terms[["start", "stop"]].tolist()
-        return [np.array(gradient[a:b, : len(G)].T, float, order="C") for a, b in spans], sums
+        return gradient[:, : len(G)].T, sums
 
 
 @compiled
