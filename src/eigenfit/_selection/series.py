@@ -20,7 +20,7 @@ from eigenfit._kernels.transforms import Affine, Circle, SideBySide, Transform, 
 from eigenfit._selection.ard import standardiser
 from eigenfit._selection.families import Family, Parameters, Prior, Pullback
 from eigenfit._solvers.solution import Function, Solution
-from eigenfit._tables.calendar import DAY_OF_YEAR, HOUR, PERIODS, WEEKDAY
+from eigenfit._tables.calendar import DAY_OF_YEAR, FLAGS, HOUR, PERIODS, WEEKDAY
 from eigenfit._types import Array, Label
 from eigenfit._validation.backtest import usual_step
 
@@ -28,6 +28,7 @@ _PROFILES = PROFILES["matern32"], PROFILES["laplace"], PROFILES["laplace"]
 _AMPLITUDES = 0.3, 0.3, 0.3
 _LENGTHS = (4, 1), (4, 1.5), (10, 1.5)  # in the dates' standard deviations, and that of their logs
 # The family sees time pass this slowly. It would otherwise fit what it cannot carry forward.
+# It sees a month's first and last day as faintly, or they would share nothing with other days.
 _PACE = 0.1
 _CALENDAR_DAYS = {HOUR: 1.0, WEEKDAY: 7.0, DAY_OF_YEAR: 365.25}
 _CLEAR = 15  # an effect's sum of squares over the rows, in units of the held-out variance
@@ -126,8 +127,9 @@ class WithTime:
         if (times := time_basis(data)) is None:
             return family
         slowed = Affine(np.arange(data.d), np.ones(data.d), np.zeros(data.d))
-        slowed.factors[times.columns] = _PACE
-        slowed.shifts[times.columns] = (1 - _PACE) * data.sample.X[:, times.columns].mean(axis=0)
+        faint = [label.is_time or label.part in FLAGS for label in _labels(data)]
+        slowed.factors[faint] = _PACE
+        slowed.shifts[faint] = (1 - _PACE) * data.sample.X[:, faint].mean(axis=0)
         periods = np.array([PERIODS.get(label.part or "", 0) for label in _labels(data)])
         cycles, scaling = np.flatnonzero(periods), data.scaling
         phases = Affine(cycles, scaling.x_scale[cycles], scaling.x_centre[cycles])

@@ -33,6 +33,7 @@ _MOST_ROWS, _FEWEST_DATES = 720, 20
 _MOST_TERMS = 5
 # A term must gain this much beyond the log of the number of dates. A period has more ways to fit.
 _MARGINS = {ShiftFamily: 1.0, CycleFamily: 2.5}
+_WORTHWHILE = 0.02  # the least gain for each date, which is about that share of the error
 _EPOCH = datetime(1970, 1, 1)
 
 Term = CycleFamily | ShiftFamily
@@ -118,7 +119,10 @@ def cycles_and_shifts(pilot: CrossFit) -> list[Term]:
         while len(kept) < _MOST_TERMS and (terms := list(search.proposals(fit, kept))):
             fits = [search.with_term(fit, term) for term in terms]
             costs = [each.loss + _MARGINS[type(t)] for each, t in zip(fits, terms, strict=True)]
-            best, limit = int(np.argmin(costs)), min(costs) + math.log(dates)
+            best, limit = (
+                int(np.argmin(costs)),
+                min(costs) + max(math.log(dates), _WORTHWHILE * dates),
+            )
             if fit.loss < limit or search.without_term(fits[best], fit).loss < limit:
                 break
             fit, term = fits[best], terms[best]
