@@ -29,7 +29,7 @@ from eigenfit._selection.learning import (
 from eigenfit._selection.likelihoods import Candidates, described, narrowed
 from eigenfit._selection.optimisers import lbfgs
 from eigenfit._selection.search import Tried, candidates, search
-from eigenfit._selection.series import is_coarse_series, time_basis
+from eigenfit._selection.series import is_coarse_series, time_basis, trend_in_time
 from eigenfit._selection.time_search import cycles_and_shifts
 from eigenfit._solvers.exact import DualProblem, ExactSolver
 from eigenfit._solvers.held_out import Losses
@@ -213,12 +213,12 @@ class _SeriesLearner(Learner):
 
 
 def _learner(family: str, likelihood: Likelihood, settings: KernelSettings) -> Learner:
-    has_slopes = family == ARD or likelihood.data.scaling.geometry.is_map
+    is_quick = family == ARD and is_coarse_series(likelihood.data)
+    has_slopes = (family == ARD and not is_quick) or likelihood.data.scaling.geometry.is_map
     is_linear = settings.trend == "linear" or (settings.trend == "auto" and has_slopes)
     basis = slope_basis(likelihood.data) if is_linear and settings.fit_intercept else None
     if settings.trend == "auto" and settings.fit_intercept:
-        basis = basis or time_basis(likelihood.data)
-    is_quick = family == ARD and is_coarse_series(likelihood.data)
+        basis = basis or trend_in_time(likelihood.data)
     learner = (_SeriesLearner if is_quick else Learner).of(
         family, likelihood, settings.fit_intercept, basis
     )

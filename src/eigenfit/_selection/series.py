@@ -28,10 +28,11 @@ _PROFILES = PROFILES["matern32"], PROFILES["laplace"], PROFILES["laplace"]
 _AMPLITUDES = 0.3, 0.3, 0.3
 _LENGTHS = (4, 1), (4, 1.5), (10, 1.5)  # in the dates' standard deviations, and that of their logs
 # The family sees time pass this slowly. It would otherwise fit what it cannot carry forward.
-# It sees a month's first and last day as faintly, or they would share nothing with other days.
 _PACE = 0.1
 _CALENDAR_DAYS = {HOUR: 1.0, WEEKDAY: 7.0, DAY_OF_YEAR: 365.25}
 _CLEAR = 15  # an effect's sum of squares over the rows, in units of the held-out variance
+# It all but ignores a month's first and last day, which would else share nothing with other days.
+_FAINT = 0.01
 _MONTH = 28  # days
 _PROBES, _PHASES = 200, 24  # rows on which an effect is measured, and places in a cycle
 _TRENDING = 0.25  # the share of the target's variance that a line in time explains
@@ -53,6 +54,16 @@ def date_columns(data: TrainingSet) -> Array:
 def time_basis(data: TrainingSet) -> Affine | None:
     """Return the map from rows to their standardised dates, or None if they have no date."""
     return standardiser(data, columns) if len(columns := date_columns(data)) else None
+
+
+def trend_in_time(data: TrainingSet) -> Affine | None:
+    """Return the basis of a line in time, and of an offset for a month's first and last day."""
+    columns = np.union1d(date_columns(data), _flag_columns(data))
+    return standardiser(data, columns) if len(columns) else None
+
+
+def _flag_columns(data: TrainingSet) -> Array:
+    return np.flatnonzero([label.part in FLAGS for label in _labels(data)])
 
 
 def days_in(data: TrainingSet, column: int) -> Affine:
@@ -127,9 +138,9 @@ class WithTime:
         if (times := time_basis(data)) is None:
             return family
         slowed = Affine(np.arange(data.d), np.ones(data.d), np.zeros(data.d))
-        faint = [label.is_time or label.part in FLAGS for label in _labels(data)]
-        slowed.factors[faint] = _PACE
-        slowed.shifts[faint] = (1 - _PACE) * data.sample.X[:, faint].mean(axis=0)
+        slowed.factors[times.columns] = _PACE
+        slowed.factors[_flag_columns(data)] = _FAINT
+        slowed.shifts[:] = (1 - slowed.factors) * data.sample.X.mean(axis=0)
         periods = np.array([PERIODS.get(label.part or "", 0) for label in _labels(data)])
         cycles, scaling = np.flatnonzero(periods), data.scaling
         phases = Affine(cycles, scaling.x_scale[cycles], scaling.x_centre[cycles])
