@@ -23,6 +23,7 @@ from eigenfit._selection.learning import (
     FinalKernel,
     Learner,
     TrainedKernel,
+    best_fit,
     cross_fit,
     target_transform,
 )
@@ -105,7 +106,7 @@ def select_model(options: Candidates, settings: KernelSettings) -> Model:
     |------------|----------------------------------------------------------------------------|
     | Likelihood | Those that `likelihoods.py` lists for this target                          |
     | Kernel     | "learned" and "ard"; on a short or noise-free table, the other way round.  |
-    |            | On a few rows only "ard", and on a large map with noise only "learned".    |
+    |            | On a few rows only "ard". On dense rows, `best_fit` compares on patches.   |
     |            | On a lone series of months or longer steps, only "ard".                    |
     |            | Before all those, "additive" for counts and amounts with no site or date.  |
     |            | On a sphere of another dimension, the named kernels                        |
@@ -132,7 +133,7 @@ def select_model(options: Candidates, settings: KernelSettings) -> Model:
         fits += _cross_fits(settings, family, options.likelihoods)
     named = {_phrase(fit.learner.name, fit.likelihood): fit for fit in fits}
     phrases = (_phrase(f, each) for f in _family_order(fits) for each in options.likelihoods)
-    name, reason = preferred({name: named[name].losses for name in phrases if name in named})
+    name, reason = best_fit({name: named[name] for name in phrases if name in named})
 
     if additive:  # Rare events need many rows, so these comparisons take the whole sample.
         best, own = named[name], _phrase(ADDITIVE, tweedie)
@@ -175,9 +176,6 @@ def _family_order(fits: list[CrossFit]) -> tuple[str, ...]:
     is_noise_free = min(fit.squared_errors.values.mean() for fit in fits) < _NOISE_FREE
     if is_noise_free or len(data.sample) <= data.resources.effort.short_rows:
         return ARD, LEARNED
-    is_large_map = data.scaling.geometry.is_map and not data.is_all_sampled
-    if is_large_map and fits[-1].learner.name == LEARNED:
-        return (LEARNED,)  # The screening rows are too sparse to show the scales that decide it.
     return LEARNED, ARD
 
 
