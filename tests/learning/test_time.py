@@ -16,8 +16,6 @@ from eigenfit._tables.calendar import DAY_OF_YEAR, HOUR, WEEKDAY, calendar_colum
 
 from shared_data import shared_path
 
-pytestmark = pytest.mark.filterwarnings("ignore:The rows follow each other")
-
 
 def dates(start, count, step):
     return pd.DataFrame({"date": pd.date_range(start, periods=count, freq=step)})

@@ -108,7 +108,7 @@ def read_limits(node: Node, targets: int) -> Limits:
 
 
 @record("widening", Widening, "knots factor by_lead")
-def read_widening(node: Node, d: int = _MOST_CONSTANT_COLUMNS) -> Widening:
+def read_widening(node: Node, d: int) -> Widening:
     by_lead = node["by_lead"].optional(read_by_lead, d)
     return Widening(node["knots"].floats(2), node["factor"].number(low=1), by_lead)
 

@@ -102,8 +102,8 @@ def _accuracy(scores: ClassScores, names: Sequence[str]) -> Iterator[Block]:
     np.add.at(confusion, (scores.truth.argmax(axis=1), scores.held_out.argmax(axis=1)), weights)
     weighted = "" if np.allclose(weights, 1) else ", by their weight"
     yield (
-        f"The confusion matrix counts {len(weights):,} training rows{weighted}, each predicted as "
-        f"if it had been left out of the fit. The validation method is {scores.method}."
+        f"The confusion matrix counts {len(weights):,} predictions{weighted} of training rows that "
+        f"were held out. The validation method is {scores.method}."
     )
     yield Table(
         ["True class", *(f"Predicted {name}" for name in names)],

@@ -1,13 +1,14 @@
-"""Figures along a date: a series beside its predictions, and the trend apart from the cycles."""
+"""Figures along a date: a series, its forecast and their errors, and its trend and cycles."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from eigenfit._report.plots import BLUE, INK, describe, panels
+from eigenfit._report.plots import BLUE, GREY, INK, ORANGE, describe, panels
 from eigenfit._report.privacy import GROUP_ROWS, group_means
 from eigenfit._tables.calendar import DAY_OF_YEAR, HOUR, MONTH_STARTS, WEEKDAY
 from eigenfit._types import Array
@@ -47,6 +48,44 @@ def series(days: Array, truth: Array, predicted: Array, bounds: Sequence[Array])
     _along_dates(axes, 9)
     quantity = "Value" if counts.max() == 1 else "Mean of each date's rows"
     describe(axes, "Measured and predicted", "", quantity)
+    return figure
+
+
+def forecast(
+    measured: Sequence[Array],
+    tested: Sequence[Array],
+    future: Sequence[Array],
+    shifts: Sequence[datetime],
+) -> Figure:
+    """Draw the means of a few measurements at a time, the backtest, and the forecast.
+
+    Each starts with its days and its values. The forecast may go on with the ends of its interval.
+    """
+    figure, (axes,) = panels(1, height=3.4)
+    centres, means = group_means(measured[0][:, None], measured[1])
+    label = f"Measured: the mean of about {GROUP_ROWS} rows"
+    axes.plot(placed(centres[:, 0]), means, ".-", color=INK, ms=4, lw=0.6, label=label)
+    centres, means = group_means(tested[0][:, None], tested[1])
+    axes.plot(placed(centres[:, 0]), means, color=ORANGE, lw=1.2, label="Backtest: such means")
+    days, predicted, *bounds = future
+    axes.plot(placed(days), predicted, color=BLUE, lw=1.2, label="Forecast")
+    if bounds:
+        axes.fill_between(placed(days), bounds[0], bounds[1], color=BLUE, alpha=0.2, lw=0)
+    for k, time in enumerate(np.array(shifts, "datetime64[s]")):
+        axes.axvline(time, color=GREY, ls="--", lw=1, label=None if k else "Shift in level")
+    _along_dates(axes, 9)
+    describe(axes, "The series and its forecast", "", "Value")
+    return figure
+
+
+def errors_by_lead(leads: Array, errors: Array, gap_error: float) -> Figure:
+    """Draw the backtest's RMSE by the days since its cut-off, above that of filling in one row."""
+    figure, (axes,) = panels(1, height=2.6)
+    unit, size = ("Hours", 24) if leads[-1] < 3 else ("Days", 1)
+    axes.plot(size * leads, errors, color=BLUE, marker="o", markersize=3, label="In a forecast")
+    axes.axhline(gap_error, color=GREY, ls="--", lw=1, label="Between known dates")
+    axes.set_ylim(0, 1.1 * max(errors.max(), gap_error) or 1)
+    describe(axes, "Error by horizon", f"{unit} ahead", "RMSE")
     return figure
 
 

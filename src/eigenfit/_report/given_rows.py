@@ -14,6 +14,7 @@ from eigenfit._estimators.base import Estimator, adopt, fitted_of, predict_rows
 from eigenfit._estimators.inputs import prediction_rows
 from eigenfit._estimators.joined_fit import JoinedFit, target_places
 from eigenfit._estimators.reading import missing_codes
+from eigenfit._report.privacy import once_each
 from eigenfit._tables.preparation import named_codes
 from eigenfit._types import Array
 
@@ -37,7 +38,7 @@ class GivenRows:
     truth: Array  # (rows, targets), with NaN for a blank
     predicted: Array
     drawn_from: int  # how many rows were given
-    validated_X: Array | None  # the rows of the model's `Scores`, if these are its training rows
+    validated_X: Array | None  # the model's scored rows, once each, if these are its training rows
 
     @property
     def is_training(self) -> bool:
@@ -86,8 +87,8 @@ def separate_fits(model: E, sample: GivenRows) -> Iterator[tuple[E, GivenRows, l
         adopt(own := copy.copy(model), part)
         rows, validated = ~np.isnan(sample.truth[:, targets]).all(axis=1), sample.validated_X
         if validated is not None:
-            scored = np.asarray(fitted.scores.rows), np.asarray(part.scores.rows)
-            validated = validated[np.searchsorted(*scored)]
+            scored = [np.unique(np.asarray(each.scores.rows)) for each in (fitted, part)]
+            validated = validated[np.searchsorted(scored[0], scored[1])]
         truth, predicted = (each[rows][:, targets] for each in (sample.truth, sample.predicted))
         drawn_from = round(sample.drawn_from * rows.mean())
         yield own, GivenRows(sample.X[rows], truth, predicted, drawn_from, validated), targets
@@ -95,7 +96,7 @@ def separate_fits(model: E, sample: GivenRows) -> Iterator[tuple[E, GivenRows, l
 
 def _validated_rows(model: Estimator, X: Any, y: Any, read: ReadTargets) -> Array | None:
     """Return the rows of X that the fit validated on, or None if y is not the training target."""
-    scores = fitted_of(model).scores
+    scores = once_each(fitted_of(model).scores)
     if scores.rows is None or scores.rows.max() >= y.shape[0]:
         return None
     rounding = 1e-6 * np.nanmax(np.abs(scores.truth))

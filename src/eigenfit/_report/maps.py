@@ -19,7 +19,7 @@ from eigenfit._harmonics.synthesis import Field
 from eigenfit._report.given_rows import GivenRows
 from eigenfit._report.page import Block, Picture, rounded
 from eigenfit._report.plots import INK, describe, mosaic, png
-from eigenfit._report.privacy import GROUP_ROWS, group_means
+from eigenfit._report.privacy import GROUP_ROWS, group_means, once_each
 from eigenfit._report.variogram import variogram
 from eigenfit._tables.preparation import CategoryInput
 from eigenfit._types import Array
@@ -224,7 +224,7 @@ def maps(
     """Yield the maps of a model with a site: of `outputs`, or the first few, called `names`."""
     if not fitted_of(model).predictor.scaling.geometry.is_map:
         return
-    images, scores = _Images.of(model, sample.X), fitted_of(model).scores
+    images, scores = _Images.of(model, sample.X), once_each(fitted_of(model).scores)
     sites, residuals, kind = sample.X, sample.truth - sample.predicted, "on the given rows"
     if sample.validated_X is not None:
         sites, residuals, kind = sample.validated_X, scores.truth - scores.held_out, "held out"

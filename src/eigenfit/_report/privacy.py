@@ -14,6 +14,8 @@ from eigenfit._estimators.labels import class_names
 from eigenfit._messages import quoted
 from eigenfit._tables.preparation import CategoryInput
 from eigenfit._types import Array
+from eigenfit._validation.backtest import taken
+from eigenfit._validation.scores import Scores
 
 GROUP_ROWS = 5  # the fewest behind one mark in a figure
 NAMED_ROWS = 10  # the fewest that a level or a class must have to be named
@@ -43,6 +45,15 @@ def group_means(points: Array, values: Array) -> tuple[Array, Array]:
     groups = groups_of(points)
     centres = np.reshape([points[rows].mean(axis=0) for rows in groups], (-1, points.shape[1]))
     return centres, np.array([values[rows].mean() for rows in groups])
+
+
+def once_each(scores: Scores) -> Scores:
+    """Return the scores with each row once. One that recurs in a backtest could fill a group."""
+    return (
+        scores
+        if scores.rows is None
+        else taken(scores, np.unique(scores.rows, return_index=True)[1])
+    )
 
 
 def public_class_names(fitted: Fitted) -> list[str]:

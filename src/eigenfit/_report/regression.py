@@ -14,14 +14,15 @@ from eigenfit._estimators.harmonic import HarmonicRegressor, coefficient_errors
 from eigenfit._estimators.intervals import Quantiles, held_out_coverage
 from eigenfit._estimators.joined_fit import for_each_target
 from eigenfit._estimators.target_sets import target_names
-from eigenfit._report import dates, maps, plots
+from eigenfit._report import maps, plots
 from eigenfit._report.counts import actual_against_expected
+from eigenfit._report.forecast import over_time
 from eigenfit._report.given_rows import GivenRows, separate_fits
 from eigenfit._report.page import Block, Picture, Section, Table, render, rounded
 from eigenfit._report.plots import png
+from eigenfit._report.privacy import once_each
 from eigenfit._report.sections import (
     drivers_section,
-    leading_date,
     notes_section,
     settings_section,
     warnings_section,
@@ -63,7 +64,7 @@ def _sections_of_fits(
         filtering, ends = fitted.evidence.filtering, bounds if own is model else _bounds(own, rows)
         for section in (
             Section("Actual against expected", list(actual_against_expected(fitted, called[0]))),
-            Section("Over time", list(_over_time(own, rows, called[0], ends))),
+            Section("Over time", list(over_time(own, rows, called[0], ends, _COVERAGE))),
             Section("The map", list(maps.maps(own, rows, called))),
             drivers_section(own, rows, called[0]),
             Section("The degree", list(_degree(own))),
@@ -136,11 +137,16 @@ def _target_names(fitted: Fitted, target: str, y: Any) -> list[str]:
 
 
 def _accuracy(fitted: Fitted, sample: GivenRows, names: list[str]) -> Iterator[Block]:
-    scores = fitted.scores
+    scores, drawn = fitted.scores, once_each(fitted.scores)
+    how = (
+        "from earlier rows alone"
+        if fitted.cv_kind == "forecast"
+        else "as if it had been left out of the fit"
+    )
     are_logs = for_each_target(fitted, lambda part: part.predictor.link.name == "log")
     yield (
-        f"Each of {len(scores.truth):,} training rows was predicted as if it had been left out of "
-        "the fit. They are drawn in bands of similar prediction: a point is a band's mean, and its "
+        f"Each of {len(drawn.truth):,} training rows was predicted {how}. "
+        "They are drawn in bands of similar prediction: a point is a band's mean, and its "
         "bar reaches one standard deviation either way. The nearer the line and the shorter the "
         "bars, the better. RMSE is the root mean squared error, in which large errors count more."
     )
@@ -150,7 +156,7 @@ def _accuracy(fitted: Fitted, sample: GivenRows, names: list[str]) -> Iterator[B
         if len(names) > 1:
             yield f"Target: {name}"
         yield Picture(
-            png(plots.errors(scores.truth[:, i], scores.held_out[:, i], is_log=are_logs[i])),
+            png(plots.errors(drawn.truth[:, i], drawn.held_out[:, i], is_log=are_logs[i])),
             f"Held-out predictions of {name} against its measurements, and their residuals",
         )
     given = np.sqrt(np.nanmean((sample.truth - sample.predicted) ** 2, axis=0))
@@ -167,24 +173,6 @@ def _accuracy(fitted: Fitted, sample: GivenRows, names: list[str]) -> Iterator[B
         f"the unweighted error on {sampled}the {sample.drawn_from:,} rows given to this report. "
         f"{trained} the model was trained on them, it understates the error on new rows."
     )
-
-
-def _over_time(
-    model: Regressor, sample: GivenRows, name: str, bounds: list[Array]
-) -> Iterator[Block]:
-    if (column := leading_date(model)) is None:
-        return
-    X, truth, predicted, scores = sample.X, sample.truth, sample.predicted, fitted_of(model).scores
-    if sample.validated_X is None:
-        yield "These are the rows given to this report. Any after the training rows are forecasts."
-    else:
-        X, truth, predicted = sample.validated_X, scores.truth, scores.held_out
-        yield (
-            "Each training row is predicted here from the rows before and after it. A forecast "
-            "errs by more. To see how much, fit on earlier rows, and report on later ones."
-        )
-    figure = dates.series(X[:, column], truth[:, 0], predicted[:, 0], [b[:, 0] for b in bounds])
-    yield Picture(png(figure), f"Measurements and predictions of {name}, by date")
 
 
 def _held_out_scores(scores: Scores, target: int) -> tuple[str, str]:

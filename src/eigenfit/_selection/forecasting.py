@@ -6,7 +6,7 @@ with a chance that falls with their age.
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -30,7 +30,14 @@ from eigenfit._solvers.posterior import Posterior
 from eigenfit._solvers.spectrum import exact_rows_within
 from eigenfit._solvers.tuning import FilterChoice
 from eigenfit._types import Array
-from eigenfit._validation.backtest import Cutoffs, Forecasts, forecasts, tested_days, usual_step
+from eigenfit._validation.backtest import (
+    Cutoffs,
+    Forecasts,
+    forecasts,
+    taken,
+    tested_days,
+    usual_step,
+)
 from eigenfit._validation.horizon import duration_text
 from eigenfit._validation.scores import Scores
 from eigenfit._validation.widening import ByLead
@@ -129,7 +136,7 @@ def _horizon(given: float | None, span: float, step: float) -> float:
             "add earlier rows",
             Remedy("shorten {}", "horizon"),
         )
-    return min(max(given or _AUTOMATIC * span, step), (span + step) / 2)
+    return min(max(given or step * round(_AUTOMATIC * span / step), step), (span + step) / 2)
 
 
 def _thinned(likelihood: Likelihood, to_days: Affine, last: float, window: float) -> Sample:
@@ -206,12 +213,8 @@ def _scores(likelihood: Likelihood, predictor: Predictor, rows: Sample, z: Array
         weights = rows.weights * (shares @ likelihood.class_weights)
         rows = replace(rows, y=shares, weights=weights)
     scores = likelihood.scores(Validation.of(rows, scaling.targets(means)))
-    back = np.argsort(np.argsort(rows.positions))  # Scores come sorted by position.
-    parts: dict[str, Any] = {
-        name: part[back] for name, part in vars(scores).items() if isinstance(part, np.ndarray)
-    }
-    parts["truth"] = parts["truth"].clip(*predictor.bounds)  # Scaling has rounded those on a bound.
-    return replace(scores, **parts)
+    scores = taken(scores, np.argsort(np.argsort(rows.positions)))  # They came sorted by position.
+    return replace(scores, truth=scores.truth.clip(*predictor.bounds))  # Scaling has rounded it.
 
 
 def _variance_ratios(

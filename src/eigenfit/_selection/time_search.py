@@ -140,6 +140,8 @@ def _solved(fit: _Fit, rows: Examples) -> tuple[Array, Array]:
         covariance += parameters.slope_variance * rows.basis @ rows.basis.T
     noise = (parameters.noise + rows.pure_error) / rows.weights + JITTER * covariance.diagonal()
     precision = np.linalg.inv(covariance + np.diag(noise))
+    ones = precision.sum(axis=0)
+    precision -= np.outer(ones, ones / ones.sum())  # The constant has a flat prior.
     return precision, precision @ rows.y
 
 

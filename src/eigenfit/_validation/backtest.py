@@ -5,15 +5,16 @@ c rows is the top left corner of L. So their forecast of a later row j has the m
 and the variance Σ L[j, c:]², which is what a refit with the same kernel would give.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
 
 from eigenfit._solvers.posterior import Posterior
 from eigenfit._types import Array
+from eigenfit._validation.scores import Scores
 
 _HORIZONS, _SHARE, _STEPS = 4, 0.1, 24  # The tested window is the longest of these, or half.
 _MOST_CUTOFFS, _MOST_FORECASTS = 48, 20_000
@@ -91,3 +92,11 @@ def means_by_lead(leads: Array, values: Array, weights: Array, bands: int) -> Ar
     starts = np.searchsorted(leads, leads[len(leads) * np.arange(bands) // bands])
     edges = pairwise([*np.unique(starts), len(leads)])
     return np.transpose([np.average(pairs[:, a:b], 1, weights[a:b]) for a, b in edges])
+
+
+def taken(scores: Scores, index: Array) -> Scores:
+    """Return the scores with only these of their rows, in this order."""
+    arrays: dict[str, Any] = {
+        name: part[index] for name, part in vars(scores).items() if isinstance(part, np.ndarray)
+    }
+    return replace(scores, **arrays)
