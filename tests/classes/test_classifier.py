@@ -147,6 +147,8 @@ def test_large_routes_use_every_row_within_the_memory_limit(route, effort):
         pairs.append((clone(few).fit(X[:400], y[:400]), clone(few).fit(X, y)))
     of_few, of_all = np.mean([[excess(each, 3) for each in pair] for pair in pairs], axis=0)
     assert of_all < 0.75 * of_few
+
+
 def test_dask_agrees_with_the_same_landmarks_in_memory(effort):
     da = pytest.importorskip("dask.array")
     effort(exact_rows=150, fewest_landmarks=40, most_landmarks=40)

@@ -159,3 +159,11 @@ def test_a_horizon_needs_dates_that_are_long_enough():
     with pytest.warns(ef.EigenfitWarning, match="only half of that ahead"):
         model = ef.SpectralRegressor(**NAMED, horizon="1Y").fit(days(30), walk(30))
     assert "15 days ahead" in model.cv_method_
+
+
+def test_what_stacked_series_share_on_one_day_is_not_carried_forward():
+    rng = np.random.default_rng(0)
+    X = pd.concat([days(70).assign(shop=name) for name in "abc"])
+    y = np.repeat([-9, 0, 9], 70) + np.tile(4 * rng.normal(size=70), 3) + rng.normal(size=210)
+    model = ef.SpectralRegressor("ard").fit(X, y)
+    assert model.cv_rmse_ < 1.15 * np.hypot(4, 1)

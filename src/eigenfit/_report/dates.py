@@ -59,14 +59,17 @@ def forecast(
 ) -> Figure:
     """Draw the means of a few measurements at a time, the backtest, and the forecast.
 
-    Each starts with its days and its values. The forecast may go on with the ends of its interval.
+    Each starts with its days and its values. The backtest goes on with its predictions, and the
+    forecast with the ends of its interval, if it has one.
     """
     figure, (axes,) = panels(1, height=3.4)
-    centres, means = group_means(measured[0][:, None], measured[1])
-    label = f"Measured: the mean of about {GROUP_ROWS} rows"
-    axes.plot(placed(centres[:, 0]), means, ".-", color=INK, ms=4, lw=0.6, label=label)
-    centres, means = group_means(tested[0][:, None], tested[1])
-    axes.plot(placed(centres[:, 0]), means, color=ORANGE, lw=1.2, label="Backtest: such means")
+    is_earlier = measured[0] < tested[0].min()
+    earlier, later = _date_means(*(each[is_earlier] for each in measured)), _date_means(*tested)
+    centres, means = np.hstack([earlier, later[:2]])
+    label = f"Measured: the mean of {GROUP_ROWS} rows or more"
+    axes.plot(placed(centres), means, ".-", color=INK, ms=4, lw=0.6, label=label)
+    label = "Backtest: the mean for the same rows"
+    axes.plot(placed(later[0]), later[2], color=ORANGE, lw=1.2, label=label)
     days, predicted, *bounds = future
     axes.plot(placed(days), predicted, color=BLUE, lw=1.2, label="Forecast")
     if bounds:
@@ -76,6 +79,17 @@ def forecast(
     _along_dates(axes, 9)
     describe(axes, "The series and its forecast", "", "Value")
     return figure
+
+
+def _date_means(days: Array, *values: Array) -> Array:
+    """Return the means of the days and the values, in runs of whole dates that have enough rows."""
+    columns = np.array([days, *values])[:, np.isfinite(values[0])]
+    columns, means, start = columns[:, np.argsort(columns[0])], [], 0
+    while start + GROUP_ROWS <= columns.shape[1]:
+        stop = int(np.searchsorted(columns[0], columns[0, start + GROUP_ROWS - 1], "right"))
+        means.append(columns[:, start:stop].mean(axis=1))
+        start = stop
+    return np.reshape(means, (-1, len(columns))).T
 
 
 def errors_by_lead(leads: Array, errors: Array, gap_error: float) -> Figure:

@@ -50,7 +50,7 @@ def over_time(
             yield f"The band is the {coverage:.0%} interval of the forecast."
         elif len(cast(Preparation, fitted.preparation).inputs) > 1:
             yield "The forecast is a mean, with the other inputs as they were in the last rows."
-        tested = sample.validated_X[:, column], scores.held_out[:, 0]
+        tested = sample.validated_X[:, column], scores.truth[:, 0], scores.held_out[:, 0]
         figure = dates.forecast((days, truth), tested, future, _found(fitted, "shifts"))
     yield Picture(png(figure), f"Measurements and predictions of {name}, by date")
     yield from _cycles_and_shifts(fitted)

@@ -1,16 +1,19 @@
 """Terms in time, added to any family of kernels when the rows have dates.
 
-    k = the family + a₁ · Matérn 3/2(t) + a₂ · Matérn 1/2(t) + a₃ · Matérn 3/2(t, phases)
+    k = the family + a₁ · Matérn 3/2(t) + a₂ · Matérn 1/2(t) + a₃ · Matérn 1/2(t, phases)
 
-The first term is long: it bends the trend's line, as the slope of a local linear trend wanders. The
-second is short, as a level's random steps are. The third holds the seasons, each on its circle,
-and lets them change slowly. All three forget the past at their own rates, so a forecast grows less
-sure. The family has the calendar's columns too, and finds holidays and the effects of other inputs.
+These are the parts of a structural time series model. The first term lets the trend's slope wander.
+The second lets the level wander, as a random walk does. The third holds the seasons, each on its
+circle, and lets them change. Each forgets the past at its own rate, so a forecast grows less sure.
+Where rows share their dates, a further, brief term holds what they have in common, as the weather.
+
+The family has the calendar's columns too, and finds holidays and the effects of other inputs.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,18 +27,28 @@ from eigenfit._tables.calendar import DAY_OF_YEAR, FLAGS, HOUR, PERIODS, WEEKDAY
 from eigenfit._types import Array, Label
 from eigenfit._validation.backtest import usual_step
 
-_PROFILES = PROFILES["matern32"], PROFILES["laplace"], PROFILES["laplace"]
-_AMPLITUDES = 0.3, 0.3, 0.3
-_LENGTHS = (4, 1), (4, 1.5), (10, 1.5)  # in the dates' standard deviations, and that of their logs
+
+class _Term(NamedTuple):
+    """A term in time, with the centres of its priors."""
+
+    profile: Profile
+    amplitude: float
+    length: float  # in the dates' standard deviations
+    deviation: float  # of the log of that length
+
+
+_SLOPE = _Term(PROFILES["matern32"], 0.3, 4, 1)
+_LEVEL = _Term(PROFILES["laplace"], 0.3, 4, 1.5)
+_SEASONS = _Term(PROFILES["laplace"], 0.3, 10, 1.5)
 # The family sees time pass this slowly. It would otherwise fit what it cannot carry forward.
 _PACE = 0.1
-_CALENDAR_DAYS = {HOUR: 1.0, WEEKDAY: 7.0, DAY_OF_YEAR: 365.25}
-_CLEAR = 15  # an effect's sum of squares over the rows, in units of the held-out variance
 # It all but ignores a month's first and last day, which would else share nothing with other days.
 _FAINT = 0.01
-_MONTH = 28  # days
-_PROBES, _PHASES = 200, 24  # rows on which an effect is measured, and places in a cycle
 _TRENDING = 0.25  # the share of the target's variance that a line in time explains
+_MONTH = 28  # days
+_CALENDAR_DAYS = {HOUR: 1.0, WEEKDAY: 7.0, DAY_OF_YEAR: 365.25}
+_CLEAR = 15  # an effect's sum of squares over the rows, in units of the held-out variance
+_PROBES, _PHASES = 200, 24  # rows on which an effect is measured, and places in a cycle
 
 
 def _labels(data: TrainingSet) -> list[Label]:
@@ -111,7 +124,7 @@ def is_coarse_series(data: TrainingSet) -> bool:
 
 
 def is_trending(data: TrainingSet) -> bool:
-    """Whether the target's level moves so far with time that forecasts will leave its range."""
+    """Return whether the target moves so far with time that forecasts will leave its range."""
     if (basis := time_basis(data)) is None:
         return False
     sample = data.sample
@@ -130,11 +143,12 @@ class WithTime:
     slowed: Affine  # the rows as the family sees them
     times: Affine
     phases: Affine  # in turns
+    terms: tuple[_Term, ...]  # ending with the seasons, if there are phases
     prior: Prior
 
     @classmethod
     def of(cls, family: Family, data: TrainingSet) -> Family:
-        """The family as it is, if there are no dates."""
+        """Return the family with terms in time, or as it is if there are no dates."""
         if (times := time_basis(data)) is None:
             return family
         slowed = Affine(np.arange(data.d), np.ones(data.d), np.zeros(data.d))
@@ -144,27 +158,26 @@ class WithTime:
         periods = np.array([PERIODS.get(label.part or "", 0) for label in _labels(data)])
         cycles, scaling = np.flatnonzero(periods), data.scaling
         phases = Affine(cycles, scaling.x_scale[cycles], scaling.x_centre[cycles])
-        lengths = _LENGTHS if len(cycles) else _LENGTHS[:-1]
+        terms, dates = [_SLOPE, _LEVEL], np.unique(times(data.sample.X), axis=0)
+        if len(times.columns) == 1 and len(dates) < 0.7 * len(data.sample):
+            terms.append(_Term(PROFILES["laplace"], 0.03, usual_step(dates) / 2, 1.5))
+        terms += [_SEASONS] * bool(len(cycles))
         prior = Prior.joined(
             family.prior,
-            *(Prior.block(len(times.columns), -math.log(mean), spread) for mean, spread in lengths),
+            *(Prior.block(len(times.columns), -math.log(t.length), t.deviation) for t in terms),
             Prior.block(len(cycles), 0, 1),
         )
-        return cls(family, slowed, times, phases.times(1 / periods[cycles]), prior)
+        return cls(family, slowed, times, phases.times(1 / periods[cycles]), tuple(terms), prior)
 
     @property
     def start(self) -> Parameters:
         start = self.family.start
         return replace(
             start,
-            profiles=start.profiles + self._profiles,
+            profiles=start.profiles + tuple(term.profile for term in self.terms),
             theta=np.append(start.theta, self.prior.means[len(start.theta) :]),
-            amplitudes=np.append(start.amplitudes, _AMPLITUDES[: len(self._profiles)]),
+            amplitudes=np.append(start.amplitudes, [term.amplitude for term in self.terms]),
         )
-
-    @property
-    def _profiles(self) -> tuple[Profile, ...]:
-        return _PROFILES if len(self.phases.columns) else _PROFILES[:-1]
 
     def embed(self, theta: Array, X: Array) -> tuple[list[Array], Pullback]:
         others, chains = self._split(theta)
@@ -185,10 +198,10 @@ class WithTime:
         return [*((self.slowed, *chain) for chain in self.family.transforms(others)), *chains]
 
     def _split(self, theta: Array) -> tuple[Array, list[tuple[Transform, ...]]]:
-        """The family's part of theta, and the maps of the rows that the rest gives."""
+        """Return the family's part of theta, and the maps of the rows that the rest gives."""
         cuts = len(self.family.prior.means), len(theta) - len(self.phases.columns)
         others, of_terms, of_cycles = np.split(theta, cuts)
-        rates = np.exp(of_terms).reshape(len(self._profiles), -1)
+        rates = np.exp(of_terms).reshape(len(self.terms), -1)
         chains: list[tuple[Transform, ...]] = [(self.times.times(each),) for each in rates]
         if len(of_cycles):
             radii = np.tile(np.exp(of_cycles), 2)
