@@ -119,9 +119,9 @@ def select_model(options: Candidates, settings: KernelSettings) -> Model:
 
     tweedie, additive = _additive(options, settings)
     if additive and _lacks_events(data):
-        name, reason = additive.named(ADDITIVE, tweedie), "Events are too rare to compare kernels"
+        kernel, reason = additive.named(ADDITIVE, tweedie), "Events are too rare to compare kernels"
         reasons = {"likelihood": reason, "kernel": reason, "trend": _trend_reason(settings)}
-        return Model(tweedie, [name], additive.trend, reasons, FinalKernel(name, additive))
+        return Model(tweedie, [kernel], additive.trend, reasons, FinalKernel(kernel, additive))
     if additive and len(options.likelihoods) > 1:  # Its other kernels wait until one is needed.
         options = replace(options, likelihoods=options.likelihoods[1:])
     every, (options, fits) = options, narrowed(options, partial(_cross_fits, settings, families[0]))
