@@ -28,7 +28,8 @@ def plans():
     for name in ["kin8nm", "power", "concrete", "wine_red"]:
         X, y, X_test, truth = split = standard_split(name, rows=1500)
         plan = ef.plan_random_features(X, y, random_state=0)
-        reference = rms(ef.SpectralRegressor("rbf").fit(X, y).predict(X_test) - truth) ** 2
+        ridge = ef.SpectralRegressor("rbf", loss="squared", target_transform=None, bounds=None)
+        reference = rms(ridge.fit(X, y).predict(X_test) - truth) ** 2
         P = plan.n_components
         row(
             name,
