@@ -273,3 +273,24 @@ def test_events_too_rare_to_be_sampled_give_a_flat_rate(effort):
     y[[300, 1700]] = 1
     rates = ef.SpectralRegressor(exposure="years").fit(frame, y).predict(frame) / frame["years"]
     assert rates.to_numpy() == pytest.approx(2 / frame["years"].sum(), rel=0.9)
+
+
+def test_the_name_of_the_additive_kernel_asks_for_it():
+    frame, y, means = policies(400)
+    model = ef.SpectralRegressor("additive", exposure="years").fit(frame, y)
+    assert (model.kernel_, model.loss_) == ("additive", "poisson")
+    assert np.median(np.abs(model.predict(frame) / means - 1)) < 0.25
+    with pytest.raises(ValueError, match="is for counts and amounts"):
+        ef.SpectralRegressor("additive").fit(frame, y - 1)
+
+
+def test_successes_among_trials_get_intervals_narrower_than_poissons():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.random((1400, 2)), rng.integers(20, 60, 1400)]
+    chances = 0.85 + 0.1 * X[:, 0]
+    y = rng.binomial(X[:, 2].astype(int), chances)
+    model = ef.SpectralRegressor(loss="poisson", exposure=2).fit(X[:400], y[:400])
+    low, high = model.predict_interval(X[400:], 0.9)
+    right = 2 * 1.645 * np.sqrt(X[:, 2] * chances * (1 - chances)).mean()
+    assert np.mean((low <= y[400:]) & (y[400:] <= high)) > 0.88
+    assert np.mean(high - low) < 1.35 * right

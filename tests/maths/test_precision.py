@@ -20,6 +20,7 @@ from eigenfit._kernels.profiles import PROFILES
 from eigenfit._kernels.sum import Sum, Term
 from eigenfit._kernels.transforms import Scale
 from eigenfit._kernels.trend import Trended
+from eigenfit._solvers.local import CellJob, fit_cell
 from eigenfit._solvers.posterior import FLOAT32_ROWS, Posterior
 from eigenfit._solvers.precision import in_fastest_precision
 from eigenfit._solvers.solution import Expansion
@@ -101,6 +102,17 @@ def test_a_noisy_fit_in_float32_loses_under_a_thousandth_of_its_error():
     assert (pickle.loads(pickle.dumps(function))(new) == function(new)).all()
     alone = np.vstack([function(row[None]) for row in new[:40]])
     assert_allclose(alone, function(new)[:40], rtol=0, atol=1e-12)
+
+
+def test_a_cell_in_float32_moves_its_predictions_by_under_a_hundredth_of_their_error():
+    (posterior, y, _), rows = noisy_problem(), np.arange(500)
+    sites, members, y = posterior[rows], rows[:400], y[rows]
+    assert sites[members].fastest_factor().dtype == np.float32
+    fit = fit_cell(CellJob(sites, y, rows, rows, members, scored=rows[300:]))
+    inverse = np.linalg.inv(formula(sites.X[:400], sites.X[:400]) + 0.0025 * np.eye(400))
+    left_out = y[:400] - inverse @ y[:400] / inverse.diagonal()[:, None]
+    exact = np.vstack([left_out[300:], formula(sites.X[400:], sites.X[:400]) @ inverse @ y[:400]])
+    assert rms(fit.predictions - exact) < 0.01 * rms(exact - y[300:])
 
 
 def test_error_bars_in_float32_are_accurate_and_each_rows_own():

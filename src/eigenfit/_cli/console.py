@@ -126,7 +126,7 @@ def tell(notices: Iterable[str]) -> None:
 
 def _fits_a_line(value: object) -> bool:
     """Return whether to print a value. A list of names may be very long, and is left out."""
-    is_numbers = isinstance(value, list) and bool(value) and not isinstance(value[0], str)
+    is_numbers = isinstance(value, list | tuple) and bool(value) and not isinstance(value[0], str)
     return is_numbers or isinstance(value, str | int | float)
 
 

@@ -23,7 +23,7 @@ from eigenfit._estimators.random_features import RandomFeatureRidge, plan_random
 from eigenfit._estimators.spectral import SpectralRegressor
 from eigenfit._estimators.table_model import TableModel
 from eigenfit._io.archive import write_model
-from eigenfit._kernels.named import LEARNABLE
+from eigenfit._kernels.named import ADDITIVE, LEARNABLE
 from eigenfit._kernels.profiles import NAMES
 from eigenfit._selection.auto import TRENDS
 from eigenfit._selection.bounds import Bounds, given_bounds
@@ -97,7 +97,7 @@ class Request:
     def __post_init__(self) -> None:
         """Refuse flags that do not go together, before any file is read."""
         if self.kernel is not None:
-            choice("--kernel", self.kernel, (*LEARNABLE, *NAMES))
+            choice("--kernel", self.kernel, (*LEARNABLE, ADDITIVE, *NAMES))
         if self.trend is not None:
             choice("--trend", self.trend, TRENDS)
         if self.loss is not None:

@@ -20,9 +20,14 @@ _NO_GAIN = 0.99  # with more than this share of the baseline's error, a model is
 def expectations(fitted: Fitted) -> list[str]:
     """Return a sentence for each of `cv_scores_`, and one on inputs that give the target away."""
     errors, metric = fitted.cv_scores, fitted.scores.metric
+    openings = dict(_KINDS)
+    if horizon := fitted.parts[0].choices.get("horizon"):
+        openings["forecast"] += f" up to {horizon.value} ahead"
+    if fitted.cv_kind == "forecast":
+        openings["rows"] = "Between known dates"
     lines = [
         f"{opening}, expect the {metric} to be about {errors[kind]:.4g}."
-        for kind, opening in _KINDS.items()
+        for kind, opening in openings.items()
         if kind in errors
     ]
     if isinstance(fitted, JoinedFit):

@@ -19,9 +19,9 @@ from eigenfit._validation.horizon import horizon_days
 FILTER_SETTINGS = {"ridge": "alpha", "gradient_descent": "n_steps", "cutoff": "rank"}
 
 
-def check_kernel(kernel: KernelName) -> None:
+def check_kernel(kernel: KernelName, *other_names: str) -> None:
     if not callable(kernel) and not isinstance(kernel, LearnedKernel):
-        choice("kernel", kernel, ("auto", *LEARNABLE, *NAMES))
+        choice("kernel", kernel, ("auto", *LEARNABLE, *other_names, *NAMES))
 
 
 def kernel_outcome(description: str, options: Candidates, settings: FitSettings) -> Outcome:

@@ -25,7 +25,7 @@ from eigenfit._estimators.kernel_model import FILTER_SETTINGS, check_kernel, ker
 from eigenfit._estimators.lengths import length_scales
 from eigenfit._estimators.outcome import Outcome, record_of
 from eigenfit._estimators.several_targets import fit_targets, for_targets
-from eigenfit._kernels.named import LEARNABLE, KernelName, LearnedKernel
+from eigenfit._kernels.named import ADDITIVE, LEARNABLE, KernelName, is_to_learn
 from eigenfit._kernels.profiles import NAMES
 from eigenfit._likelihoods.predictor import Predictor
 from eigenfit._messages import GIVEN, InputError, Remedy, warn
@@ -238,7 +238,7 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
             each._check_single_settings()
 
     def _check_single_settings(self) -> None:
-        check_kernel(self.kernel)
+        check_kernel(self.kernel, ADDITIVE)
         choice("loss", self.loss, LOSSES)
         given_bounds(self.bounds)
         choice("target_transform", self.target_transform, TARGET_TRANSFORMS)
@@ -276,12 +276,12 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
     @property
     def _may_share(self) -> bool:
         """Whether one fit under its loss can serve several targets."""
-        return self.loss not in ("poisson", "tweedie")
+        return self.loss not in ("poisson", "tweedie") and not is_to_learn(self.kernel, ADDITIVE)
 
     @property
     def _learns(self) -> bool:
         """Whether the fit may learn its kernel."""
-        return self.kernel in ("auto", *LEARNABLE) and not isinstance(self.kernel, LearnedKernel)
+        return is_to_learn(self.kernel, "auto", *LEARNABLE, ADDITIVE)
 
     @property
     def _is_fixed(self) -> bool:

@@ -52,7 +52,7 @@ def inputs_of(inputs: Inputs, targets: Sequence[int]) -> Inputs:
 
 def _with_targets(targets: Sequence[int], block: Block) -> Block:
     y = block.y if len(targets) == block.y.shape[1] else block.y.take(targets, axis=1)
-    if not (is_blank := np.isnan(y).any(axis=1)).any():
+    if not (is_blank := np.asarray(np.isnan(y).any(axis=1))).any():
         return block._replace(y=y)
     weights = np.where(is_blank, 0.0, block.weights)
     return block._replace(y=np.where(is_blank[:, None], 0.0, y), weights=weights)

@@ -252,7 +252,7 @@ def _from_version_2(model: JSON) -> JSON:
 
 def _from_version_3(model: JSON) -> JSON:
     """Make the command line's classifier a `table` like any other, and kernels' names plain."""
-    model = _with_plain_names(model)
+    model = dict(_with_plain_names(model))
     return model | {"kind": "table"} if model["kind"] == "table_classifier" else model
 
 

@@ -115,9 +115,9 @@ def read_widening(node: Node, d: int) -> Widening:
 
 @DISTRIBUTIONS.record("negative_binomial", NegativeBinomial, "parameters centres")
 def _negative_binomial(node: Node) -> NegativeBinomial:
-    return NegativeBinomial(
-        node["parameters"].floats(3, low=-99, high=99), node["centres"].floats(2)
-    )
+    parameters = node["parameters"].floats(4, low=-99, high=99)
+    node["parameters"].require(0 <= parameters[3] <= 1, "end with a share")
+    return NegativeBinomial(parameters, node["centres"].floats(2))
 
 
 @DISTRIBUTIONS.record("hurdle_gamma", HurdleGamma, "parameters centres")

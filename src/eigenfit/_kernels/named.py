@@ -202,6 +202,11 @@ class KernelFamily:
         return normalised(X)
 
 
+def is_to_learn(kernel: KernelName, *families: str) -> bool:
+    """Return whether a kernel is the plain name of one of these families, and not one learned."""
+    return kernel in families and not isinstance(kernel, LearnedKernel)
+
+
 def named_family(name: KernelName) -> KernelFamily:
     """Return the family of a kernel that needs no learning. Any other name is an error."""
     if isinstance(name, LearnedKernel):

@@ -75,7 +75,12 @@ class Distribution:
 
 
 class NegativeBinomial(Distribution):
-    """The distribution of a count: Poisson, about a mean that is a gamma variable."""
+    """The distribution of a count: Poisson, about a mean that is a gamma variable.
+
+    Three parameters give that variation. The fourth is the share by which the counts' variance
+    falls short of Poisson's, as that of successes among trials does. Where the variance is then
+    under the mean, the distribution is the binomial, which continues the same family (Katz's).
+    """
 
     @classmethod
     def of(
@@ -89,22 +94,29 @@ class NegativeBinomial(Distribution):
 
         # For the log dispersion: its level, and its slopes in the log rate and the log exposure.
         prior = [(-2.0, 3.0), (-0.3, 0.5), (-0.3, 0.5)]
-        return cls._most_probable(prior, np.log(np.hstack([rates, exposures])), log_density)
+        found = cls._most_probable(prior, np.log(np.hstack([rates, exposures])), log_density)
+        shortfall = _shortfall(counts, rates * exposures, weights)
+        return cls(np.append(found.parameters, shortfall), found.centres)
 
     def quantiles(
         self, levels: Array, rates: Array, doubt: Array, exposures: Array, weights: Array
     ) -> Array:
-        from scipy.stats import nbinom
+        from scipy.stats import binom, nbinom
 
-        size = 1 / self._dispersion(rates, doubt, exposures, weights)
-        chances = np.minimum(size / (size + rates * exposures * weights), 1 - 1e-15)
-        return np.asarray(nbinom.ppf(levels, size, chances) / weights)
+        means = rates * exposures * weights
+        excess = self.relative_variance(rates, doubt, exposures, weights) - 1 / means
+        size = 1 / np.abs(excess).clip(1e-12)
+        counts = nbinom.ppf(levels, size, np.minimum(size / (size + means), 1 - 1e-15))
+        if (excess < 0).any():
+            trials = np.maximum(np.rint(size), np.ceil(means))
+            counts = np.where(excess < 0, binom.ppf(levels, trials, means / trials), counts)
+        return np.asarray(counts / weights)
 
     def relative_variance(
         self, rates: Array, doubt: Array, exposures: Array, weights: Array
     ) -> Array:
         dispersion = self._dispersion(rates, doubt, exposures, weights)
-        return np.asarray(1 / (rates * exposures * weights) + dispersion)
+        return np.asarray((1 - self.parameters[3]) / (rates * exposures * weights) + dispersion)
 
     def _dispersion(
         self, rates: Array, doubt: Array, exposures: Array, weights: Array | float = 1.0
@@ -112,6 +124,14 @@ class NegativeBinomial(Distribution):
         """Return k, where the variance of a count with the mean μ is μ + k μ²."""
         own = self._log_linear(0, rates, exposures) / weights
         return np.asarray(own + doubt.clip(1e-7, _MOST_DOUBT))
+
+
+def _shortfall(counts: Array, means: Array, weights: Array) -> float:
+    """Return the share by which the squared errors are surely under the means, or else 0."""
+    squares, total = weights * (counts - means) ** 2, np.sum(weights * means)
+    ratio = squares.sum() / total
+    standard_error = np.linalg.norm(squares - ratio * weights * means) / total
+    return max(1 - float(ratio + 2 * standard_error), 0.0)
 
 
 class HurdleGamma(Distribution):

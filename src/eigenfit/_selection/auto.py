@@ -10,7 +10,15 @@ import numpy as np
 
 from eigenfit._backend.threads import serial_blas
 from eigenfit._data.training_set import TrainingSet
-from eigenfit._kernels.named import ADDITIVE, ARD, LEARNABLE, LEARNED, KernelName, LearnedKernel
+from eigenfit._kernels.named import (
+    ADDITIVE,
+    ARD,
+    LEARNABLE,
+    LEARNED,
+    KernelName,
+    LearnedKernel,
+    is_to_learn,
+)
 from eigenfit._kernels.profiles import AUTOMATIC
 from eigenfit._kernels.trend import CONSTANT, NO_TREND, Trend
 from eigenfit._likelihoods.likelihood import Likelihood, Process, settled
@@ -114,14 +122,15 @@ def select_model(options: Candidates, settings: KernelSettings) -> Model:
     | Time       | No further term; then each cycle or shift that `time_search.py` confirms   |
     """
     data = options.likelihoods[0].original
-    if not (families := _families(data, settings.kernel)):
-        return _with_given_kernel(options, settings)
-
-    tweedie, additive = _additive(options, settings)
-    if additive and _lacks_events(data):
-        kernel, reason = additive.named(ADDITIVE, tweedie), "Events are too rare to compare kernels"
+    families, (tweedie, additive) = _families(data, settings.kernel), _additive(options, settings)
+    if additive and (settings.kernel == ADDITIVE or _lacks_events(data)):
+        kernel = additive.named(ADDITIVE, tweedie)
+        reason = GIVEN if settings.kernel == ADDITIVE else "Events are too rare to compare kernels"
         reasons = {"likelihood": reason, "kernel": reason, "trend": _trend_reason(settings)}
         return Model(tweedie, [kernel], additive.trend, reasons, FinalKernel(kernel, additive))
+    if not families:
+        return _with_given_kernel(options, settings)
+
     if additive and len(options.likelihoods) > 1:  # Its other kernels wait until one is needed.
         options = replace(options, likelihoods=options.likelihoods[1:])
     every, (options, fits) = options, narrowed(options, partial(_cross_fits, settings, families[0]))
@@ -186,7 +195,7 @@ def _phrase(family: str, likelihood: Likelihood) -> str:
 def _families(data: TrainingSet, kernel: KernelName) -> tuple[str, ...]:
     """Return the families to learn, quickest first. On a sphere no coordinate may be special."""
     geometry = data.scaling.geometry
-    if kernel in LEARNABLE and not isinstance(kernel, LearnedKernel):
+    if is_to_learn(kernel, *LEARNABLE):
         return (str(kernel),)
     if kernel != "auto" or (geometry.is_sphere and not geometry.is_map) or not data.sample.y.any():
         return ()
@@ -226,10 +235,14 @@ def _learner(family: str, likelihood: Likelihood, settings: KernelSettings) -> L
 def _additive(
     options: Candidates, settings: KernelSettings
 ) -> tuple[Likelihood, TrainedKernel | None]:
-    """Return the additive kernel, unless it would draw stripes on a map or stand still in time."""
+    """Return the additive kernel, if it is named or is a candidate.
+
+    It is none on a map, where sums of x and y give stripes, or with a date, where it has no trend.
+    """
     likelihood, model = options.additive or (options.likelihoods[0], None)
     data, is_open = likelihood.data, settings.kernel == "auto" and settings.trend != "constant"
-    if not (model and is_open) or data.scaling.geometry.is_map or time_basis(data):
+    is_open = is_open and not data.scaling.geometry.is_map and not time_basis(data)
+    if not (model and (is_open or is_to_learn(settings.kernel, ADDITIVE))):
         return likelihood, None
     kernel, slopes, noise = model.as_kernel()
     trend = Trend(settings.fit_intercept, slopes)

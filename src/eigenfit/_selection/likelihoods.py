@@ -19,7 +19,7 @@ import numpy as np
 from eigenfit._arguments import is_auto
 from eigenfit._data.targets import TargetSummary, is_skewed, recurs
 from eigenfit._data.training_set import TrainingSet
-from eigenfit._kernels.named import KernelName, LearnedKernel
+from eigenfit._kernels.named import ADDITIVE, KernelName, LearnedKernel, is_to_learn
 from eigenfit._likelihoods.gaussian import Gaussian
 from eigenfit._likelihoods.likelihood import Likelihood
 from eigenfit._likelihoods.limits import Limits
@@ -39,7 +39,9 @@ LOSSES = ("auto", "squared", "huber", "poisson", "tweedie")
 TARGET_TRANSFORMS = ("auto", "log", None)
 _ZERO_SHARE, _ZERO_INPUTS = 0.01, 3  # with less of the weight or at fewer inputs, zeros are strays
 _COUNT_POWERS, _AMOUNT_POWERS = (1.0, 1.5), (1.5, 1.2, 1.8)  # from the one that is kept in a tie
-_HIGH_MEDIAN, _CEILING_SHARE = 0.6, 0.1  # of the largest target, and of the weight at that
+# A target leans to a ceiling if its median passes the first share of its maximum, or if the second
+# share of the weight is at the maximum.
+_HIGH_MEDIAN, _CEILING_SHARE = 0.6, 0.1
 _ROUNDING = 1e-9  # of the target's spread
 _ODDS = 10  # in favour of the log, for a positive target with a trend
 
@@ -71,6 +73,9 @@ class Candidates:
 
 
 def likelihoods_to_try(data: TrainingSet, settings: TargetSettings) -> Candidates:
+    """Return the likelihoods that suit the target and the settings, by the table above."""
+    if is_to_learn(settings.kernel, ADDITIVE):
+        settings = _for_additive_kernel(settings)
     summary, is_tweedie = TargetSummary.of(data), settings.loss in ("poisson", "tweedie")
     bounds, piles = checked_bounds(settings.bounds, summary), None
     if is_tweedie:
@@ -105,8 +110,20 @@ def likelihoods_to_try(data: TrainingSet, settings: TargetSettings) -> Candidate
     return replace(found, likelihoods=[*found.likelihoods, *others.likelihoods], reason=reason)
 
 
+def _for_additive_kernel(settings: TargetSettings) -> TargetSettings:
+    """Return the settings with a Tweedie loss, under which alone that kernel is learned."""
+    if settings.loss in ("squared", "huber"):
+        raise InputError(
+            f"The kernel 'additive' is for counts and amounts, and not the loss {settings.loss!r}.",
+            Remedy("leave {} at 'auto'", "loss"),
+            Remedy("leave {} at 'auto'", "kernel"),
+        )
+    return replace(settings, loss="tweedie") if settings.loss == "auto" else settings
+
+
 def _require_counts(summary: TargetSummary, settings: TargetSettings) -> None:
-    (low, high), loss = summary.extremes, Remedy("leave {} at 'auto'", "loss")
+    setting = "kernel" if is_to_learn(settings.kernel, ADDITIVE) else "loss"
+    (low, high), loss = summary.extremes, Remedy("leave {} at 'auto'", setting)
     if len(low) > 1:
         raise InputError(f"The loss {settings.loss!r} takes one target at a time.", loss)
     if low[0] < 0:
@@ -179,11 +196,8 @@ def _gaussians(
     loss: Loss | None = None,
 ) -> Candidates:
     """Return the Gaussian likelihoods to try: on the target, on its log, or both."""
-    plain, setting, kernel = (
-        Gaussian.of(data, None, limits, loss),
-        settings.target_transform,
-        settings.kernel,
-    )
+    plain = Gaussian.of(data, None, limits, loss)
+    setting, kernel = settings.target_transform, settings.kernel
     low, high = summary.extremes
     has_log = bool((low >= 0).all() and (high > 0).all())
 

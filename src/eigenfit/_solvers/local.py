@@ -14,6 +14,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from eigenfit._backend.linalg import solve_by_factor
 from eigenfit._backend.progress import task
 from eigenfit._backend.resources import Resources
 from eigenfit._backend.rows import Rows, map_array
@@ -68,11 +69,12 @@ def fit_cell(job: CellJob) -> CellFit:
     kept, left_out = members[~is_left_out], np.sort(members[is_left_out])
     members = np.concatenate([kept, left_out])
     cell = sites[members]
-    coefficients = cell.solve(y[members])
     predictions, variances = np.empty((len(scored), y.shape[1])), np.zeros(len(scored))
     corner = slice(len(kept), None)
     groups = None if (np.diff(folds[left_out]) > 0).all() else folds[left_out]
-    factor, lost = np.array(cell.factor[corner, corner], order="F"), np.zeros(len(left_out))
+    whole = cell.fastest_factor() if groups is None else cell.factor
+    coefficients = solve_by_factor(whole, y[members]).astype(float)
+    factor, lost = np.array(whole[corner, corner], order="F"), np.zeros(len(left_out))
     residuals, spreads = leave_out_by_factor(factor, coefficients[corner], groups, lost)
 
     inside, places = _find(scored, left_out)
@@ -82,7 +84,7 @@ def fit_cell(job: CellJob) -> CellFit:
         columns = sites.kernel(sites.X[outside], sites.X[members])
         fitted, same_fold = columns @ coefficients, folds[outside, None] == folds[left_out]
         if (affected := same_fold.any(axis=1)).any():
-            influence = cell.solve(columns[affected].T)[corner].T
+            influence = solve_by_factor(whole, columns[affected].T)[corner].T
             fitted[affected] -= (influence * same_fold[affected]) @ residuals
         predictions[~inside] = fitted
     return CellFit(positions[members], coefficients, predictions, variances)

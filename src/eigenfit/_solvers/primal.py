@@ -70,8 +70,9 @@ class PrimalProblem:
     def residual_squares(self, filter: Filter) -> Array:
         """Return the weighted sum of squared residuals of all the rows, with no pass over them."""
         coordinates = self.coordinates(filter)
-        fitted = self.spectrum.eigenvalues[:, None] * coordinates
-        return np.asarray(self.squares - (coordinates * (2 * self.projected - fitted)).sum(axis=0))
+        cross = np.einsum("it,it->t", coordinates, self.projected)
+        fitted = np.einsum("i,it,it->t", self.spectrum.eigenvalues, coordinates, coordinates)
+        return np.asarray(self.squares - (2 * cross - fitted))
 
     def scorer(self, data: TrainingSet, features: Callable[[Array], Array]) -> Scorer:
         """Return the scorer of filters. `features` gives the basis's values, as (size, rows)."""
@@ -121,7 +122,8 @@ class _LeaveOneOut:
         everywhere = np.array([problem.residual_squares(filter) for filter in filters])
         sampled = spectrum.n * self.sample.mean_square(training)
         # The first is a difference of large sums, and useless when nearly zero.
-        rounding = SUM_OF_SQUARES * problem.squares + spectrum.rounding * (coordinates**2).sum(0)
+        norms = np.einsum("ift,ift->ft", coordinates, coordinates)
+        rounding = SUM_OF_SQUARES * problem.squares + spectrum.rounding * norms
         is_resolved = np.minimum(everywhere, sampled) > 30 * rounding
         return np.asarray(np.divide(everywhere, sampled, np.ones_like(sampled), where=is_resolved))
 
