@@ -7,7 +7,6 @@ favours it. The new fit is kept only if it also predicts held-out rows better.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from operator import itemgetter
 from typing import cast
 
 import numpy as np
@@ -23,7 +22,7 @@ from eigenfit._likelihoods.likelihood import Likelihood
 from eigenfit._selection.borrowed_kernel import BorrowingGrid
 from eigenfit._selection.comparison import preferred
 from eigenfit._selection.fit import KernelFit
-from eigenfit._selection.likelihoods import Candidates
+from eigenfit._selection.likelihoods import Candidates, described
 from eigenfit._selection.series import time_basis
 from eigenfit._selection.shared_fields import BorrowingBars, Drift, SharedField
 from eigenfit._solvers.error_bars import KernelBars
@@ -96,16 +95,18 @@ def borrowed(
         fields = [each.field_for(data.scaling) for each in some]
         return BorrowingGrid.of(likelihood, own.kernel, [each.kernel for each in some], fields)
 
-    found, least = [], math.log(_ODDS * len(lenders))
-    for likelihood in likelihoods:
+    found, losses, least = {}, {}, math.log(_ODDS * len(lenders))
+    for likelihood in sorted(
+        likelihoods, key=lambda each: described(each) != described(alone.likelihood)
+    ):
         if related := [each for each in lenders if grid(likelihood, [each]).log_odds() > least]:
-            trained = grid(likelihood, related).trained()
-            found.append(
-                (_loss(likelihood, trained.screened.validation), likelihood, trained, related)
-            )
+            name, trained = described(likelihood), grid(likelihood, related).trained()
+            found[name] = likelihood, trained, related
+            losses[name] = likelihood.validated(trained.screened.validation).losses
     if not found:
         return alone
-    loss, likelihood, trained, related = min(found, key=itemgetter(0))
+    likelihood, trained, related = found[preferred(losses)[0]]
+    loss = _loss(likelihood, trained.screened.validation)
     screened = fit.model.final.trained.screened if fit.model.final else alone.process.solution
     if (ratio := loss / _loss(alone.likelihood, screened.validation)) > _LEAST_GAIN:
         return alone

@@ -90,7 +90,8 @@ class BorrowingGrid:
             logs[k, i, j] = _evidence(DualProblem.of(gram, rows, intercept=True), ridges)
         noises = np.clip([field.bars.noise for field in self.drift.fields], *_NOISES[[0, -1]])
         distances = (np.log(_NOISES) - np.log(noises).mean()) / _NOISE_WIDTH
-        return np.asarray(logs - np.log1p(distances**2))
+        # Far more noise than δ always fits alike, so that end of the grid must count for little.
+        return np.asarray(logs - np.log1p(distances**2) - 2 * np.log1p(_NOISES))
 
     def _variances(self, loading: float, ratio: float) -> Array:
         return np.where(self._is_slope, ratio * loading, loading)
