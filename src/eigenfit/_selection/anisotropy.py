@@ -28,7 +28,7 @@ from eigenfit._data.locations import Locations, one_per_square
 from eigenfit._data.scaling import Scaling
 from eigenfit._kernels.transforms import Matrix, Transform
 from eigenfit._selection.families import Examples, Family, Parameters, Prior, Pullback
-from eigenfit._selection.optimisers import BlockLikelihood, lbfgs, neighbourhoods
+from eigenfit._selection.optimisers import block_likelihood, lbfgs, neighbourhoods
 from eigenfit._selection.sites import SiteFamily
 from eigenfit._types import Array
 
@@ -74,8 +74,8 @@ def _fitted_matrix(family: "_Stretched", examples: Examples, size: int, least_ga
         mapped = lbfgs(family, taught, [family.start], [level.start.profiles])
         start = replace(mapped, theta=mapped.theta[:-2])
         unmapped = lbfgs(level, taught, [start], [level.start.profiles])
-        without = min(BlockLikelihood(level, judged)(each)[0] for each in (start, unmapped))
-        gain = without - BlockLikelihood(family, judged)(mapped)[0]
+        without = min(block_likelihood(level, judged)(each)[0] for each in (start, unmapped))
+        gain = without - block_likelihood(family, judged)(mapped)[0]
     return family.matrix(mapped.theta) if gain > least_gain else np.eye(examples.X.shape[1])
 
 

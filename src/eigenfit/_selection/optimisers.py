@@ -3,21 +3,19 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from operator import itemgetter
 
 import numpy as np
 import scipy.optimize
 
 from eigenfit._backend.distances import squared_euclidean
-from eigenfit._backend.threads import spans, thread_each, thread_sum
+from eigenfit._backend.threads import spans, thread_each
 from eigenfit._kernels.profiles import Profile
 from eigenfit._kernels.sum import embedding
-from eigenfit._kernels.transforms import Transform
-from eigenfit._selection.families import Examples, Family, Parameters, Prior, Pullback
-from eigenfit._selection.marginal_likelihood import MarginalLikelihood
+from eigenfit._selection.families import Examples, Family, Parameters, Prior
+from eigenfit._selection.marginal_likelihood import MarginalLikelihood, summed
 from eigenfit._types import Array
 
 _BETA1, _BETA2, _EPSILON = 0.7, 0.92, 1e-6  # Adam's; a gradient per row under ε moves nothing
@@ -56,7 +54,7 @@ def adam(
     mean, square = np.zeros((2, len(point)))
     for step in range(1, steps + 1):
         work = list(zip(likelihoods, next(batches), strict=True))
-        gradient = _summed(current, work)[1] / (len(work) * size)
+        gradient = summed(current, work)[1] / (len(work) * size)
         gradient += prior.penalty(point)[1] / len(examples)
         mean = _BETA1 * mean + (1 - _BETA1) * gradient
         square = _BETA2 * square + (1 - _BETA2) * gradient**2
@@ -79,7 +77,7 @@ def lbfgs(
     long as they gain. A run ends when three steps gain less than `least_gain` for each row.
     """
     prior, tolerance = _whole_prior(family), least_gain * sum(map(len, blocks))
-    likelihood = BlockLikelihood(family, blocks)
+    likelihood = block_likelihood(family, blocks)
 
     def objective(point: Array, like: Parameters) -> tuple[float, Array]:
         if np.abs(point - prior.means).max() < _FARTHEST:
@@ -119,61 +117,12 @@ def lbfgs(
     return _rounded(best, prior)
 
 
-class BlockLikelihood:
-    """The loss and its gradient, summed over independent blocks of rows.
-
-    All the blocks are embedded in one call, whose overhead would outweigh the work of a small one.
-    """
-
-    def __init__(self, family: Family, blocks: Sequence[Examples]) -> None:
-        self._family, self._blocks = family, blocks
-        self._X = np.vstack([block.X for block in blocks])
-        self._ends = np.cumsum([len(block) for block in blocks]).tolist()
-        widths = [Z.shape[1] for Z in family.embed(family.start.theta, self._X[:2])[0]]
-        self._given = _Embedded(family.start, np.cumsum([0, *widths]).tolist())
-        self._likelihoods = [MarginalLikelihood(self._given, len(block)) for block in blocks]
-
-    def __call__(self, parameters: Parameters) -> tuple[float, Array]:
-        terms, pullback = self._family.embed(parameters.theta, self._X)
-        rows = np.hstack(terms)
-        in_rows = np.empty_like(rows)
-
-        def of_block(index: int) -> Array:
-            block, end = self._blocks[index], self._ends[index]
-            own = rows[end - len(block) : end]
-            loss, gradient = self._likelihoods[index](parameters, replace(block, X=own))
-            in_rows[end - len(block) : end] = gradient[: own.size].reshape(own.shape)
-            return np.append(loss, gradient[own.size :])
-
-        total = thread_sum(of_block, range(len(self._blocks)))
-        in_terms = [np.ascontiguousarray(part) for part in self._given.split(in_rows)]
-        return float(total[0]), np.append(pullback(in_terms), total[1:])
-
-
-@dataclass(frozen=True)
-class _Embedded:
-    """Stands for a family where X holds its terms' rows already. The gradient is then in X."""
-
-    start: Parameters
-    edges: list[int]  # of each term's columns
-    prior = Prior.block(0, 0, 1)
-
-    def split(self, X: Array) -> list[Array]:
-        return [X[:, start:stop] for start, stop in pairwise(self.edges)]
-
-    def embed(self, theta: Array, X: Array) -> tuple[list[Array], Pullback]:
-        return self.split(X), lambda gradients: np.concatenate(gradients, axis=1).ravel()
-
-    def transforms(self, theta: Array) -> list[tuple[Transform, ...]]:
-        return [() for _ in self.start.profiles]
-
-
-def _summed(
-    parameters: Parameters, work: Sequence[tuple[MarginalLikelihood, Examples]]
-) -> tuple[float, Array]:
-    """Return the total loss and gradient of independent batches, each on its own thread."""
-    total = thread_sum(lambda each: np.append(*each[0](parameters, each[1])), work)
-    return float(total[0]), total[1:]
+def block_likelihood(
+    family: Family, blocks: Sequence[Examples]
+) -> Callable[[Parameters], tuple[float, Array]]:
+    """Return the function that gives the loss and its gradient, summed over independent blocks."""
+    work = [(MarginalLikelihood(family, len(block)), block) for block in blocks]
+    return partial(summed, work=work)
 
 
 def _whole_prior(family: Family, *, is_gaussian: bool = True) -> Prior:
