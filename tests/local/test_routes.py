@@ -60,13 +60,23 @@ def test_detail_takes_the_local_route_and_more_rows_give_a_better_model():
     X, y = field(2000, 20, seed=1, noise=0)
     few, many = (model().fit(*field(n, 20)) for n in (1500, 6000))
     assert (few.route_, many.route_, many.n_landmarks_) == ("local", "local", None)
-    assert "below" in reason(few)
+    assert "miss more variance than the noise" in reason(few)
     assert oracles.rms(many.predict(X) - y) < 0.6 * oracles.rms(few.predict(X) - y)
 
 
 def test_a_smooth_target_keeps_the_smaller_model():
     fitted = model(2).fit(*field(3000, 1, noise=0.3))
     assert (fitted.route_, "local route" in reason(fitted)) == ("landmarks", True)
+
+
+def test_a_route_that_cannot_win_is_not_solved_and_heavy_noise_needs_few_landmarks(monkeypatch):
+    quick = replace(SMALL, landmark_flops=1e8)
+    monkeypatch.setattr(Resources, "of", lambda memory: Resources(10**9, quick))
+    monkeypatch.delattr(LocalSolver, "solve")
+    X, y = field(4000, 1, noise=1)
+    fitted, ample = (ef.SpectralRegressor("ard", n_landmarks=n).fit(X, y) for n in ("auto", 120))
+    assert fitted.n_landmarks_ <= 60
+    assert oracles.rms(fitted.predict(X) - ample.predict(X)) < 0.01
 
 
 def test_few_rows_make_one_cell_and_the_exact_fit():

@@ -13,12 +13,20 @@ from eigenfit._backend.progress import listening
 import oracles
 
 da = pytest.importorskip("dask.array")
+Callback = pytest.importorskip("dask.callbacks").Callback
 
+LOCAL = ef.SpectralRegressor("matern52", length_scale=0.3, alpha=0.1, route="local")
 MODELS = [
+    LOCAL,
     ef.HarmonicRegressor(max_degree=6),
     ef.SpectralRegressor("matern52", n_landmarks=120),
     ef.RandomFeatureRidge(n_components=120, random_state=0),
 ]
+
+
+@pytest.fixture(autouse=True)
+def _small_cells(effort):
+    effort(neighbourhood_rows=(384,))
 
 
 @pytest.fixture(scope="module")
@@ -48,20 +56,37 @@ def test_a_worker_may_die_during_the_fit(model, data, cluster):
     with cluster.get_client() as client:
         client.wait_for_workers(2)
         victims, killed = list(client.run(os.getpid).values())[:1], []
+        stage = "Solving cells" if model is LOCAL else "Summing over rows"
 
         @contextmanager
-        def kill_during_the_sums(label, total):
+        def kill_during_the_solve(label, total):
             def advance(_):
-                if label == "Summing over rows" and victims:
+                if label == stage and victims:
                     killed.append(victims.pop())
                     os.kill(killed[0], signal.SIGKILL)
 
             yield advance
 
-        with listening(kill_during_the_sums):
+        with listening(kill_during_the_solve):
             fitted = clone(model).fit(da.from_array(X, chunks=(500, 3)), y)
     assert killed
     assert_allclose(fitted.predict(X), clone(model).fit(X, y).predict(X), atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("model", [LOCAL, ef.SpectralClassifier("rbf", route="local")], ids=repr)
+def test_cells_are_solved_as_tasks_that_each_hold_few_rows(model, data, effort):
+    effort(exact_rows=200, neighbourhood_rows=(96,))
+    X, y, sizes = data[0][:2000], data[1][:2000], []
+    y = y if model is LOCAL else y > 0
+
+    def note_rows(key, result, *_):
+        if isinstance(result, list) and isinstance(result[0], tuple):  # the fits of some cells
+            sizes.append(sum(len(members) for members, *_ in result))
+
+    with Callback(posttask=note_rows):
+        fitted = clone(model).fit(da.from_array(X, chunks=(500, 3)), y)
+    assert sum(sizes) > len(X) > 4 * max(sizes)
+    assert_allclose(fitted.predict(X), clone(model).fit(X, y).predict(X), atol=1e-6)
 
 
 @pytest.mark.parametrize(("d", "scale"), [(3, 2), (5, 5), (10, 8)])

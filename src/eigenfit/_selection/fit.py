@@ -10,6 +10,7 @@ from eigenfit._selection.learning import screening
 from eigenfit._selection.likelihoods import Candidates
 from eigenfit._selection.routes import RouteRequest
 from eigenfit._selection.search import Candidate, Trial, Tried, candidates, is_settled, search
+from eigenfit._selection.simulators import checked_against_gaussian
 from eigenfit._solvers.exact import ExactSolver
 from eigenfit._solvers.precision import in_fastest_precision
 from eigenfit._solvers.solution import Route, Solution
@@ -42,9 +43,11 @@ class KernelFit:
 def fit_kernel_model(options: Candidates, settings: FitSettings) -> KernelFit:
     # 1. The likelihood, the kernel and the trend. Kernels are learned and compared here.
     model = select_model(options, settings.kernel)
+    is_as_learned = settings.length_scale in (None, 1) and settings.smoothing == _OPEN_RIDGE
+    if is_as_learned and settings.kernel.kernel == "auto" and settings.kernel.trend != "linear":
+        model = checked_against_gaussian(model)
     likelihood, data, smoothing = model.likelihood, model.likelihood.data, settings.smoothing
     kernels = candidates(model.kernels, settings.length_scale, data)
-    is_as_learned = settings.length_scale in (None, 1) and smoothing == _OPEN_RIDGE
     noise = _learned_noise(model, kernels[0]) if is_as_learned else None
     routes = settings.route.routes(data, smoothing, model.trend, noise).under(likelihood)
     _check_rank(smoothing, routes.first.size)

@@ -1,6 +1,7 @@
 """The choice of route for all the rows: an exact solve, Nyström's landmarks, or local kriging."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -40,10 +41,12 @@ class Routes:
     reason: str = GIVEN  # why there is no other
     local: Route | None = None
     landmarks: NystromSolver | None = None  # with a local route: `first`, under no likelihood
+    wrapped: Callable[[Route], Route] = lambda route: route  # puts a route under the likelihood
 
     def under(self, likelihood: Likelihood) -> "Routes":
         local = self.local and likelihood.solver(self.local)
-        return replace(self, first=likelihood.solver(self.first), local=local)
+        first = likelihood.solver(self.first)
+        return replace(self, first=first, local=local, wrapped=likelihood.solver)
 
     def solve(
         self, kernel: Kernel, solved: Solution | None = None, start: Filter | None = None
@@ -59,6 +62,7 @@ class Routes:
         missed = landmarks.missed_variance(kernel)
         if landmarks.noise is not None and missed < _NEGLIGIBLE * landmarks.noise:
             reason = "The landmarks miss almost none of the kernel's variance, beside the noise"
+            first = first if solved else self.wrapped(landmarks.economical(kernel))
             return first, solved or first.solve(kernel, start), reason
         cells = local.solve(kernel, start)
         if not solved and cells.validation.loss is None:

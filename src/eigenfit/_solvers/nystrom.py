@@ -202,6 +202,20 @@ class NystromSolver:
         rows = covering_landmarks(kernel, self.data, self.outlying, self.size)
         return self._missed(kernel, Landmarks.of(kernel, rows.X))
 
+    def economical(self, kernel: Kernel) -> "NystromSolver":
+        """Return the solver with its landmarks halved for as long as that costs no accuracy.
+
+        M coefficients are uncertain by about M/n of the noise, so far less than that may be missed.
+        Landmarks also serve rare rows, so none is given up unless the pass would be slow.
+        """
+        data, size = self.data, self.size // 2
+        is_slow = data.count * size**2 > data.resources.effort.landmark_flops / 16
+        if self.noise is None or not is_slow:
+            return self
+        fewer = replace(self, size=size)
+        is_enough = fewer.missed_variance(kernel) < self.noise * size / (4 * data.count)
+        return fewer.economical(kernel) if is_enough else self
+
     def _missed(self, kernel: Kernel, whitened: Landmarks) -> float:
         rows = self.data.sample[-min(self.size, _PROBES) :]
         missed = kernel.diagonal(rows.X) - (evaluate(whitened, rows.X) ** 2).sum(axis=0)
