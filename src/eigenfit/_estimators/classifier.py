@@ -99,11 +99,11 @@ class SpectralClassifier(ExplainingMixin, ClassifierMixin, Estimator):
         self.horizon = horizon
 
     def predict_proba(self, X: Any) -> Any:
-        """Each row's probability of each of `classes_`."""
+        """Return each row's probability of each of `classes_`."""
         return self._predict(X)
 
     def predict(self, X: Any) -> Any:
-        """Each row's most probable class."""
+        """Return each row's most probable class."""
         codes = self.predict_proba(X).argmax(axis=1)
         return labels_at(self.classes_, codes)
 

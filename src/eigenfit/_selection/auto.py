@@ -206,7 +206,7 @@ def _families(data: TrainingSet, kernel: KernelName) -> tuple[str, ...]:
 
 
 class _SeriesLearner(Learner):
-    """Learns from one start, with one smoothness. The terms in time already have the others."""
+    """A quicker learner for a short series. It tries one starting point and one smoothness."""
 
     def learn(
         self, rows: Array | slice, purpose: str, pilot: Parameters | None = None

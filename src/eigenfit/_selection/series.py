@@ -137,7 +137,10 @@ def is_trending(data: TrainingSet) -> bool:
 
 @dataclass(frozen=True)
 class WithTime:
-    """theta holds the family's own, then each term's log inverse lengths, and then each cycle's."""
+    """A family of kernels, plus the terms in time.
+
+    theta holds the family's own, each term's log inverse lengths, and each cycle's log radius.
+    """
 
     family: Family
     slowed: Affine  # the rows as the family sees them

@@ -132,7 +132,10 @@ def warn_of_structure(structure: Structure, metric: str, own: float, grouped: fl
 
 
 def _stations(X: Array, scattered: Array, columns: Array) -> Structure | None:
-    """Coordinates of stations determine each other, and are not one quantity in two forms."""
+    """Return stations: repeated values in two columns that determine each other.
+
+    Columns that rise together are one quantity in two forms, and do not count.
+    """
     by_partition: dict[bytes, int] = {}
     for column in columns:
         _, firsts, ranks = np.unique(scattered[:, column], return_index=True, return_inverse=True)
@@ -171,7 +174,7 @@ def _runs(X: Array, scattered: Array, columns: Array) -> Structure | None:
 
 
 def _follows_a_track(rows: Array) -> bool:
-    """Whether a row's nearest neighbour is often next to it, with steps of steady length."""
+    """Return whether a row's nearest neighbour is often the next row, at a steady distance."""
     rows = rows[np.append(True, np.diff(rows, axis=0).any(axis=1))]
     if len(rows) < _FEWEST_ROWS:
         return False
@@ -189,13 +192,16 @@ def _is_clock(values: Array) -> bool:
 
 
 def _is_steady(steps: Array, factor: float = 5) -> bool:
-    """Sorted independent rows have exponential gaps, a third of which differ 5-fold in turn."""
+    """Return whether few steps differ from the one before by this factor.
+
+    Independent rows that were sorted have exponential steps, a third of which differ 5-fold.
+    """
     longer, shorter = np.maximum(steps[1:], steps[:-1]), np.minimum(steps[1:], steps[:-1])
     return bool((longer > factor * shorter).mean() < 0.2)
 
 
 def _clusters(X: Array, scattered: Array, columns: Array) -> Structure | None:
-    """Single linkage, cut at its widest gap. Categories and their codes are no clusters."""
+    """Return tight clusters, by single linkage cut at its widest gap. Categories do not count."""
     from scipy.cluster.hierarchy import fcluster, linkage
 
     levels = np.array([len(np.unique(column)) for column in scattered.T])
@@ -220,7 +226,7 @@ def _clusters(X: Array, scattered: Array, columns: Array) -> Structure | None:
 
 
 def _blocks(X: Array, columns: Array, size: int, overlap: int = 0) -> Iterator[Array]:
-    """Indexing a mapped file directly would leave all of it resident."""
+    """Yield some columns in blocks of rows, so that a mapped file does not stay in memory."""
     for rows in spans(len(X), size):
         yield read(X, slice(rows.start, rows.stop + overlap))[:, columns]
 
