@@ -76,10 +76,10 @@ def backtest(
     seen, recent = to_days(data.sample.X)[:, 0], to_days(latest.X)[:, 0]
     last, step = recent.max(), usual_step(recent if np.ptp(recent) else seen)
     horizon = _horizon(given, span := last - seen.min(), step)
-    window = tested_days(span, horizon, step)
+    window = tested_days(span, horizon, step, data.count)
     rows = _thinned(whole, to_days, last, window)
     days = to_days(rows.X)[:, 0]
-    if not np.ptp(days) or not len((cutoffs := Cutoffs.of(days, window, horizon)).days):
+    if not np.ptp(days) or not len((cutoffs := Cutoffs.of(days, window, horizon, step)).days):
         return None
     likelihood, ahead = whole.on(data.of_sample(rows)), cutoffs.ahead(days)
     observed, tested = _in_order(likelihood.data), np.r_[tuple(ahead)]

@@ -153,7 +153,7 @@ def time_choices(kernel: KernelName, data: TrainingSet, solution: Solution) -> d
     days = sorted(each.after for each in lasts if isinstance(each, Shift))
     why = "Periods in days: those of the calendar that have an effect, and any that were found"
     choices = {
-        "cycles": Choice(tuple(sorted([*calendar_cycles(data, solution), *found])), why),
+        "cycles": Choice(tuple(sorted({*calendar_cycles(data, solution), *found})), why),
         "shifts": Choice(
             tuple(_EPOCH + timedelta(seconds=round(86_400 * day, 2)) for day in days),
             "The level changes abruptly at these times, and then stays",

@@ -16,7 +16,8 @@ from eigenfit._solvers.posterior import Posterior
 from eigenfit._types import Array
 from eigenfit._validation.scores import Scores
 
-_HORIZONS, _SHARE, _STEPS = 4, 0.1, 24  # The tested window is the longest of these, or half.
+_HORIZONS, _STEPS, _ROWS = 4, 24, 400  # The tested window has this many of each, if there is room.
+_SHARE = 0.1  # of the span: the most that is tested only for the sake of more rows
 _MOST_CUTOFFS, _MOST_FORECASTS = 48, 20_000
 _SLACK = 0.25  # of a step, so that a horizon of 12 months holds 12 of any length
 
@@ -26,9 +27,9 @@ def usual_step(days: Array) -> float:
     return float(np.median(np.diff(np.unique(days))))
 
 
-def tested_days(span: float, horizon: float, step: float) -> float:
+def tested_days(span: float, horizon: float, step: float, rows: int) -> float:
     """Return how long before the last date the first cut-off lies."""
-    return min(max(_HORIZONS * horizon, _SHARE * span, _STEPS * step), span / 2)
+    return min(max(_HORIZONS * horizon, _STEPS * step, min(_ROWS / rows, _SHARE) * span), span / 2)
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,9 @@ class Cutoffs:
     reach: float  # the horizon, with a little slack
 
     @classmethod
-    def of(cls, days: Array, window: float, horizon: float) -> "Cutoffs":
+    def of(cls, days: Array, window: float, horizon: float, step: float) -> "Cutoffs":
         """Choose among the sorted dates of some rows, within `window` days of the last."""
-        dates, slack = np.unique(days), _SLACK * usual_step(days)
+        dates, slack = np.unique(days), _SLACK * step
         latest = max(np.searchsorted(dates, dates[-1] - horizon + slack, "right") - 1, 0)
         first = min(np.searchsorted(dates, dates[-1] - window - slack), latest)
         candidates = dates[first : min(latest + 1, len(dates) - 1)]
