@@ -101,7 +101,10 @@ def test_the_fit_equals_dense_equations(model):
     covariance = bars.scale * (prior - prior[:, :FEW] @ own @ prior[:FEW])
     shared = rho * of_g + gamma * of_e
     before = rho**2 * posterior.kernel(at, at) + gamma**2 * lender.variance.noise * np.eye(len(at))
-    covariance += lender.variance.scale * (before - shared @ inverse @ shared.T)
+    passed = lender.variance.scale * (before - shared @ inverse @ shared.T)
+    absorbed = min(passed.diagonal()[:FEW].mean(), bars.noise_variance[0])
+    kept = np.sqrt((1 - absorbed / passed.diagonal()).clip(0))
+    covariance += np.outer(kept, kept) * passed  # δ has absorbed a training row's share of it.
 
     assert_allclose(model.predict(new)[:, :1], borrower.scaling.outputs(mean[:, None]), atol=1e-3)
     found = bars.scale * bars.covariance(z[FEW:])

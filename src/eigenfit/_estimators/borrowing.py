@@ -30,7 +30,7 @@ from eigenfit._solvers.held_out import Validation
 from eigenfit._solvers.solution import Expansion, Function
 from eigenfit._validation.replicates import KnownInputs
 
-_FEWEST_ROWS = 4
+_FEWEST_ROWS, _AVERAGED_ROWS = 4, 200
 _ODDS = 8  # by which the marginal likelihood must favour a lender, times the number of lenders
 _LEAST_GAIN = 0.99  # of the held-out loss alone
 
@@ -148,7 +148,8 @@ def with_lenders_errors(outcome: Outcome) -> Outcome:
         before=slopes[:-1],
         fields=drift.fields,
         loadings=loadings[-2 * len(drift.fields) :].reshape(-1, 2),
-    )
+        absorbed=np.zeros(len(drift.fields)),
+    ).trained_on(held_out.sample.X[:_AVERAGED_ROWS])
     lent = bars.lent(held_out.sample.X)[:, None]
     process = replace(
         process,

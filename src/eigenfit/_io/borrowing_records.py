@@ -31,7 +31,9 @@ def _drift(node: Node, d: int) -> Drift:
     return Drift(columns, factors, shifts, fields)
 
 
-@VARIANCES.record("borrowing_bars", BorrowingBars, "posterior noise scale before fields loadings")
+@VARIANCES.record(
+    "borrowing_bars", BorrowingBars, "posterior noise scale before fields loadings absorbed"
+)
 def _borrowing_bars(node: Node, d: int, targets: int) -> BorrowingBars:
     node["posterior"]["kind"].one_of(["posterior"])
     before, width = read_transforms(node["before"].items(), d)
@@ -44,4 +46,5 @@ def _borrowing_bars(node: Node, d: int, targets: int) -> BorrowingBars:
         before=before,
         fields=fields,
         loadings=node["loadings"].floats(len(fields), 2),
+        absorbed=node["absorbed"].floats(len(fields), low=0),
     )

@@ -10,8 +10,10 @@ model, in Le Gratiet's recursive form). The lender's estimates of g and e are th
 of the borrower's trend, with the slopes ρ and γ. The estimate of e is 0 where it was not measured.
 """
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -57,13 +59,35 @@ class Drift(Affine):
         return replace(self, factors=self.factors * factors, shifts=self.shifts * factors)
 
 
+class _LenderError(NamedTuple):
+    """The error that one lender passes on to some rows."""
+
+    bars: KernelBars
+    rows: Array  # in the lender's scaling
+    factors: Array  # on the errors of its process
+    noise: Array  # the variance of γ e, which is independent between rows
+    variance: Array  # of the two together
+
+
 @dataclass(frozen=True, kw_only=True)
 class BorrowingBars(KernelBars):
-    """A target's own error bars, plus the errors in the lenders' estimates of ρ g + γ e."""
+    """A target's own error bars, plus the errors in the lenders' estimates of ρ g + γ e.
+
+    Those errors were in the training rows too, where δ has absorbed them. So only the variance
+    beyond that of an average training row is added.
+    """
 
     before: tuple[Transform, ...]  # take the scaled rows to those of the fields
     fields: tuple[SharedField, ...]
     loadings: Array  # (fields, 2): ρ and γ
+    absorbed: Array  # of each field's variance
+
+    def trained_on(self, X: Array) -> "BorrowingBars":
+        """Return the bars for a δ fitted to these rows, which absorbed no more than its noise."""
+        whole = copy.deepcopy(self)  # A copy, so that the model keeps no factor of the lenders'.
+        errors = replace(whole, absorbed=np.zeros(len(self.fields)))._errors(X)
+        means = [each.variance.mean() for each in errors]
+        return replace(self, absorbed=np.minimum(means, self.noise))
 
     @property
     def size(self) -> int:
@@ -87,20 +111,17 @@ class BorrowingBars(KernelBars):
             field.bars.ready()
 
     def latent(self, X: Array) -> Array:
-        variance = super().latent(X)
-        for bars, rows, factors, noise in self._lenders(X):
-            variance += factors**2 * bars.latent(rows) + noise
-        return variance
+        return np.asarray(super().latent(X) + sum(each.variance for each in self._errors(X)))
 
     def covariance(self, X: Array) -> Array:
         covariance = super().covariance(X)
-        for bars, rows, factors, noise in self._lenders(X):
+        for bars, rows, factors, noise, _ in self._errors(X):
             covariance += np.outer(factors, factors) * bars.covariance(rows) + np.diag(noise)
         return covariance
 
     def draws(self, X: Array, count: int, rng: np.random.Generator, resources: Resources) -> Array:
         draws = super().draws(X, count, rng, resources)
-        for bars, rows, factors, noise in self._lenders(X):
+        for bars, rows, factors, noise, _ in self._errors(X):
             draws += factors[:, None] * bars.draws(rows, count, rng, resources)
             draws += np.sqrt(noise)[:, None] * rng.standard_normal(draws.shape)
         return draws
@@ -113,14 +134,17 @@ class BorrowingBars(KernelBars):
             total += of_process * (held_out - fitted) + of_noise * fitted
         return total
 
-    def _lenders(self, X: Array) -> Iterator[tuple[KernelBars, Array, Array, Array]]:
-        """Yield each lender's bars and rows, the factors on its errors, and the variance of γ e.
-
-        Where g + e was measured, an error in g is the opposite error in e.
-        """
+    def _errors(self, X: Array) -> Iterator[_LenderError]:
         X = transformed(X, self.before)
-        for field, (of_process, of_noise) in zip(self.fields, self.loadings, strict=True):
+        for field, (of_process, of_noise), absorbed in zip(
+            self.fields, self.loadings, self.absorbed, strict=True
+        ):
             is_measured, ratio = field.residuals(X)[0], field.bars.scale / self.scale
-            factors = np.sqrt(ratio) * (of_process - of_noise * is_measured)
+            # Where g + e was measured, an error in g is the opposite error in e.
+            factors, rows = np.sqrt(ratio) * (of_process - of_noise * is_measured), field.rescale(X)
             noise = ratio * of_noise**2 * field.bars.noise * ~is_measured
-            yield field.bars, field.rescale(X), factors, noise
+            whole = factors**2 * field.bars.latent(rows) + noise
+            kept = np.maximum(whole - absorbed, 0) / np.maximum(whole, 1e-300)
+            yield _LenderError(
+                field.bars, rows, np.sqrt(kept) * factors, kept * noise, kept * whole
+            )
