@@ -57,7 +57,8 @@ def examples(folder):
     days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=120).astype(str)})
     tide = np.sin(steps / 1.8) + 5 * (steps > 70) + 0.1 * rng.normal(size=120)
     fidelities = np.c_[n, np.where(steps % 8, np.nan, 2 * n + N[:, 0])]
-    both = ef.SpectralRegressor("ard").fit(T, np.c_[t, y])
+    Y = np.c_[t, y]
+    both = ef.SpectralRegressor("ard").fit(T, Y)
     shops = pd.DataFrame({"size": N[:, 0], "shop": [f"shop {k % 30}" for k in steps]})
     models = {
         "gdp": (ef.GDPRegressor(width=32, dtype="float32", random_state=0).fit(X, y), X),
@@ -76,7 +77,7 @@ def examples(folder):
             ef.HarmonicRegressor(2).fit(oracles.unit(X[:, :2]), y),
             oracles.unit(X[:, :2]),
         ),
-        "spectral": (ef.SpectralRegressor("matern52").fit(T, np.c_[t, y]), T),
+        "spectral": (ef.SpectralRegressor("matern52").fit(T, Y), T),
         "replicates": (
             ef.SpectralRegressor("rbf", loss="huber").fit(T[:5].repeat(6, axis=0), t.cumsum()),
             T[:5],
@@ -100,7 +101,8 @@ def examples(folder):
         "placeholders": (ef.SpectralRegressor("rbf").fit(coded, t), coded),
         "series": (ef.SpectralRegressor(horizon=timedelta(9)).fit(days, tide), days),
         "several_targets": (ef.SpectralRegressor("ard").fit(N, fidelities), N),
-        "target_kernels": (ef.SpectralRegressor(both.kernel_).fit(T, np.c_[t, y]), T),
+        "target_kernels": (ef.SpectralRegressor(both.kernel_).fit(T, Y), T),
+        "shared_targets": (ef.SpectralRegressor("rbf", length_scale=2, alpha=0.1).fit(T, Y), T),
         "coded_levels": (ef.SpectralRegressor("rbf").fit(shops, n), shops),
         "from_version_3": (ef.load(FIXTURES / "v3" / "learned.eigenfit"), T),
         "ard": (ef.SpectralRegressor("ard").fit(inputs, frame["y"]), inputs),

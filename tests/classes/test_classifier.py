@@ -95,11 +95,11 @@ def test_repeated_inputs_and_their_counts_give_the_frequencies():
 def test_class_weight_multiplies_the_odds_and_the_weights():
     X, y, _ = draw(200)
     kernel = ef.SpectralClassifier("ard").fit(X, y).kernel_
-    plain, by_class, by_row = (
+    plain, by_class, validation_by_row = (
         ef.SpectralClassifier(kernel, class_weight=own).fit(X, y, weights).predict_proba(X)
         for own, weights in [(None, None), ({1: 4}, None), (None, 1 + 3 * y)]
     )
-    assert np.abs(by_class - by_row).mean() < 0.4 * np.abs(by_class - plain).mean()
+    assert np.abs(by_class - validation_by_row).mean() < 0.4 * np.abs(by_class - plain).mean()
     ratios = by_class[:, 1] / by_class[:, 0] * plain[:, 0] / plain[:, 1]
     assert np.median(ratios) == pytest.approx(4, rel=0.3)
 

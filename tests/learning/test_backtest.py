@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import log_loss
 
 import eigenfit as ef
-from eigenfit._estimators.base import adopt, fitted_of
+from eigenfit._estimators.base import fitted_of, set_fitted
 from eigenfit._selection import forecasting
 from eigenfit._validation.horizon import duration_text, horizon_days
 
@@ -65,7 +65,7 @@ def test_only_later_dates_are_widened_and_a_saved_model_keeps_that(tmp_path):
     model.fit(X[:240], y[:240])
     plain = copy(model)
     predictor = replace(fitted_of(model).predictor, widening=None)
-    adopt(plain, replace(fitted_of(model), predictor=predictor))
+    set_fitted(plain, replace(fitted_of(model), predictor=predictor))
     widened, own = (each.predict(X, return_std=True)[1] for each in (model, plain))
     assert_allclose(widened[:240], own[:240])
     assert (widened[245:] > 2 * own[245:]).all()

@@ -44,7 +44,7 @@ class FormulaSolver:
     def shrunk(self, size):
         return replace(self, size=size)
 
-    def solve(self, kernel, pilot=None):
+    def solve(self, kernel, start=None):
         call = kernel.kernel.name, math.log2(kernel.transform.length), self.size
         self.calls.append(call)
         score = self.formula(*call)

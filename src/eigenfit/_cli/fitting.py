@@ -11,7 +11,7 @@ from eigenfit._backend.resources import Resources
 from eigenfit._choices import Choice
 from eigenfit._cli.console import show, tell
 from eigenfit._cli.dataset import Dataset, Source, writing
-from eigenfit._estimators.base import Estimator, adopt, fitted_of
+from eigenfit._estimators.base import Estimator, fitted_of, set_fitted
 from eigenfit._estimators.classifier import SpectralClassifier
 from eigenfit._estimators.expectations import expectations
 from eigenfit._estimators.fitted import Fitted
@@ -294,7 +294,7 @@ def _fit(model: Estimator, data: Dataset) -> list[str]:
         model.fit(Prepared(data.X, data.preparation), data.y, **options)
     # These name flags and the file's lines, where the model's own name arguments and rows.
     kept = tuple(text.removeprefix("Warning: ") for text in warnings)
-    adopt(model, replace(fitted_of(model), warnings=kept))
+    set_fitted(model, replace(fitted_of(model), warnings=kept))
     return warnings
 
 
@@ -308,7 +308,9 @@ def _choose(candidates: dict[str, Estimator]) -> tuple[str, str | None]:
     scores = ", ".join(f"{kind} {model.cv_rmse_:.4g}" for kind, model in candidates.items())
     why = f"Chose the {kind} model. {reason} (RMSE: {scores})."
     fitted = fitted_of(candidates[kind])
-    adopt(candidates[kind], replace(fitted, choices={"model": Choice(kind, why), **fitted.choices}))
+    set_fitted(
+        candidates[kind], replace(fitted, choices={"model": Choice(kind, why), **fitted.choices})
+    )
     return kind, why
 
 

@@ -16,7 +16,7 @@ from eigenfit._backend.threads import blas_within_quota
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.fitted import Fitted
 from eigenfit._estimators.inputs import Inputs, Prepared, prediction_rows, training_inputs
-from eigenfit._estimators.outcome import Outcome, record_of, solve_robustly
+from eigenfit._estimators.outcome import Outcome, calibrate_and_score, solve_robustly
 from eigenfit._likelihoods.predictor import Predictor
 from eigenfit._messages import InputError, Remedy, noting_warnings, warn
 from eigenfit._solvers.error_bars import ErrorBars
@@ -24,8 +24,9 @@ from eigenfit._types import Array
 
 
 class Estimator(BaseEstimator):
-    """A subclass checks its settings, prepares the rows and solves. The rest of a fit is done here.
+    """The base class of the estimators.
 
+    A subclass checks its settings, prepares the rows and solves. The rest of a fit is done here.
     A fit ends in one `Fitted` record, from which the attributes and the predictions follow.
     """
 
@@ -35,9 +36,8 @@ class Estimator(BaseEstimator):
     max_memory: int | str | None
     verbose: bool
     _fitted: Fitted
-    _published: ClassVar[
-        tuple[str, ...]
-    ]  # the choices that become attributes, if the fit made them
+    # The choices that become attributes, if the fit made them.
+    _published: ClassVar[tuple[str, ...]]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to an array, a data frame or a Dask array.
@@ -50,22 +50,26 @@ class Estimator(BaseEstimator):
     @blas_within_quota()
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Self:
         with noting_warnings() as warnings:
-            fitted = self._record(X, y, sample_weight, groups, **options)
-        adopt(self, replace(fitted, warnings=tuple(warnings)))
+            fitted = self._fit_data(X, y, sample_weight, groups, **options)
+        set_fitted(self, replace(fitted, warnings=tuple(warnings)))
         return self
 
-    def _record(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Fitted:
+    def _fit_data(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Fitted:
         self._check_settings()
         resources = Resources.of(self.max_memory)
         self._forget()
         with self._progress():
-            return self._record_of(self._inputs(X, y, sample_weight, groups), resources, **options)
+            return self._fit_inputs(self._inputs(X, y, sample_weight, groups), resources, **options)
 
-    def _record_of(self, inputs: Inputs, resources: Resources, **options: Any) -> Fitted:
+    def _fit_inputs(self, inputs: Inputs, resources: Resources, **options: Any) -> Fitted:
         data = self._prepare(inputs, resources)
-        return record_of(self._under_loss(self._solver(inputs, **options), data), inputs)
+        return calibrate_and_score(
+            self._solve_with_loss(self._solve_function(inputs, **options), data), inputs
+        )
 
-    def _under_loss(self, solve: Callable[[TrainingSet], Outcome], data: TrainingSet) -> Outcome:
+    def _solve_with_loss(
+        self, solve: Callable[[TrainingSet], Outcome], data: TrainingSet
+    ) -> Outcome:
         """Solve once, or under Huber's loss as often as it takes to discount the outliers."""
         is_robust = getattr(self, "loss", None) == "huber"
         return solve_robustly(solve, data) if is_robust else solve(data)
@@ -82,7 +86,7 @@ class Estimator(BaseEstimator):
     def _solve(self, data: TrainingSet) -> Outcome:
         raise NotImplementedError
 
-    def _solver(self, inputs: Inputs, **options: Any) -> Callable[[TrainingSet], Outcome]:
+    def _solve_function(self, inputs: Inputs, **options: Any) -> Callable[[TrainingSet], Outcome]:
         """Return `_solve`, with whatever else it needs of the inputs and of `fit`'s options."""
         return self._solve
 
@@ -135,7 +139,7 @@ def fitted_of(model: Estimator) -> Fitted:
     return model._fitted
 
 
-def adopt(model: Estimator, fitted: Fitted) -> None:
+def set_fitted(model: Estimator, fitted: Fitted) -> None:
     """Make `model` the fitted estimator that this record describes."""
     for name, value in model._attributes(fitted).items():
         setattr(model, name, value)
@@ -158,8 +162,8 @@ def predict_rows(
     """Return the predictions, and if asked their deviations, at rows that are already encoded."""
     predictor, resources = fitted_of(model).predictor, Resources.of(model.max_memory)
     if return_std:
-        ready_variance(
-            model, predictor, resources, apart_from_noise=not include_noise or weights is not None
+        prepare_error_bars(
+            model, predictor, resources, needs_noise=not include_noise or weights is not None
         )
     targets = predictor.n_targets
     columns = map_rows(
@@ -217,15 +221,15 @@ def require_error_bars(model: Estimator) -> ErrorBars:
 
 
 @blas_within_quota()
-def ready_variance(
-    model: Estimator, predictor: Predictor, resources: Resources, *, apart_from_noise: bool = False
+def prepare_error_bars(
+    model: Estimator, predictor: Predictor, resources: Resources, *, needs_noise: bool = False
 ) -> None:
     """Factorise for the error bars, or refuse if the model has none or they need too much."""
     require_error_bars(model)
     resources.require(factor_floats(predictor), "The standard deviation", "refit within it")
     for part in predictor.parts:
         cast(ErrorBars, part.variance).ready()
-    if apart_from_noise and not predictor.knows_noise:
+    if needs_noise and not predictor.knows_noise:
         raise ValueError(
             "This model is from a file of format 1 or 2, which does not hold its noise apart from "
             "the rest of its variance. Fit it again."

@@ -22,7 +22,7 @@ from eigenfit._likelihoods.likelihood import Likelihood
 from eigenfit._selection.borrowed_kernel import BorrowingGrid
 from eigenfit._selection.comparison import preferred
 from eigenfit._selection.fit import KernelFit
-from eigenfit._selection.likelihoods import Candidates, described
+from eigenfit._selection.likelihoods import LikelihoodOptions, described
 from eigenfit._selection.series import time_basis
 from eigenfit._selection.shared_fields import BorrowingBars, Drift, SharedField
 from eigenfit._solvers.error_bars import KernelBars
@@ -76,7 +76,7 @@ class Lender:
 def borrowed(
     alone: Outcome,
     lenders: Sequence[Lender],
-    candidates: Callable[[TrainingSet], Candidates],
+    candidates: Callable[[TrainingSet], LikelihoodOptions],
     solve: Callable[[LearnedKernel], Outcome],
 ) -> Outcome:
     """Return the fit that borrows from some of these lenders, unless that alone is as good."""
@@ -88,8 +88,8 @@ def borrowed(
         return alone
     options = candidates(data)
     likelihoods = list(options.likelihoods)
-    if options.reserve and any(each.is_log for each in lenders):
-        likelihoods.append(options.reserve())
+    if options.log_fallback and any(each.is_log for each in lenders):
+        likelihoods.append(options.log_fallback())
 
     def grid(likelihood: Likelihood, some: Sequence[Lender]) -> BorrowingGrid:
         fields = [each.field_for(data.scaling) for each in some]

@@ -25,7 +25,7 @@ from eigenfit._likelihoods.probit import Probit
 from eigenfit._messages import GIVEN, listed, warn
 from eigenfit._selection.auto import KernelSettings
 from eigenfit._selection.fit import FitSettings
-from eigenfit._selection.likelihoods import Candidates
+from eigenfit._selection.likelihoods import LikelihoodOptions
 from eigenfit._selection.routes import RouteRequest
 from eigenfit._types import Array, Missing, Seed
 from eigenfit._validation.scores import ClassScores
@@ -50,8 +50,8 @@ class SpectralClassifier(ExplainingMixin, ClassifierMixin, Estimator):
         "auto" is exact up to 5,000 different rows. Beyond, held-out loss chooses.
     geometry : as for `SpectralRegressor`
     class_weight : None, "balanced", or a dict from class to weight
-        It multiplies the rows' weights. The probabilities are then those of a world with that mix
-        of classes, and so are not calibrated for this one.
+        It multiplies the rows' weights. The probabilities are then calibrated for the reweighted
+        mix of classes, and not for the data's.
     horizon : "auto", or a duration such as "28D" or a timedelta
         How far ahead the backtest scores forecasts. "auto" is a tenth of the span of the dates.
     missing : a list of codes, or None
@@ -112,20 +112,18 @@ class SpectralClassifier(ExplainingMixin, ClassifierMixin, Estimator):
         is_right = np.asarray(self.predict(X)) == np.ravel(y)
         return float(np.average(is_right, weights=sample_weight))
 
-    def _record(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Fitted:
+    def _fit_data(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Fitted:
         classes, codes = class_codes(y)
         if (is_blank := are_missing(classes, self.missing)).any():
             # Their rows lose their weight, so that every other row keeps its position.
             warn(f"Left out the rows whose label is {listed([*map(str, classes[is_blank])])}.")
             weights = 1.0 if sample_weight is None else np.asarray(sample_weight)
             sample_weight = weights * labels_at(~is_blank, codes)
-            classes, codes = (
-                classes[~is_blank],
-                labels_at(np.maximum(np.cumsum(~is_blank) - 1, 0), codes),
-            )
+            classes = classes[~is_blank]
+            codes = labels_at(np.maximum(np.cumsum(~is_blank) - 1, 0), codes)
             require_two(classes)
         labels = _Labels(classes, codes, None if is_dask(y) else getattr(y, "name", None))
-        fitted = super()._record(X, labels, sample_weight, groups, classes=classes)
+        fitted = super()._fit_data(X, labels, sample_weight, groups, classes=classes)
         return replace(fitted, classes=classes)
 
     def _check_settings(self) -> None:
@@ -134,28 +132,24 @@ class SpectralClassifier(ExplainingMixin, ClassifierMixin, Estimator):
 
     def _inputs(self, X: Any, y: _Labels, sample_weight: Any, groups: Any) -> Inputs:
         inputs = super()._inputs(X, y.codes, sample_weight, groups)
-        inputs, preparation = (
-            replace(inputs, rows=OneHot.of(inputs.rows, len(y.classes))),
-            inputs.preparation,
-        )
+        inputs = replace(inputs, rows=OneHot.of(inputs.rows, len(y.classes)))
         if inputs.target or not isinstance(y.name, str) or not y.name:
             return inputs
-        return replace(
-            inputs, target=y.name, preparation=preparation and replace(preparation, target=y.name)
-        )
+        preparation = inputs.preparation and replace(inputs.preparation, target=y.name)
+        return replace(inputs, target=y.name, preparation=preparation)
 
     def _prepare(self, inputs: Inputs, resources: Resources) -> TrainingSet:
         rows = RouteRequest.of(self.route, "auto").kept_rows(inputs.rows.shape[0], resources)
         return inputs.prepared(resources, self.geometry, self.random_state, sample_size=rows)
 
-    def _solver(self, inputs: Inputs, **options: Any) -> Callable[[TrainingSet], Outcome]:
+    def _solve_function(self, inputs: Inputs, **options: Any) -> Callable[[TrainingSet], Outcome]:
         return partial(self._classify, options["classes"])
 
     def _classify(self, classes: Array, data: TrainingSet) -> Outcome:
         likelihood = Probit.of(data, self._class_weights(classes, data.scaling.y_centre))
         route = RouteRequest.of(self.route, "auto")
         settings = FitSettings(KernelSettings(self.kernel), route, horizon=self.horizon)
-        outcome = kernel_outcome(_DESCRIPTION, Candidates([likelihood], GIVEN), settings)
+        outcome = kernel_outcome(_DESCRIPTION, LikelihoodOptions([likelihood], GIVEN), settings)
         # The ridge is stated as the likelihood's amplitude, and trials have no RMSE to show.
         choices = {name: each for name, each in outcome.choices.items() if name != "alpha"}
         return replace(outcome, choices=choices, evidence=replace(outcome.evidence, trials=None))

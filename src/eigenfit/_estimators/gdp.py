@@ -17,7 +17,7 @@ from eigenfit._backend.resources import Resources
 from eigenfit._choices import Choice, chosen
 from eigenfit._data.geometry import warn_if_one_sided
 from eigenfit._data.training_set import TrainingSet
-from eigenfit._estimators.base import Regressor, adopt, fitted_of
+from eigenfit._estimators.base import Regressor, fitted_of, set_fitted
 from eigenfit._estimators.fitted import Evidence, Filtering, Fitted
 from eigenfit._estimators.inputs import Inputs, prediction_rows
 from eigenfit._estimators.outcome import Outcome, geometry_choice
@@ -262,7 +262,7 @@ class GDPRegressor(Regressor):
         fitted = fitted_of(self._fit(X, y, sample_weight, groups, monitor=monitor))
         if self.projection is None:
             method = f"{fitted.scores.method} of the infinite-width limit"
-            adopt(self, replace(fitted, scores=replace(fitted.scores, method=method)))
+            set_fitted(self, replace(fitted, scores=replace(fitted.scores, method=method)))
         return self
 
     def predict(self, X: Any) -> Any:
@@ -289,10 +289,12 @@ class GDPRegressor(Regressor):
             warn_if_one_sided(data.sample.X)
         return data
 
-    def _solver(self, inputs: Inputs, **options: Any) -> Callable[[TrainingSet], Outcome]:
+    def _solve_function(self, inputs: Inputs, **options: Any) -> Callable[[TrainingSet], Outcome]:
         def watch(fitted: Fitted) -> bool:
             snapshot = copy.copy(self)
-            adopt(snapshot, replace(fitted, target=inputs.target, preparation=inputs.preparation))
+            set_fitted(
+                snapshot, replace(fitted, target=inputs.target, preparation=inputs.preparation)
+            )
             del snapshot.cv_rmse_, snapshot.cv_method_
             verdict = options["monitor"](snapshot.n_steps_, snapshot)
             return isinstance(verdict, bool | np.bool_) and bool(verdict)

@@ -22,7 +22,7 @@ from eigenfit._backend.resources import Resources
 from eigenfit._choices import Choice, chosen
 from eigenfit._data.geometry import on_sphere, warn_if_one_sided
 from eigenfit._data.training_set import TrainingSet
-from eigenfit._estimators.base import fitted_of, ready_variance
+from eigenfit._estimators.base import fitted_of, prepare_error_bars
 from eigenfit._estimators.fitted import Evidence, Fitted
 from eigenfit._estimators.inputs import Inputs, training_inputs
 from eigenfit._estimators.intervals import IntervalRegressor
@@ -165,7 +165,7 @@ class HarmonicRegressor(IntervalRegressor):
 def coefficient_errors(model: HarmonicRegressor) -> Array:
     """Return the standard error of each entry of `coef_`."""
     predictor = fitted_of(model).predictor
-    ready_variance(model, predictor, Resources.of(model.max_memory))
+    prepare_error_bars(model, predictor, Resources.of(model.max_memory))
     scale = predictor.scaling.y_scale.item()
     variances = coefficient_variances(predictor.variance)
     return np.asarray(scale * np.sqrt(variances))

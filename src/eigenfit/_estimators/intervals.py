@@ -17,7 +17,7 @@ from eigenfit._estimators.base import (
     fitted_of,
     model_rows,
     predict_rows,
-    ready_variance,
+    prepare_error_bars,
 )
 from eigenfit._estimators.fitted import Fitted
 from eigenfit._estimators.joint import covariance_at, samples_at
@@ -151,7 +151,7 @@ class Quantiles:
             tail = (1 - checked_coverage("coverage", coverage)) / 2
             levels = [tail, 1 - tail, *levels]
         self.predictor, self.resources = fitted.predictor, Resources.of(model.max_memory)
-        ready_variance(model, self.predictor, self.resources)
+        prepare_error_bars(model, self.predictor, self.resources)
         self.levels = np.array(levels)
         scored = min(len(part.calibration.truth) for part in fitted.parts)
         if (scored + 1) * (1 - (widest := np.abs(2 * self.levels - 1).max())) < 1 - 1e-9:
@@ -248,7 +248,7 @@ def _quantiles_at(
     moments = predictor.moments(rows)
     mean, std, (low, high) = moments.mean, predictor.std(moments.variance), predictor.bounds
     if predictor.distribution is not None:
-        totals = predictor.distributed(rows, moments, levels)
+        totals = predictor.total_quantiles(rows, moments, levels)
         return np.hstack([rows.exposures * mean, rows.exposures * std, totals])
     quantiles = np.stack(
         [rule(m, s) for rule, m, s in zip(rules, mean.T, std.T, strict=True)], axis=2

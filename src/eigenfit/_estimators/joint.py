@@ -15,7 +15,7 @@ from eigenfit._backend.progress import task
 from eigenfit._backend.resources import Resources
 from eigenfit._backend.rows import map_array
 from eigenfit._backend.threads import blas_within_quota, spans
-from eigenfit._estimators.base import Estimator, fitted_of, ready_variance
+from eigenfit._estimators.base import Estimator, fitted_of, prepare_error_bars
 from eigenfit._likelihoods.predictor import Moments, NewRows, Predictor
 from eigenfit._messages import InputError, Remedy
 from eigenfit._solvers.error_bars import ErrorBars
@@ -80,7 +80,7 @@ def covariance_at(
         copies = 1 if len(predictor.parts) == 1 else 3  # Joining the parts copies them twice.
         floats = _covariance_floats(bars, len(X)) + copies * predictor.n_targets * len(X) ** 2
         resources.require(floats, f"The covariance of {len(X):,} rows", sample, "ask for fewer")
-    ready_variance(model, predictor, resources, apart_from_noise=True)
+    prepare_error_bars(model, predictor, resources, needs_noise=True)
     each = [
         _covariance(part, _marginals(part, X, resources, include_noise, weights), include_noise)
         for part in predictor.parts
@@ -121,7 +121,7 @@ def samples_at(
     """Return joint samples at a matrix of rows that are already encoded."""
     count, rng = integer("n_samples", n_samples, 1), generator(random_state, "samples")
     predictor, resources = fitted_of(model).predictor, Resources.of(model.max_memory)
-    ready_variance(model, predictor, resources, apart_from_noise=True)
+    prepare_error_bars(model, predictor, resources, needs_noise=True)
     each = [
         _samples(
             part,
@@ -176,7 +176,7 @@ def _as_targets(
     (rows, moments, variance, *_), scaling = marginals, predictor.scaling
     if rng and predictor.distribution is not None:  # A Gaussian copula joins the rows.
         levels = scipy.special.ndtr(deviations / np.sqrt(variance.clip(1e-300)))
-        totals = predictor.distributed(rows, moments, levels.clip(1e-12, 1 - 1e-12))
+        totals = predictor.total_quantiles(rows, moments, levels.clip(1e-12, 1 - 1e-12))
     else:
         centres = moments.unbounded
         if predictor.limits is not None and predictor.link.name is None:

@@ -9,7 +9,7 @@ from eigenfit._kernels.named import LEARNABLE, KernelName, LearnedKernel
 from eigenfit._kernels.profiles import NAMES
 from eigenfit._selection.fit import FitSettings, KernelFit, fit_kernel_model
 from eigenfit._selection.forecasting import require_dates
-from eigenfit._selection.likelihoods import Candidates
+from eigenfit._selection.likelihoods import LikelihoodOptions
 from eigenfit._selection.time_search import time_choices
 from eigenfit._solvers.local import LocalFunction
 from eigenfit._solvers.solution import Tilted
@@ -24,7 +24,7 @@ def check_kernel(kernel: KernelName, *other_names: str) -> None:
         choice("kernel", kernel, ("auto", *LEARNABLE, *other_names, *NAMES))
 
 
-def kernel_outcome(description: str, options: Candidates, settings: FitSettings) -> Outcome:
+def kernel_outcome(description: str, options: LikelihoodOptions, settings: FitSettings) -> Outcome:
     """Fit a kernel model under the best of these likelihoods, and say what was chosen and why."""
     horizon = horizon_days(settings.horizon)
     require_dates(options.likelihoods[0].data, horizon)

@@ -51,7 +51,10 @@ class Outcome:
 
 
 def solve_robustly(solve: Callable[[TrainingSet], Outcome], data: TrainingSet) -> Outcome:
-    """Fit under Huber's likelihood. Each round reweights the rows and chooses new settings."""
+    """Fit under Huber's likelihood. Each round reweights the rows and chooses new settings.
+
+    The loop is outside the kernel fit, since it chooses the kernel again, and harmonics use it too.
+    """
 
     def under(factors: Array, outcome: Outcome) -> Huber:
         assert isinstance(outcome.likelihood, Gaussian)
@@ -73,7 +76,7 @@ def solve_robustly(solve: Callable[[TrainingSet], Outcome], data: TrainingSet) -
     return replace(outcome, likelihood=under(factors, outcome))
 
 
-def record_of(outcome: Outcome, inputs: Inputs) -> Fitted:
+def calibrate_and_score(outcome: Outcome, inputs: Inputs) -> Fitted:
     """Calibrate the process to the target, score it for each kind of new row, and record it all."""
     likelihood, process, data = outcome.likelihood, outcome.process, outcome.likelihood.original
     calibrated, locations = likelihood.calibrated(process), Locations.of(data)

@@ -25,7 +25,7 @@ from eigenfit._estimators.fitted import Fitted
 from eigenfit._estimators.inputs import Inputs
 from eigenfit._estimators.joined_fit import JoinedFit, TargetKernels
 from eigenfit._estimators.kernel_model import FILTER_SETTINGS
-from eigenfit._estimators.outcome import Outcome, record_of
+from eigenfit._estimators.outcome import Outcome, calibrate_and_score
 from eigenfit._estimators.target_sets import (
     TargetWarnings,
     inputs_of,
@@ -121,7 +121,7 @@ def fit_targets(
         richer = [each for j, each in lenders.items() if each and sizes[j] >= _MORE_ROWS * sizes[k]]
         with naming_targets([names[j] for j in targets], warnings):
             outcome = estimators[k]._outcome(own, resources, richer)
-            parts[k] = record_of(outcome, own)
+            parts[k] = calibrate_and_score(outcome, own)
         if not is_many and len(targets) == 1 and sizes[k] >= _MORE_ROWS * sizes.min():
             lenders[k] = Lender.of(names[k], outcome)
         del outcome  # It holds a factor, whose memory the next fit needs.

@@ -23,7 +23,7 @@ from eigenfit._estimators.intervals import IntervalRegressor
 from eigenfit._estimators.joined_fit import for_each_target, one_kernel
 from eigenfit._estimators.kernel_model import FILTER_SETTINGS, check_kernel, kernel_outcome
 from eigenfit._estimators.lengths import length_scales
-from eigenfit._estimators.outcome import Outcome, record_of
+from eigenfit._estimators.outcome import Outcome, calibrate_and_score
 from eigenfit._estimators.several_targets import fit_targets, for_targets
 from eigenfit._kernels.named import ADDITIVE, LEARNABLE, KernelName, is_to_learn
 from eigenfit._kernels.profiles import NAMES
@@ -36,7 +36,7 @@ from eigenfit._selection.learning import target_transform
 from eigenfit._selection.likelihoods import (
     LOSSES,
     TARGET_TRANSFORMS,
-    Candidates,
+    LikelihoodOptions,
     TargetSettings,
     likelihoods_to_try,
 )
@@ -267,11 +267,11 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
             "cutoff": integer_or_auto("rank", self.rank, 1),
         }
 
-    def _record_of(self, inputs: Inputs, resources: Resources, **options: Any) -> Fitted:
+    def _fit_inputs(self, inputs: Inputs, resources: Resources, **options: Any) -> Fitted:
         estimators = for_targets(self, inputs.rows.n_targets)
         if len(estimators) > 1:
             return fit_targets(estimators, inputs, resources)
-        return record_of(estimators[0]._outcome(inputs, resources), inputs)
+        return calibrate_and_score(estimators[0]._outcome(inputs, resources), inputs)
 
     @property
     def _may_share(self) -> bool:
@@ -295,17 +295,17 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
     ) -> Outcome:
         """Return the fit to these inputs, which may borrow from the lenders."""
         data = self._prepare(inputs, resources)
-        alone = self._under_loss(self._solve, data)
+        alone = self._solve_with_loss(self._solve, data)
         if not (lenders and self._learns and self.fit_intercept and self.trend != "constant"):
             return alone
 
         def solve(kernel: KernelName) -> Outcome:
-            return self._under_loss(copy.copy(self).set_params(kernel=kernel)._solve, data)
+            return self._solve_with_loss(copy.copy(self).set_params(kernel=kernel)._solve, data)
 
         return borrowed(alone, lenders, self._candidates, solve)
 
     def _prepare(self, inputs: Inputs, resources: Resources) -> TrainingSet:
-        rows = self._request.kept_rows(inputs.rows.shape[0], resources)
+        rows = self._route_request.kept_rows(inputs.rows.shape[0], resources)
         scaling = {"standardize": self.standardize, "centre_y": self.fit_intercept}
         return inputs.prepared(
             resources,
@@ -316,7 +316,7 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
             **scaling,
         )
 
-    def _candidates(self, data: TrainingSet) -> Candidates:
+    def _candidates(self, data: TrainingSet) -> LikelihoodOptions:
         settings = TargetSettings(
             self.kernel, self.loss, self.target_transform, self.bounds, self.fit_intercept
         )
@@ -326,7 +326,7 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
         options = self._candidates(data)
         settings = FitSettings(
             KernelSettings(self.kernel, self.trend, self.fit_intercept),
-            self._request,
+            self._route_request,
             number_or_auto("length_scale", self.length_scale),
             FilterChoice(self.filter, self._filter_settings()[self.filter]),
             self.horizon,
@@ -335,7 +335,7 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
         outcome = with_lenders_errors(kernel_outcome(description, options, settings))
         return replace(outcome, choices=outcome.choices | self._target_choices(outcome, options))
 
-    def _target_choices(self, outcome: Outcome, options: Candidates) -> dict[str, Choice]:
+    def _target_choices(self, outcome: Outcome, options: LikelihoodOptions) -> dict[str, Choice]:
         """Return the choices of the loss, the transform and the bounds. Piles get a notice."""
         assert outcome.kernel_fit is not None
         likelihood, reason = outcome.likelihood, outcome.kernel_fit.model.reasons["likelihood"]
@@ -375,7 +375,7 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
         return attributes | {"kernel_": one_kernel(kernels), "kernels_": kernels}
 
     @property
-    def _request(self) -> RouteRequest:
+    def _route_request(self) -> RouteRequest:
         return RouteRequest.of(self.route, self.n_landmarks)
 
 

@@ -7,7 +7,7 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator
 
 from eigenfit._backend.resources import Resources
-from eigenfit._estimators.base import Estimator, Regressor, adopt, fitted_of
+from eigenfit._estimators.base import Estimator, Regressor, fitted_of, set_fitted
 from eigenfit._estimators.classifier import SpectralClassifier
 from eigenfit._estimators.fitted import Fitted
 from eigenfit._estimators.gdp import GDPRegressor
@@ -127,7 +127,7 @@ def _with_fit(node: Node, cls: type[R]) -> R:
     fitted = read_fitted(node["fitted"], model.n_features_in_)
     is_right = (fitted.classes is None) == isinstance(model, Regressor)
     node["fitted"]["classes"].require(is_right, "be there for a classifier, and for no other")
-    adopt(model, fitted)
+    set_fitted(model, fitted)
     return model
 
 
@@ -142,7 +142,7 @@ def _spectral(node: Node) -> SpectralRegressor:
         require_variance(node)
         return _with_fit(node, SpectralRegressor)
     model = restored(node, SpectralRegressor)
-    adopt(model, read_joined_fit(node["fitted"], model.n_features_in_))
+    set_fitted(model, read_joined_fit(node["fitted"], model.n_features_in_))
     return model
 
 
@@ -263,7 +263,7 @@ def _harmonic_regressor(node: Node) -> HarmonicRegressor:
         and node["fitted"]["predictor"]["variance"]["level"].value is None
     ):
         fitted = with_level(fitted, variance, node["fitted"]["choices"]["noise_std"]["value"])
-    adopt(model, fitted)
+    set_fitted(model, fitted)
     return model
 
 

@@ -3,8 +3,8 @@
 A Tweedie fit gives only the mean. The shape is fitted afterwards, by maximum likelihood on held-out
 predictions. The logs of its parameters are linear in those of the predicted rate and the exposure.
 
-Arrays are (rows, 1). `doubt` is the variance of the predicted rate over its square, and `weights`
-are relative to the training rows': a row of weight 2 is the mean of two measurements.
+Arrays are (rows, 1). `uncertainty` is the variance of the predicted rate over its square.
+`weights` are relative to the training rows': a row of weight 2 is the mean of two measurements.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,9 @@ from eigenfit._backend.threads import serial_blas
 from eigenfit._types import Array
 
 _LOG_LIMIT = 25.0  # on the log of a parameter, past which it makes no difference
-_MOST_DOUBT = 3.0  # the cap on `doubt`, past which every quantile would fall towards zero
+_MOST_UNCERTAINTY = (
+    3.0  # the cap on `uncertainty`, past which every quantile would fall towards zero
+)
 
 
 @dataclass(frozen=True)
@@ -30,13 +32,13 @@ class Distribution:
     centres: Array  # the mean logs of the rate and of the exposure, over the held-out rows
 
     def quantiles(
-        self, levels: Array, rates: Array, doubt: Array, exposures: Array, weights: Array
+        self, levels: Array, rates: Array, uncertainty: Array, exposures: Array, weights: Array
     ) -> Array:
         """Return the quantiles of each row's total, which is its rate times its exposure."""
         raise NotImplementedError
 
     def relative_variance(
-        self, rates: Array, doubt: Array, exposures: Array, weights: Array
+        self, rates: Array, uncertainty: Array, exposures: Array, weights: Array
     ) -> Array:
         """Return the variance of each row's total, over the square of its mean."""
         raise NotImplementedError
@@ -84,10 +86,10 @@ class NegativeBinomial(Distribution):
 
     @classmethod
     def of(
-        cls, counts: Array, rates: Array, doubt: Array, exposures: Array, weights: Array
+        cls, counts: Array, rates: Array, uncertainty: Array, exposures: Array, weights: Array
     ) -> Self:
         def log_density(self: NegativeBinomial) -> Array:
-            size, means = 1 / self._dispersion(rates, doubt, exposures), rates * exposures
+            size, means = 1 / self._dispersion(rates, uncertainty, exposures), rates * exposures
             terms = -betaln(size, counts + 1) - np.log(size + counts)
             terms -= size * np.log1p(means / size) + counts * np.log1p(size / means)
             return np.asarray(weights * terms)
@@ -99,12 +101,12 @@ class NegativeBinomial(Distribution):
         return cls(np.append(found.parameters, shortfall), found.centres)
 
     def quantiles(
-        self, levels: Array, rates: Array, doubt: Array, exposures: Array, weights: Array
+        self, levels: Array, rates: Array, uncertainty: Array, exposures: Array, weights: Array
     ) -> Array:
         from scipy.stats import binom, nbinom
 
         means = rates * exposures * weights
-        excess = self.relative_variance(rates, doubt, exposures, weights) - 1 / means
+        excess = self.relative_variance(rates, uncertainty, exposures, weights) - 1 / means
         size = 1 / np.abs(excess).clip(1e-12)
         counts = nbinom.ppf(levels, size, np.minimum(size / (size + means), 1 - 1e-15))
         if (excess < 0).any():
@@ -113,17 +115,17 @@ class NegativeBinomial(Distribution):
         return np.asarray(counts / weights)
 
     def relative_variance(
-        self, rates: Array, doubt: Array, exposures: Array, weights: Array
+        self, rates: Array, uncertainty: Array, exposures: Array, weights: Array
     ) -> Array:
-        dispersion = self._dispersion(rates, doubt, exposures, weights)
+        dispersion = self._dispersion(rates, uncertainty, exposures, weights)
         return np.asarray((1 - self.parameters[3]) / (rates * exposures * weights) + dispersion)
 
     def _dispersion(
-        self, rates: Array, doubt: Array, exposures: Array, weights: Array | float = 1.0
+        self, rates: Array, uncertainty: Array, exposures: Array, weights: Array | float = 1.0
     ) -> Array:
         """Return k, where the variance of a count with the mean μ is μ + k μ²."""
         own = self._log_linear(0, rates, exposures) / weights
-        return np.asarray(own + doubt.clip(1e-7, _MOST_DOUBT))
+        return np.asarray(own + uncertainty.clip(1e-7, _MOST_UNCERTAINTY))
 
 
 def _shortfall(counts: Array, means: Array, weights: Array) -> float:
@@ -143,14 +145,14 @@ class HurdleGamma(Distribution):
 
     @classmethod
     def of(
-        cls, totals: Array, rates: Array, doubt: Array, exposures: Array, weights: Array
+        cls, totals: Array, rates: Array, uncertainty: Array, exposures: Array, weights: Array
     ) -> Self:
         sizes, is_positive = exposures * weights, totals[:, 0] > 0
         ratios = np.log((totals / (rates * exposures))[is_positive])
 
         def log_density(self: HurdleGamma) -> Array:
             densities = -self._log_linear(0, rates, sizes)
-            rows = (each[is_positive] for each in (rates, doubt, sizes))
+            rows = (each[is_positive] for each in (rates, uncertainty, sizes))
             chance, shape, log_scale = self._positive_part(*rows)
             logs = (ratios - log_scale) / self._power  # of the gamma variable
             gamma = shape * logs - np.exp(logs.clip(max=100)) - gammaln(shape)
@@ -165,32 +167,34 @@ class HurdleGamma(Distribution):
         return cls._most_probable([*events, *variances, (0.5, 0.6)], logs, log_density)
 
     def quantiles(
-        self, levels: Array, rates: Array, doubt: Array, exposures: Array, weights: Array
+        self, levels: Array, rates: Array, uncertainty: Array, exposures: Array, weights: Array
     ) -> Array:
-        chance, shape, log_scale = self._positive_part(rates, doubt, exposures * weights)
+        chance, shape, log_scale = self._positive_part(rates, uncertainty, exposures * weights)
         gamma = gammaincinv(shape, np.maximum(1 - (1 - levels) / chance, 0))
         with np.errstate(divide="ignore"):
             return np.asarray(rates * exposures * np.exp(log_scale + self._power * np.log(gamma)))
 
     def relative_variance(
-        self, rates: Array, doubt: Array, exposures: Array, weights: Array
+        self, rates: Array, uncertainty: Array, exposures: Array, weights: Array
     ) -> Array:
-        chance, shape, log_scale = self._positive_part(rates, doubt, exposures * weights)
+        chance, shape, log_scale = self._positive_part(rates, uncertainty, exposures * weights)
         square = 2 * log_scale + gammaln(shape + 2 * self._power) - gammaln(shape)
-        return np.asarray(np.maximum(chance * np.exp(square.clip(max=100)) - 1, doubt))
+        return np.asarray(np.maximum(chance * np.exp(square.clip(max=100)) - 1, uncertainty))
 
     @property
     def _power(self) -> float:
         return float(np.exp(self.parameters[6]))
 
     def _positive_part(
-        self, rates: Array, doubt: Array, sizes: Array
+        self, rates: Array, uncertainty: Array, sizes: Array
     ) -> tuple[Array, Array, Array]:
         """Return the chance of a positive amount, and its gamma variable's shape and log scale.
 
         The scale gives the whole distribution, zeros included, a mean of 1.
         """
         chance = -np.expm1(-self._log_linear(0, rates, sizes))
-        variance = self._log_linear(3, rates, sizes) + np.log1p(doubt.clip(1e-7, _MOST_DOUBT))
+        variance = self._log_linear(3, rates, sizes) + np.log1p(
+            uncertainty.clip(1e-7, _MOST_UNCERTAINTY)
+        )
         shape = self._power**2 / variance + 0.05
         return chance, shape, gammaln(shape) - gammaln(shape + self._power) - np.log(chance)

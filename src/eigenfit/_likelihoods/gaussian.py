@@ -17,7 +17,7 @@ from eigenfit._solvers.held_out import Loss, Validation
 from eigenfit._types import Array
 from eigenfit._validation.noise import NoiseModel, learn_noise
 from eigenfit._validation.outliers import warn_of_outliers
-from eigenfit._validation.replicates import by_row
+from eigenfit._validation.replicates import validation_by_row
 from eigenfit._validation.scores import Scores
 
 
@@ -60,7 +60,7 @@ class Gaussian(Likelihood):
     def calibrated(self, process: Process) -> Calibrated:
         """Learn where the errors are larger, make the mean unbiased, and score each row."""
         data, own = self.original, process.inflated
-        latent_rows = by_row(self.data, own, has_nugget=process.is_tuned)[0]
+        latent_rows = validation_by_row(self.data, own, has_nugget=process.is_tuned)[0]
         noise, factors = self._noise_model(process, latent_rows)
 
         def lifted(latent: Validation) -> Validation:
@@ -73,7 +73,7 @@ class Gaussian(Likelihood):
         has_ceiling = self.limits is not None and np.isfinite(self.limits.bounds[1]).any()
         link, limits = self._unbiased(lifted(own), None if has_ceiling else self.loss)
         merged = self._to_target(lifted(process.corrected), link, limits)
-        validation, known = by_row(data, merged, has_nugget=process.is_tuned)
+        validation, known = validation_by_row(data, merged, has_nugget=process.is_tuned)
         sizes = np.sqrt(factors[own.sample.index_of(latent_rows.sample)])
         validation = self._after_outliers(process, latent_rows, sizes, validation)
         predictor = Predictor(

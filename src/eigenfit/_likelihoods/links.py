@@ -101,8 +101,8 @@ class Exponential(Link):
     def __call__(self, z: Array, variance: Array | None = None) -> Array:
         logs = np.minimum(self.intercept + self.slope * z, np.log(self.high - self.origin))
         if variance is not None:
-            doubt = np.minimum(self.slope**2 * variance / _DOUBTFUL, 1e100)
-            logs += np.minimum(self._excess(z) / (1 + doubt**2), 100)
+            uncertainty = np.minimum(self.slope**2 * variance / _DOUBTFUL, 1e100)
+            logs += np.minimum(self._excess(z) / (1 + uncertainty**2), 100)
         return np.asarray(np.maximum(self.origin + np.exp(logs), self.low))
 
     def needs_variance(self, z: Array) -> Array:

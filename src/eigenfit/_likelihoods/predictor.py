@@ -123,7 +123,7 @@ class Predictor:
         total = bars.total(X, raw := bars.latent(X))
         noise = 0 if bars.noise_variance is None else bars.noise_variance
         factors = np.ones_like(z) if self.noise is None else self.noise(X, z)
-        gap = 0 if self.noise is None else self.noise.restored(factors, total)
+        gap = 0 if self.noise is None else self.noise.gap_variance(factors, total)
         widened = 1 if self.widening is None else self.widening(X, raw)
         exposures = np.where(rows.exposures > 0, rows.exposures, self.mean_exposure)
         added = self.mean_exposure / (exposures * rows.weights) - 1  # noise, beyond a usual row's
@@ -133,9 +133,9 @@ class Predictor:
         )
         if self.distribution is not None:
             size = (mean / self.scaling.y_scale) ** 2
-            doubt = noise_free / size
+            uncertainty = noise_free / size
             variance = size * self.distribution.relative_variance(
-                mean, doubt, exposures, rows.weights
+                mean, uncertainty, exposures, rows.weights
             )
         if self.extent is not None:
             floor = np.maximum(variance, extrapolation_variance(X, self.extent))
@@ -147,12 +147,14 @@ class Predictor:
             noise_free[found] = factors[found] * np.maximum(own - noise, 0)
         return Moments(mean, unbounded, variance, noise_free, raw[:, None])
 
-    def distributed(self, rows: NewRows, moments: Moments, levels: Array) -> Array:
+    def total_quantiles(self, rows: NewRows, moments: Moments, levels: Array) -> Array:
         """Return the quantiles that `distribution` gives the rows' totals. The levels broadcast."""
         assert self.distribution is not None
-        doubt = moments.noise_free * (self.scaling.y_scale / moments.mean) ** 2
+        uncertainty = moments.noise_free * (self.scaling.y_scale / moments.mean) ** 2
         exposures = np.where(rows.exposures > 0, rows.exposures, self.mean_exposure)
-        totals = self.distribution.quantiles(levels, moments.mean, doubt, exposures, rows.weights)
+        totals = self.distribution.quantiles(
+            levels, moments.mean, uncertainty, exposures, rows.weights
+        )
         low, high = (exposures * end for end in self.bounds)
         return np.asarray(totals.clip(low, high) * (rows.exposures > 0))
 

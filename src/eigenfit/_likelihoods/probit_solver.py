@@ -64,7 +64,7 @@ class ProbitSolver:
             self, route=replace(route, choice=replace(route.choice, setting=filter.setting))
         )
 
-    def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
+    def solve(self, kernel: Kernel, start: Filter | None = None) -> Solution:
         route = self.route
         if route.choice.setting is not None:
             return propagated(route, kernel, max(route.choice.setting, _LEAST))
@@ -72,7 +72,7 @@ class ProbitSolver:
         is_whole = route.name == few.name and route.size == few.size
         if route.noise is not None and not is_whole:  # It was tuned on those rows already.
             return propagated(route, kernel, route.noise)
-        tuned = self._tuned(few, kernel, route.noise or (pilot and pilot.setting) or None)
+        tuned = self._tuned(few, kernel, route.noise or (start and start.setting) or None)
         return tuned if is_whole else propagated(route, kernel, tuned.alpha)
 
     def error_bars(self, kernel: Kernel, solution: Solution) -> tuple[KernelBars, None]:

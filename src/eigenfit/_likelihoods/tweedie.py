@@ -27,7 +27,7 @@ from eigenfit._likelihoods.predictor import Predictor
 from eigenfit._solvers.held_out import Validation
 from eigenfit._solvers.solution import Function, Solution
 from eigenfit._types import Array
-from eigenfit._validation.replicates import by_row
+from eigenfit._validation.replicates import validation_by_row
 from eigenfit._validation.scores import Scores
 
 LogRate: TypeAlias = Callable[[Array], Array]  # from scaled rows to a column of η
@@ -171,7 +171,9 @@ class Tweedie(Likelihood):
         )
         # Rare events would pass for a nugget, so one is sought only in a replicated experiment.
         has_nugget = process.is_tuned and is_design(data.sample)
-        validation, known = by_row(data, final.validated(process.corrected), has_nugget=has_nugget)
+        validation, known = validation_by_row(
+            data, final.validated(process.corrected), has_nugget=has_nugget
+        )
         if known is not None:
             known = replace(known, means=np.maximum(known.means, self.link.low))
         predictor = Predictor(
@@ -186,13 +188,13 @@ class Tweedie(Likelihood):
         exposures = exposures[:, None]
         least = 1e-9 * self.rates.unit * data.scaling.y_scale
         rates = np.maximum(scores.held_out / exposures, least)
-        doubt = np.expm1(variances.clip(max=9))  # the relative variance of a lognormal rate
+        uncertainty = np.expm1(variances.clip(max=9))  # the relative variance of a lognormal rate
         weights = scores.weights[:, None] / scores.weights.mean()
         truth = np.where(self.rates(rows.y) > 1e-12, scores.truth, 0)
         truth = np.rint(truth) if self.rates.is_count else truth
         kind = NegativeBinomial if self.rates.is_count else HurdleGamma
-        distribution = kind.of(truth, rates, doubt, exposures, weights)
-        relative = distribution.relative_variance(rates, doubt, exposures, weights)
+        distribution = kind.of(truth, rates, uncertainty, exposures, weights)
+        relative = distribution.relative_variance(rates, uncertainty, exposures, weights)
         scores = replace(scores, truth=truth, stds=rates * exposures * np.sqrt(relative))
         return Calibrated(replace(predictor, distribution=distribution), scores)
 

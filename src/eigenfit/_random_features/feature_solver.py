@@ -64,7 +64,7 @@ class FeatureSolver:
         """Return the solver at one ridge, for the same rows under other weights or groups."""
         return replace(self, data=data, choice=replace(self.choice, setting=filter.setting))
 
-    def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
+    def solve(self, kernel: Kernel, start: Filter | None = None) -> Solution:
         """Fit each draw, and choose the one ridge that serves their average best."""
         rng, kernel = generator(self.seed, "features"), self.trend.added_to(kernel)
         draws = [kernel.features(self.data.d, self.n_components, rng) for _ in range(self.n_draws)]

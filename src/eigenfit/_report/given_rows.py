@@ -10,7 +10,7 @@ import numpy as np
 
 from eigenfit._arguments import unmasked
 from eigenfit._backend.arrays import is_dask
-from eigenfit._estimators.base import Estimator, adopt, fitted_of, predict_rows
+from eigenfit._estimators.base import Estimator, fitted_of, predict_rows, set_fitted
 from eigenfit._estimators.inputs import prediction_rows
 from eigenfit._estimators.joined_fit import JoinedFit, target_places
 from eigenfit._estimators.reading import missing_codes
@@ -84,7 +84,7 @@ def separate_fits(model: E, sample: GivenRows) -> Iterator[tuple[E, GivenRows, l
         return
     places = target_places(fitted.parts, fitted.predictor.order)
     for part, targets in zip(fitted.parts, places, strict=True):
-        adopt(own := copy.copy(model), part)
+        set_fitted(own := copy.copy(model), part)
         rows, validated = ~np.isnan(sample.truth[:, targets]).all(axis=1), sample.validated_X
         if validated is not None:
             scored = [np.unique(np.asarray(each.scores.rows)) for each in (fitted, part)]

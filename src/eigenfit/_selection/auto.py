@@ -35,7 +35,7 @@ from eigenfit._selection.learning import (
     cross_fit,
     target_transform,
 )
-from eigenfit._selection.likelihoods import Candidates, described, narrowed
+from eigenfit._selection.likelihoods import LikelihoodOptions, described, narrowed
 from eigenfit._selection.optimisers import lbfgs
 from eigenfit._selection.search import Tried, candidates, search
 from eigenfit._selection.series import is_coarse_series, time_basis, trend_in_time
@@ -79,11 +79,11 @@ class Model:
         """Return a solution with the correction for its kernel having been learned on its rows."""
         kernel, own = self.kernels[0], solution.validation
         optimism = kernel.optimism if isinstance(kernel, LearnedKernel) else 1.0
-        leak = None if self.final is None else self.final.leak
-        if leak is None or len(leak) != len(own.sample):
+        correction = None if self.final is None else self.final.correction
+        if correction is None or len(correction) != len(own.sample):
             return Process(solution, optimism=optimism)
         return Process(
-            solution, optimism=optimism, cross_fitted=own.with_residuals(own.residuals + leak)
+            solution, optimism=optimism, cross_fitted=own.with_residuals(own.residuals + correction)
         )
 
     def results(
@@ -107,7 +107,7 @@ class Model:
         return {name: [row.get(name) for row in rows] for name in rows[-1]}
 
 
-def select_model(options: Candidates, settings: KernelSettings) -> Model:
+def select_model(options: LikelihoodOptions, settings: KernelSettings) -> Model:
     """Choose the likelihood, the kernel and the trend, and learn the kernel if it is not given.
 
     | Decision   | Candidates, from the one that is kept in a tie                             |
@@ -131,7 +131,8 @@ def select_model(options: Candidates, settings: KernelSettings) -> Model:
     if not families:
         return _with_given_kernel(options, settings)
 
-    if additive and len(options.likelihoods) > 1:  # Its other kernels wait until one is needed.
+    # Tweedie is tried first with the additive kernel alone, and with another only if that loses.
+    if additive and len(options.likelihoods) > 1:
         options = replace(options, likelihoods=options.likelihoods[1:])
     every, (options, fits) = options, narrowed(options, partial(_cross_fits, settings, families[0]))
     leader = next(fit for fit in fits if fit.likelihood is options.likelihoods[0])
@@ -199,7 +200,7 @@ def _families(data: TrainingSet, kernel: KernelName) -> tuple[str, ...]:
         return (str(kernel),)
     if kernel != "auto" or (geometry.is_sphere and not geometry.is_map) or not data.sample.y.any():
         return ()
-    # A few rows cannot teach warps, and would still prefer them by chance.
+    # A few rows are too few to learn warps from, and would still prefer them by chance.
     # A monthly series has no holidays for warps to find, and a warp of time forecasts badly.
     is_plain = len(data.sample) < data.resources.effort.warped_rows or is_coarse_series(data)
     return (ARD,) if is_plain else (ARD, LEARNED)
@@ -233,7 +234,7 @@ def _learner(family: str, likelihood: Likelihood, settings: KernelSettings) -> L
 
 
 def _additive(
-    options: Candidates, settings: KernelSettings
+    options: LikelihoodOptions, settings: KernelSettings
 ) -> tuple[Likelihood, TrainedKernel | None]:
     """Return the additive kernel, if it is named or is a candidate.
 
@@ -249,7 +250,7 @@ def _additive(
     return likelihood, TrainedKernel.of(likelihood, kernel, trend, noise, is_final=True)
 
 
-def _with_given_kernel(options: Candidates, settings: KernelSettings) -> Model:
+def _with_given_kernel(options: LikelihoodOptions, settings: KernelSettings) -> Model:
     """Return the model of a kernel that is given, or is to be sought among the named ones."""
     kernels = AUTOMATIC if settings.kernel == "auto" else [settings.kernel]
     likelihood, reason = options.likelihoods[0], options.reason

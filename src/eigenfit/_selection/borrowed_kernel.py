@@ -1,6 +1,6 @@
 """The kernel of a target that borrows: that of δ in `shared_fields.py`, and the trend's prior.
 
-A few rows cannot teach lengths, and the peak of their marginal likelihood is often a poor choice.
+A few rows cannot fix lengths, and the peak of their marginal likelihood is often a poor choice.
 So δ is a mixture of kernels that are known already: the target's own, and each lender's, as it is
 and stretched. Their shares, the noise and the sizes of the slopes are posterior means over a grid.
 """

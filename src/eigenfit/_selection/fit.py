@@ -7,7 +7,7 @@ from eigenfit._kernels.named import LearnedKernel
 from eigenfit._likelihoods.likelihood import Process, settled
 from eigenfit._selection.auto import KernelSettings, Model, select_model
 from eigenfit._selection.learning import screening
-from eigenfit._selection.likelihoods import Candidates
+from eigenfit._selection.likelihoods import LikelihoodOptions
 from eigenfit._selection.routes import RouteRequest
 from eigenfit._selection.search import Candidate, Trial, Tried, candidates, is_settled, search
 from eigenfit._selection.simulators import checked_against_gaussian
@@ -16,21 +16,25 @@ from eigenfit._solvers.precision import in_fastest_precision
 from eigenfit._solvers.solution import Route, Solution
 from eigenfit._solvers.tuning import FilterChoice
 
-_OPEN_RIDGE = FilterChoice("ridge")
+_TUNED_RIDGE = FilterChoice("ridge")
 _CHEAP_FLOPS = 3e8  # of a solve that may be repeated until the observations settle to rounding
 
 
 @dataclass(frozen=True)
 class FitSettings:
+    """The user's settings of a kernel fit, apart from those of its likelihood."""
+
     kernel: KernelSettings
     route: RouteRequest
-    length_scale: float | None = None  # None leaves it open
-    smoothing: FilterChoice = _OPEN_RIDGE
+    length_scale: float | None = None  # None tunes it
+    smoothing: FilterChoice = _TUNED_RIDGE
     horizon: str | timedelta = "auto"  # of the backtest
 
 
 @dataclass(frozen=True)
 class KernelFit:
+    """A fitted kernel model: what was chosen, how it was solved, and the process that came out."""
+
     model: Model
     candidate: Candidate  # the kernel, at its length scale
     solver: Route
@@ -40,21 +44,28 @@ class KernelFit:
     tried: list[Tried]
 
 
-def fit_kernel_model(options: Candidates, settings: FitSettings) -> KernelFit:
+def fit_kernel_model(options: LikelihoodOptions, settings: FitSettings) -> KernelFit:
+    """Choose a model among these likelihoods, and fit it to all the rows."""
     # 1. The likelihood, the kernel and the trend. Kernels are learned and compared here.
     model = select_model(options, settings.kernel)
-    is_as_learned = settings.length_scale in (None, 1) and settings.smoothing == _OPEN_RIDGE
-    if is_as_learned and settings.kernel.kernel == "auto" and settings.kernel.trend != "linear":
+    keeps_learned_settings = (
+        settings.length_scale in (None, 1) and settings.smoothing == _TUNED_RIDGE
+    )
+    if (
+        keeps_learned_settings
+        and settings.kernel.kernel == "auto"
+        and settings.kernel.trend != "linear"
+    ):
         model = checked_against_gaussian(model)
     likelihood, data, smoothing = model.likelihood, model.likelihood.data, settings.smoothing
     kernels = candidates(model.kernels, settings.length_scale, data)
-    noise = _learned_noise(model, kernels[0]) if is_as_learned else None
+    noise = _learned_noise(model, kernels[0]) if keeps_learned_settings else None
     routes = settings.route.routes(data, smoothing, model.trend, noise).under(likelihood)
     _check_rank(smoothing, routes.first.size)
 
     # 2. For named kernels, the best of them and its length scale.
     best, tried = kernels[0], list[Tried]()
-    screened = model.final.trained.screened if model.final and is_as_learned else None
+    screened = model.final.trained.screened if model.final and keeps_learned_settings else None
     solved = screened if _is_on_all_rows(screened, routes.first) else None
     if not is_settled(kernels):
         (best, solved), tried = search(routes.first, kernels)
@@ -96,7 +107,9 @@ def _learned_noise(model: Model, candidate: Candidate) -> float | None:
     few = screening(model.likelihood)
     if len(few.data.sample) == data.distinct:
         return None
-    return few.solver(ExactSolver(few.data, _OPEN_RIDGE, model.trend)).solve(candidate.kernel).alpha
+    return (
+        few.solver(ExactSolver(few.data, _TUNED_RIDGE, model.trend)).solve(candidate.kernel).alpha
+    )
 
 
 def _is_on_all_rows(solution: Solution | None, route: Route) -> bool:

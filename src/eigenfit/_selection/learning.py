@@ -1,4 +1,4 @@
-"""Learning a kernel by marginal likelihood, and scoring it only on rows that did not teach it.
+"""Learning a kernel by marginal likelihood, and scoring it on rows that it was not learned on.
 
 Leave-one-out removes a row from the solve, but the row has still shaped the kernel. So pilot
 kernels are learned quickly, each without one fold of the rows, and are judged on that fold. That is
@@ -299,11 +299,11 @@ class CrossFit:
     @cached_property
     def losses(self) -> Losses:
         """The losses of the rows that are in a fold, in terms of the target."""
-        return self._judged(self.likelihood.validated(self.validation))
+        return self._losses_in_folds(self.likelihood.validated(self.validation))
 
     @cached_property
     def squared_errors(self) -> Losses:
-        return self._judged(replace(self.likelihood.validated(self.validation), loss=None))
+        return self._losses_in_folds(replace(self.likelihood.validated(self.validation), loss=None))
 
     @cached_property
     def needs_patches(self) -> bool:
@@ -348,12 +348,12 @@ class CrossFit:
         # The final kernel gains more on rows that a pilot did not see than on those that it did.
         (unseen, seen), (unseen_later, seen_later) = np.maximum(totals, 1e-100)
         optimism = max(1.0, float(unseen / unseen_later * seen_later / seen))
-        name, leak = final.named(self.learner.name, self.likelihood, optimism), None
+        name, correction = final.named(self.learner.name, self.likelihood, optimism), None
         if self.folds.min() >= 0 and len(self.folds) == self.likelihood.data.distinct:
-            leak = final.screened.validation.predictions - self.validation.predictions
-        return FinalKernel(name, final, leak)
+            correction = final.screened.validation.predictions - self.validation.predictions
+        return FinalKernel(name, final, correction)
 
-    def _judged(self, validation: Validation) -> Losses:
+    def _losses_in_folds(self, validation: Validation) -> Losses:
         rows = self.pilots[0].screened.validation.sample
         return validation.losses.among(rows.positions[self.folds >= 0])
 
@@ -362,7 +362,7 @@ class FinalKernel(NamedTuple):
     name: LearnedKernel
     trained: TrainedKernel
     # If every row was in a fold: what its own target, through the kernel, adds to its prediction.
-    leak: Array | None = None
+    correction: Array | None = None
 
 
 def best_fit(fits: Mapping[str, CrossFit]) -> tuple[str, str]:

@@ -58,21 +58,22 @@ class TargetSettings:
 
 
 @dataclass(frozen=True)
-class Candidates:
+class LikelihoodOptions:
     """The likelihoods that may be chosen, starting with the one that is kept in a tie."""
 
     likelihoods: list[Likelihood]
     reason: str = ""  # why there is only one
-    reserve: Callable[[], Likelihood] | None = None  # the log, for errors that turn out to grow
+    # Makes the likelihood of the log, which is tried only if the residuals grow with the target.
+    log_fallback: Callable[[], Likelihood] | None = None
     additive: tuple[Tweedie, AdditiveModel] | None = None  # a likelihood, and its starting fit
     piles: Array | None = None  # (2, targets): the bounds that were found, or infinity
     scoring_power: float = 0.0  # of the deviance, if the target is a count or an amount
 
-    def only(self, likelihood: Likelihood, reason: str = "") -> "Candidates":
+    def only(self, likelihood: Likelihood, reason: str = "") -> "LikelihoodOptions":
         return replace(self, likelihoods=[likelihood], reason=reason or self.reason)
 
 
-def likelihoods_to_try(data: TrainingSet, settings: TargetSettings) -> Candidates:
+def likelihoods_to_try(data: TrainingSet, settings: TargetSettings) -> LikelihoodOptions:
     """Return the likelihoods that suit the target and the settings, by the table above."""
     if is_to_learn(settings.kernel, ADDITIVE):
         settings = _for_additive_kernel(settings)
@@ -91,7 +92,7 @@ def likelihoods_to_try(data: TrainingSet, settings: TargetSettings) -> Candidate
     margin = LEAST_RATE * rates.unit * data.scaling.y_scale.item()
     positive = Limits.hard(bounds.clip(0), margin)
     limits = positive if seeks_bounds else Limits.hard(bounds)
-    found = Candidates([], GIVEN, piles=piles, scoring_power=rates.scoring_power)
+    found = LikelihoodOptions([], GIVEN, piles=piles, scoring_power=rates.scoring_power)
     powers = _powers(settings, rates) if is_tweedie or _suits_log_link(data, summary) else ()
     if powers:
         model = AdditiveModel.of(data, rates, powers)
@@ -194,7 +195,7 @@ def _gaussians(
     settings: TargetSettings,
     limits: Limits | None,
     loss: Loss | None = None,
-) -> Candidates:
+) -> LikelihoodOptions:
     """Return the Gaussian likelihoods to try: on the target, on its log, or both."""
     plain = Gaussian.of(data, None, limits, loss)
     setting, kernel = settings.target_transform, settings.kernel
@@ -212,31 +213,31 @@ def _gaussians(
             Remedy("leave {} at 'auto'", "target_transform"),
         )
     if setting != "auto":
-        return Candidates([log() if setting else plain], GIVEN)
+        return LikelihoodOptions([log() if setting else plain], GIVEN)
     if not has_log:
-        return Candidates([plain], "The target is not positive, so it has no log")
+        return LikelihoodOptions([plain], "The target is not positive, so it has no log")
     if isinstance(kernel, LearnedKernel):
         reason = f"The kernel was learned for the {'log' if kernel.target_transform else 'target'}"
-        return Candidates([log() if kernel.target_transform else plain], reason)
+        return LikelihoodOptions([log() if kernel.target_transform else plain], reason)
     if not settings.fit_intercept:
-        return Candidates([plain], "Without an intercept, the target is fitted as it is")
+        return LikelihoodOptions([plain], "Without an intercept, the target is fitted as it is")
     if _is_growth(data) or is_skewed(data):
         has_pile = ((low == 0) & (summary.shares[0] >= _ZERO_SHARE)).any()
-        return Candidates([plain, log()] if has_pile else [log(), plain])
+        return LikelihoodOptions([plain, log()] if has_pile else [log(), plain])
     reason = "The target has no long upper tail, and no spread that grows with its level"
-    return Candidates([plain], reason, reserve=log if _is_positive(data) else None)
+    return LikelihoodOptions([plain], reason, log_fallback=log if _is_positive(data) else None)
 
 
 def narrowed(
-    candidates: Candidates, cross_fit: Callable[[list[Likelihood]], list[CrossFit]]
-) -> tuple[Candidates, list[CrossFit]]:
+    candidates: LikelihoodOptions, cross_fit: Callable[[list[Likelihood]], list[CrossFit]]
+) -> tuple[LikelihoodOptions, list[CrossFit]]:
     """Return the likelihoods that are still candidates after trying the first kernel on each.
 
     The cross-fits of that kernel come second.
     """
     fits, first = cross_fit(candidates.likelihoods), candidates.likelihoods[0]
-    if candidates.reserve and _spread_grows(fits[0]):
-        candidates = replace(candidates, likelihoods=[first, candidates.reserve()], reason="")
+    if candidates.log_fallback and _spread_grows(fits[0]):
+        candidates = replace(candidates, likelihoods=[first, candidates.log_fallback()], reason="")
         fits += cross_fit(candidates.likelihoods[1:])
     elif len(fits) > 1 and candidates.additive is None and _is_growth(first.original):
         return candidates.only(*_likelier(*fits)), fits

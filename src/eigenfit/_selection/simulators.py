@@ -47,7 +47,7 @@ def checked_against_gaussian(model: Model) -> Model:
     (gaussian,), ridge = candidates(["rbf"], None, data), 2
     sizes = effort.first_screen_rows, effort.screening_rows
     for size, most in zip(sizes, _MOST_BEHIND, strict=True):
-        rows = sample[-size:]  # The first rows did the most to teach the kernel.
+        rows = sample[-size:]  # The kernel was learned mostly on the first rows.
         gaussian, ridge, loss = _tuned(gaussian, ridge, rows)
         if not loss < most * learned(rows).values.mean():
             return model

@@ -130,7 +130,7 @@ class ExactSolver:
         sample, kernel = self.data.sample, self.trend.added_to(kernel)
         return DualProblem.of(kernel.gram(sample.X), sample, intercept=self.trend.has_constant)
 
-    def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
+    def solve(self, kernel: Kernel, start: Filter | None = None) -> Solution:
         sample = self.data.sample
         columns = KernelColumns(self.trend.added_to(kernel), sample.X)
         if (ridge := self._known_ridge(columns.kernel)) is None:

@@ -325,7 +325,7 @@ class LocalSolver:
     def fixed(self, filter: Filter, data: TrainingSet) -> "LocalSolver":
         return replace(self, data=data, choice=replace(self.choice, setting=filter.setting))
 
-    def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
+    def solve(self, kernel: Kernel, start: Filter | None = None) -> Solution:
         rows, resources, alpha = self.rows, self.data.resources, self._ridge(kernel)
         y, basis = rows.y, self.trend.slopes
         if basis:

@@ -176,7 +176,7 @@ class NystromSolver:
         outlying = replace(outlying, groups=groups)
         return replace(self, data=data, choice=choice, outlying=outlying)
 
-    def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
+    def solve(self, kernel: Kernel, start: Filter | None = None) -> Solution:
         kernel = self.trend.added_to(kernel)
         rows = covering_landmarks(kernel, self.data, self.outlying, self.size)
         whitened, solver = Landmarks.of(kernel, rows.X), self
@@ -184,7 +184,7 @@ class NystromSolver:
             # Tuning would score a sample with few rare rows in it, and so shrink their effects.
             # What the landmarks cannot represent acts as more noise.
             solver = self.fixed(Ridge(self.noise + self._missed(kernel, whitened)), self.data)
-        return solver._solve_on(whitened, pilot)
+        return solver._solve_on(whitened, start)
 
     def error_bars(self, kernel: Kernel, solution: Solution) -> tuple[KernelBars, Expected]:
         """Return error bars from the posterior given the landmarks alone."""
@@ -221,7 +221,7 @@ class NystromSolver:
         missed = kernel.diagonal(rows.X) - (evaluate(whitened, rows.X) ** 2).sum(axis=0)
         return max(float(np.mean(rows.weights * missed)), 0.0)
 
-    def _solve_on(self, whitened: Landmarks, pilot: Filter | None) -> Solution:
+    def _solve_on(self, whitened: Landmarks, start: Filter | None) -> Solution:
         data = self.data
         is_quick = data.count * self.size**2 <= data.resources.effort.whitened_flops
         if self.choice.kind != "ridge" or is_quick:
@@ -230,7 +230,7 @@ class NystromSolver:
         # The ridge says how much rounding error a fit can bear, and is not known before the pass.
         guess = self.choice.setting
         if guess is None:
-            guess = pilot.setting / 3 if pilot else 1e-3 * weight / data.count
+            guess = start.setting / 3 if start else 1e-3 * weight / data.count
         landmarks = whitened.cheapest(weight, guess)
         solution, least_eigenvalue = self._solve(landmarks, whitened)
         if landmarks.is_accurate(weight, solution.filter.setting + least_eigenvalue):

@@ -112,8 +112,8 @@ class Solver(Protocol):
     def shrunk(self, size: int) -> "Solver":
         """Return a cheaper solver of the same kind, on fewer rows, for screening kernels."""
 
-    def solve(self, kernel: Kernel, pilot: Filter | None = None) -> Solution:
-        """Fit and validate. `pilot` is this kernel's best filter on fewer rows, if known."""
+    def solve(self, kernel: Kernel, start: Filter | None = None) -> Solution:
+        """Fit and validate. `start` is this kernel's best filter on fewer rows, if known."""
 
     def fixed(self, filter: Filter, data: TrainingSet) -> "Solver":
         """Return the solver with its filter fixed, and the rows' weights or groups replaced."""

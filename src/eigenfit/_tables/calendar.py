@@ -54,7 +54,7 @@ def cycles_shown(days: Array, zone: str) -> tuple[str, ...]:
 
 
 def flags_shown(days: Array, zone: str) -> tuple[str, ...]:
-    """Return the flags that these times can teach: most are a day apart, over a few months."""
+    """Return the flags whose effects can be learned: most are a day apart, over a few months."""
     dates = np.unique(_local_time(np.unique(days), zone)[0])
     if len(dates) < 2 or np.median(np.diff(dates)) > 1:
         return ()

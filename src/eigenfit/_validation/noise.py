@@ -57,7 +57,7 @@ class NoiseModel:
             sizes[:, factor.target] *= (weights * factor.values[nearest]).sum(axis=1)
         return np.asarray(self.level * sizes**_POWER)
 
-    def restored(self, factors: Array, variance: Array) -> Array:
+    def gap_variance(self, factors: Array, variance: Array) -> Array:
         """Return the variance to add back, where a factor below 1 has narrowed a gap's error bar.
 
         Small errors were seen only near the rows, so variance above the usual level is not

@@ -46,7 +46,7 @@ class KnownInputs(Factorised):
         return KDTree(self.X / span), span
 
 
-def by_row(
+def validation_by_row(
     data: TrainingSet, validation: Validation, *, has_nugget: bool = False
 ) -> tuple[Validation, KnownInputs | None]:
     """Return the validation of the user's own rows, given that of their merged inputs.
