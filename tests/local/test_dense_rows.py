@@ -8,7 +8,7 @@ import eigenfit as ef
 from eigenfit._kernels.transforms import transformed
 from eigenfit._selection.families import Examples
 from eigenfit._selection.marginal_likelihood import MarginalLikelihood
-from eigenfit._selection.optimisers import BlockLikelihood
+from eigenfit._selection.optimisers import block_likelihood
 from eigenfit._selection.patches import WithDetail, dimension
 from eigenfit._selection.warped import WarpedFamily
 
@@ -62,7 +62,7 @@ def test_the_gradient_on_patches_equals_finite_differences_of_each_patch():
         parameters = family.start.at(point)
         return sum(MarginalLikelihood(family, len(b))(parameters, b)[0] for b in blocks)
 
-    value, gradient = BlockLikelihood(family, blocks)(parameters := family.start.at(point))
+    value, gradient = block_likelihood(family, blocks)(parameters := family.start.at(point))
     assert value == pytest.approx(loss(point))
     for step in 1e-6 * rng.normal(size=(5, len(point))):
         change = (loss(point + step) - loss(point - step)) / 2
