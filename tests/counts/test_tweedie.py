@@ -294,3 +294,10 @@ def test_successes_among_trials_get_intervals_narrower_than_poissons():
     right = 2 * 1.645 * np.sqrt(X[:, 2] * chances * (1 - chances)).mean()
     assert np.mean((low <= y[400:]) & (y[400:] <= high)) > 0.88
     assert np.mean(high - low) < 1.35 * right
+
+
+def test_random_features_take_a_fitted_additive_kernel():
+    frame, y, _ = policies(300, level=1)
+    X, rates = frame[["age", "power"]], y / frame["years"]
+    kernel = ef.SpectralRegressor("additive").fit(X, rates).kernel_
+    assert ef.RandomFeatureRidge(kernel, random_state=0).fit(X, rates).score(X, rates) > 0.2

@@ -139,7 +139,7 @@ def test_bad_rows_name_their_cause(model, sphere):
         for attempt in (lambda rows: clone(model).fit(rows, y), fitted.predict):
             with pytest.raises(ValueError, match=cause) as error:
                 attempt(bad)
-            assert "row 17, column 1" in str(error.value)
+            assert error.match("row 17, column 1|Column '1' .* on row 17")
     with pytest.raises(ValueError, match="unit sphere"):
         fitted.predict(X * 1.01)
     with warnings.catch_warnings(record=True, action="always") as caught:

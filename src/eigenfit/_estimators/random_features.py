@@ -201,7 +201,7 @@ class RandomFeatureRidge(Regressor):
         return tags
 
     def _check_settings(self) -> None:
-        choice("kernel", self.kernel, (*LEARNABLE, *NAMES))
+        _check_kernel(self.kernel)
         number_or_auto("length_scale", self.length_scale)
         number_or_auto("alpha", self.alpha, zero=True)
         integer("n_components", self.n_components, 1)
@@ -324,7 +324,7 @@ def plan_random_features(
     5,000 different rows the plan is made from a sample, and a warning says what that changes.
     `kernel` may be "ard", "learned" or a `SpectralRegressor`'s `kernel_`, to shrink that model.
     """
-    choice("kernel", kernel, (*LEARNABLE, *NAMES))
+    _check_kernel(kernel)
     scale, tolerance = number_or_auto("length_scale", length_scale), number("tolerance", tolerance)
     inputs = training_inputs(None, X, y, kernel=kernel)
     resources = Resources.of(None)
@@ -384,3 +384,8 @@ def plan_random_features(
             "random_state": random_state,
         },
     )
+
+
+def _check_kernel(kernel: object) -> None:
+    if not isinstance(kernel, LearnedKernel):
+        choice("kernel", kernel, (*LEARNABLE, *NAMES))

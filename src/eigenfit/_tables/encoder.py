@@ -163,7 +163,7 @@ class Encoder:
             row, j = np.argwhere(blanks)[0]
             raise ValueError(
                 f"Column {quoted(self.names[j])} has a blank coordinate on {place(row)}, and a "
-                "site needs them all. Drop that row."
+                "site needs them all. A missing-value code counts as a blank. Drop that row."
             )
 
     def whole_sites(self, values: Array, place: Place, source: str) -> Array:
