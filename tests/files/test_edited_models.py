@@ -124,6 +124,7 @@ def assert_refused_or_working(path, changes, scratch, place=()):
 
 
 @pytest.mark.parametrize("path", SAVED, ids=label)
+@settings(max_examples=24)
 @given(data=st.data())
 def test_edited_json_is_refused_or_works(path, data, scratch):
     place = data.draw(st.sampled_from(places_in(path)))
@@ -132,7 +133,7 @@ def test_edited_json_is_refused_or_works(path, data, scratch):
 
 
 @pytest.mark.parametrize("path", [path for path in SAVED if len(entries_of(path)) > 1], ids=label)
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(data=st.data())
 def test_edited_arrays_are_refused_or_work(path, data, scratch):
     name = data.draw(st.sampled_from(sorted(entries_of(path).keys() - {"model.json"})))

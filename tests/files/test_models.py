@@ -10,6 +10,7 @@ from copy import deepcopy
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import BaseEstimator, is_regressor
@@ -96,10 +97,12 @@ def test_every_format_version_has_fixtures():
 
 
 @pytest.mark.parametrize("path", SAVED, ids=label)
-def test_released_files_still_open(path, tmp_path):
+def test_released_files_still_open(path, tmp_path, monkeypatch):
     (rows, expected), model = promised(path), ef.load(path)
     assert_allclose(outputs(model, rows), expected, rtol=1e-5, atol=1e-6)
     if is_regressor(model):
+        monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)  # tests/report draws them
+        model.max_memory = None
         ef.write_report(model, rows, model.predict(rows), tmp_path / "page.html")
 
 

@@ -145,6 +145,7 @@ def test_a_kernel_that_saw_blanks_takes_an_array_without_any(name, tmp_path):
     assert np.abs(features @ features.T - matrix).mean() < 0.1 * matrix.mean()
 
 
+@pytest.mark.parametrize("kernel", ["ard", "learned"])
 def test_levels_beside_a_site_and_a_date(kernel, tmp_path):
     (frame, y), rng = brands(8, count=15), np.random.default_rng(0)
     frame.insert(1, "north", rng.random(120))
