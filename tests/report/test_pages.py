@@ -209,7 +209,7 @@ def test_names_stay_text_and_settings_stay_put():
     assert page.within("li") == [AWKWARD]
     assert AWKWARD in page.within("td")
     assert AWKWARD in page.images[0]["alt"]
-    assert len(page.images) == 5  # two of them for the effects of the inputs
+    assert len(page.images) == 8  # for each target: its errors, two effects, and its filter
     assert "script" not in page.tags
     assert dict.items(mpl.rcParams) == dict.items(settings)
 
