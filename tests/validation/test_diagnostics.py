@@ -61,11 +61,11 @@ def test_dependent_rows_get_a_warning_with_both_figures(kind, model):
 
 
 @pytest.mark.parametrize("step", ["h", "B"])
-def test_a_dated_series_is_told_to_test_on_later_rows(step):
+def test_a_dated_series_gets_a_backtest_in_place_of_a_warning(step):
     X = pd.DataFrame({"time": pd.date_range("2020", periods=150, freq=step)})
-    (message,) = warnings_of(ef.SpectralRegressor().fit, X, dependent("hourly")[1][:150])
-    assert "test on the later ones" in message
-    assert "groups" not in message
+    model = ef.SpectralRegressor()
+    assert not warnings_of(model.fit, X, dependent("hourly")[1][:150])
+    assert model.cv_rmse_ == model.cv_scores_["forecast"] > 2 * model.cv_scores_["rows"]
 
 
 @pytest.mark.parametrize("d", [1, 2, 6])

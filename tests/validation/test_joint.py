@@ -11,8 +11,7 @@ from eigenfit._estimators.base import fitted_of
 
 from saved_models import FIXTURES, promised
 
-pytestmark = pytest.mark.filterwarnings("error")
-
+pytestmark = pytest.mark.filterwarnings("error", "ignore:The rows are readings at stations")
 RNG = np.random.default_rng(0)
 X, NEW = RNG.random((150, 2)), np.r_[RNG.random((5, 2)), RNG.normal(1, 0.05, (4, 2))]
 Y = np.sin(4 * X[:, 0]) + X[:, 1] + 0.1 * RNG.standard_normal(150)

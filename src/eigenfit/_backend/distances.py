@@ -112,7 +112,7 @@ def fill_distances(
                     broadcast(none, rows, row + c),
                     broadcast(none, rows, row + c + categories),
                 )
-                step = gap * gap if norm == 2 else gap
+                step = gap * gap if norm == 2 else times_sign(gap, gap)
                 total = total + where_unequal(code, load(none, columns, c * stride + others), step)
             store(out, starts[i] + j, total)
 

@@ -80,6 +80,10 @@ class Widening:
             return None
         knots = np.array([usual, np.quantile(unlike[is_unlike], 0.1)])
         narrow = np.quantile(like_z, _LEVEL)
+        covered = np.mean(unlike_z[is_unlike] <= narrow)
+        standard_error = np.sqrt(_LEVEL * (1 - _LEVEL) * (1 / is_unlike.sum() + 1 / len(like)))
+        if covered > _LEVEL - 2 * standard_error:
+            return None
         needed = (np.quantile(unlike_z[is_unlike], _LEVEL) / max(narrow, 1e-100)) ** 2
         # Some new rows look like training rows, and are missed. The others partly make up for them.
         for factor in needed * _ALLOWANCES:
