@@ -113,6 +113,7 @@ def test_predictions_are_proportional_to_the_exposure(claims):
     assert_allclose(model.predict(frame.assign(years=2 * frame["years"])), 2 * model.predict(frame))
     idle = frame[:2].assign(years=0.0)
     assert not np.any([*model.predict(idle, True), *model.predict_interval(idle)])
+    assert not model.sample_y(idle, 3).any()
     assert model.predict(frame.iloc[0].to_dict()) == pytest.approx(model.predict(frame[:1]))
     assert model.feature_importances_[2] == 0
     assert_allclose(

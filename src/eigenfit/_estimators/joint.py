@@ -185,7 +185,8 @@ def _as_targets(
         values = scaling.outputs(predictor.link.sample(centres, variance, deviations))
         totals = rows.exposures * values.clip(*predictor.bounds)
     if rng and predictor.scoring_power == 1:  # Counts are rounded at random, to keep the mean.
-        low, high = (rows.exposures * bound for bound in predictor.bounds)
+        # Without any exposure, even an open bound is zero.
+        low, high = (rows.exposures * np.where(rows.exposures, end, 0) for end in predictor.bounds)
         counts = np.floor(totals + rng.random(totals.shape))
         return np.asarray(counts.clip(np.ceil(low - _ROUNDING), np.floor(high + _ROUNDING)))
     return totals
