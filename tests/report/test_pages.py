@@ -17,7 +17,7 @@ import eigenfit
 from eigenfit._data.geometry import Geometry
 from eigenfit._data.locations import Locations
 from eigenfit._estimators.base import fitted_of
-from eigenfit._report import fit_page, plan_page, plots
+from eigenfit._report import fit_page, plan_page, plots, sections
 from eigenfit._report.given_rows import MAX_ROWS, GivenRows
 from eigenfit._report.maps import _window
 from eigenfit._report.page import rounded
@@ -189,6 +189,16 @@ def test_a_series_is_drawn_over_time_and_by_its_cycles():
     explanation = fitted_of(model).explanation
     monday, sunday = explanation.partial_dependence(0, np.array([[0], [6]]), slice(1, 2))
     assert sunday - monday == pytest.approx(5, abs=0.5)
+
+
+def test_the_trend_is_drawn_without_a_cycle_that_was_found(monkeypatch):
+    X, drawn = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=120)}), {}
+    y = 50 + 10 * np.sin(2 * np.pi * X.index / 11) + np.random.default_rng(0).normal(size=120)
+    model = eigenfit.SpectralRegressor().fit(X, y)
+    monkeypatch.setattr(sections, "trend_and_cycles", drawn.update)
+    monkeypatch.setattr(sections, "png", lambda figure: b"")
+    list(sections._drivers(model, None, "y", 0))
+    assert drawn[None][1] == pytest.approx(50, abs=2)
 
 
 def test_a_log_target_has_logarithmic_axes_unless_it_has_zeros():

@@ -188,7 +188,8 @@ def _as_targets(
         # Without any exposure, even an open bound is zero.
         low, high = (rows.exposures * np.where(rows.exposures, end, 0) for end in predictor.bounds)
         counts = np.floor(totals + rng.random(totals.shape))
-        return np.asarray(counts.clip(np.ceil(low - _ROUNDING), np.floor(high + _ROUNDING)))
+        counts = counts.clip(np.ceil(low - _ROUNDING), np.floor(high + _ROUNDING))
+        return np.asarray(counts + 0.0)  # Adding turns −0 into 0.
     return totals
 
 

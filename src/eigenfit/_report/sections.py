@@ -15,7 +15,7 @@ from eigenfit._report.given_rows import GivenRows
 from eigenfit._report.page import Bar, Block, Bullets, Picture, Section, Table, rounded
 from eigenfit._report.plots import BLUE, describe, panels, png
 from eigenfit._report.privacy import GROUP_ROWS, NAMED_ROWS, without_days, without_labels
-from eigenfit._tables.calendar import PERIODS
+from eigenfit._tables.calendar import CALENDAR_DAYS, PERIODS
 from eigenfit._tables.encoder import encoded_alone
 from eigenfit._tables.preparation import CategoryInput, DateInput, Input
 from eigenfit._types import Array
@@ -23,9 +23,11 @@ from eigenfit._validation.explanation import Explanation
 
 _LISTED, _DRAWN = 12, 4  # inputs in the table of importances, and those whose effects are drawn
 _LEVELS, _POINTS = 12, 25  # the most in one input's table of effects, and along its curve
+_PHASES = (np.arange(8) - 3.5) / 8  # evenly spaced over one turn of a cycle
 _NEGLIGIBLE = 0.01  # an importance
 _LABELS = {
     "alpha": "Ridge",
+    "cv_rmse_by_target": "Validation RMSE",
     "effective_alpha": "Effective ridge",
     "length_km": "Lengths, in km",
     "n_components": "Features",
@@ -112,7 +114,8 @@ def _drivers(model: Any, sample: GivenRows, quantity: str, output: int) -> Itera
     for i in [i for i in ranking if i not in sites and shares[i] > _NEGLIGIBLE][:_DRAWN]:
         if isinstance(kind := kinds[i], DateInput) and PERIODS.keys() & kind.parts:
             yield f"The mean predicted {quantity} as one part of {names[i]} moves, and no other:"
-            figure = trend_and_cycles(dict(_calendar_curves(explanation, i, kind, output)))
+            curves = _calendar_curves(explanation, i, kind, output, _longest_found_cycle(model))
+            figure = trend_and_cycles(dict(curves))
             yield Picture(png(figure), f"The trend and the cycles of {names[i]}")
             continue
         yield f"The mean predicted {quantity} if every row had the same {names[i]}:"
@@ -138,16 +141,27 @@ def _importances(names: Sequence[str], shares: Array) -> Iterator[Block]:
         yield Table(["Input", "Importance", ""], rows[_LISTED:], folded_under="The other inputs")
 
 
+def _longest_found_cycle(model: Any) -> float:
+    """Return the longest period in use that is not the calendar's, in days, or else 0."""
+    cycles = fitted_of(model).choices.get("cycles")
+    return float(max({*(cycles.value if cycles else ())} - {*CALENDAR_DAYS.values()}, default=0))
+
+
 def _calendar_curves(
-    explanation: Explanation, index: int, kind: DateInput, output: int
+    explanation: Explanation, index: int, kind: DateInput, output: int, period: float
 ) -> Iterator[tuple[str | None, tuple[Array, Array]]]:
-    """Yield the partial dependence on the date itself, and on each of its cycles, separately."""
+    """Yield the partial dependence on the date itself, and on each of its cycles, separately.
+
+    A cycle that is not the calendar's moves with the date, so the trend is averaged over `period`.
+    """
     columns = explanation.examples[:, explanation.input_index == index]
     for k, part in enumerate((None, *kind.parts)):
         if part is None or part in PERIODS:
             grid = _grid(columns[:, k].round(6))
-            means = explanation.partial_dependence(index, grid[:, None], slice(k, k + 1))
-            yield part, (grid, means[:, output])
+            phases = _PHASES if part is None and period else np.zeros(1)
+            values = (grid[:, None] + period * phases).reshape(-1, 1)
+            means = explanation.partial_dependence(index, values, slice(k, k + 1))[:, output]
+            yield part, (grid, means.reshape(len(grid), -1).mean(axis=1))
 
 
 def _grid(seen: Array) -> Array:

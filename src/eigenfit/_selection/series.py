@@ -23,7 +23,7 @@ from eigenfit._kernels.transforms import Affine, Circle, SideBySide, Transform, 
 from eigenfit._selection.ard import standardiser
 from eigenfit._selection.families import Family, Parameters, Prior, Pullback
 from eigenfit._solvers.solution import Function, Solution
-from eigenfit._tables.calendar import DAY_OF_YEAR, FLAGS, HOUR, PERIODS, WEEKDAY
+from eigenfit._tables.calendar import CALENDAR_DAYS, FLAGS, PERIODS
 from eigenfit._types import Array, Label
 from eigenfit._validation.backtest import usual_step
 
@@ -46,7 +46,6 @@ _PACE = 0.1
 _FAINT = 0.01
 _TRENDING = 0.25  # the share of the target's variance that a line in time explains
 _MONTH = 28  # days
-_CALENDAR_DAYS = {HOUR: 1.0, WEEKDAY: 7.0, DAY_OF_YEAR: 365.25}
 _CLEAR = 15  # an effect's sum of squares over the rows, in units of the held-out variance
 _PROBES, _PHASES = 200, 24  # rows on which an effect is measured, and places in a cycle
 
@@ -100,7 +99,7 @@ def calendar_cycles(data: TrainingSet, solution: Solution) -> list[float]:
     least = max(error * max(_CLEAR / data.distinct, 0.01), 1e-6)
     return [
         days
-        for part, days in _CALENDAR_DAYS.items()
+        for part, days in CALENDAR_DAYS.items()
         if part in parts and _mean_effect(solution.function, data, parts == part) > least
     ]
 

@@ -10,6 +10,7 @@ from eigenfit._types import Array
 
 HOUR, WEEKDAY, DAY_OF_YEAR = "hour", "weekday", "day of the year"
 PERIODS = {HOUR: 24, WEEKDAY: 7, DAY_OF_YEAR: 366}  # in each one's own unit
+CALENDAR_DAYS = {HOUR: 1.0, WEEKDAY: 7.0, DAY_OF_YEAR: 365.25}  # the same periods, in days
 FIRST_DAY, LAST_DAY = "month's start", "month's end"
 FLAGS = (FIRST_DAY, LAST_DAY)  # 1 on that day, and otherwise 0
 MONTH_STARTS = np.cumsum([0, 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30])
