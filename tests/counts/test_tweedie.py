@@ -163,6 +163,16 @@ def test_rare_lognormal_amounts_are_never_clearly_worse_than_the_mean(seed):
     assert np.mean(samples == 0) == pytest.approx(np.mean(y == 0), abs=0.07)
 
 
+@pytest.mark.parametrize("seed", [0, 4, 5])
+def test_one_huge_claim_is_not_predicted_for_the_rows_near_it(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.random((4600, 4))
+    y = (rng.random(4600) < 0.08 * np.exp(X[:, 0] - 0.5)) * rng.lognormal(6, 1, 4600)
+    y[np.flatnonzero(y)[0]] = 3e5
+    errors = ef.SpectralRegressor().fit(X[:600], y[:600]).predict(X[600:]) - y[600:]
+    assert oracles.rms(errors) < 1.05 * oracles.rms(y[:600].mean() - y[600:])
+
+
 def test_the_hurdle_has_the_mean_and_the_variance_that_it_states():
     law, one = HurdleGamma(np.array([-0.5, 0.5, 1, -1, 0, -0.5, 0.3]), np.zeros(2)), np.ones((1, 1))
     row = 3 * one, 0.1 * one, 2 * one, one

@@ -42,6 +42,7 @@ _MOST_STEPS = 12  # of reweighting
 _UPDATES = 3  # of the variances, in each of those steps
 _SETTLED = 0.02  # the root mean square change in the log rate at which the steps end
 _OVERDISPERSED = 2.0  # the variance of a count over its mean, past which Poisson's loses a tie
+_SURPRISE = 20.0  # times its held-out prediction, past which an amount is no part of a pattern
 _FAR_APART = 30.0  # the distance between two levels at which the kernel treats them as unrelated
 _BLOCK_ROWS = 512  # at which the basis is evaluated at once, since a pass may bring many more
 
@@ -93,6 +94,7 @@ class AdditiveModel:
     basis: _Basis
     fit: _Fit
     power: float
+    rests_on_one_row: bool = False  # Its variances are then the prior's.
 
     @classmethod
     def of(cls, data: TrainingSet, rates: Rates, powers: tuple[float, ...]) -> "AdditiveModel":
@@ -127,7 +129,12 @@ class AdditiveModel:
 
             options = thread_map(joined, _LENGTHS)
             basis, problem, fit = max(options, key=lambda option: option[2].evidence)
-        return cls(basis, problem.fitted(power, fit, logs), power)
+        fit = problem.fitted(power, fit, logs)
+        if power > 1 and problem.rests_on_one_row(fit, power):
+            prior = np.full(len(fit.variances), _VARIANCE)
+            fit = problem.step(power, 0 * logs, prior, None, 0)
+            return cls(basis, fit, power, rests_on_one_row=True)
+        return cls(basis, fit, power)
 
     def __call__(self, X: Array) -> Array:
         logs = np.empty((len(X), 1))
@@ -225,14 +232,30 @@ class _Problem:
 
     def losses(self, fit: _Fit, power: float) -> Losses:
         """Return each row's deviance under approximate leave-one-out."""
-        rows, logs = self.rows, self.design @ fit.coefficients[:, None]
-        y = self.rates(rows.y)
-        responses, precisions = working(y, rows.weights, logs, power)
+        rows, means = self.rows, self._held_out_rates(fit, power).clip(LEAST_RATE)
+        values = deviances(self.rates(rows.y), means, self.rates.scoring_power)[:, 0]
+        return Losses(rows.positions, rows.weights / rows.weights.mean() * values, rows.groups)
+
+    def rests_on_one_row(self, fit: _Fit, power: float) -> bool:
+        """Return whether one row holds most of the total, and is far above its held-out prediction.
+
+        The marginal likelihood then explains that row by a spike, which leave-one-out cannot see.
+        So nothing can be learned about the variances, and they should stay at their prior.
+        """
+        rows, y = self.rows, self.rates(self.rows.y)[:, 0]
+        is_most = (2 * rows.weights * y > rows.weights @ y) & ~is_replicated(rows)
+        return bool(
+            is_most.any() and y[is_most] > _SURPRISE * self._held_out_rates(fit, power)[is_most, 0]
+        )
+
+    def _held_out_rates(self, fit: _Fit, power: float) -> Array:
+        """Return each row's predicted rate under approximate leave-one-out, as a column."""
+        logs = self.design @ fit.coefficients[:, None]
+        responses, precisions = working(self.rates(self.rows.y), self.rows.weights, logs, power)
         leverage = np.einsum("ij,ij->i", self.design @ fit.covariance, self.design)
         leverage = np.minimum(leverage * precisions / fit.dispersion, 0.99)[:, None]
-        means = np.exp(np.minimum(logs - leverage / (1 - leverage) * (responses - logs), 20))
-        values = deviances(y, means.clip(LEAST_RATE), self.rates.scoring_power)[:, 0]
-        return Losses(rows.positions, rows.weights / rows.weights.mean() * values, rows.groups)
+        held_out = logs - leverage / (1 - leverage) * (responses - logs)
+        return np.asarray(np.exp(np.minimum(held_out, 20)))
 
 
 def _rows_to_fit(data: TrainingSet) -> Sample:

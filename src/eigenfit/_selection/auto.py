@@ -123,9 +123,11 @@ def select_model(options: LikelihoodOptions, settings: KernelSettings) -> Model:
     """
     data = options.likelihoods[0].original
     families, (tweedie, additive) = _families(data, settings.kernel), _additive(options, settings)
-    if additive and (settings.kernel == ADDITIVE or _lacks_events(data)):
+    is_one_row = options.additive and options.additive[1].rests_on_one_row
+    if additive and (settings.kernel == ADDITIVE or is_one_row or _lacks_events(data)):
         kernel = additive.named(ADDITIVE, tweedie)
-        reason = GIVEN if settings.kernel == ADDITIVE else "Events are too rare to compare kernels"
+        cause = "One row holds too much of the total" if is_one_row else "Events are too rare"
+        reason = GIVEN if settings.kernel == ADDITIVE else f"{cause} to compare kernels"
         reasons = {"likelihood": reason, "kernel": reason, "trend": _trend_reason(settings)}
         return Model(tweedie, [kernel], additive.trend, reasons, FinalKernel(kernel, additive))
     if not families:
