@@ -284,6 +284,7 @@ def test_labels_in_a_list_boxed_booleans_and_missing_codes():
     with pytest.warns(ef.EigenfitWarning, match="Left out the rows whose label is '-1'"):
         model.set_params(missing=[-1]).fit(X, np.where(np.arange(40) < 5, -1, X[:, 0] > 0.5))
     assert (model.classes_.tolist(), model.cv_rows_.min()) == ([0, 1], 5)
+    assert model.score(X, np.where(np.arange(40) < 20, -1, model.predict(X))) == 1
 
 
 def test_the_score_allows_for_the_kernel_having_seen_the_labels():

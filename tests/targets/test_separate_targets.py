@@ -97,6 +97,15 @@ def test_the_score_takes_each_target_on_its_own_rows(fits):
         for alone, (name, rows) in zip(each, Y.notna().items(), strict=True)
     ]
     assert model.score(X, Y, WEIGHTS) == pytest.approx(np.mean(scores), rel=1e-4)
+    assert model.score(X, Y.convert_dtypes()) == model.score(X, Y)
+
+
+@pytest.mark.filterwarnings("ignore:The target .* is a missing-value code")
+@pytest.mark.parametrize("kind", [ef.SpectralRegressor, ef.RandomFeatureRidge])
+def test_the_score_leaves_out_the_codes_that_the_fit_does(kind):
+    y, rows = Y["level"].fillna(-999), Y["level"].notna()
+    model = kind("rbf", missing=[-999]).fit(X, y)
+    assert model.score(X, y) == pytest.approx(model.score(X[rows], y[rows]))
 
 
 def test_a_saved_model_is_the_same(fits, tmp_path):

@@ -15,7 +15,13 @@ from eigenfit._backend.resources import Resources
 from eigenfit._backend.threads import blas_within_quota
 from eigenfit._data.training_set import TrainingSet
 from eigenfit._estimators.fitted import Fitted
-from eigenfit._estimators.inputs import Inputs, Prepared, prediction_rows, training_inputs
+from eigenfit._estimators.inputs import (
+    Inputs,
+    Prepared,
+    prediction_rows,
+    scored_targets,
+    training_inputs,
+)
 from eigenfit._estimators.outcome import Outcome, calibrate_and_score, solve_robustly
 from eigenfit._likelihoods.predictor import Predictor
 from eigenfit._messages import InputError, Remedy, noting_warnings, warn
@@ -122,6 +128,22 @@ class Estimator(BaseEstimator):
 
 class Regressor(RegressorMixin, Estimator):
     """An estimator whose targets are numbers."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R², or for several targets its mean. Each is scored on the rows that have it."""
+        from sklearn.metrics import r2_score
+
+        truth, is_blank = scored_targets(self, y)
+        if not is_blank.any():
+            return float(super().score(X, y, sample_weight))
+        predictions = np.asarray(self._predict(X)).reshape(len(truth), -1)
+        weights = np.ones(len(truth)) if sample_weight is None else np.asarray(sample_weight)
+        scores = [
+            r2_score(own[rows], predicted[rows], sample_weight=weights[rows])
+            for own, predicted, rows in zip(truth.T, predictions.T, ~is_blank.T, strict=True)
+            if rows.sum() > 1
+        ]
+        return float(np.mean(scores))
 
     def _attributes(self, fitted: Fitted) -> dict[str, Any]:
         scores = fitted.scores

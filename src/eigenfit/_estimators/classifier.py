@@ -108,9 +108,12 @@ class SpectralClassifier(ExplainingMixin, ClassifierMixin, Estimator):
         return labels_at(self.classes_, codes)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the share of the rows whose class is predicted correctly."""
+        """Return the share of the labelled rows whose class is predicted correctly."""
         is_right = np.asarray(self.predict(X)) == np.ravel(y)
-        return float(np.average(is_right, weights=sample_weight))
+        labels, codes = np.unique(np.ravel(y).astype(str), return_inverse=True)
+        weights = 1.0 if sample_weight is None else np.asarray(sample_weight)
+        has_label = ~are_missing(labels, self.missing)[codes]
+        return float(np.average(is_right, weights=weights * has_label))
 
     def _fit_data(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Fitted:
         classes, codes = class_codes(y)

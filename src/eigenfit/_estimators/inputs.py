@@ -17,7 +17,7 @@ from eigenfit._backend.resources import Resources
 from eigenfit._backend.rows import Rows
 from eigenfit._data.training_set import TrainingSet, group_codes, prepare
 from eigenfit._estimators.fitted import Fitted
-from eigenfit._estimators.reading import Reading
+from eigenfit._estimators.reading import Reading, missing_codes
 from eigenfit._messages import InputError, Remedy, listed, quoted
 from eigenfit._tables.arrays import (
     encoded_array,
@@ -29,7 +29,7 @@ from eigenfit._tables.frames import (
     is_frame,
     names_of,
 )
-from eigenfit._tables.preparation import CategoryInput, Input, NumberInput, Preparation
+from eigenfit._tables.preparation import CategoryInput, Input, NumberInput, Preparation, named_codes
 from eigenfit._tables.table import spaced
 from eigenfit._types import Array, Seed
 
@@ -154,6 +154,15 @@ def _with_blanks(y: Any, names: Sequence[str]) -> Any:
         name = quoted(names[empty[0]]) if names else f"in column {empty[0]} of y"
         raise ValueError(f"The target {name} has no value in any row. Leave it out.")
     return y
+
+
+def scored_targets(estimator: BaseEstimator, y: Any) -> tuple[Array, Array]:
+    """Return the targets as columns, and which are blank: a named code, or NaN among several."""
+    y = check_array(unmasked(y), ensure_2d=False, ensure_all_finite=False, input_name="y")
+    y = _unboxed(y).reshape(len(y), -1)
+    codes = missing_codes(getattr(estimator, "missing", None)) or ()
+    is_code = np.isin(y, named_codes(codes, is_single=y.dtype == np.float32))
+    return y, is_code | (np.isnan(y) & (y.shape[1] > 1))
 
 
 @_explaining_text()

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from sklearn.utils import Tags
 
-from eigenfit._arguments import choice, integer_or_auto, is_auto, number_or_auto, unmasked
+from eigenfit._arguments import choice, integer_or_auto, is_auto, number_or_auto
 from eigenfit._backend.resources import Resources
 from eigenfit._choices import Choice, chosen
 from eigenfit._data.training_set import TrainingSet
@@ -205,28 +205,6 @@ class SpectralRegressor(ExplainingMixin, IntervalRegressor):
             each.append(part.predictor.noise_std(typical(part.scores.truth, axis=0)))
         stds = fitted.predictor.joined(each)
         return float(stds[0]) if fitted.predictor.is_flat else stds
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return R². With several targets it is their mean, each on the rows that have it."""
-        if (
-            np.ndim(y) < 2
-            or not (is_blank := np.isnan(truth := np.asarray(unmasked(y), float))).any()
-        ):
-            return float(super().score(X, y, sample_weight))
-        from sklearn.metrics import r2_score
-
-        weights = np.ones(len(truth)) if sample_weight is None else np.asarray(sample_weight)
-        scores = [
-            r2_score(own[rows], predicted[rows], sample_weight=weights[rows])
-            for own, predicted, rows in zip(
-                truth.T,
-                np.asarray(self.predict(X)).reshape(len(truth), -1).T,
-                ~is_blank.T,
-                strict=True,
-            )
-            if rows.sum() > 1
-        ]
-        return float(np.mean(scores))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
