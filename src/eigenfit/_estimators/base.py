@@ -133,9 +133,9 @@ class Regressor(RegressorMixin, Estimator):
         """Return R², or for several targets its mean. Each is scored on the rows that have it."""
         from sklearn.metrics import r2_score
 
-        truth, is_blank = scored_targets(self, y)
-        if not is_blank.any():
-            return float(super().score(X, y, sample_weight))
+        is_blank = np.isnan(truth := scored_targets(self, y))
+        if not is_blank.any() or is_blank.all():  # scikit-learn refuses the second case.
+            return float(super().score(X, truth, sample_weight))
         predictions = np.asarray(self._predict(X)).reshape(len(truth), -1)
         weights = np.ones(len(truth)) if sample_weight is None else np.asarray(sample_weight)
         scores = [

@@ -156,13 +156,12 @@ def _with_blanks(y: Any, names: Sequence[str]) -> Any:
     return y
 
 
-def scored_targets(estimator: BaseEstimator, y: Any) -> tuple[Array, Array]:
-    """Return the targets as columns, and which are blank: a named code, or NaN among several."""
-    y = check_array(unmasked(y), ensure_2d=False, ensure_all_finite=False, input_name="y")
-    y = _unboxed(y).reshape(len(y), -1)
+def scored_targets(estimator: BaseEstimator, y: Any) -> Array:
+    """Return (rows, targets), with NaN for each blank, and for each code that `missing` names."""
+    y = _unboxed(check_array(unmasked(y), ensure_2d=False, input_name="y", **_IN_PLACE))
     codes = missing_codes(getattr(estimator, "missing", None)) or ()
     is_code = np.isin(y, named_codes(codes, is_single=y.dtype == np.float32))
-    return y, is_code | (np.isnan(y) & (y.shape[1] > 1))
+    return np.where(is_code, np.nan, y.astype(np.float64)).reshape(len(y), -1)
 
 
 @_explaining_text()

@@ -8,14 +8,11 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from eigenfit._arguments import unmasked
 from eigenfit._backend.arrays import is_dask
 from eigenfit._estimators.base import Estimator, fitted_of, predict_rows, set_fitted
-from eigenfit._estimators.inputs import prediction_rows
+from eigenfit._estimators.inputs import prediction_rows, scored_targets
 from eigenfit._estimators.joined_fit import JoinedFit, target_places
-from eigenfit._estimators.reading import missing_codes
 from eigenfit._report.privacy import once_each
-from eigenfit._tables.preparation import named_codes
 from eigenfit._types import Array
 
 MAX_ROWS, _RARE_ROWS = 5000, 200
@@ -23,13 +20,6 @@ MAX_ROWS, _RARE_ROWS = 5000, 200
 E = TypeVar("E", bound=Estimator)
 
 ReadTargets: TypeAlias = Callable[[Any], Array]  # from some rows of y to (rows, targets)
-
-
-def _numbers(model: Estimator, y: Any) -> Array:
-    """Return (rows, targets), with NaN for each code that the model's `missing` names."""
-    given, codes = np.asarray(unmasked(y)), missing_codes(getattr(model, "missing", None)) or ()
-    is_code = np.isin(given, named_codes(codes, is_single=given.dtype == np.float32))
-    return np.where(is_code, np.nan, given.astype(np.float64)).reshape(len(y), -1)
 
 
 @dataclass(frozen=True)
@@ -46,7 +36,7 @@ class GivenRows:
 
     @classmethod
     def of(cls, model: Estimator, X: Any, y: Any, read: ReadTargets | None = None) -> "GivenRows":
-        X, y, read = _indexable(X), _indexable(y), read or partial(_numbers, model)
+        X, y, read = _indexable(X), _indexable(y), read or partial(scored_targets, model)
         n = X.shape[0]
         if n != y.shape[0] or not n:
             raise ValueError(
