@@ -51,11 +51,8 @@ def fit_kernel_model(options: LikelihoodOptions, settings: FitSettings) -> Kerne
     keeps_learned_settings = (
         settings.length_scale in (None, 1) and settings.smoothing == _TUNED_RIDGE
     )
-    if (
-        keeps_learned_settings
-        and settings.kernel.kernel == "auto"
-        and settings.kernel.trend != "linear"
-    ):
+    may_be_named = settings.kernel.kernel == "auto" and settings.kernel.trend != "linear"
+    if keeps_learned_settings and may_be_named:
         model = checked_against_gaussian(model)
     likelihood, data, smoothing = model.likelihood, model.likelihood.data, settings.smoothing
     kernels = candidates(model.kernels, settings.length_scale, data)

@@ -23,7 +23,7 @@ from eigenfit._solvers.held_out import Losses, Validation
 from eigenfit._solvers.posterior import Posterior
 from eigenfit._solvers.spectrum import exact_rows_within
 
-_LITTLE_NOISE = 0.01  # the most held-out squared error, as a share of the target's variance
+_LITTLE_NOISE = 0.0025  # the most held-out squared error, as a share of the target's variance
 _MOST_BEHIND = 10, 2  # the ratios of squared error at which the check ends, on few rows and on more
 _RIDGES = np.geomspace(1e-11, 1e-3, 5)
 
