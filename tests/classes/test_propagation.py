@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import log_ndtr, ndtr
 
+from eigenfit._likelihoods import propagation
 from eigenfit._likelihoods.probit import Probit
 from eigenfit._likelihoods.probit_solver import NOISE
 from eigenfit._likelihoods.propagation import Normal, in_precision, matched, propagate
@@ -17,7 +18,6 @@ from eigenfit._likelihoods.softmax import Softmax
 from eigenfit._selection.families import Examples, kernel_of
 from eigenfit._selection.learning import _ApproximateLikelihood
 from eigenfit._selection.warped import WarpedFamily
-from eigenfit._solvers import propagation
 
 
 def problem(n, amplitude=4.0, seed=0):

@@ -217,7 +217,7 @@ def test_counts_on_a_map_and_in_time():
     model = ef.SpectralRegressor(loss="poisson", geometry="plane").fit(sites, rng.poisson(means))
     assert oracles.rms(model.predict(sites) - means) < 0.3 * means.std()
     days = pd.DataFrame({"day": pd.date_range("2024", periods=300)})
-    means = np.where(days["day"].dt.weekday < 5, 4.0, 0.5)
+    means = np.where(days["day"].dt.day_of_week < 5, 4.0, 0.5)
     model = ef.SpectralRegressor(loss="poisson").fit(days[:280], rng.poisson(means)[:280])
     assert oracles.rms(model.predict(days[280:]) - means[280:]) < 0.6
 

@@ -29,6 +29,7 @@ VALUES = [DELETED, None, True, -1, 0, 1, 2, 7, 10**6, 3 * 10**8, 10**30, 0.5, -0
 VALUES += [float("nan"), "", "rbf", "ntk", "sphere", [], [1], {}, {"array": "arrays/0.npy"}]
 # Edits to these can give a sound model of other inputs, which may then refuse the old rows.
 DEFINE_INPUTS = {"n_features_in_", "feature_names_in_", "geometry", "preparation", "max_memory"}
+DEFINE_INPUTS |= {"exposure", "array_columns"}
 
 
 def with_entry(array, value):

@@ -141,8 +141,12 @@ def _trended(node: Node, d: int) -> Trended:
 
 @record("term", Term, "amplitude profile transforms")
 def _term(node: Node, d: int) -> Term:
-    transforms, d = read_transforms(node["transforms"].items(), d)
-    return Term(node["amplitude"].number(low=0), _profile(node["profile"], d), transforms)
+    transforms, width = read_transforms(node["transforms"].items(), d)
+    term = Term(node["amplitude"].number(low=0), _profile(node["profile"], width), transforms)
+    if term.profile.categories:  # A gap that varied would make the kernel asymmetric.
+        gaps = term.profile.split(term.rows(np.outer([-1.3, 0.1, 0.9], np.ones(d))))[2]
+        node["transforms"].require((gaps == gaps[0]).all(), "give every row the same gaps")
+    return term
 
 
 @BASES.record("kernel_columns", KernelColumns, "kernel centres precision")
